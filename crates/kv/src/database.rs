@@ -1,0 +1,131 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use crate::engine::{self, Engine};
+use crate::lease::Lessor;
+use crate::retry::Retry;
+use crate::stats::Meter;
+use crate::{Error, ErrorKind, Options, Result, Stats, Transaction};
+
+/// An open database. Clones share it, and it closes when the last clone and transaction are gone.
+#[derive(Clone)]
+pub struct Database(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) engine: Box<dyn Engine>,
+    pub(crate) options: Options,
+    pub(crate) lessor: Lessor,
+    pub(crate) meter: Arc<Meter>,
+    /// Declared last, so that it is removed after the engine has closed.
+    _temporary: Option<TempDir>,
+}
+
+impl Database {
+    /// Opens the database in the folder `path`, and creates it if the folder is missing or empty.
+    ///
+    /// A folder can be open only once at a time: clone the handle to share it.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(path)
+    }
+
+    /// Opens an empty database for a test. Its commits are relaxed, and it is deleted on drop.
+    pub fn temporary() -> Result<Self> {
+        Self::options().durability(crate::Durability::Relaxed).temporary()
+    }
+
+    /// Returns the default options, to be changed and then opened.
+    pub fn options() -> Options {
+        Options::default()
+    }
+
+    pub(crate) fn open_with(
+        path: &Path,
+        options: Options,
+        temporary: Option<TempDir>,
+    ) -> Result<Self> {
+        let meter = Arc::<Meter>::default();
+        let engine = engine::open(path, &options, Arc::clone(&meter))?;
+        let lessor = Lessor::start(options.max_age)?;
+        Ok(Self(Arc::new(Shared { engine, options, lessor, meter, _temporary: temporary })))
+    }
+
+    pub(crate) fn temporary_with(options: Options) -> Result<Self> {
+        let folder = TempDir::with_prefix("lodger-").map_err(|error| {
+            Error::caused_by(ErrorKind::Storage, "can't create a temporary folder", error)
+        })?;
+        let path = folder.path().to_owned();
+        Self::open_with(&path, options, Some(folder))
+    }
+
+    /// Begins a transaction that the caller commits, and retries if it wants to.
+    pub fn begin(&self) -> Result<Transaction> {
+        Transaction::begin(self, self.0.options.max_age, true)
+    }
+
+    /// Runs `work` in a transaction and commits it. After a conflict, `work` runs again.
+    ///
+    /// If `work` fails or panics, nothing is committed.
+    pub fn transact<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
+        self.try_transact(work)
+    }
+
+    /// Like [`transact`](Self::transact), for work with an error type of its own.
+    pub fn try_transact<T, E: From<Error>>(
+        &self,
+        mut work: impl FnMut(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut retry = Retry::new(&self.0.options);
+        loop {
+            let mut tx = self.begin()?;
+            let value = work(&mut tx)?;
+            match tx.commit() {
+                Ok(_) => return Ok(value),
+                Err(error) => retry.after(error)?,
+            }
+        }
+    }
+
+    /// Runs `work` on a snapshot of every commit that has returned. It never conflicts or waits.
+    pub fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        self.try_read(work)
+    }
+
+    /// Like [`read`](Self::read), for work with an error type of its own.
+    pub fn try_read<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.try_read_for(self.0.options.max_age, work)
+    }
+
+    /// Like [`try_read`](Self::try_read), with an age limit of its own.
+    ///
+    /// Whatever is written in the meantime stays in memory until the read ends.
+    pub fn try_read_for<T, E: From<Error>>(
+        &self,
+        max_age: Duration,
+        work: impl FnOnce(&Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        work(&Transaction::begin(self, max_age, false)?)
+    }
+
+    /// Puts every commit that has returned on disk, relaxed ones included.
+    pub fn flush(&self) -> Result<()> {
+        self.0.engine.flush()
+    }
+
+    /// Returns the counters since the database was opened.
+    pub fn stats(&self) -> Stats {
+        self.0.meter.read()
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Database").field("options", &self.0.options).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,152 @@
+//! The commit path.
+//!
+//! One committer runs at a time. For each request of a group, in order, it
+//!
+//! 1. checks what the request read against what was written since its snapshot, earlier members of
+//!    the group included;
+//! 2. gives it the next version, and resolves its stamps, atomic operations and range clears
+//!    against the latest snapshot with the group's writes so far laid over it.
+//!
+//! Then it writes the group as one atomic batch, syncs once if any member asked for that, and takes
+//! the next snapshot.
+//!
+//! Invariants:
+//! - Snapshots are taken here only, between batches. One taken during a batch can see half of it,
+//!   because a flush or compaction raises fjall's visible sequence number.
+//! - A batch holds each key once, since its items share a sequence number.
+//! - A request that fails adds nothing to the batch.
+//! - After a batch has failed nobody knows what the disk holds, so nothing more is written.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::history::History;
+use super::snapshot::FjallSnapshot;
+use super::storage::Storage;
+use super::versions::Versions;
+use crate::engine::resolve::{Latest, resolve};
+use crate::engine::{CommitRequest, Snapshot};
+use crate::stats::Meter;
+use crate::{Bytes, Durability, Error, ErrorKind, KeyRange, Result};
+
+pub(super) struct Committer {
+    latest: Arc<FjallSnapshot>,
+    history: History,
+    versions: Versions,
+    /// Why writes have stopped, if they have.
+    failure: Option<Error>,
+    meter: Arc<Meter>,
+    storage: Storage,
+}
+
+/// The writes of the requests accepted so far, over the snapshot that they follow.
+struct Group {
+    base: Arc<FjallSnapshot>,
+    writes: BTreeMap<Bytes, Option<Bytes>>,
+    commits: u64,
+    sync: bool,
+}
+
+impl Committer {
+    pub(super) fn recover(storage: Storage, meter: Arc<Meter>) -> Result<Self> {
+        let versions = Versions::recover(&storage.snapshot(0))?;
+        let latest = Arc::new(storage.snapshot(versions.last()));
+        Ok(Self { latest, history: History::default(), versions, failure: None, meter, storage })
+    }
+
+    pub(super) fn latest(&self) -> Arc<FjallSnapshot> {
+        Arc::clone(&self.latest)
+    }
+
+    /// Returns the version or the error of each request.
+    pub(super) fn commit(&mut self, requests: Vec<CommitRequest>) -> Vec<Result<u64>> {
+        let count = requests.len();
+        if let Err(error) = self.check_running().and_then(|()| self.storage.wait_for_room()) {
+            return vec![Err(error); count];
+        }
+        // Other threads wait for these answers, so a panic in fjall must not unwind past them.
+        catch_unwind(AssertUnwindSafe(|| self.commit_group(requests))).unwrap_or_else(|_| {
+            let panicked = Error::new(ErrorKind::Storage, "the storage engine panicked");
+            vec![Err(self.stop(panicked)); count]
+        })
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
+        self.check_running()?;
+        self.storage.sync().inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn commit_group(&mut self, requests: Vec<CommitRequest>) -> Vec<Result<u64>> {
+        self.history.trim();
+        let mut group =
+            Group { base: self.latest(), writes: BTreeMap::new(), commits: 0, sync: false };
+        let mut outcomes: Vec<Result<u64>> =
+            requests.into_iter().map(|request| self.accept(request, &mut group)).collect();
+        if group.commits > 0
+            && let Err(error) = self.write(group)
+        {
+            let unknown = self.stop(error);
+            outcomes
+                .iter_mut()
+                .filter(|outcome| outcome.is_ok())
+                .for_each(|outcome| *outcome = Err(unknown.clone()));
+        }
+        outcomes
+    }
+
+    fn accept(&mut self, request: CommitRequest, group: &mut Group) -> Result<u64> {
+        self.history.check(request.read_version.0, &request.reads)?;
+        let sync = request.durability == Durability::Synced;
+        let version = self.versions.next();
+        let resolved = resolve(request, version, group)?;
+
+        self.versions.issue_next();
+        self.history.record(version, resolved.written, &group.base);
+        group.writes.extend(resolved.writes);
+        group.commits += 1;
+        group.sync |= sync;
+        Ok(version)
+    }
+
+    fn write(&mut self, mut group: Group) -> Result<()> {
+        group.sync |= self.versions.persist(&mut group.writes);
+        self.storage.write(group.writes, group.sync)?;
+        self.latest = Arc::new(self.storage.snapshot(self.versions.last()));
+        self.meter.count_group(group.commits);
+        Ok(())
+    }
+
+    fn check_running(&self) -> Result<()> {
+        let Some(failure) = &self.failure else { return Ok(()) };
+        let message =
+            "writes have stopped after a storage failure; fix the cause and reopen the database";
+        Err(Error::caused_by(ErrorKind::Storage, message, failure.clone()))
+    }
+
+    /// Stops all writes, and returns the error for the commits that were under way.
+    fn stop(&mut self, cause: Error) -> Error {
+        self.failure = Some(cause.clone());
+        let message = "storage failed during the commit, which may or may not have happened; \
+                       fix the cause, reopen the database and check";
+        Error::caused_by(ErrorKind::OutcomeUnknown, message, cause)
+    }
+}
+
+impl Latest for Group {
+    fn get(&self, key: &Bytes) -> Result<Option<Bytes>> {
+        self.writes.get(key).map_or_else(|| self.base.get(key), |value| Ok(value.clone()))
+    }
+
+    fn keys(&self, range: &KeyRange, limit: usize) -> Result<Vec<Bytes>> {
+        let stored = self
+            .base
+            .keys(range)
+            .filter(|key| !key.as_ref().is_ok_and(|key| self.writes.contains_key(key)));
+        let fresh = self
+            .writes
+            .range::<Bytes, _>(&range.start..&range.end)
+            .filter(|(_, value)| value.is_some());
+        stored.chain(fresh.map(|(key, _)| Ok(key.clone()))).take(limit + 1).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! What recent commits wrote, for as long as an older snapshot could still commit.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+
+use super::snapshot::FjallSnapshot;
+use crate::conflict::KeySet;
+use crate::{Error, ErrorKind, Result};
+
+/// Past this, the oldest commits are forgotten and the transactions that need them run again.
+const MAX_WEIGHT: usize = 256 << 20;
+
+#[derive(Default)]
+pub(super) struct History {
+    /// Oldest first.
+    commits: VecDeque<Commit>,
+    weight: usize,
+    /// The newest version that is no longer here.
+    forgotten: u64,
+}
+
+struct Commit {
+    version: u64,
+    written: KeySet,
+    /// The last snapshot that lacks this commit.
+    missed_by: Weak<FjallSnapshot>,
+}
+
+impl History {
+    /// Fails if a commit after `read_version` wrote any of `reads`.
+    pub(super) fn check(&self, read_version: u64, reads: &KeySet) -> Result<()> {
+        if reads.is_empty() {
+            return Ok(());
+        }
+        if read_version < self.forgotten {
+            let message =
+                "too much was committed while this transaction ran to check it for conflicts";
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
+        let mut missed =
+            self.commits.iter().rev().take_while(|commit| commit.version > read_version);
+        match missed.find_map(|commit| commit.written.common_key(reads)) {
+            None => Ok(()),
+            Some(key) => {
+                let message = format!("another transaction wrote {key:?} after this one read it");
+                Err(Error::new(ErrorKind::Conflict, message))
+            }
+        }
+    }
+
+    pub(super) fn record(&mut self, version: u64, written: KeySet, missed_by: &Arc<FjallSnapshot>) {
+        self.weight += written.weight();
+        self.commits.push_back(Commit { version, written, missed_by: Arc::downgrade(missed_by) });
+    }
+
+    /// Forgets commits that every live snapshot holds. Going oldest first, each needs to ask only
+    /// about one snapshot: any older one would have stopped us earlier.
+    pub(super) fn trim(&mut self) {
+        while let Some(oldest) = self
+            .commits
+            .pop_front_if(|oldest| oldest.missed_by.strong_count() == 0 || self.weight > MAX_WEIGHT)
+        {
+            self.weight -= oldest.written.weight();
+            self.forgotten = oldest.version;
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The boundary between transactions and storage.
+//!
+//! An engine reads at a snapshot and commits requests. Read-your-writes, conflict ranges, limits
+//! and retries are written once, above it, and [`resolve`] gives mutations the same meaning in all.
+
+mod fjall;
+mod resolve;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::conflict::{KeySet, Span};
+use crate::stats::Meter;
+use crate::{Atomic, Bytes, Durability, KeyRange, Options, Result};
+
+pub(crate) fn open(
+    location: &Path,
+    options: &Options,
+    meter: Arc<Meter>,
+) -> Result<Box<dyn Engine>> {
+    Ok(Box::new(fjall::FjallEngine::open(location, options, meter)?))
+}
+
+pub(crate) trait Engine: Send + Sync {
+    /// Returns a snapshot that holds every commit that has returned.
+    fn snapshot(&self) -> Result<Arc<dyn Snapshot>>;
+
+    /// Applies the request if nothing that it read has been written since, and returns its version.
+    ///
+    /// The caller keeps the request's snapshot alive until this returns.
+    fn commit(&self, request: CommitRequest) -> Result<u64>;
+
+    /// Makes relaxed commits durable.
+    fn flush(&self) -> Result<()>;
+}
+
+/// The whole database at one moment. Keys and ranges have been checked by the caller.
+pub(crate) trait Snapshot: Send + Sync {
+    fn read_version(&self) -> ReadVersion;
+
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
+
+    fn get_many(&self, keys: &[&[u8]]) -> Result<Vec<Option<Bytes>>>;
+
+    /// Returns the first rows of a range that isn't empty: `limit` at most, and one at least if
+    /// there is one.
+    fn scan(&self, range: &KeyRange, reverse: bool, limit: usize) -> Result<Batch>;
+
+    /// Whether the commit that was given `version` is part of this snapshot.
+    fn includes(&self, version: u64) -> Result<bool>;
+}
+
+/// Names a snapshot to the engine that made it, and means nothing to anyone else.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ReadVersion(u64);
+
+pub(crate) struct Batch {
+    pub(crate) rows: Vec<(Bytes, Bytes)>,
+    /// Whether the range is known to have no more rows.
+    pub(crate) complete: bool,
+}
+
+pub(crate) struct CommitRequest {
+    pub(crate) read_version: ReadVersion,
+    pub(crate) reads: KeySet,
+    /// Keys that count as written beyond those that the mutations name.
+    pub(crate) write_conflicts: Vec<Span>,
+    /// Applied before `mutations`.
+    pub(crate) cleared: Vec<KeyRange>,
+    /// In key order, each key once.
+    pub(crate) mutations: Vec<(Bytes, Mutation)>,
+    pub(crate) durability: Durability,
+}
+
+/// All that a transaction does to one key.
+#[derive(Clone, Debug)]
+pub(crate) enum Mutation {
+    Set(Bytes, Option<StampAt>),
+    Clear,
+    Atomic(Vec<Atomic>),
+}
+
+/// The offset at which a commit writes its version.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum StampAt {
+    Key(usize),
+    Value(usize),
+}

@@ -1,0 +1,77 @@
+use std::fmt;
+use std::sync::Arc;
+
+/// The result of a key-value operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in terms that a caller can act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Another commit changed what this transaction read. Nothing was written; run it again.
+    Conflict,
+    /// The transaction outlived its age limit. Nothing was written; do the work in smaller steps.
+    Expired,
+    /// A key, value or transaction is over its [limit](crate::limits).
+    TooLarge,
+    /// The call can never succeed as it stands.
+    InvalidArgument,
+    /// There is no database at the path.
+    NotFound,
+    /// The database is already open, in this process or another.
+    Locked,
+    /// The path holds something other than a database that this version can read.
+    UnsupportedFormat,
+    /// Stored data is damaged.
+    Corrupt,
+    /// Storage failed, and nothing was written.
+    Storage,
+    /// Storage failed during a commit, which may or may not have happened.
+    OutcomeUnknown,
+}
+
+/// An error with a [kind](ErrorKind) and a message that names the cause.
+#[derive(Clone, Debug)]
+pub struct Error(Arc<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    source: Option<Box<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, message: message.into(), source: None }))
+    }
+
+    pub(crate) fn caused_by(
+        kind: ErrorKind,
+        message: impl Into<String>,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(Details { kind, message: message.into(), source: Some(Box::new(source)) }))
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    /// Returns what went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

@@ -1,0 +1,91 @@
+//! The age limit on transactions.
+//!
+//! An open snapshot pins everything written after it, and a transaction can be leaked or left
+//! asleep. So a transaction only leases its snapshot, and a thread takes back the overdue ones.
+
+use std::sync::{Arc, Weak, mpsc};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::engine::Snapshot;
+use crate::{Error, ErrorKind, Result};
+
+/// A transaction's hold on its snapshot.
+pub(crate) struct Lease {
+    began: Instant,
+    max_age: Duration,
+    snapshot: Mutex<Option<Arc<dyn Snapshot>>>,
+}
+
+impl Lease {
+    /// Runs `read` on the snapshot, unless it has been taken back.
+    pub(crate) fn with<T>(&self, read: impl FnOnce(&dyn Snapshot) -> Result<T>) -> Result<T> {
+        read(self.snapshot.lock().as_deref().ok_or_else(|| self.expired())?)
+    }
+
+    /// Ends the lease and hands the snapshot to a commit, which may then take as long as it needs.
+    pub(crate) fn redeem(&self) -> Result<Arc<dyn Snapshot>> {
+        self.snapshot.lock().take().filter(|_| !self.is_overdue()).ok_or_else(|| self.expired())
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.began.elapsed() > self.max_age
+    }
+
+    fn expired(&self) -> Error {
+        let message = format!(
+            "the transaction was open for more than {:?}; do the work in smaller transactions",
+            self.max_age
+        );
+        Error::new(ErrorKind::Expired, message)
+    }
+}
+
+/// Leases are spread over several lists so that threads that begin at once don't queue.
+type Shards = [Mutex<Vec<Weak<Lease>>>; 16];
+
+/// Grants leases, and runs the thread that ends them. The thread stops when this is dropped.
+pub(crate) struct Lessor {
+    shards: Arc<Shards>,
+    _stop: mpsc::Sender<()>,
+}
+
+impl Lessor {
+    pub(crate) fn start(max_age: Duration) -> Result<Self> {
+        let shards = Arc::<Shards>::default();
+        let (stop, stopped) = mpsc::channel();
+        let period = (max_age / 4).clamp(Duration::from_millis(1), Duration::from_secs(1));
+        let watched = Arc::clone(&shards);
+        std::thread::Builder::new()
+            .name("lodger-leases".into())
+            .spawn(move || {
+                while stopped.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    watched.iter().for_each(reclaim);
+                }
+            })
+            .map_err(|error| Error::caused_by(ErrorKind::Storage, "can't start a thread", error))?;
+        Ok(Self { shards, _stop: stop })
+    }
+
+    pub(crate) fn grant(&self, snapshot: Arc<dyn Snapshot>, max_age: Duration) -> Arc<Lease> {
+        thread_local!(static SHARD: usize = fastrand::Rng::new().usize(..));
+        let snapshot = Mutex::new(Some(snapshot));
+        let lease = Arc::new(Lease { began: Instant::now(), max_age, snapshot });
+        let mut leases = self.shards[SHARD.with(|shard| shard % self.shards.len())].lock();
+        if leases.len() == leases.capacity() {
+            leases.retain(|lease| lease.strong_count() > 0);
+            let live = leases.len();
+            leases.reserve(live);
+        }
+        leases.push(Arc::downgrade(&lease));
+        lease
+    }
+}
+
+fn reclaim(shard: &Mutex<Vec<Weak<Lease>>>) {
+    let live: Vec<Arc<Lease>> = shard.lock().iter().filter_map(Weak::upgrade).collect();
+    for lease in live.iter().filter(|lease| lease.is_overdue()) {
+        lease.snapshot.lock().take();
+    }
+}

@@ -1,0 +1,100 @@
+use std::path::Path;
+use std::time::Duration;
+
+use crate::{Database, Result};
+
+/// What a commit that has returned can survive.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Durability {
+    /// A power cut: the commit is on disk before anyone can see it.
+    #[default]
+    Synced,
+    /// The death of the process, but not of the machine. A power cut can take back the commits
+    /// since the last synced one, newest first and each one whole.
+    Relaxed,
+}
+
+/// How to open a [`Database`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    pub(crate) create: bool,
+    pub(crate) durability: Durability,
+    pub(crate) cache_bytes: u64,
+    pub(crate) write_buffer_bytes: u64,
+    pub(crate) max_age: Duration,
+    pub(crate) max_retries: u32,
+    pub(crate) retry_timeout: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            create: true,
+            durability: Durability::Synced,
+            cache_bytes: 64 << 20,
+            write_buffer_bytes: 32 << 20,
+            max_age: Duration::from_secs(30),
+            max_retries: 100,
+            retry_timeout: Duration::from_secs(60),
+        }
+    }
+}
+
+impl Options {
+    /// Sets whether a missing database is created. The default is `true`.
+    pub fn create(mut self, create: bool) -> Self {
+        self.create = create;
+        self
+    }
+
+    /// Sets the durability of commits that don't choose their own. The default is synced.
+    pub fn durability(mut self, durability: Durability) -> Self {
+        self.durability = durability;
+        self
+    }
+
+    /// Sets the size of the read cache. The default is 64 MiB.
+    pub fn cache_bytes(mut self, bytes: u64) -> Self {
+        self.cache_bytes = bytes;
+        self
+    }
+
+    /// Sets how much is written in memory before it goes to a sorted file. The default is 32 MiB.
+    /// It is fixed when the database is created.
+    pub fn write_buffer_bytes(mut self, bytes: u64) -> Self {
+        self.write_buffer_bytes = bytes;
+        self
+    }
+
+    /// Sets how long a transaction may stay open. The default is 30 seconds.
+    ///
+    /// An open transaction keeps in memory whatever is written after it began.
+    pub fn max_age(mut self, age: Duration) -> Self {
+        self.max_age = age;
+        self
+    }
+
+    /// Sets how often [`Database::transact`] runs a closure again. The default is 100.
+    pub fn max_retries(mut self, retries: u32) -> Self {
+        self.max_retries = retries;
+        self
+    }
+
+    /// Sets the time after which [`Database::transact`] starts no new attempt. The default is a minute.
+    pub fn retry_timeout(mut self, timeout: Duration) -> Self {
+        self.retry_timeout = timeout;
+        self
+    }
+
+    /// Opens the database in the folder `path`.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Database> {
+        Database::open_with(path.as_ref(), self, None)
+    }
+
+    /// Opens an empty database that is deleted when its last handle is dropped.
+    pub fn temporary(self) -> Result<Database> {
+        Database::temporary_with(self.create(true))
+    }
+}

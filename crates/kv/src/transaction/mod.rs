@@ -1,0 +1,234 @@
+//! Optimistic transactions over any engine.
+//!
+//! A transaction is a snapshot, a [`buffer`] of writes laid over it, and a list of what was read.
+//! Nothing reaches the engine before the commit, which succeeds only if no other commit has written
+//! into that list since the snapshot. It is then as if the whole transaction ran at that moment.
+
+mod buffer;
+mod reader;
+mod scan;
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::buffer::Buffer;
+pub use self::reader::Reader;
+pub use self::scan::Scan;
+use crate::conflict::{KeySet, Span};
+use crate::engine::{CommitRequest, StampAt};
+use crate::lease::Lease;
+use crate::{
+    Atomic, Bytes, Database, Durability, Error, ErrorKind, KeyRange, Result, Stamped, Usage,
+    Versionstamp, limits,
+};
+
+/// Reads and writes that commit together or not at all. Dropping it commits nothing.
+///
+/// A write that returns an error has changed nothing, and the transaction can go on.
+pub struct Transaction {
+    lease: Arc<Lease>,
+    buffer: Buffer,
+    /// `None` if the transaction can't commit, so that its reads needn't be remembered.
+    reads: Option<RefCell<Vec<Span>>>,
+    write_conflicts: Vec<Span>,
+    next_order: u32,
+    durability: Durability,
+    usage: Cell<Usage>,
+    db: Database,
+}
+
+impl Transaction {
+    pub(crate) fn begin(db: &Database, max_age: Duration, can_commit: bool) -> Result<Self> {
+        Ok(Self {
+            lease: db.0.lessor.grant(db.0.engine.snapshot()?, max_age),
+            buffer: Buffer::default(),
+            reads: can_commit.then(RefCell::default),
+            write_conflicts: Vec::new(),
+            next_order: 0,
+            durability: db.0.options.durability,
+            usage: Cell::default(),
+            db: db.clone(),
+        })
+    }
+
+    /// Returns the value of `key`.
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
+        self.reader().get(key)
+    }
+
+    /// Returns the value of each key, in one request to the engine.
+    pub fn get_many<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<Vec<Option<Bytes>>> {
+        self.reader().get_many(keys)
+    }
+
+    /// Returns the rows of `range` in key order. Only the part that is consumed can conflict.
+    pub fn range(&self, range: impl Into<KeyRange>) -> Scan<'_> {
+        self.reader().range(range)
+    }
+
+    /// Returns the transaction's ordinary reads as a value, for code that takes either kind.
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::new(self, self.reads.as_ref())
+    }
+
+    /// Returns reads that see the same data but never cause a conflict.
+    pub fn snapshot(&self) -> Reader<'_> {
+        Reader::new(self, None)
+    }
+
+    /// Returns whether the commit that was given `version` is part of what this transaction reads.
+    ///
+    /// It isn't if it came later, or if it was relaxed and a power cut took it back.
+    pub fn includes_commit(&self, version: u64) -> Result<bool> {
+        self.count_read(1, 0);
+        self.lease.with(|snapshot| snapshot.includes(version))
+    }
+
+    /// Stores `value` under `key`.
+    pub fn set(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.store(key.as_ref(), value.as_ref(), None)
+    }
+
+    /// Stores `value` under a key that the commit completes with its version.
+    ///
+    /// Until then the transaction reads, and can clear, the key with its pending stamp.
+    pub fn set_stamped_key(&mut self, key: &Stamped, value: impl AsRef<[u8]>) -> Result<()> {
+        self.store(key.as_bytes(), value.as_ref(), Some(StampAt::Key(key.offset()?)))
+    }
+
+    /// Stores a value that the commit completes with its version.
+    ///
+    /// Until then the transaction reads the value with its pending stamp.
+    pub fn set_stamped_value(&mut self, key: impl AsRef<[u8]>, value: &Stamped) -> Result<()> {
+        self.store(key.as_ref(), value.as_bytes(), Some(StampAt::Value(value.offset()?)))
+    }
+
+    /// Returns a pending stamp that sorts after those that this transaction has already handed out.
+    pub fn next_stamp(&mut self) -> Result<Versionstamp> {
+        let order = self.next_order;
+        let exhausted =
+            || Error::new(ErrorKind::TooLarge, "the transaction has run out of versionstamps");
+        self.next_order = order.checked_add(1).ok_or_else(exhausted)?;
+        Ok(Versionstamp::pending(order))
+    }
+
+    /// Removes `key`.
+    pub fn clear(&mut self, key: impl AsRef<[u8]>) -> Result<()> {
+        self.admit(key.as_ref(), 0)?;
+        self.buffer.clear(key.as_ref());
+        Ok(())
+    }
+
+    /// Removes every key that is in `range` when the transaction commits.
+    ///
+    /// The commit takes time in proportion to their number, which is [limited](limits::CLEARED_KEYS).
+    pub fn clear_range(&mut self, range: impl Into<KeyRange>) -> Result<()> {
+        let range = range.into();
+        if !range.is_empty() {
+            self.count_write(range.start.len() + range.end.len())?;
+            self.buffer.clear_range(range);
+        }
+        Ok(())
+    }
+
+    /// Changes the value of `key` without reading it.
+    pub fn atomic(&mut self, key: impl AsRef<[u8]>, operation: Atomic) -> Result<()> {
+        self.admit(key.as_ref(), operation.operand_len())?;
+        self.buffer.atomic(key.as_ref(), operation)
+    }
+
+    /// Makes the commit depend on `range` as if the transaction had read it.
+    pub fn add_read_conflict(&self, range: impl Into<KeyRange>) {
+        if let Some(reads) = &self.reads {
+            reads.borrow_mut().push(range.into().into());
+        }
+    }
+
+    /// Makes the commit conflict with readers of `range` as if the transaction had written it.
+    pub fn add_write_conflict(&mut self, range: impl Into<KeyRange>) {
+        self.write_conflicts.push(range.into().into());
+    }
+
+    /// Chooses the durability of this commit, in place of the database's.
+    pub fn set_durability(&mut self, durability: Durability) {
+        self.durability = durability;
+    }
+
+    /// Returns what the transaction has read and written so far.
+    pub fn usage(&self) -> Usage {
+        self.usage.get()
+    }
+
+    /// Commits, and returns the version that the transaction's stamps now hold.
+    ///
+    /// A transaction that wrote nothing has no version, and never conflicts.
+    pub fn commit(mut self) -> Result<Option<u64>> {
+        if self.buffer.is_empty() && self.write_conflicts.is_empty() {
+            return Ok(None);
+        }
+        let snapshot = self.lease.redeem()?;
+        let (cleared, mutations) = std::mem::take(&mut self.buffer).into_parts();
+        let outcome = self.db.0.engine.commit(CommitRequest {
+            read_version: snapshot.read_version(),
+            reads: KeySet::new(self.reads.take().unwrap_or_default().into_inner()),
+            write_conflicts: std::mem::take(&mut self.write_conflicts),
+            cleared,
+            mutations,
+            durability: self.durability,
+        });
+        match &outcome {
+            Ok(_) => self.db.0.meter.count_commit(self.usage()),
+            Err(error) if error.kind() == ErrorKind::Conflict => self.db.0.meter.count_conflict(),
+            Err(_) => {}
+        }
+        outcome.map(Some)
+    }
+
+    fn store(&mut self, key: &[u8], value: &[u8], stamp: Option<StampAt>) -> Result<()> {
+        self.admit(key, value.len())?;
+        self.buffer.set(key, value, stamp);
+        Ok(())
+    }
+
+    /// Checks a write against the limits, and counts it.
+    fn admit(&mut self, key: &[u8], value_len: usize) -> Result<()> {
+        limits::check_key(key)?;
+        limits::check_size("value", value_len, limits::VALUE_BYTES)?;
+        self.count_write(key.len() + value_len)
+    }
+
+    fn count_write(&mut self, bytes: usize) -> Result<()> {
+        let usage = self.usage.get_mut();
+        limits::check_size(
+            "transaction",
+            usage.bytes_written as usize + bytes,
+            limits::TRANSACTION_BYTES,
+        )?;
+        usage.keys_written += 1;
+        usage.bytes_written += bytes as u64;
+        Ok(())
+    }
+
+    /// Counts one request to the engine.
+    fn count_read(&self, keys: usize, bytes: usize) {
+        let mut usage = self.usage.get();
+        usage.requests += 1;
+        usage.keys_read += keys as u64;
+        usage.bytes_read += bytes as u64;
+        self.usage.set(usage);
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        self.db.0.meter.count_reads(self.usage());
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction").field("usage", &self.usage()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,73 @@
+use std::cell::RefCell;
+
+use super::buffer::Lookup;
+use super::{Scan, Transaction};
+use crate::conflict::Span;
+use crate::{Bytes, KeyRange, Result, limits};
+
+/// The reads of a [`Transaction`], either ordinary or [snapshot](Transaction::snapshot) reads.
+///
+/// Both kinds see the transaction's own writes.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader<'a> {
+    pub(super) tx: &'a Transaction,
+    /// Where reads are noted, if they can conflict.
+    pub(super) reads: Option<&'a RefCell<Vec<Span>>>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(tx: &'a Transaction, reads: Option<&'a RefCell<Vec<Span>>>) -> Self {
+        Self { tx, reads }
+    }
+
+    /// Returns the value of `key`.
+    pub fn get(self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
+        let key = key.as_ref();
+        let lookup = self.lookup(key)?;
+        if let Lookup::Known(value) = lookup {
+            return Ok(value);
+        }
+        let stored = self.tx.lease.with(|snapshot| snapshot.get(key))?;
+        self.tx.count_read(1, key.len() + stored.as_ref().map_or(0, |value| value.len()));
+        lookup.over(key, stored)
+    }
+
+    /// Returns the value of each key, in one request to the engine.
+    pub fn get_many<K: AsRef<[u8]>>(self, keys: &[K]) -> Result<Vec<Option<Bytes>>> {
+        let keys = keys.iter().map(K::as_ref);
+        let lookups: Vec<(&[u8], Lookup<'_>)> =
+            keys.map(|key| Ok((key, self.lookup(key)?))).collect::<Result<_>>()?;
+        let wanted: Vec<&[u8]> = lookups
+            .iter()
+            .filter(|(_, lookup)| matches!(lookup, Lookup::Stored(_)))
+            .map(|(key, _)| *key)
+            .collect();
+        let mut stored = Vec::new();
+        if !wanted.is_empty() {
+            stored = self.tx.lease.with(|snapshot| snapshot.get_many(&wanted))?;
+            let found = stored.iter().flatten().map(|value| value.len());
+            self.tx.count_read(wanted.len(), wanted.iter().map(|key| key.len()).chain(found).sum());
+        }
+        let mut stored = stored.into_iter();
+        let values = lookups.into_iter().map(|(key, lookup)| match lookup {
+            Lookup::Known(value) => Ok(value),
+            Lookup::Stored(_) => lookup.over(key, stored.next().flatten()),
+        });
+        values.collect()
+    }
+
+    /// Returns the rows of `range` in key order.
+    pub fn range(self, range: impl Into<KeyRange>) -> Scan<'a> {
+        Scan::new(self, range.into())
+    }
+
+    /// Asks the buffer about `key`, and notes the read if the answer depends on what is stored.
+    fn lookup(self, key: &[u8]) -> Result<Lookup<'a>> {
+        limits::check_key(key)?;
+        let lookup = self.tx.buffer.lookup(key);
+        if let (Lookup::Stored(_), Some(reads)) = (&lookup, self.reads) {
+            reads.borrow_mut().push(Span::key(key.into()));
+        }
+        Ok(lookup)
+    }
+}

@@ -1,0 +1,176 @@
+//! Range reads: stored rows merged with the transaction's own writes.
+//!
+//! Stored rows come in batches, and no engine cursor stays open between them, so a scan that is
+//! left half done pins nothing once its transaction has expired.
+
+use std::cmp::Ordering;
+use std::collections::btree_map;
+use std::{fmt, vec};
+
+use super::Reader;
+use super::buffer::Lookup;
+use crate::conflict::Span;
+use crate::engine::Mutation;
+use crate::{Bytes, KeyRange, Result};
+
+const FIRST_BATCH: usize = 32;
+const LARGEST_BATCH: usize = 2048;
+
+/// An iterator over the keys and values of a range. It ends after an error.
+#[must_use]
+pub struct Scan<'a> {
+    reader: Reader<'a>,
+    range: KeyRange,
+    reverse: bool,
+    /// How many more rows may be returned.
+    remaining: usize,
+    /// How many rows the next request asks for, if `remaining` isn't fewer.
+    batch: usize,
+    /// The part of the range that the engine hasn't been asked for.
+    unfetched: KeyRange,
+    fetched: vec::IntoIter<(Bytes, Bytes)>,
+    mutations: btree_map::Range<'a, Bytes, Mutation>,
+    /// The place of this scan's span among the transaction's reads.
+    span: Option<usize>,
+    started: bool,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(reader: Reader<'a>, range: KeyRange) -> Self {
+        Self {
+            reader,
+            reverse: false,
+            remaining: usize::MAX,
+            batch: FIRST_BATCH,
+            unfetched: range.clone(),
+            fetched: vec::IntoIter::default(),
+            mutations: reader.tx.buffer.mutations_in(&range),
+            span: None,
+            started: false,
+            range,
+        }
+    }
+
+    /// Goes from the highest key down. A scan that has returned rows starts again from that end.
+    pub fn reverse(self) -> Self {
+        let scan = if self.started {
+            Self::new(self.reader, self.range).limit(self.remaining)
+        } else {
+            self
+        };
+        Self { reverse: true, ..scan }
+    }
+
+    /// Stops after `rows`. Unlike [`Iterator::take`], it tells the engine how many to fetch.
+    pub fn limit(self, rows: usize) -> Self {
+        Self { remaining: rows, ..self }.expecting(rows)
+    }
+
+    /// Fetches `rows` in the first request, for a caller that will probably stop there.
+    pub fn expecting(self, rows: usize) -> Self {
+        Self { batch: rows.clamp(1, LARGEST_BATCH), ..self }
+    }
+
+    fn advance(&mut self) -> Result<Option<(Bytes, Bytes)>> {
+        loop {
+            if self.fetched.as_slice().is_empty() {
+                self.fetch()?;
+            }
+            let mut mutations = self.mutations.clone();
+            let own = if self.reverse { mutations.next_back() } else { mutations.next() };
+            let Some((own_key, mutation)) = own else { return Ok(self.fetched.next()) };
+            let stored =
+                match self.fetched.as_slice().first().map(|(key, _)| self.order(key, own_key)) {
+                    Some(Ordering::Less) => return Ok(self.fetched.next()),
+                    Some(Ordering::Equal) => self.fetched.next().map(|(_, value)| value),
+                    Some(Ordering::Greater) | None => None,
+                };
+            self.mutations = mutations;
+            if let Some(value) = Lookup::from(mutation).over(own_key, stored)? {
+                return Ok(Some((own_key.clone(), value)));
+            }
+        }
+    }
+
+    fn order(&self, a: &Bytes, b: &Bytes) -> Ordering {
+        if self.reverse { b.cmp(a) } else { a.cmp(b) }
+    }
+
+    /// Gets more stored rows that the transaction hasn't cleared by range, if there are any.
+    fn fetch(&mut self) -> Result<()> {
+        let tx = self.reader.tx;
+        while self.fetched.as_slice().is_empty() && !self.unfetched.is_empty() {
+            // The first request trusts the limit. Later ones are making up for hidden rows, and grow.
+            let wanted = if self.started { self.batch } else { self.batch.min(self.remaining) };
+            let mut batch =
+                tx.lease.with(|snapshot| snapshot.scan(&self.unfetched, self.reverse, wanted))?;
+            tx.count_read(
+                batch.rows.len(),
+                batch.rows.iter().map(|(key, value)| key.len() + value.len()).sum(),
+            );
+            self.started = true;
+            self.batch = (self.batch * 2).min(LARGEST_BATCH);
+
+            match batch.rows.last().filter(|_| !batch.complete) {
+                Some((last, _)) => self.pass(last),
+                None => self.unfetched.end = Bytes::default(),
+            }
+            batch.rows.retain(|(key, _)| tx.buffer.cleared_around(key).is_none());
+            self.fetched = batch.rows.into_iter();
+        }
+        Ok(())
+    }
+
+    /// Moves the unfetched part past `key`, and past the rest of any cleared range around it.
+    fn pass(&mut self, key: &Bytes) {
+        match (self.reader.tx.buffer.cleared_around(key), self.reverse) {
+            (Some(cleared), false) => self.unfetched.start = cleared.end,
+            (Some(cleared), true) => self.unfetched.end = cleared.start,
+            (None, false) => self.unfetched.start = Bytes::after(key),
+            (None, true) => self.unfetched.end = key.clone(),
+        }
+    }
+
+    /// Notes that the caller has seen the range as far as `key`, or else to its end.
+    fn note_read(&mut self, key: Option<&Bytes>) {
+        let Some(reads) = self.reader.reads else { return };
+        let mut span = Span::from(self.range.clone());
+        match key {
+            Some(key) if self.reverse => span.start = key.clone(),
+            Some(key) => (span.end, span.includes_end) = (key.clone(), true),
+            None => {}
+        }
+        let mut reads = reads.borrow_mut();
+        match self.span {
+            Some(place) => reads[place] = span,
+            None => {
+                self.span = Some(reads.len());
+                reads.push(span);
+            }
+        }
+    }
+}
+
+impl Iterator for Scan<'_> {
+    type Item = Result<(Bytes, Bytes)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.remaining == 0 {
+            return None;
+        }
+        let row = self.advance().transpose();
+        let key = row.as_ref().and_then(|row| row.as_ref().ok()).map(|(key, _)| key);
+        self.note_read(key);
+        self.remaining = if key.is_some() { self.remaining - 1 } else { 0 };
+        row
+    }
+}
+
+impl fmt::Debug for Scan<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scan")
+            .field("range", &self.range)
+            .field("reverse", &self.reverse)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,83 @@
+use prost_reflect::MessageDescriptor;
+
+use crate::{Term, Value};
+
+/// How a field is compared with a value. Null meets only the null test.
+///
+/// A variant's place goes into a schema's hash, so new ones go last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    IsNull,
+    IsNotNull,
+}
+
+/// One condition of a partial index, such as `stars >= 3`.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    /// A field outside any list.
+    pub term: Term,
+    /// How it is compared.
+    pub comparison: Comparison,
+    /// What it is compared with. Null for the null tests.
+    pub operand: Value,
+}
+
+/// Longer operators come before those that start them.
+const OPERATORS: [(&str, Comparison); 7] = [
+    ("<=", Comparison::LessOrEqual),
+    (">=", Comparison::GreaterOrEqual),
+    ("<>", Comparison::NotEqual),
+    ("!=", Comparison::NotEqual),
+    ("<", Comparison::Less),
+    (">", Comparison::Greater),
+    ("=", Comparison::Equal),
+];
+
+impl Condition {
+    pub(crate) fn resolve(root: &MessageDescriptor, text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let (path, rest) =
+            text.split_at(text.find([' ', '<', '>', '=', '!']).unwrap_or(text.len()));
+        let (comparison, operand) = test(rest.trim_start()).ok_or_else(|| {
+            format!("can't read the condition {text:?}; write one comparison in each, such as \"state = 'open'\"")
+        })?;
+        let term = Term::resolve(root, path)?;
+        if term.fans_out() {
+            return Err(format!(
+                "the condition {text:?} is on a list; only single fields can be tested"
+            ));
+        }
+        let operand = term
+            .scalar
+            .accept(operand)
+            .map_err(|cause| format!("in the condition {text:?}, {cause}"))?;
+        Ok(Self { term, comparison, operand })
+    }
+}
+
+fn test(text: &str) -> Option<(Comparison, Value)> {
+    match text.to_ascii_lowercase().split_whitespace().collect::<Vec<_>>()[..] {
+        ["is", "null"] => Some((Comparison::IsNull, Value::Null)),
+        ["is", "not", "null"] => Some((Comparison::IsNotNull, Value::Null)),
+        _ => OPERATORS.iter().find_map(|(sign, comparison)| {
+            Some((*comparison, literal(text.strip_prefix(sign)?.trim())?))
+        }),
+    }
+}
+
+/// Reads a number, a boolean, or text in single quotes with any inner quote doubled.
+fn literal(text: &str) -> Option<Value> {
+    if let Some(quoted) = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+        return (!quoted.replace("''", "").contains('\''))
+            .then(|| quoted.replace("''", "'").into());
+    }
+    let number = text.parse().map(Value::Int).or_else(|_| text.parse().map(Value::Float));
+    number.ok().or_else(|| text.to_ascii_lowercase().parse().ok().map(Value::Bool))
+}

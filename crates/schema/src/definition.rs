@@ -1,0 +1,144 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use prost::Message;
+use prost_reflect::{DescriptorPool, FileDescriptor, MessageDescriptor};
+use prost_types::FileDescriptorProto;
+
+use crate::declare::RecordDecl;
+use crate::{Error, Index, RecordDef, RecordType, Site, digest, options, unknown};
+
+/// A valid schema.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    records: Vec<RecordType>,
+    hash: [u8; 16],
+    encoded: Vec<u8>,
+}
+
+/// The form in which a schema is embedded in programs and kept in databases.
+#[derive(Clone, PartialEq, prost::Message)]
+struct Stored {
+    /// Without comments or Lodger's options. Each follows those that it imports.
+    #[prost(message, repeated, tag = "1")]
+    files: Vec<FileDescriptorProto>,
+    #[prost(message, repeated, tag = "2")]
+    records: Vec<RecordDecl>,
+}
+
+impl Definition {
+    /// Gathers the record types in `roots` and the files that they import. There may be none.
+    ///
+    /// `declared` adds to the options. It may name messages of other files in the same pool.
+    pub fn collect(roots: &[FileDescriptor], declared: &[RecordDef]) -> Result<Self, Error> {
+        let Some(pool) = roots.first().map(FileDescriptor::parent_pool) else {
+            return Err(Error::general("no .proto file was given"));
+        };
+        for RecordDef(decl) in declared {
+            find_message(pool, &decl.message)?;
+        }
+        let included = with_imports(roots);
+        let mut records = Vec::new();
+        for message in
+            pool.all_messages().filter(|message| included.contains(message.parent_file().name()))
+        {
+            let mut decl = options::read(&message)?;
+            for RecordDef(more) in
+                declared.iter().filter(|more| more.0.message == message.full_name())
+            {
+                decl.absorb(more.clone())
+                    .map_err(|cause| Site::message(&more.message).error(cause))?;
+            }
+            if !decl.primary_key.is_empty() || decl.zone.is_some() || !decl.indexes.is_empty() {
+                records.push(decl);
+            }
+        }
+        let files = pool.files().filter(|file| included.contains(file.name()));
+        let files = files.map(|file| FileDescriptorProto {
+            source_code_info: None,
+            ..file.file_descriptor_proto().clone()
+        });
+        Self::decode(&Stored { files: files.collect(), records }.encode_to_vec())
+    }
+
+    /// Reads what [`encoded`](Self::encoded) returned.
+    pub fn decode(encoded: &[u8]) -> Result<Self, Error> {
+        let damaged = |cause: &dyn std::fmt::Display| {
+            Error::general(format!("the encoded schema is damaged: {cause}"))
+        };
+        let stored = Stored::decode(encoded).map_err(|error| damaged(&error))?;
+        let mut pool = DescriptorPool::new();
+        pool.add_file_descriptor_protos(stored.files).map_err(|error| damaged(&error))?;
+
+        let resolve =
+            |decl: &RecordDecl| RecordType::resolve(find_message(&pool, &decl.message)?, decl);
+        let mut records: Vec<RecordType> =
+            stored.records.iter().map(resolve).collect::<Result<_, _>>()?;
+        records.sort_by(|a, b| a.message.full_name().cmp(b.message.full_name()));
+        check_shared_names(&records)?;
+        Ok(Self { hash: digest::of_schema(&records), records, encoded: encoded.to_vec() })
+    }
+
+    /// Returns the record types, by full name.
+    pub fn records(&self) -> &[RecordType] {
+        &self.records
+    }
+
+    /// Returns a hash of what the schema means.
+    pub fn hash(&self) -> [u8; 16] {
+        self.hash
+    }
+
+    /// Returns the stored form.
+    pub fn encoded(&self) -> &[u8] {
+        &self.encoded
+    }
+}
+
+fn find_message(pool: &DescriptorPool, name: &str) -> Result<MessageDescriptor, Error> {
+    pool.get_message_by_name(name).ok_or_else(|| {
+        let known = pool.all_messages().map(|message| message.full_name().to_owned());
+        let own = known
+            .filter(|name| !name.starts_with("google.protobuf.") && !name.starts_with("lodger."));
+        Error::general(unknown("the schema", "message", name, own))
+    })
+}
+
+fn with_imports(roots: &[FileDescriptor]) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    let mut waiting = roots.to_vec();
+    while let Some(file) = waiting.pop() {
+        if names.insert(file.name().to_owned()) {
+            waiting.extend(file.dependencies());
+        }
+    }
+    names
+}
+
+/// An index's name is its identity in the whole schema.
+fn check_shared_names(records: &[RecordType]) -> Result<(), Error> {
+    let mut first_use: BTreeMap<&str, (&str, &Index)> = BTreeMap::new();
+    for record in records {
+        for index in &record.indexes {
+            let Some((owner, first)) =
+                first_use.insert(&index.name, (record.message.full_name(), index))
+            else {
+                continue;
+            };
+            let site = Site {
+                index: Some(index.name.clone()),
+                ..Site::message(record.message.full_name())
+            };
+            if !(first.shared && index.shared) {
+                return Err(site.error(format!(
+                    "{owner} uses that name too; rename one, or set shared: true on both"
+                )));
+            }
+            if !first.can_share_with(index) {
+                return Err(site.error(format!(
+                    "it is shared with {owner}, so both need the same kind, column types and directions"
+                )));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,214 @@
+use prost_reflect::MessageDescriptor;
+
+use crate::declare::IndexDecl;
+use crate::{Column, Condition, Kind, MAX_COLUMNS, Path, Scalar, is_custom, unknown};
+
+/// The built-in analyzers, and whether each has stop words.
+pub const ANALYZERS: [(&str, bool); 19] = [
+    ("default", false),
+    ("arabic", false),
+    ("danish", true),
+    ("dutch", true),
+    ("english", true),
+    ("finnish", true),
+    ("french", true),
+    ("german", true),
+    ("greek", false),
+    ("hungarian", true),
+    ("italian", true),
+    ("norwegian", true),
+    ("portuguese", true),
+    ("romanian", false),
+    ("russian", true),
+    ("spanish", true),
+    ("swedish", true),
+    ("tamil", false),
+    ("turkish", false),
+];
+
+/// An index of one record type, checked and resolved. The fields are those of `lodger.Index`.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "described in lodger/options.proto")]
+pub struct Index {
+    pub name: String,
+    /// `Value` if there is a custom kind.
+    pub kind: Kind,
+    pub custom_kind: Option<String>,
+    /// The group, then the key.
+    pub columns: Vec<Column>,
+    /// How many of the columns are the group.
+    pub group_len: usize,
+    pub covering: Vec<Path>,
+    pub conditions: Vec<Condition>,
+    pub dense: bool,
+    pub shared: bool,
+    pub analyzer: String,
+    pub stop_words: bool,
+    /// One for each column of the key.
+    pub weights: Vec<f32>,
+}
+
+impl Index {
+    pub(crate) fn resolve(message: &MessageDescriptor, decl: &IndexDecl) -> Result<Self, String> {
+        fn each<T>(
+            message: &MessageDescriptor,
+            texts: &[String],
+            resolve: fn(&MessageDescriptor, &str) -> Result<T, String>,
+        ) -> Result<Vec<T>, String> {
+            texts.iter().map(|text| resolve(message, text.trim())).collect()
+        }
+        let unknown_kind = |_| format!("kind {} is unknown to this version of Lodger", decl.kind);
+        let mut index = Self {
+            name: decl.name.clone(),
+            kind: Kind::try_from(decl.kind).map_err(unknown_kind)?,
+            custom_kind: Some(decl.custom_kind.clone()).filter(|kind| !kind.is_empty()),
+            columns: each(message, &[&decl.group[..], &decl.key[..]].concat(), Column::resolve)?,
+            group_len: decl.group.len(),
+            covering: each(message, &decl.covering, Path::resolve)?,
+            conditions: each(message, &decl.conditions, Condition::resolve)?,
+            dense: decl.dense,
+            shared: decl.shared,
+            analyzer: if decl.analyzer.is_empty() {
+                "default".into()
+            } else {
+                decl.analyzer.clone()
+            },
+            stop_words: decl.stop_words,
+            weights: if decl.weights.is_empty() {
+                vec![1.0; decl.key.len()]
+            } else {
+                decl.weights.clone()
+            },
+        };
+        index.covering.sort_by(|a, b| a.steps().cmp(b.steps()));
+        index.check_name()?;
+        index.check_options(decl)?;
+        index.check_columns()?;
+        if index.kind == Kind::Text {
+            index.check_text()?;
+        }
+        Ok(index)
+    }
+
+    /// Returns the columns that split the index.
+    pub fn group(&self) -> &[Column] {
+        &self.columns[..self.group_len]
+    }
+
+    /// Returns the columns after the group.
+    pub fn key(&self) -> &[Column] {
+        &self.columns[self.group_len..]
+    }
+
+    /// Returns the kind as the schema names it.
+    pub fn kind_name(&self) -> &str {
+        self.custom_kind.as_deref().unwrap_or(self.kind.name())
+    }
+
+    /// Whether entries of `other`, on another record type, can lie among ours.
+    pub(crate) fn can_share_with(&self, other: &Self) -> bool {
+        let alike = |(a, b): (&Column, &Column)| {
+            a.descending == b.descending
+                && a.term.function == b.term.function
+                && a.term.scalar.sorts_with(&b.term.scalar)
+        };
+        (self.kind, self.group_len, self.columns.len())
+            == (other.kind, other.group_len, other.columns.len())
+            && self.columns.iter().zip(&other.columns).all(alike)
+    }
+
+    fn check_name(&self) -> Result<(), String> {
+        let is_identifier = self.name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && self.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_identifier {
+            return Err("an index needs a name of letters, digits and underscores that starts with a letter".into());
+        }
+        match &self.custom_kind {
+            Some(kind) if !is_custom(kind) => {
+                Err(format!("a custom kind has a dot in its name, such as \"app.{kind}\""))
+            }
+            Some(_) if self.kind != Kind::Value => Err("give either kind or custom_kind".into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_options(&self, decl: &IndexDecl) -> Result<(), String> {
+        let ordered: &[Kind] = &[Kind::Value, Kind::Unique];
+        let options = [
+            ("covering", !decl.covering.is_empty(), ordered),
+            ("shared", decl.shared, if self.custom_kind.is_some() { &[] } else { ordered }),
+            ("dense", decl.dense, &[Kind::Rank]),
+            ("analyzer", !decl.analyzer.is_empty(), &[Kind::Text]),
+            ("stop_words", decl.stop_words, &[Kind::Text]),
+            ("weights", !decl.weights.is_empty(), &[Kind::Text]),
+        ];
+        match options.iter().find(|(_, is_set, kinds)| *is_set && !kinds.contains(&self.kind)) {
+            Some((option, ..)) => {
+                Err(format!("{option} doesn't apply to a {} index", self.kind_name()))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_columns(&self) -> Result<(), String> {
+        let kind = self.kind_name();
+        if self.columns.len() > MAX_COLUMNS {
+            return Err(format!("an index can have at most {MAX_COLUMNS} columns"));
+        }
+        // A text index can search the field that it is grouped by.
+        let distinct = if self.kind == Kind::Text { self.key() } else { &self.columns };
+        for (place, column) in distinct.iter().enumerate() {
+            if distinct[..place].iter().any(|earlier| earlier.term == column.term) {
+                return Err(format!("\"{}\" is listed twice", column.term));
+            }
+        }
+        match (self.kind, self.key()) {
+            (Kind::Count, []) => Ok(()),
+            (_, []) => Err(format!("a {kind} index needs a key")),
+            (Kind::Value | Kind::Unique | Kind::Rank | Kind::Text, _) => Ok(()),
+            (_, [_, _, ..]) => {
+                Err(format!("a {kind} index takes one key column; put the others in its group"))
+            }
+            (_, [column]) if column.descending => {
+                Err(format!("desc doesn't apply to the key of a {kind} index"))
+            }
+            (Kind::Sum, [Column { term, .. }]) if term.scalar.integer_bits().is_none() => {
+                Err(format!(
+                    "SUM takes an integer, so that it stays exact, but \"{term}\" is {}",
+                    term.scalar
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_text(&self) -> Result<(), String> {
+        let is_text = |column: &&Column| {
+            column.term.scalar == Scalar::String && column.term.function.is_none()
+        };
+        if let Some(column) = self.key().iter().find(|column| !is_text(column) || column.descending)
+        {
+            return Err(format!(
+                "a TEXT index takes plain string fields, but has \"{column}\" ({})",
+                column.term.scalar
+            ));
+        }
+        if let Some(column) = self.group().iter().find(|column| column.term.fans_out()) {
+            return Err(format!("a TEXT index can't be grouped by the list \"{column}\""));
+        }
+        if self.weights.len() != self.key().len()
+            || !self.weights.iter().all(|weight| weight.is_finite() && *weight > 0.0)
+        {
+            return Err("weights needs one positive number for each field of the key".into());
+        }
+        match ANALYZERS.iter().find(|(name, _)| *name == self.analyzer) {
+            None if !is_custom(&self.analyzer) => {
+                Err(unknown("Lodger", "analyzer", &self.analyzer, ANALYZERS.map(|(name, _)| name)))
+            }
+            None | Some((_, false)) if self.stop_words => {
+                Err(format!("the analyzer {:?} has no list of stop words", self.analyzer))
+            }
+            _ => Ok(()),
+        }
+    }
+}

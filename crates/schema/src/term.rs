@@ -1,0 +1,114 @@
+use std::fmt;
+
+use prost_reflect::MessageDescriptor;
+
+use crate::{Path, Scalar, is_custom};
+
+/// The built-in key function that folds case.
+pub const FOLD: &str = "fold";
+
+/// A value computed from a record: a field, or a function of some fields.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term {
+    /// The function's name, if there is one.
+    pub function: Option<String>,
+    /// The function's arguments, or else the one field.
+    pub paths: Vec<Path>,
+    /// The type of the result.
+    pub scalar: Scalar,
+}
+
+/// A term with a direction.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    /// What is sorted.
+    pub term: Term,
+    /// Whether the greatest comes first.
+    pub descending: bool,
+}
+
+impl Term {
+    /// Splits `f(a, b)` into its function and paths. A lone path has no function.
+    pub fn split(text: &str) -> (Option<&str>, Vec<&str>) {
+        match text.trim().strip_suffix(')').and_then(|call| call.split_once('(')) {
+            Some((function, paths)) => {
+                (Some(function.trim()), paths.split(',').map(str::trim).collect())
+            }
+            None => (None, vec![text.trim()]),
+        }
+    }
+
+    /// Resolves `a.b` or `f(a, b)` against a message.
+    pub fn resolve(root: &MessageDescriptor, text: &str) -> Result<Self, String> {
+        let (function, paths) = Self::split(text);
+        Self::new(
+            function,
+            paths.into_iter().map(|path| Path::resolve(root, path)).collect::<Result<_, _>>()?,
+        )
+    }
+
+    /// Checks a function against its arguments.
+    pub fn new(function: Option<&str>, paths: Vec<Path>) -> Result<Self, String> {
+        let arguments: Vec<&Scalar> = paths.iter().map(Path::scalar).collect::<Result<_, _>>()?;
+        let scalar = match (function, &arguments[..]) {
+            (None, [scalar]) => (*scalar).clone(),
+            (Some(FOLD), [Scalar::String]) => Scalar::String,
+            (Some(FOLD), _) => return Err(format!("{FOLD} takes one string field")),
+            (Some(name), _) if is_custom(name) => Scalar::Any,
+            (name, _) => {
+                return Err(format!(
+                    "there is no built-in function {:?}, only {FOLD}; an application's own has a dot in its name",
+                    name.unwrap_or_default()
+                ));
+            }
+        };
+        Ok(Self { function: function.map(str::to_owned), paths, scalar })
+    }
+
+    /// Returns the field, if the term is one with no function.
+    pub fn as_path(&self) -> Option<&Path> {
+        self.paths.first().filter(|_| self.function.is_none())
+    }
+
+    /// Whether a record can have more than one value.
+    pub fn fans_out(&self) -> bool {
+        self.paths.iter().any(Path::fans_out)
+    }
+
+    /// Whether the value can be null.
+    pub fn is_nullable(&self) -> bool {
+        self.scalar == Scalar::Any || self.paths.iter().any(Path::is_nullable)
+    }
+}
+
+impl Column {
+    /// Splits a trailing `asc` or `desc` from a term, and returns whether it was `desc`.
+    pub fn split(text: &str) -> (&str, bool) {
+        match text.trim().rsplit_once(char::is_whitespace) {
+            Some((term, order)) if order.eq_ignore_ascii_case("desc") => (term, true),
+            Some((term, order)) if order.eq_ignore_ascii_case("asc") => (term, false),
+            _ => (text, false),
+        }
+    }
+
+    pub(crate) fn resolve(root: &MessageDescriptor, text: &str) -> Result<Self, String> {
+        let (term, descending) = Self::split(text);
+        Ok(Self { term: Term::resolve(root, term)?, descending })
+    }
+}
+
+impl fmt::Display for Term {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let paths = self.paths.iter().map(Path::as_str).collect::<Vec<_>>().join(", ");
+        match &self.function {
+            Some(function) => write!(f, "{function}({paths})"),
+            None => f.write_str(&paths),
+        }
+    }
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.term, if self.descending { " desc" } else { "" })
+    }
+}

@@ -32,7 +32,7 @@ pub enum Atomic {
 
 impl Atomic {
     /// Returns what a key that held `stored` holds afterwards.
-    pub(crate) fn apply(&self, stored: Option<Bytes>) -> Result<Option<Bytes>> {
+    pub fn apply(&self, stored: Option<Bytes>) -> Result<Option<Bytes>> {
         Ok(Some(match self {
             Self::Add(operand) => arithmetic(stored, *operand, i64::checked_add)?,
             Self::Min(operand) => arithmetic(stored, *operand, |a, b| Some(a.min(b)))?,

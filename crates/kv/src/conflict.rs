@@ -1,6 +1,6 @@
 //! The sets of keys that a transaction read and wrote, and whether two of them meet.
 
-use crate::{Bytes, KeyRange};
+use crate::{Bytes, KeyRange, limits};
 
 /// A run of keys. It can include its end, so that a single key or a half-read scan is described by
 /// bytes that already exist.
@@ -14,6 +14,12 @@ pub(crate) struct Span {
 impl Span {
     pub(crate) fn key(key: Bytes) -> Self {
         Self { start: key.clone(), end: key, includes_end: true }
+    }
+
+    /// Roughly the memory that the span holds. The ends of a single key share theirs.
+    pub(crate) fn weight(&self) -> usize {
+        let shared = std::ptr::eq(&*self.start, &*self.end);
+        size_of::<Self>() + self.start.len() + if shared { 0 } else { self.end.len() }
     }
 
     /// Whether the span goes on at least as far as `key`.
@@ -50,6 +56,35 @@ impl KeySet {
         self.0.is_empty()
     }
 
+    pub(crate) fn spans(&self) -> &[Span] {
+        &self.0
+    }
+
+    pub(crate) fn into_spans(self) -> Vec<Span> {
+        self.0
+    }
+
+    /// Returns a set that holds the keys of both, within the limit on conflict ranges.
+    pub(crate) fn union(&self, other: &Self) -> Self {
+        Self::new([self.spans(), other.spans()].concat()).coarsen(limits::CONFLICT_BYTES)
+    }
+
+    /// Joins neighbours, with the keys between them, until the set weighs no more than `weight`.
+    pub(crate) fn coarsen(mut self, weight: usize) -> Self {
+        while self.0.len() > 1 && self.weight() > weight {
+            let join = |pair: &[Span]| Span {
+                start: pair[0].start.clone(),
+                ..pair[pair.len() - 1].clone()
+            };
+            self.0 = self.0.chunks(2).map(join).collect();
+        }
+        self
+    }
+
+    pub(crate) fn meets(&self, span: &Span) -> bool {
+        span.reaches(&span.start) && self.first_in(span).is_some()
+    }
+
     /// Returns a key that both sets hold, if there is one.
     pub(crate) fn common_key<'a>(&'a self, other: &'a Self) -> Option<&'a Bytes> {
         // Sets of different tenants, the usual case, are told apart by their ends alone.
@@ -59,15 +94,17 @@ impl KeySet {
             return None;
         }
         let (few, many) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
-        few.0.iter().find_map(|span| {
-            let candidate =
-                many.0.get(many.0.partition_point(|other| !other.reaches(&span.start)))?;
-            span.reaches(&candidate.start).then(|| (&span.start).max(&candidate.start))
-        })
+        few.0.iter().find_map(|span| many.first_in(span))
     }
 
     /// Roughly the memory that the set holds.
     pub(crate) fn weight(&self) -> usize {
-        self.0.iter().map(|span| size_of::<Span>() + span.start.len().max(span.end.len())).sum()
+        self.0.iter().map(Span::weight).sum()
+    }
+
+    /// Returns the set's lowest key in a span that isn't empty.
+    fn first_in<'a>(&'a self, span: &'a Span) -> Option<&'a Bytes> {
+        let candidate = self.0.get(self.0.partition_point(|own| !own.reaches(&span.start)))?;
+        span.reaches(&candidate.start).then(|| (&span.start).max(&candidate.start))
     }
 }

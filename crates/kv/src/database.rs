@@ -7,8 +7,10 @@ use tempfile::TempDir;
 
 use crate::engine::{self, Engine};
 use crate::lease::Lessor;
+use crate::reservation::Reservations;
 use crate::retry::Retry;
 use crate::stats::Meter;
+use crate::transaction::Sweep;
 use crate::{Error, ErrorKind, Options, Result, Stats, Transaction};
 
 /// An open database. Clones share it, and it closes when the last clone and transaction are gone.
@@ -19,6 +21,8 @@ pub(crate) struct Shared {
     pub(crate) engine: Box<dyn Engine>,
     pub(crate) options: Options,
     pub(crate) lessor: Lessor,
+    pub(crate) reservations: Reservations,
+    pub(crate) sweep: Sweep,
     pub(crate) meter: Arc<Meter>,
     /// Declared last, so that it is removed after the engine has closed.
     _temporary: Option<TempDir>,
@@ -47,10 +51,19 @@ impl Database {
         options: Options,
         temporary: Option<TempDir>,
     ) -> Result<Self> {
+        let _span = tracing::info_span!("open").entered();
         let meter = Arc::<Meter>::default();
         let engine = engine::open(path, &options, Arc::clone(&meter))?;
         let lessor = Lessor::start(options.max_age)?;
-        Ok(Self(Arc::new(Shared { engine, options, lessor, meter, _temporary: temporary })))
+        Ok(Self(Arc::new(Shared {
+            engine,
+            options,
+            lessor,
+            reservations: Reservations::default(),
+            sweep: Sweep::default(),
+            meter,
+            _temporary: temporary,
+        })))
     }
 
     pub(crate) fn temporary_with(options: Options) -> Result<Self> {
@@ -68,7 +81,8 @@ impl Database {
 
     /// Runs `work` in a transaction and commits it. After a conflict, `work` runs again.
     ///
-    /// If `work` fails or panics, nothing is committed.
+    /// If `work` fails or panics, nothing is committed. If it keeps losing, the commits that beat it
+    /// are made to wait, so it can't starve. No other error is retried.
     pub fn transact<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
         self.try_transact(work)
     }
@@ -78,13 +92,13 @@ impl Database {
         &self,
         mut work: impl FnMut(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut retry = Retry::new(&self.0.options);
+        let _span = tracing::debug_span!("transact").entered();
+        let mut retry = Retry::new(&self.0);
         loop {
             let mut tx = self.begin()?;
             let value = work(&mut tx)?;
-            match tx.commit() {
-                Ok(_) => return Ok(value),
-                Err(error) => retry.after(error)?,
+            if retry.commit(tx)? {
+                return Ok(value);
             }
         }
     }
@@ -110,12 +124,13 @@ impl Database {
         max_age: Duration,
         work: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
+        let _span = tracing::debug_span!("read").entered();
         work(&Transaction::begin(self, max_age, false)?)
     }
 
     /// Puts every commit that has returned on disk, relaxed ones included.
     pub fn flush(&self) -> Result<()> {
-        self.0.engine.flush()
+        tracing::debug_span!("flush").in_scope(|| self.0.engine.flush())
     }
 
     /// Returns the counters since the database was opened.

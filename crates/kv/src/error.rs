@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Storage,
     /// Storage failed during a commit, which may or may not have happened.
     OutcomeUnknown,
+    /// The database was closed, or the future dropped, before the call ended. Nothing was written.
+    Cancelled,
 }
 
 /// An error with a [kind](ErrorKind) and a message that names the cause.

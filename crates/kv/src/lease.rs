@@ -29,8 +29,17 @@ impl Lease {
         self.snapshot.lock().take().filter(|_| !self.is_overdue()).ok_or_else(|| self.expired())
     }
 
+    /// Gives the snapshot up at once, even if the lessor's thread is looking at this lease.
+    pub(crate) fn release(&self) {
+        *self.snapshot.lock() = None;
+    }
+
+    pub(crate) fn age(&self) -> Duration {
+        self.began.elapsed()
+    }
+
     fn is_overdue(&self) -> bool {
-        self.began.elapsed() > self.max_age
+        self.age() > self.max_age
     }
 
     fn expired(&self) -> Error {
@@ -85,7 +94,5 @@ impl Lessor {
 
 fn reclaim(shard: &Mutex<Vec<Weak<Lease>>>) {
     let live: Vec<Arc<Lease>> = shard.lock().iter().filter_map(Weak::upgrade).collect();
-    for lease in live.iter().filter(|lease| lease.is_overdue()) {
-        lease.snapshot.lock().take();
-    }
+    live.iter().filter(|lease| lease.is_overdue()).for_each(|lease| lease.release());
 }

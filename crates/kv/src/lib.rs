@@ -37,12 +37,17 @@ mod lease;
 pub mod limits;
 mod options;
 mod range;
+mod receipt;
+mod reservation;
 mod retry;
 mod stamp;
 mod stats;
 mod subspace;
 mod transaction;
 pub mod tuple;
+#[cfg(feature = "tokio")]
+mod unblock;
+mod watch;
 
 pub use atomic::Atomic;
 pub use bytes::Bytes;
@@ -51,7 +56,11 @@ pub use database::Database;
 pub use error::{Error, ErrorKind, Result};
 pub use options::{Durability, Options};
 pub use range::KeyRange;
+pub use receipt::Receipt;
 pub use stamp::{Stamped, Versionstamp};
 pub use stats::{Stats, Usage};
 pub use subspace::Subspace;
 pub use transaction::{Reader, Scan, Transaction};
+#[cfg(feature = "tokio")]
+pub use unblock::unblock;
+pub use watch::Watch;

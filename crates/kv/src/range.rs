@@ -32,6 +32,11 @@ impl KeyRange {
         Self { start, end }
     }
 
+    /// Makes the range that holds only `key`.
+    pub fn key(key: impl AsRef<[u8]>) -> Self {
+        (key.as_ref()..=key.as_ref()).into()
+    }
+
     /// Makes the range of keys whose bytes start with `prefix`.
     ///
     /// For keys that extend a packed tuple, use [`Subspace::range`]: the bytes of a packed `"a"`

@@ -1,40 +1,74 @@
+//! What happens between the attempts of a transaction.
+//!
+//! Only a conflict is retried. The first retries just back off. After that the transaction takes a
+//! [reservation](crate::reservation) on what it reads.
+
 use std::time::{Duration, Instant};
 
-use crate::{Error, ErrorKind, Options, Result};
+use crate::conflict::KeySet;
+use crate::database::Shared;
+use crate::reservation::Reservation;
+use crate::{Error, ErrorKind, Result, Transaction};
 
-/// Decides whether a failed attempt is followed by another, and waits in between.
+const RETRIES_BEFORE_RESERVING: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_micros(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+/// What a reservation allows for the commit and for a busy machine, beyond the work itself.
+const GRACE: Duration = Duration::from_millis(500);
+
 pub(crate) struct Retry<'a> {
-    options: &'a Options,
+    db: &'a Shared,
     began: Instant,
     retries: u32,
+    /// The longest that the work took while it held nobody up.
+    longest_work: Duration,
+    reservation: Option<Reservation<'a>>,
 }
 
 impl<'a> Retry<'a> {
-    const FIRST_PAUSE: Duration = Duration::from_micros(50);
-    const LONGEST_PAUSE: Duration = Duration::from_millis(20);
-
-    pub(crate) fn new(options: &'a Options) -> Self {
-        Self { options, began: Instant::now(), retries: 0 }
+    pub(crate) fn new(db: &'a Shared) -> Self {
+        let began = Instant::now();
+        Self { db, began, retries: 0, longest_work: Duration::ZERO, reservation: None }
     }
 
-    /// Returns when the next attempt is due, or with the error that ends the transaction.
-    pub(crate) fn after(&mut self, error: Error) -> Result<()> {
-        if error.kind() != ErrorKind::Conflict {
-            return Err(error);
+    /// Returns `true` if `tx` committed, and `false` when another attempt is due.
+    pub(crate) fn commit(&mut self, tx: Transaction) -> Result<bool> {
+        if self.reservation.is_none() {
+            self.longest_work = self.longest_work.max(tx.age());
         }
-        if self.retries >= self.options.max_retries
-            || self.began.elapsed() >= self.options.retry_timeout
-        {
-            let message =
-                format!("the transaction still conflicted after {} retries", self.retries);
-            return Err(Error::caused_by(ErrorKind::Conflict, message, error));
+        let reads = (self.retries >= RETRIES_BEFORE_RESERVING).then(|| tx.read_so_far());
+        match tx.commit() {
+            Ok(_) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::Conflict => {
+                self.check_limits(error)?;
+                self.wait(reads);
+                Ok(false)
+            }
+            Err(error) => Err(error),
         }
+    }
+
+    fn check_limits(&self, conflict: Error) -> Result<()> {
+        let options = &self.db.options;
+        if self.retries < options.max_retries && self.began.elapsed() < options.retry_timeout {
+            return Ok(());
+        }
+        let message = format!("the transaction still conflicted after {} retries", self.retries);
+        Err(Error::caused_by(ErrorKind::Conflict, message, conflict))
+    }
+
+    fn wait(&mut self, to_reserve: Option<KeySet>) {
+        tracing::debug!(retries = self.retries, reserving = to_reserve.is_some(), "conflict");
         // The winner is visible by the time a loser hears of it, so the first retry needn't wait.
         if let Some(doublings) = self.retries.checked_sub(1) {
-            let pause = (Self::FIRST_PAUSE * (1 << doublings.min(16))).min(Self::LONGEST_PAUSE);
+            let pause = (FIRST_PAUSE * (1 << doublings.min(16))).min(LONGEST_PAUSE);
             std::thread::sleep(pause.mul_f32(fastrand::f32()));
         }
+        if let Some(reads) = to_reserve {
+            let reservation = self.reservation.get_or_insert_with(|| self.db.reservations.join());
+            reservation.extend(&reads, self.longest_work * 4 + GRACE);
+        }
         self.retries += 1;
-        Ok(())
     }
 }

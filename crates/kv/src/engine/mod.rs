@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use crate::conflict::{KeySet, Span};
 use crate::stats::Meter;
-use crate::{Atomic, Bytes, Durability, KeyRange, Options, Result};
+use crate::{Atomic, Bytes, Durability, KeyRange, Options, Result, Watch};
 
 pub(crate) fn open(
     location: &Path,
@@ -29,6 +29,11 @@ pub(crate) trait Engine: Send + Sync {
     ///
     /// The caller keeps the request's snapshot alive until this returns.
     fn commit(&self, request: CommitRequest) -> Result<u64>;
+
+    /// Returns a watch that fires once a visible commit that `since` lacks has written into `range`.
+    ///
+    /// The caller keeps that snapshot alive until this returns.
+    fn watch(&self, since: ReadVersion, range: KeyRange) -> Result<Watch>;
 
     /// Makes relaxed commits durable.
     fn flush(&self) -> Result<()>;
@@ -60,6 +65,12 @@ pub(crate) struct Batch {
     pub(crate) complete: bool,
 }
 
+impl Batch {
+    pub(crate) fn bytes(&self) -> usize {
+        self.rows.iter().map(|(key, value)| key.len() + value.len()).sum()
+    }
+}
+
 pub(crate) struct CommitRequest {
     pub(crate) read_version: ReadVersion,
     pub(crate) reads: KeySet,
@@ -70,6 +81,15 @@ pub(crate) struct CommitRequest {
     /// In key order, each key once.
     pub(crate) mutations: Vec<(Bytes, Mutation)>,
     pub(crate) durability: Durability,
+}
+
+impl CommitRequest {
+    /// Returns the keys that it writes, with their stamps still pending.
+    pub(crate) fn writes(&self) -> KeySet {
+        let keys = self.mutations.iter().map(|(key, _)| Span::key(key.clone()));
+        let cleared = self.cleared.iter().cloned().map(Span::from);
+        KeySet::new(keys.chain(cleared).chain(self.write_conflicts.iter().cloned()).collect())
+    }
 }
 
 /// All that a transaction does to one key.

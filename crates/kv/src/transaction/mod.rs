@@ -5,6 +5,9 @@
 //! into that list since the snapshot. It is then as if the whole transaction ran at that moment.
 
 mod buffer;
+mod commit;
+mod footprint;
+mod idempotency;
 mod reader;
 mod scan;
 
@@ -14,14 +17,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::buffer::Buffer;
+use self::footprint::Footprint;
+use self::idempotency::Claim;
+pub(crate) use self::idempotency::Sweep;
 pub use self::reader::Reader;
 pub use self::scan::Scan;
-use crate::conflict::{KeySet, Span};
-use crate::engine::{CommitRequest, StampAt};
+use crate::conflict::Span;
+use crate::engine::StampAt;
 use crate::lease::Lease;
 use crate::{
-    Atomic, Bytes, Database, Durability, Error, ErrorKind, KeyRange, Result, Stamped, Usage,
-    Versionstamp, limits,
+    Atomic, Bytes, Database, Durability, Error, ErrorKind, KeyRange, Receipt, Result, Stamped,
+    Usage, Versionstamp, Watch, limits,
 };
 
 /// Reads and writes that commit together or not at all. Dropping it commits nothing.
@@ -31,8 +37,10 @@ pub struct Transaction {
     lease: Arc<Lease>,
     buffer: Buffer,
     /// `None` if the transaction can't commit, so that its reads needn't be remembered.
-    reads: Option<RefCell<Vec<Span>>>,
-    write_conflicts: Vec<Span>,
+    reads: Option<RefCell<Footprint>>,
+    write_conflicts: Footprint,
+    claim: Option<Claim>,
+    receipt: Option<Receipt>,
     next_order: u32,
     durability: Durability,
     usage: Cell<Usage>,
@@ -41,11 +49,15 @@ pub struct Transaction {
 
 impl Transaction {
     pub(crate) fn begin(db: &Database, max_age: Duration, can_commit: bool) -> Result<Self> {
+        #[cfg(feature = "tokio")]
+        crate::unblock::check_awaited()?;
         Ok(Self {
             lease: db.0.lessor.grant(db.0.engine.snapshot()?, max_age),
             buffer: Buffer::default(),
             reads: can_commit.then(RefCell::default),
-            write_conflicts: Vec::new(),
+            write_conflicts: Footprint::default(),
+            claim: None,
+            receipt: None,
             next_order: 0,
             durability: db.0.options.durability,
             usage: Cell::default(),
@@ -84,6 +96,31 @@ impl Transaction {
     pub fn includes_commit(&self, version: u64) -> Result<bool> {
         self.count_read(1, 0);
         self.lease.with(|snapshot| snapshot.includes(version))
+    }
+
+    /// Returns a watch that fires once any commit after this transaction's snapshot, its own
+    /// included, has written into `range`.
+    ///
+    /// Nothing is missed between what the transaction read and the watch. The watch outlives the
+    /// transaction, and doesn't need it to commit. A write counts even if it changes nothing.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let db = lodger_kv::Database::temporary()?;
+    /// let watch = db.read(|tx| tx.watch(b"a"..b"z"))?;
+    /// db.transact(|tx| tx.set(b"mail", b"hello"))?;
+    /// assert!(watch.wait(Duration::from_secs(1))?);
+    /// # Ok::<(), lodger_kv::Error>(())
+    /// ```
+    pub fn watch(&self, range: impl Into<KeyRange>) -> Result<Watch> {
+        let range = range.into();
+        self.lease.with(|snapshot| self.db.0.engine.watch(snapshot.read_version(), range))
+    }
+
+    /// Like [`watch`](Self::watch), for one key.
+    pub fn watch_key(&self, key: impl AsRef<[u8]>) -> Result<Watch> {
+        limits::check_key(key.as_ref())?;
+        self.watch(KeyRange::key(key))
     }
 
     /// Stores `value` under `key`.
@@ -141,14 +178,12 @@ impl Transaction {
 
     /// Makes the commit depend on `range` as if the transaction had read it.
     pub fn add_read_conflict(&self, range: impl Into<KeyRange>) {
-        if let Some(reads) = &self.reads {
-            reads.borrow_mut().push(range.into().into());
-        }
+        self.depend_on(range.into().into());
     }
 
     /// Makes the commit conflict with readers of `range` as if the transaction had written it.
     pub fn add_write_conflict(&mut self, range: impl Into<KeyRange>) {
-        self.write_conflicts.push(range.into().into());
+        self.write_conflicts.add(range.into().into());
     }
 
     /// Chooses the durability of this commit, in place of the database's.
@@ -161,29 +196,10 @@ impl Transaction {
         self.usage.get()
     }
 
-    /// Commits, and returns the version that the transaction's stamps now hold.
-    ///
-    /// A transaction that wrote nothing has no version, and never conflicts.
-    pub fn commit(mut self) -> Result<Option<u64>> {
-        if self.buffer.is_empty() && self.write_conflicts.is_empty() {
-            return Ok(None);
+    fn depend_on(&self, span: Span) {
+        if let Some(reads) = &self.reads {
+            reads.borrow_mut().add(span);
         }
-        let snapshot = self.lease.redeem()?;
-        let (cleared, mutations) = std::mem::take(&mut self.buffer).into_parts();
-        let outcome = self.db.0.engine.commit(CommitRequest {
-            read_version: snapshot.read_version(),
-            reads: KeySet::new(self.reads.take().unwrap_or_default().into_inner()),
-            write_conflicts: std::mem::take(&mut self.write_conflicts),
-            cleared,
-            mutations,
-            durability: self.durability,
-        });
-        match &outcome {
-            Ok(_) => self.db.0.meter.count_commit(self.usage()),
-            Err(error) if error.kind() == ErrorKind::Conflict => self.db.0.meter.count_conflict(),
-            Err(_) => {}
-        }
-        outcome.map(Some)
     }
 
     fn store(&mut self, key: &[u8], value: &[u8], stamp: Option<StampAt>) -> Result<()> {
@@ -223,6 +239,7 @@ impl Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
+        self.lease.release();
         self.db.0.meter.count_reads(self.usage());
     }
 }

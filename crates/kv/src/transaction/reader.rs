@@ -1,6 +1,7 @@
 use std::cell::RefCell;
 
 use super::buffer::Lookup;
+use super::footprint::Footprint;
 use super::{Scan, Transaction};
 use crate::conflict::Span;
 use crate::{Bytes, KeyRange, Result, limits};
@@ -12,11 +13,11 @@ use crate::{Bytes, KeyRange, Result, limits};
 pub struct Reader<'a> {
     pub(super) tx: &'a Transaction,
     /// Where reads are noted, if they can conflict.
-    pub(super) reads: Option<&'a RefCell<Vec<Span>>>,
+    pub(super) reads: Option<&'a RefCell<Footprint>>,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(tx: &'a Transaction, reads: Option<&'a RefCell<Vec<Span>>>) -> Self {
+    pub(super) fn new(tx: &'a Transaction, reads: Option<&'a RefCell<Footprint>>) -> Self {
         Self { tx, reads }
     }
 
@@ -66,7 +67,7 @@ impl<'a> Reader<'a> {
         limits::check_key(key)?;
         let lookup = self.tx.buffer.lookup(key);
         if let (Lookup::Stored(_), Some(reads)) = (&lookup, self.reads) {
-            reads.borrow_mut().push(Span::key(key.into()));
+            reads.borrow_mut().add(Span::key(key.into()));
         }
         Ok(lookup)
     }

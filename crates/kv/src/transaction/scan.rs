@@ -9,6 +9,7 @@ use std::{fmt, vec};
 
 use super::Reader;
 use super::buffer::Lookup;
+use super::footprint::Place;
 use crate::conflict::Span;
 use crate::engine::Mutation;
 use crate::{Bytes, KeyRange, Result};
@@ -31,7 +32,7 @@ pub struct Scan<'a> {
     fetched: vec::IntoIter<(Bytes, Bytes)>,
     mutations: btree_map::Range<'a, Bytes, Mutation>,
     /// The place of this scan's span among the transaction's reads.
-    span: Option<usize>,
+    span: Option<Place>,
     started: bool,
 }
 
@@ -104,10 +105,7 @@ impl<'a> Scan<'a> {
             let wanted = if self.started { self.batch } else { self.batch.min(self.remaining) };
             let mut batch =
                 tx.lease.with(|snapshot| snapshot.scan(&self.unfetched, self.reverse, wanted))?;
-            tx.count_read(
-                batch.rows.len(),
-                batch.rows.iter().map(|(key, value)| key.len() + value.len()).sum(),
-            );
+            tx.count_read(batch.rows.len(), batch.bytes());
             self.started = true;
             self.batch = (self.batch * 2).min(LARGEST_BATCH);
 
@@ -141,13 +139,10 @@ impl<'a> Scan<'a> {
             None => {}
         }
         let mut reads = reads.borrow_mut();
-        match self.span {
-            Some(place) => reads[place] = span,
-            None => {
-                self.span = Some(reads.len());
-                reads.push(span);
-            }
-        }
+        self.span = Some(match self.span {
+            Some(place) => reads.widen(place, span),
+            None => reads.add(span),
+        });
     }
 }
 

@@ -21,6 +21,8 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::history::History;
 use super::snapshot::FjallSnapshot;
 use super::storage::Storage;
@@ -32,7 +34,7 @@ use crate::{Bytes, Durability, Error, ErrorKind, KeyRange, Result};
 
 pub(super) struct Committer {
     latest: Arc<FjallSnapshot>,
-    history: History,
+    history: Arc<Mutex<History>>,
     versions: Versions,
     /// Why writes have stopped, if they have.
     failure: Option<Error>,
@@ -49,10 +51,14 @@ struct Group {
 }
 
 impl Committer {
-    pub(super) fn recover(storage: Storage, meter: Arc<Meter>) -> Result<Self> {
+    pub(super) fn recover(
+        storage: Storage,
+        history: Arc<Mutex<History>>,
+        meter: Arc<Meter>,
+    ) -> Result<Self> {
         let versions = Versions::recover(&storage.snapshot(0))?;
         let latest = Arc::new(storage.snapshot(versions.last()));
-        Ok(Self { latest, history: History::default(), versions, failure: None, meter, storage })
+        Ok(Self { latest, history, versions, failure: None, meter, storage })
     }
 
     pub(super) fn latest(&self) -> Arc<FjallSnapshot> {
@@ -62,6 +68,7 @@ impl Committer {
     /// Returns the version or the error of each request.
     pub(super) fn commit(&mut self, requests: Vec<CommitRequest>) -> Vec<Result<u64>> {
         let count = requests.len();
+        let _span = tracing::debug_span!("commit_group", requests = count).entered();
         if let Err(error) = self.check_running().and_then(|()| self.storage.wait_for_room()) {
             return vec![Err(error); count];
         }
@@ -74,11 +81,11 @@ impl Committer {
 
     pub(super) fn flush(&mut self) -> Result<()> {
         self.check_running()?;
-        self.storage.sync().inspect_err(|error| self.failure = Some(error.clone()))
+        self.storage.sync().inspect_err(|error| drop(self.stop(error.clone())))
     }
 
     fn commit_group(&mut self, requests: Vec<CommitRequest>) -> Vec<Result<u64>> {
-        self.history.trim();
+        self.history.lock().trim();
         let mut group =
             Group { base: self.latest(), writes: BTreeMap::new(), commits: 0, sync: false };
         let mut outcomes: Vec<Result<u64>> =
@@ -96,13 +103,13 @@ impl Committer {
     }
 
     fn accept(&mut self, request: CommitRequest, group: &mut Group) -> Result<u64> {
-        self.history.check(request.read_version.0, &request.reads)?;
+        self.history.lock().check(request.read_version.0, &request.reads)?;
         let sync = request.durability == Durability::Synced;
         let version = self.versions.next();
         let resolved = resolve(request, version, group)?;
 
         self.versions.issue_next();
-        self.history.record(version, resolved.written, &group.base);
+        self.history.lock().record(version, resolved.written, &group.base);
         group.writes.extend(resolved.writes);
         group.commits += 1;
         group.sync |= sync;
@@ -117,7 +124,7 @@ impl Committer {
         Ok(())
     }
 
-    fn check_running(&self) -> Result<()> {
+    pub(super) fn check_running(&self) -> Result<()> {
         let Some(failure) = &self.failure else { return Ok(()) };
         let message =
             "writes have stopped after a storage failure; fix the cause and reopen the database";
@@ -126,6 +133,7 @@ impl Committer {
 
     /// Stops all writes, and returns the error for the commits that were under way.
     fn stop(&mut self, cause: Error) -> Error {
+        tracing::error!(%cause, "writes have stopped");
         self.failure = Some(cause.clone());
         let message = "storage failed during the commit, which may or may not have happened; \
                        fix the cause, reopen the database and check";

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use super::snapshot::FjallSnapshot;
-use crate::conflict::KeySet;
+use crate::conflict::{KeySet, Span};
 use crate::{Error, ErrorKind, Result};
 
 /// Past this, the oldest commits are forgotten and the transactions that need them run again.
@@ -22,6 +22,7 @@ pub(super) struct History {
 struct Commit {
     version: u64,
     written: KeySet,
+    weight: usize,
     /// The last snapshot that lacks this commit.
     missed_by: Weak<FjallSnapshot>,
 }
@@ -37,9 +38,7 @@ impl History {
                 "too much was committed while this transaction ran to check it for conflicts";
             return Err(Error::new(ErrorKind::Conflict, message));
         }
-        let mut missed =
-            self.commits.iter().rev().take_while(|commit| commit.version > read_version);
-        match missed.find_map(|commit| commit.written.common_key(reads)) {
+        match self.between(read_version, u64::MAX).find_map(|written| written.common_key(reads)) {
             None => Ok(()),
             Some(key) => {
                 let message = format!("another transaction wrote {key:?} after this one read it");
@@ -48,9 +47,22 @@ impl History {
         }
     }
 
+    /// Whether a commit after `after`, up to `last`, wrote into `span` or has been forgotten.
+    pub(super) fn may_have_written(&self, after: u64, last: u64, span: &Span) -> bool {
+        after < self.forgotten || self.between(after, last).any(|written| written.meets(span))
+    }
+
+    /// Returns what the commits after `after`, up to `last`, wrote, newest first.
+    pub(super) fn between(&self, after: u64, last: u64) -> impl Iterator<Item = &KeySet> {
+        let newer = self.commits.iter().rev().take_while(move |commit| commit.version > after);
+        newer.skip_while(move |commit| commit.version > last).map(|commit| &commit.written)
+    }
+
     pub(super) fn record(&mut self, version: u64, written: KeySet, missed_by: &Arc<FjallSnapshot>) {
-        self.weight += written.weight();
-        self.commits.push_back(Commit { version, written, missed_by: Arc::downgrade(missed_by) });
+        let weight = size_of::<Commit>() + size_of::<FjallSnapshot>() + written.weight();
+        let missed_by = Arc::downgrade(missed_by);
+        self.weight += weight;
+        self.commits.push_back(Commit { version, written, weight, missed_by });
     }
 
     /// Forgets commits that every live snapshot holds. Going oldest first, each needs to ask only
@@ -60,7 +72,7 @@ impl History {
             .commits
             .pop_front_if(|oldest| oldest.missed_by.strong_count() == 0 || self.weight > MAX_WEIGHT)
         {
-            self.weight -= oldest.written.weight();
+            self.weight -= oldest.weight;
             self.forgotten = oldest.version;
         }
     }

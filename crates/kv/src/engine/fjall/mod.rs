@@ -4,6 +4,9 @@
 //! [`committer`], which writes them as one batch and then publishes a [`snapshot`] of the result.
 //! Readers only ever clone the published snapshot, so they never wait for the disk and never see
 //! part of a commit, or a synced commit that isn't on disk yet.
+//!
+//! A watch misses nothing, because publishing and watching both hold the lock on the [`history`]:
+//! a commit is either published before, and found there, or announced to the watch afterwards.
 
 mod committer;
 mod folder;
@@ -20,17 +23,22 @@ use parking_lot::{Mutex, RwLock};
 
 use self::committer::Committer;
 use self::folder::Folder;
+use self::history::History;
 use self::queue::Queue;
 use self::snapshot::FjallSnapshot;
 use self::storage::Storage;
-use super::{CommitRequest, Engine, Snapshot};
+use super::{CommitRequest, Engine, ReadVersion, Snapshot};
 use crate::stats::Meter;
-use crate::{Options, Result};
+use crate::watch::{Wakeups, Watchers};
+use crate::{Error, ErrorKind, KeyRange, Options, Result, Watch};
 
 pub(super) struct FjallEngine {
     published: RwLock<Arc<FjallSnapshot>>,
     queue: Queue<CommitRequest, Result<u64>>,
     committer: Mutex<Committer>,
+    /// Unlike the committer, never locked while the disk is at work.
+    history: Arc<Mutex<History>>,
+    watchers: Arc<Watchers>,
     /// Declared last, so that the lock is held until fjall has closed.
     _folder: Folder,
 }
@@ -39,13 +47,32 @@ impl FjallEngine {
     pub(super) fn open(path: &Path, options: &Options, meter: Arc<Meter>) -> Result<Self> {
         let folder = Folder::lock(path, options.create)?;
         let data = folder.data(|fresh| Storage::create(fresh, options))?;
-        let committer = Committer::recover(Storage::open(&data, options)?, meter)?;
+        let history = Arc::default();
+        let committer =
+            Committer::recover(Storage::open(&data, options)?, Arc::clone(&history), meter)?;
         Ok(Self {
             published: RwLock::new(committer.latest()),
             queue: Queue::default(),
             committer: Mutex::new(committer),
+            history,
+            watchers: Arc::default(),
             _folder: folder,
         })
+    }
+
+    /// Shows readers and watches what the committer has done.
+    fn publish(&self, committer: &Committer, wakeups: &mut Wakeups) {
+        let latest = committer.latest();
+        let history = self.history.lock();
+        let previous = std::mem::replace(&mut *self.published.write(), Arc::clone(&latest));
+        for written in history.between(previous.version, latest.version) {
+            self.watchers.announce(written, wakeups);
+        }
+        // Dropping a snapshot can be slow, so `previous` outlives the locks.
+        drop(history);
+        if let Err(stopped) = committer.check_running() {
+            self.watchers.close(stopped, wakeups);
+        }
     }
 }
 
@@ -55,16 +82,34 @@ impl Engine for FjallEngine {
     }
 
     fn commit(&self, request: CommitRequest) -> Result<u64> {
+        let mut wakeups = Wakeups::default();
         self.queue.submit(request, |group| {
             let mut committer = self.committer.lock();
             let outcomes = committer.commit(group);
-            // Dropping a snapshot can be slow, so it happens after the readers' lock is released.
-            let _previous = std::mem::replace(&mut *self.published.write(), committer.latest());
+            self.publish(&committer, &mut wakeups);
             outcomes
         })
     }
 
+    fn watch(&self, since: ReadVersion, range: KeyRange) -> Result<Watch> {
+        let history = self.history.lock();
+        let published = self.published.read().version;
+        if history.may_have_written(since.0, published, &range.clone().into()) {
+            return Ok(Watch::ended(Ok(())));
+        }
+        Ok(self.watchers.register(range))
+    }
+
     fn flush(&self) -> Result<()> {
-        self.committer.lock().flush()
+        let mut wakeups = Wakeups::default();
+        let mut committer = self.committer.lock();
+        committer.flush().inspect_err(|_| self.publish(&committer, &mut wakeups))
+    }
+}
+
+impl Drop for FjallEngine {
+    fn drop(&mut self) {
+        let closed = Error::new(ErrorKind::Cancelled, "the database was closed");
+        self.watchers.close(closed, &mut Wakeups::default());
     }
 }

@@ -38,7 +38,7 @@ impl<Request, Answer> Queue<Request, Answer> {
     pub(super) fn submit(
         &self,
         request: Request,
-        serve: impl Fn(Vec<Request>) -> Vec<Answer>,
+        mut serve: impl FnMut(Vec<Request>) -> Vec<Answer>,
     ) -> Answer {
         let mut state = self.state.lock();
         let ticket = state.first_ticket + state.waiting.len() as u64;

@@ -16,8 +16,9 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use crate::engine::Snapshot;
-use crate::tuple::{self, Pack, Unpack};
-use crate::{Bytes, Error, ErrorKind, KeyRange, Result, limits};
+use crate::limits::system_key as key;
+use crate::tuple::{self, Unpack};
+use crate::{Bytes, Error, ErrorKind, KeyRange, Result};
 
 const BLOCK: u64 = 1 << 20;
 
@@ -74,10 +75,6 @@ pub(super) fn is_in_gap(snapshot: &impl Snapshot, version: u64) -> Result<bool> 
         Some((_, before)) => Ok(version > decode(before)?),
         None => Ok(false),
     }
-}
-
-fn key(name: impl Pack) -> Bytes {
-    Bytes::concat(limits::SYSTEM, &tuple::pack(name))
 }
 
 fn decode<'a, T: Unpack<'a>>(value: &'a [u8]) -> Result<T> {

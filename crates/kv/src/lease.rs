@@ -96,3 +96,34 @@ fn reclaim(shard: &Mutex<Vec<Weak<Lease>>>) {
     let live: Vec<Arc<Lease>> = shard.lock().iter().filter_map(Weak::upgrade).collect();
     live.iter().filter(|lease| lease.is_overdue()).for_each(|lease| lease.release());
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Database;
+
+    #[test]
+    fn a_forgotten_transaction_loses_its_snapshot() {
+        let db = Database::options().max_age(Duration::from_millis(200)).temporary().unwrap();
+        let snapshot = Arc::downgrade(&db.0.engine.snapshot().unwrap());
+        let forgotten = db.begin().unwrap();
+        let _watch = forgotten.watch_key("elsewhere");
+        let mut half_read = forgotten.range(..);
+        half_read.next();
+        // The engine keeps its latest snapshot, so there has to be a later one.
+        while db.transact(|tx| tx.set("a", "")).is_err() {}
+
+        let began = Instant::now();
+        while snapshot.strong_count() > 0 {
+            assert!(began.elapsed() < Duration::from_secs(60), "the snapshot is still held");
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    #[test]
+    fn ended_leases_do_not_pile_up() {
+        let db = Database::temporary().unwrap();
+        (0..10_000).for_each(|_| drop(db.begin()));
+        assert!(db.0.lessor.shards.iter().all(|shard| shard.lock().len() < 100));
+    }
+}

@@ -8,7 +8,7 @@ use crate::conflict::{KeySet, Span};
 use crate::{Error, ErrorKind, Result};
 
 /// Past this, the oldest commits are forgotten and the transactions that need them run again.
-const MAX_WEIGHT: usize = 256 << 20;
+pub(super) const MAX_WEIGHT: usize = 256 << 20;
 
 #[derive(Default)]
 pub(super) struct History {

@@ -11,6 +11,7 @@
 mod committer;
 mod folder;
 mod history;
+mod manifest;
 mod queue;
 mod snapshot;
 mod storage;
@@ -111,5 +112,64 @@ impl Drop for FjallEngine {
     fn drop(&mut self) {
         let closed = Error::new(ErrorKind::Cancelled, "the database was closed");
         self.watchers.close(closed, &mut Wakeups::default());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::conflict::{KeySet, Span};
+    use crate::{Durability, limits};
+
+    fn open(folder: &tempfile::TempDir) -> FjallEngine {
+        FjallEngine::open(folder.path(), &Options::default(), Arc::default()).unwrap()
+    }
+
+    /// Commits a transaction that read the key `a`, and counts as having written `written`.
+    fn commit(engine: &FjallEngine, snapshot: &dyn Snapshot, written: Vec<Span>) -> Result<u64> {
+        engine.commit(CommitRequest {
+            read_version: snapshot.read_version(),
+            reads: KeySet::new(vec![Span::key(b"a".into())]),
+            write_conflicts: written,
+            cleared: Vec::new(),
+            mutations: Vec::new(),
+            durability: Durability::Relaxed,
+        })
+    }
+
+    #[test]
+    fn history_lasts_only_as_long_as_a_snapshot_needs_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = open(&folder);
+        let commit_nothing = || commit(&engine, &*engine.snapshot().unwrap(), Vec::new()).unwrap();
+        let kept = || engine.history.lock().between(0, u64::MAX).count();
+
+        let old = engine.snapshot().unwrap();
+        let _watch = engine.watch(old.read_version(), KeyRange::key("a")).unwrap();
+        (0..100).for_each(|_| _ = commit_nothing());
+        assert_eq!(kept(), 100);
+        drop(old);
+        commit_nothing();
+        assert_eq!(kept(), 1);
+    }
+
+    #[test]
+    fn a_snapshot_that_outlasts_the_history_conflicts_and_its_watches_fire() {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = open(&folder);
+        let heavy: Vec<Span> =
+            (128..250).map(|fill| Span::key(vec![fill; limits::KEY_BYTES].into())).collect();
+
+        let old = engine.snapshot().unwrap();
+        for _ in 0..300 {
+            commit(&engine, &*engine.snapshot().unwrap(), heavy.clone()).unwrap();
+        }
+        let weight: usize = engine.history.lock().between(0, u64::MAX).map(KeySet::weight).sum();
+        assert!(weight < history::MAX_WEIGHT + limits::CONFLICT_BYTES);
+        assert_eq!(commit(&engine, &*old, Vec::new()).unwrap_err().kind(), ErrorKind::Conflict);
+        let watch = engine.watch(old.read_version(), KeyRange::key("a")).unwrap();
+        assert!(watch.wait(Duration::ZERO).unwrap());
     }
 }

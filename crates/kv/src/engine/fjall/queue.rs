@@ -62,3 +62,28 @@ impl<Request, Answer> Queue<Request, Answer> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn requests_that_arrive_during_one_group_share_the_next() {
+        let queue = &Queue::<u32, (u32, usize)>::default();
+        let serve = |group: Vec<u32>| group.iter().map(|&request| (request, group.len())).collect();
+        thread::scope(|scope| {
+            let first = queue.submit(0, |group| {
+                for request in 1..=5 {
+                    scope.spawn(move || assert_eq!(queue.submit(request, serve), (request, 5)));
+                }
+                while queue.state.lock().waiting.len() < 5 {
+                    thread::yield_now();
+                }
+                serve(group)
+            });
+            assert_eq!(first, (0, 1));
+        });
+    }
+}

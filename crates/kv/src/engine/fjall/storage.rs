@@ -1,12 +1,15 @@
 //! fjall's settings, its batches and its errors.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
-use fjall::{CompressionType, KeyspaceCreateOptions, PersistMode};
+use fjall::{AbstractTree, CompressionType, KeyspaceCreateOptions, PersistMode};
 
 use super::snapshot::FjallSnapshot;
+use super::{manifest, versions};
 use crate::{Bytes, Error, ErrorKind, Options, Result};
 
 const KEYSPACE: &str = "kv";
@@ -23,27 +26,63 @@ impl Storage {
     pub(super) fn create(path: &Path, options: &Options) -> Result<()> {
         let settings =
             || KeyspaceCreateOptions::default().max_memtable_size(options.write_buffer_bytes);
-        let db = open_database(path, options)?;
-        db.keyspace(KEYSPACE, settings)
-            .and_then(|_| db.persist(PersistMode::SyncAll))
-            .map_err(|error| failed("create", error))
+        let db = open_database(path, options, workers())?;
+        let keyspace = db.keyspace(KEYSPACE, settings).map_err(|error| failed("create", error))?;
+        // This also keeps snapshots off sequence number 0, which fjall's garbage collection takes
+        // to mean "none so far", and so can overlook an open snapshot.
+        Self { keyspace, db }.write(versions::first_batch(), true)
     }
 
     pub(super) fn open(path: &Path, options: &Options) -> Result<Self> {
+        let io_failed = |error: io::Error| failed("open", error.into());
         // Left to itself, fjall would make whatever is missing anew, and the database would look empty.
-        let incomplete =
-            || Error::new(ErrorKind::Corrupt, format!("files are missing from {}", path.display()));
-        if !path.join("version").exists() {
-            return Err(incomplete());
+        let journals = count_journals(path).map_err(io_failed)?;
+        if journals == 0 || !path.join("version").exists() {
+            return Err(incomplete(path));
         }
-        let db = open_database(path, options)?;
-        if !db.keyspace_exists(KEYSPACE) {
-            return Err(incomplete());
+        manifest::check(path).map_err(io_failed)?;
+        if journals > 1 {
+            // Workers flush the older journals at once, which would hide damage from the next open.
+            Self::recover(path, options, 0)?;
         }
-        let keyspace = db
-            .keyspace(KEYSPACE, KeyspaceCreateOptions::default)
-            .map_err(|error| failed("open", error))?;
-        Ok(Self { keyspace, db })
+        Self::recover(path, options, workers())
+    }
+
+    fn recover(path: &Path, options: &Options, workers: usize) -> Result<Self> {
+        let recover = || {
+            let db = open_database(path, options, workers)?;
+            if !db.keyspace_exists(KEYSPACE) {
+                return Err(incomplete(path));
+            }
+            let keyspace = db
+                .keyspace(KEYSPACE, KeyspaceCreateOptions::default)
+                .map_err(|error| failed("open", error))?;
+            let storage = Self { keyspace, db };
+            versions::check_chain(&storage.replayed(&versions::state_key())?)?;
+            Ok(storage)
+        };
+        // fjall asserts some things about what it reads.
+        catch_unwind(AssertUnwindSafe(recover)).unwrap_or_else(|_| {
+            Err(Error::new(ErrorKind::Corrupt, "can't open the database: its files are damaged"))
+        })
+    }
+
+    /// Returns the values that the journal gave `key`, newest first, and then the one in the tables.
+    fn replayed(&self, key: &[u8]) -> Result<Vec<Bytes>> {
+        let tree = &self.keyspace.tree;
+        let flushed = tree.get_highest_persisted_seqno();
+        let mut below = tree.get_highest_seqno().map_or(0, |seqno| seqno.saturating_add(1));
+        let mut values = Vec::new();
+        while let Some(entry) =
+            tree.get_internal_entry(key, below).map_err(|error| failed("open", error.into()))?
+        {
+            values.push(Bytes(entry.value.into()));
+            below = entry.key.seqno;
+            if Some(below) <= flushed {
+                break;
+            }
+        }
+        Ok(values)
     }
 
     /// Must not be called while a batch is being written.
@@ -87,12 +126,25 @@ impl Storage {
     }
 }
 
-fn open_database(path: &Path, options: &Options) -> Result<fjall::Database> {
-    // With a single worker, fjall can deadlock.
-    let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+/// With a single worker, fjall can deadlock.
+fn workers() -> usize {
+    std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4))
+}
+
+fn count_journals(path: &Path) -> io::Result<usize> {
+    let names =
+        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    Ok(names.iter().filter(|name| name.extension().is_some_and(|end| end == "jnl")).count())
+}
+
+fn incomplete(path: &Path) -> Error {
+    Error::new(ErrorKind::Corrupt, format!("files are missing from {}", path.display()))
+}
+
+fn open_database(path: &Path, options: &Options, workers: usize) -> Result<fjall::Database> {
     fjall::Database::builder(path)
         .cache_size(options.cache_bytes)
-        .worker_threads(workers)
+        .worker_threads_unchecked(workers)
         // Recovery checks a compressed entry by compressing it again, which another lz4 may do differently.
         .journal_compression(CompressionType::None)
         .open()
@@ -102,9 +154,16 @@ fn open_database(path: &Path, options: &Options) -> Result<fjall::Database> {
 /// Describes a failure to `action` the database.
 pub(super) fn failed(action: &str, error: fjall::Error) -> Error {
     let cant = format!("can't {action} the database");
+    let damaged = format!("{cant}: its files are damaged");
     match error {
         fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => {
-            Error::caused_by(ErrorKind::Storage, cant, error)
+            use io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
+            match error.kind() {
+                InvalidData | NotFound | UnexpectedEof => {
+                    Error::caused_by(ErrorKind::Corrupt, damaged, error)
+                }
+                _ => Error::caused_by(ErrorKind::Storage, format!("{cant}: {error}"), error),
+            }
         }
         fjall::Error::Poisoned => {
             let message = format!(
@@ -115,8 +174,6 @@ pub(super) fn failed(action: &str, error: fjall::Error) -> Error {
         fjall::Error::Locked => {
             Error::new(ErrorKind::Locked, format!("{cant}: it is still open elsewhere"))
         }
-        error => {
-            Error::caused_by(ErrorKind::Corrupt, format!("{cant}: its files are damaged"), error)
-        }
+        error => Error::caused_by(ErrorKind::Corrupt, damaged, error),
     }
 }

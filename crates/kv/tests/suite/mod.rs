@@ -4,8 +4,16 @@
 //! declares `mod suite`. `Site::new()` makes an empty place that is cleaned up on drop, and
 //! `site.open(options)` opens the database there, as often as it is called.
 
+mod anomalies;
+mod atomics;
+mod history;
 mod idempotency;
+mod limits;
 mod model;
+mod retries;
+mod snapshots;
+mod stamps;
+mod stats;
 #[cfg(feature = "tokio")]
 mod tasks;
 mod watches;
@@ -68,4 +76,9 @@ fn integer(value: Option<Bytes>) -> i64 {
 
 fn failure<T>(result: Result<T>) -> Option<ErrorKind> {
     result.err().map(|error| error.kind())
+}
+
+/// Options under which a few megabytes of writes cause many flushes and compactions.
+fn churning() -> Options {
+    relaxed().write_buffer_bytes(64 << 10)
 }

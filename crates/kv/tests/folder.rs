@@ -1,0 +1,74 @@
+//! Opening, locking and refusing the embedded engine's folder.
+#![cfg(test)]
+
+use std::fs;
+use std::path::Path;
+
+use lodger_kv::{Database, ErrorKind};
+use tempfile::tempdir;
+
+fn refusal(path: &Path) -> ErrorKind {
+    Database::open(path).unwrap_err().kind()
+}
+
+#[test]
+fn a_folder_stays_locked_until_its_last_transaction_is_gone() {
+    let folder = tempdir().unwrap();
+    let tx = Database::open(folder.path()).unwrap().begin().unwrap();
+    assert_eq!(refusal(folder.path()), ErrorKind::Locked);
+    drop(tx);
+    Database::open(folder.path()).unwrap();
+}
+
+#[test]
+fn a_missing_database_is_created_only_if_that_is_allowed() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("a/b");
+    let open_existing = || Database::options().create(false).open(&path);
+    assert_eq!(open_existing().unwrap_err().kind(), ErrorKind::NotFound);
+    assert!(!path.exists());
+    Database::open(&path).unwrap();
+    open_existing().unwrap();
+}
+
+#[test]
+fn a_folder_of_other_files_is_left_alone() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("thesis.tex"), "").unwrap();
+    assert_eq!(refusal(folder.path()), ErrorKind::UnsupportedFormat);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_later_format_is_refused() {
+    let folder = tempdir().unwrap();
+    Database::open(folder.path()).unwrap();
+    fs::write(folder.path().join("lodger.format"), "2\n").unwrap();
+    assert_eq!(refusal(folder.path()), ErrorKind::UnsupportedFormat);
+}
+
+#[test]
+fn a_database_that_lacks_a_file_is_not_taken_for_an_empty_one() {
+    for file in ["version", "0.jnl", "keyspaces/0/current", "keyspaces/1/current"] {
+        let folder = tempdir().unwrap();
+        Database::open(folder.path()).unwrap().transact(|tx| tx.set("a", "")).unwrap();
+        fs::remove_file(folder.path().join("data").join(file)).unwrap();
+        assert_eq!([(); 2].map(|()| refusal(folder.path())), [ErrorKind::Corrupt; 2], "{file}");
+    }
+}
+
+#[test]
+fn a_snapshot_includes_earlier_runs_but_not_the_versions_between_them() {
+    let folder = tempdir().unwrap();
+    let commit = |db: &Database| {
+        let receipt = db.transact(|tx| tx.set("a", "").map(|()| tx.receipt()));
+        receipt.unwrap().version().unwrap()
+    };
+    let first = commit(&Database::open(folder.path()).unwrap());
+    let db = Database::open(folder.path()).unwrap();
+    let second = commit(&db);
+    let tx = db.begin().unwrap();
+    let third = commit(&db);
+    let included = [first, first + 1, second - 1, second, third].map(|v| tx.includes_commit(v));
+    assert_eq!(included.map(Result::unwrap), [true, false, false, true, false]);
+}

@@ -11,7 +11,7 @@
 mod committer;
 mod folder;
 mod history;
-mod manifest;
+mod inspect;
 mod queue;
 mod snapshot;
 mod storage;

@@ -1,15 +1,15 @@
 //! fjall's settings, its batches and its errors.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use fjall::{AbstractTree, CompressionType, KeyspaceCreateOptions, PersistMode};
 
 use super::snapshot::FjallSnapshot;
-use super::{manifest, versions};
+use super::{inspect, versions};
 use crate::{Bytes, Error, ErrorKind, Options, Result};
 
 const KEYSPACE: &str = "kv";
@@ -35,13 +35,8 @@ impl Storage {
 
     pub(super) fn open(path: &Path, options: &Options) -> Result<Self> {
         let io_failed = |error: io::Error| failed("open", error.into());
-        // Left to itself, fjall would make whatever is missing anew, and the database would look empty.
-        let journals = count_journals(path).map_err(io_failed)?;
-        if journals == 0 || !path.join("version").exists() {
-            return Err(incomplete(path));
-        }
-        manifest::check(path).map_err(io_failed)?;
-        if journals > 1 {
+        inspect::check(path).map_err(io_failed)?;
+        if inspect::count_journals(path).map_err(io_failed)? > 1 {
             // Workers flush the older journals at once, which would hide damage from the next open.
             Self::recover(path, options, 0)?;
         }
@@ -49,10 +44,12 @@ impl Storage {
     }
 
     fn recover(path: &Path, options: &Options, workers: usize) -> Result<Self> {
+        let damaged =
+            || Error::new(ErrorKind::Corrupt, "can't open the database: its files are damaged");
         let recover = || {
             let db = open_database(path, options, workers)?;
             if !db.keyspace_exists(KEYSPACE) {
-                return Err(incomplete(path));
+                return Err(damaged());
             }
             let keyspace = db
                 .keyspace(KEYSPACE, KeyspaceCreateOptions::default)
@@ -62,9 +59,7 @@ impl Storage {
             Ok(storage)
         };
         // fjall asserts some things about what it reads.
-        catch_unwind(AssertUnwindSafe(recover)).unwrap_or_else(|_| {
-            Err(Error::new(ErrorKind::Corrupt, "can't open the database: its files are damaged"))
-        })
+        catch_unwind(AssertUnwindSafe(recover)).unwrap_or_else(|_| Err(damaged()))
     }
 
     /// Returns the values that the journal gave `key`, newest first, and then the one in the tables.
@@ -131,16 +126,6 @@ fn workers() -> usize {
     std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4))
 }
 
-fn count_journals(path: &Path) -> io::Result<usize> {
-    let names =
-        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    Ok(names.iter().filter(|name| name.extension().is_some_and(|end| end == "jnl")).count())
-}
-
-fn incomplete(path: &Path) -> Error {
-    Error::new(ErrorKind::Corrupt, format!("files are missing from {}", path.display()))
-}
-
 fn open_database(path: &Path, options: &Options, workers: usize) -> Result<fjall::Database> {
     fjall::Database::builder(path)
         .cache_size(options.cache_bytes)
@@ -157,9 +142,10 @@ pub(super) fn failed(action: &str, error: fjall::Error) -> Error {
     let damaged = format!("{cant}: its files are damaged");
     match error {
         fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => {
-            use io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
+            use io::ErrorKind::{InvalidData, InvalidInput, NotFound, UnexpectedEof};
             match error.kind() {
-                InvalidData | NotFound | UnexpectedEof => {
+                // Invalid input is a seek to before the start of a file that was cut short.
+                InvalidData | InvalidInput | NotFound | UnexpectedEof => {
                     Error::caused_by(ErrorKind::Corrupt, damaged, error)
                 }
                 _ => Error::caused_by(ErrorKind::Storage, format!("{cant}: {error}"), error),

@@ -16,10 +16,22 @@ impl Span {
         Self { start: key.clone(), end: key, includes_end: true }
     }
 
-    /// Roughly the memory that the span holds. The ends of a single key share theirs.
+    /// Roughly the memory that the span holds.
     pub(crate) fn weight(&self) -> usize {
-        let shared = std::ptr::eq(&*self.start, &*self.end);
-        size_of::<Self>() + self.start.len() + if shared { 0 } else { self.end.len() }
+        size_of::<Self>()
+            + self.start.len()
+            + if self.ends_are_shared() { 0 } else { self.end.len() }
+    }
+
+    /// Copies the ends, since a key that a scan returned keeps a whole block of the engine's alive.
+    pub(crate) fn detach(&mut self) {
+        if !self.ends_are_shared() {
+            (self.start, self.end) = (self.start[..].into(), self.end[..].into());
+        }
+    }
+
+    fn ends_are_shared(&self) -> bool {
+        std::ptr::eq(&*self.start, &*self.end)
     }
 
     /// Whether the span goes on at least as far as `key`.

@@ -2,7 +2,7 @@
 //!
 //! The model is FoundationDB's. A [`Transaction`] reads one snapshot and its own writes, takes no
 //! locks, and is checked at commit: if anything that it read has changed, it runs again.
-//! Keys are bytes, usually built from [tuples](tuple) under a [`Subspace`].
+//! Keys are bytes, usually built from [tuples](mod@tuple) under a [`Subspace`].
 //!
 //! ```
 //! use lodger_kv::{Atomic, Database, Subspace};

@@ -82,7 +82,7 @@ impl Options {
         self
     }
 
-    /// Sets the time after which [`Database::transact`] starts no new attempt. The default is a minute.
+    /// Sets the time after which [`Database::transact`] retries no conflict. The default is a minute.
     pub fn retry_timeout(mut self, timeout: Duration) -> Self {
         self.retry_timeout = timeout;
         self

@@ -1,7 +1,7 @@
 use crate::tuple::{self, Pack, Unpack};
 use crate::{Bytes, Error, KeyRange, Result, Stamped, Versionstamp};
 
-/// A key prefix, under which keys are packed [tuples](tuple).
+/// A key prefix, under which keys are packed [tuples](mod@tuple).
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Subspace(Bytes);
 

@@ -32,7 +32,7 @@ fn a_conflict_is_retried_up_to_the_limit() {
 }
 
 #[test]
-fn no_attempt_starts_after_the_timeout() {
+fn no_conflict_is_retried_after_the_timeout() {
     assert_eq!(
         attempts(relaxed().retry_timeout(Duration::ZERO), 1),
         (1, Some(ErrorKind::Conflict))

@@ -1,0 +1,75 @@
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::codec::Output;
+use crate::matching::{Matcher, Plan, Postings};
+use crate::{Analyzer, Document, Error, ErrorKind, Query, Result};
+
+/// Raised whenever the same documents would be stored as other bytes.
+const FORMAT: u8 = 1;
+
+const HEAVIEST: f32 = 1e9;
+
+/// A part of a document that a query can name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    /// What comes before the colon in `name:word`.
+    pub name: String,
+    /// How many occurrences a match in this field counts as. Less than zero counts as zero.
+    pub weight: f32,
+}
+
+/// How the documents of an index are analyzed and scored.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) analyzer: Analyzer,
+    pub(crate) fields: Vec<Field>,
+    pub(crate) fingerprint: Fingerprint,
+}
+
+/// A hash of everything that decides what is stored. Weights don't, so they can change freely.
+pub(crate) type Fingerprint = [u8; 6];
+
+impl Config {
+    /// Describes an index. Fields are numbered by their place in `fields`.
+    pub fn new(analyzer: Analyzer, mut fields: Vec<Field>) -> Self {
+        let mut rules = vec![FORMAT];
+        rules.counted(&analyzer.rules());
+        for field in &mut fields {
+            rules.counted(field.name.as_bytes());
+            field.weight = if field.weight > 0.0 { field.weight.min(HEAVIEST) } else { 0.0 };
+        }
+        let [fingerprint @ .., _, _] = xxh3_64(&rules).to_le_bytes();
+        Self { analyzer, fields, fingerprint }
+    }
+
+    /// Turns texts, each with the number of its field, into a document.
+    ///
+    /// A field may have many texts, and no match spans two of them. Every limit on a document is
+    /// checked here, so that storing it can't fail for its sake.
+    pub fn analyze<'t>(
+        &self,
+        texts: impl IntoIterator<Item = (usize, &'t str)>,
+    ) -> Result<Document> {
+        Document::analyze(self, texts, |_| {})
+    }
+
+    /// Returns whether an index that held `document` would find it.
+    pub fn matches(&self, query: &Query, document: &Document) -> Result<bool> {
+        self.check_fingerprint(document.fingerprint())?;
+        let plan = Plan::new(self, query)?;
+        let postings = Postings::of_documents(&plan, [document.body()])?;
+        Ok(!Matcher::new(&plan, &postings, None).matches()?.is_empty())
+    }
+
+    pub(crate) fn check_fingerprint(&self, stored: Fingerprint) -> Result<()> {
+        if stored == self.fingerprint {
+            return Ok(());
+        }
+        let message = format!(
+            "the text was indexed with other fields or other rules than the analyzer {:?} now has; \
+             rebuild the index",
+            self.analyzer.name()
+        );
+        Err(Error::new(ErrorKind::AnalyzerChanged, message))
+    }
+}

@@ -1,0 +1,124 @@
+//! An index in a subspace: a short log in front of immutable segments.
+//!
+//! A write appends one entry to the [`log`] under a versionstamp and reads nothing, so writers never
+//! conflict, whatever words they share. A search reads the [`manifest`], the log and the segments
+//! together, so an entry counts from the moment when it is written. Upkeep only changes how the
+//! same contents are stored: it [`fold`]s the log into a segment, and [`merge`]s segments.
+//!
+//! Invariants:
+//! - A key is live in at most one segment, and any entry for it in the log overrides that.
+//! - The log holds exactly the entries after the manifest's mark.
+//! - Upkeep writes nothing in the log after the last entry that it has seen. A transaction that
+//!   searches depends on that part of the log alone, so it conflicts with writers and never with
+//!   upkeep. Steps of upkeep conflict with each other, on the manifest.
+
+mod fold;
+mod log;
+mod manifest;
+mod merge;
+#[cfg(test)]
+mod model;
+mod policy;
+mod search;
+mod verify;
+mod view;
+
+use lodger_kv::{Reader, Subspace, Transaction};
+
+use self::manifest::Manifest;
+pub use self::search::{Hit, Hits, Order};
+pub use self::verify::Problem;
+use crate::layout::Layout;
+use crate::segment::{Segment, SegmentWriter, Summary};
+use crate::{Config, Document, Result, limits};
+
+/// A text index in a subspace of its own. The handle is cheap, and holds no state.
+#[derive(Clone, Debug)]
+pub struct Index<'a> {
+    config: &'a Config,
+    layout: Layout,
+    epoch: u32,
+}
+
+impl<'a> Index<'a> {
+    /// Makes a handle. An empty subspace is an empty index.
+    ///
+    /// `epoch` must never fall, and must rise when the subspace is copied to another database,
+    /// whose versions may be lower.
+    pub fn new(config: &'a Config, subspace: Subspace, epoch: u32) -> Self {
+        Self { config, layout: Layout(subspace), epoch }
+    }
+
+    /// Indexes `new` under `key`, and returns whether [upkeep](Self::upkeep) is due.
+    ///
+    /// `old` must be the document that the index has under `key`, if any. Transactions that write
+    /// the same key must conflict by other means, as they do if they read the record first.
+    pub fn put(
+        &self,
+        tx: &mut Transaction,
+        key: &[u8],
+        old: Option<&Document>,
+        new: &Document,
+    ) -> Result<bool> {
+        self.config.check_fingerprint(new.fingerprint())?;
+        if old == Some(new) {
+            return Ok(false);
+        }
+        self.append(tx, key, old.is_some(), Some(new))
+    }
+
+    /// Takes out the document under `key`, and returns whether [upkeep](Self::upkeep) is due.
+    pub fn remove(&self, tx: &mut Transaction, key: &[u8], _old: &Document) -> Result<bool> {
+        self.append(tx, key, true, None)
+    }
+
+    /// Does a bounded step of the work that keeps searches quick, and returns whether there is more.
+    ///
+    /// Give it a transaction of its own, which needn't be durable and can be dropped if it conflicts.
+    /// It changes the result of no search, and makes no other transaction conflict.
+    pub fn upkeep(&self, tx: &mut Transaction) -> Result<bool> {
+        self.upkeep_with(tx, policy::Policy::DEFAULT)
+    }
+
+    fn upkeep_with(&self, tx: &mut Transaction, policy: policy::Policy) -> Result<bool> {
+        let before = Manifest::read(self, tx.reader())?;
+        let mut manifest = before.clone();
+        let mut log_is_long = false;
+        let mut budget = policy.step_bytes;
+        if let Some(folded) = self.fold(tx, &mut manifest, policy)? {
+            (log_is_long, budget) = (folded >= budget, budget.saturating_sub(folded));
+        }
+        // Merging what was only just folded, in the same commit, keeps it from ever being stored.
+        manifest.start_merges();
+        while budget > 0 && !manifest.merges.is_empty() {
+            budget = budget.saturating_sub(self.merge(tx, &mut manifest, budget)?);
+            manifest.start_merges();
+        }
+        if manifest != before {
+            manifest.write(self, tx)?;
+        }
+        Ok(log_is_long || !manifest.merges.is_empty())
+    }
+
+    fn append(
+        &self,
+        tx: &mut Transaction,
+        key: &[u8],
+        replaces: bool,
+        document: Option<&Document>,
+    ) -> Result<bool> {
+        limits::check("bytes in the key of a document", key.len(), limits::KEY_BYTES)?;
+        let entry = log::encode(self.config.fingerprint, key, replaces, document);
+        let place = self.layout.new_log_entry((self.epoch, tx.next_stamp()?));
+        tx.set_stamped_key(&place, &entry)?;
+        Ok(policy::upkeep_is_due(log::weight(&entry)))
+    }
+
+    fn segment<'t>(&self, reader: Reader<'t>, summary: Summary) -> Segment<'t> {
+        Segment::new(reader, &self.layout, self.config.fields.len(), summary)
+    }
+
+    fn writer(&self, summary: Summary) -> SegmentWriter {
+        SegmentWriter::new(&self.layout, self.config.fields.len(), summary)
+    }
+}

@@ -1,0 +1,188 @@
+//! Matching each part of an index, and making one page of the results.
+
+use lodger_kv::Transaction;
+
+use super::Index;
+use super::log::Change;
+use super::view::{Overlaid, View};
+use crate::matching::{Bm25, Matcher, Plan, Postings};
+use crate::postings::Doc;
+use crate::segment::{Keys, SEGMENT_DOCS};
+use crate::{Error, ErrorKind, Query, Result, limits};
+
+/// The order of hits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// The highest BM25 score first, and equal scores by key.
+    #[default]
+    Relevance,
+    /// By the bytes of the key. Nothing is scored.
+    Key,
+}
+
+/// A document that matched.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hit {
+    /// The key that it was put under.
+    pub key: Vec<u8>,
+    /// Its BM25 score, or zero in [`Order::Key`].
+    pub score: f32,
+}
+
+/// A page of hits.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hits {
+    /// The hits, in the order that was asked for.
+    pub hits: Vec<Hit>,
+    /// Whether more hits follow these.
+    pub more: bool,
+}
+
+impl Index<'_> {
+    /// Returns up to `limit` hits, from the start or `after` the last hit of a page.
+    ///
+    /// It sees the transaction's own writes, and conflicts with any other write to the index.
+    pub fn search(
+        &self,
+        tx: &Transaction,
+        query: &Query,
+        order: Order,
+        after: Option<&Hit>,
+        limit: usize,
+    ) -> Result<Hits> {
+        let after = after.map(|hit| Cursor::new(hit, order)).transpose()?;
+        let plan = Plan::new(self.config, query)?;
+        let view = View::read(self, tx)?;
+        let parts: Vec<_> = view.parts().collect();
+        let postings: Vec<_> = parts.iter().map(|it| it.postings(&plan)).collect::<Result<_>>()?;
+        let bm25 = match order {
+            Order::Relevance => Some(Bm25::new(self.config, &plan, &postings)?),
+            Order::Key => None,
+        };
+
+        let wanted = limit.saturating_add(1);
+        let mut best = Vec::new();
+        for (part, postings) in parts.iter().zip(&postings) {
+            let matches = Matcher::new(&plan, postings, bm25.as_ref()).matches()?;
+            let mut ranks: Vec<_> =
+                matches.iter().map(|it| Rank::new(it.score.to_f32(), it.doc)).collect();
+            if let Some(after) = &after {
+                after.drop_earlier(part, &mut ranks)?;
+            }
+            if ranks.len() > wanted {
+                ranks.select_nth_unstable(wanted);
+                ranks.truncate(wanted);
+            }
+            best.push(ranks);
+        }
+
+        // Keys are read only for documents whose score could put them on the page.
+        let mut all = best.concat();
+        let lowest =
+            if all.len() > wanted { all.select_nth_unstable(limit).1.score() } else { 0.0 };
+        let mut hits = Vec::new();
+        for (part, mut ranks) in parts.iter().zip(best) {
+            ranks.retain(|rank| rank.score() >= lowest);
+            ranks.sort_unstable_by_key(|rank| rank.doc());
+            part.push_hits(&ranks, &mut hits)?;
+        }
+        hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.key.cmp(&b.key)));
+        let more = hits.len() > limit;
+        hits.truncate(limit);
+        Ok(Hits { hits, more })
+    }
+
+    /// Returns how many documents match. It reads no keys and scores nothing.
+    pub fn count(&self, tx: &Transaction, query: &Query) -> Result<u64> {
+        let plan = Plan::new(self.config, query)?;
+        let count = |part: Part<'_>| {
+            Ok(Matcher::new(&plan, &part.postings(&plan)?, None).matches()?.len() as u64)
+        };
+        View::read(self, tx)?.parts().map(count).sum()
+    }
+}
+
+/// A score and a document, packed so that the best of a part sorts first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank(u64);
+
+impl Rank {
+    /// Floats that aren't negative sort as their bits do.
+    fn new(score: f32, doc: Doc) -> Self {
+        Self(u64::from(!score.to_bits()) << 32 | u64::from(doc))
+    }
+
+    fn score(self) -> f32 {
+        f32::from_bits(!(self.0 >> 32) as u32)
+    }
+
+    fn doc(self) -> Doc {
+        self.0 as Doc
+    }
+}
+
+struct Cursor<'a> {
+    score: f32,
+    key: &'a [u8],
+}
+
+impl<'a> Cursor<'a> {
+    fn new(hit: &'a Hit, order: Order) -> Result<Self> {
+        let score = if order == Order::Key { 0.0 } else { hit.score };
+        if !score.is_finite() || score.is_sign_negative() || hit.key.len() > limits::KEY_BYTES {
+            let message = "the hit to continue after didn't come from a search; start again";
+            return Err(Error::new(ErrorKind::InvalidCursor, message));
+        }
+        Ok(Self { score, key: &hit.key })
+    }
+
+    fn drop_earlier(&self, part: &Part<'_>, ranks: &mut Vec<Rank>) -> Result<()> {
+        let ties = ranks.iter().any(|rank| rank.score() == self.score);
+        let first = Rank::new(self.score, if ties { part.first_after(self.key)? } else { 0 });
+        ranks.retain(|&rank| rank >= first);
+        Ok(())
+    }
+}
+
+/// Documents that are numbered in key order.
+enum Part<'a> {
+    Segment(&'a Overlaid<'a>),
+    Log(&'a [Change]),
+}
+
+impl View<'_> {
+    fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        let logged = self.logged.chunks(SEGMENT_DOCS as usize).map(Part::Log);
+        self.segments.iter().map(Part::Segment).chain(logged)
+    }
+}
+
+impl<'a> Part<'a> {
+    fn postings(&self, plan: &Plan) -> Result<Postings<'a>> {
+        match *self {
+            Self::Segment(Overlaid { segment, dead }) => Postings::of_segment(plan, segment, dead),
+            Self::Log(changes) => Postings::of_documents(plan, changes.iter().map(Change::body)),
+        }
+    }
+
+    fn first_after(&self, key: &[u8]) -> Result<Doc> {
+        Ok(match self {
+            Self::Segment(it) => {
+                Keys::default().find(&it.segment, key)?.map_or_else(|at| at, |at| at + 1)
+            }
+            Self::Log(changes) => changes.partition_point(|it| it.key() <= key) as Doc,
+        })
+    }
+
+    fn push_hits(&self, ranks: &[Rank], hits: &mut Vec<Hit>) -> Result<()> {
+        let mut keys = Keys::default();
+        for rank in ranks {
+            let key = match self {
+                Self::Segment(it) => keys.get(&it.segment, rank.doc())?,
+                Self::Log(changes) => changes[rank.doc() as usize].key(),
+            };
+            hits.push(Hit { key: key.to_vec(), score: rank.score() });
+        }
+        Ok(())
+    }
+}

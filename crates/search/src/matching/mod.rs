@@ -1,0 +1,208 @@
+//! Finding the documents that match a query, in one part of an index.
+//!
+//! Each step of a [`Plan`] gives a sorted list of documents, and may be told to look only `within`
+//! another such list. A conjunction starts with its rarest operand and passes what is left to the
+//! next, which reads only the blocks that could hold those documents. So a rare word and a common
+//! one cost about as much as the rare one.
+
+mod bm25;
+mod places;
+mod plan;
+mod source;
+
+pub(crate) use self::bm25::{Bm25, Score};
+pub(crate) use self::places::Place;
+pub(crate) use self::plan::Plan;
+use self::plan::{Near, Step};
+pub(crate) use self::source::Postings;
+use crate::Result;
+use crate::postings::{Doc, Posting};
+
+/// The documents to look at, in order, or `None` for all.
+type Within<'a> = Option<&'a [Doc]>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Match {
+    pub(crate) doc: Doc,
+    pub(crate) score: Score,
+}
+
+/// The places where a phrase of the plan starts.
+pub(crate) struct Starts {
+    pub(crate) phrase: usize,
+    pub(crate) places: Vec<Place>,
+}
+
+pub(crate) struct Matcher<'a> {
+    plan: &'a Plan,
+    postings: &'a Postings<'a>,
+    bm25: Option<&'a Bm25>,
+}
+
+impl<'a> Matcher<'a> {
+    /// Without `bm25`, every score is zero.
+    pub(crate) fn new(plan: &'a Plan, postings: &'a Postings<'a>, bm25: Option<&'a Bm25>) -> Self {
+        Self { plan, postings, bm25 }
+    }
+
+    /// Returns the live documents that match, in order.
+    pub(crate) fn matches(&self) -> Result<Vec<Match>> {
+        self.step(&self.plan.root, None)
+    }
+
+    /// Returns the occurrences that make a lone document match.
+    pub(crate) fn evidence(&self) -> Result<Vec<Starts>> {
+        let (mut evidence, mut steps) = (Vec::new(), vec![&self.plan.root]);
+        while let Some(step) = steps.pop() {
+            match step {
+                &Step::Phrase(phrase) => evidence.push(self.starts(phrase, None)?),
+                Step::Near(near) => evidence.extend(self.near(near, None)?),
+                Step::All(_) if self.step(step, None)?.is_empty() => {}
+                Step::All(parts) | Step::Any(parts) => steps.extend(parts),
+                Step::Not(_) => {}
+            }
+        }
+        Ok(evidence)
+    }
+
+    fn step(&self, step: &Step, within: Within<'_>) -> Result<Vec<Match>> {
+        match step {
+            &Step::Phrase(phrase) => self.phrase(phrase, within),
+            Step::Near(near) => self.near(near, within)?.iter().try_fold(vec![], |sum, starts| {
+                Ok(union(sum, self.scored(starts.phrase, &places::count(&starts.places))?))
+            }),
+            Step::All(parts) => self.all(parts, within),
+            Step::Any(parts) => {
+                parts.iter().try_fold(vec![], |sum, part| Ok(union(sum, self.step(part, within)?)))
+            }
+            Step::Not(inner) => {
+                let excluded = Self { bm25: None, ..*self }.step(inner, within)?;
+                let mut excluded = excluded.iter().peekable();
+                let mut docs = within.map_or_else(|| self.postings.live_docs(), <[Doc]>::to_vec);
+                docs.retain(|&doc| excluded.next_if(|it| it.doc == doc).is_none());
+                Ok(docs.into_iter().map(|doc| Match { doc, score: Score::ZERO }).collect())
+            }
+        }
+    }
+
+    fn all(&self, parts: &[Step], within: Within<'_>) -> Result<Vec<Match>> {
+        let mut parts: Vec<&Step> = parts.iter().collect();
+        parts.sort_by_cached_key(|part| self.cost(part));
+        let Some((rarest, others)) = parts.split_first() else { return Ok(Vec::new()) };
+        let mut matches = self.step(rarest, within)?;
+        for part in others {
+            if matches.is_empty() {
+                break;
+            }
+            let docs: Vec<Doc> = matches.iter().map(|it| it.doc).collect();
+            let mut also = self.step(part, Some(&docs))?.into_iter().peekable();
+            matches.retain_mut(|it| {
+                let other = also.next_if(|other| other.doc == it.doc);
+                other.map(|other| it.score += other.score).is_some()
+            });
+        }
+        Ok(matches)
+    }
+
+    fn phrase(&self, number: usize, within: Within<'_>) -> Result<Vec<Match>> {
+        let phrase = &self.plan.phrases[number];
+        let counts = match &*phrase.slots {
+            [word] => self.postings.counts(word, phrase.field, within)?,
+            _ => places::count(&self.starts(number, within)?.places),
+        };
+        self.scored(number, &counts)
+    }
+
+    fn starts(&self, number: usize, within: Within<'_>) -> Result<Starts> {
+        let phrase = &self.plan.phrases[number];
+        let mut slots: Vec<_> = phrase.slots.iter().collect();
+        slots.sort_by_cached_key(|slot| self.postings.cost(slot));
+        let mut starts: Option<Vec<Place>> = None;
+        for slot in slots {
+            let docs = starts.as_deref().map(places::docs);
+            let implied = self.postings.starts(slot, phrase.field, docs.as_deref().or(within))?;
+            let common = match starts {
+                Some(starts) => places::intersect(starts, &implied),
+                None => implied,
+            };
+            starts = Some(common);
+            if starts.as_ref().is_some_and(Vec::is_empty) {
+                break;
+            }
+        }
+        Ok(Starts { phrase: number, places: starts.unwrap_or_default() })
+    }
+
+    /// Returns the occurrences of each phrase that are near enough to the others.
+    fn near(&self, near: &Near, within: Within<'_>) -> Result<Vec<Starts>> {
+        let mut rarest_first = near.phrases.clone();
+        rarest_first.sort_by_cached_key(|&phrase| self.phrase_cost(phrase));
+        let mut found: Vec<Starts> = Vec::new();
+        for phrase in rarest_first {
+            let docs = found.last().map(|starts| places::docs(&starts.places));
+            found.push(self.starts(phrase, docs.as_deref().or(within))?);
+        }
+        found.sort_by_key(|starts| starts.phrase);
+        let mut operands: Vec<_> = found
+            .iter_mut()
+            .map(|starts| (&mut starts.places, self.plan.phrases[starts.phrase].length))
+            .collect();
+        if near.ordered {
+            places::keep_near_in_order(&mut operands, near.distance);
+        } else {
+            places::keep_near(&mut operands, near.distance);
+        }
+        Ok(found)
+    }
+
+    /// Turns the counts of a phrase, in order of document and field, into matches.
+    fn scored(&self, phrase: usize, counts: &[Posting]) -> Result<Vec<Match>> {
+        let mut matches = Vec::with_capacity(counts.len());
+        let mut lengths = self.postings.lengths();
+        for fields in counts.chunk_by(|a, b| a.doc == b.doc) {
+            let doc = fields[0].doc;
+            let score = match self.bm25 {
+                Some(bm25) => bm25.score(phrase, fields, lengths(doc)?),
+                None => Score::ZERO,
+            };
+            matches.push(Match { doc, score });
+        }
+        Ok(matches)
+    }
+
+    /// Returns an upper bound on the number of matches.
+    fn cost(&self, step: &Step) -> u64 {
+        match step {
+            &Step::Phrase(phrase) => self.phrase_cost(phrase),
+            Step::Near(near) => least(near.phrases.iter().map(|&it| self.phrase_cost(it))),
+            Step::All(parts) => least(parts.iter().map(|part| self.cost(part))),
+            Step::Any(parts) => parts.iter().fold(0, |sum, it| sum.saturating_add(self.cost(it))),
+            Step::Not(_) => u64::MAX,
+        }
+    }
+
+    fn phrase_cost(&self, phrase: usize) -> u64 {
+        least(self.plan.phrases[phrase].slots.iter().map(|slot| self.postings.cost(slot)))
+    }
+}
+
+fn least(costs: impl Iterator<Item = u64>) -> u64 {
+    costs.min().unwrap_or(0)
+}
+
+fn union(left: Vec<Match>, right: Vec<Match>) -> Vec<Match> {
+    if left.is_empty() {
+        return right;
+    }
+    let mut both = Vec::with_capacity(left.len() + right.len());
+    let mut right = right.into_iter().peekable();
+    for mut next in left {
+        both.extend(std::iter::from_fn(|| right.next_if(|it| it.doc < next.doc)));
+        if let Some(same) = right.next_if(|it| it.doc == next.doc) {
+            next.score += same.score;
+        }
+        both.push(next);
+    }
+    both.extend(right);
+    both
+}

@@ -15,7 +15,7 @@ pub const DOCUMENT_TEXTS: usize = 1_000_000;
 pub const FIELDS: usize = 256;
 
 /// The longest key of a document, in bytes.
-pub const KEY_BYTES: usize = 8 << 10;
+pub const KEY_BYTES: usize = 6 << 10;
 
 /// The longest prefix in a query, in bytes after folding. Whole words may be of any length.
 pub const PREFIX_BYTES: usize = 128;
@@ -37,6 +37,9 @@ pub const NEAR_PHRASES: usize = 16;
 
 /// The greatest distance in a proximity query.
 pub const DISTANCE: usize = 1000;
+
+/// The most occurrences to highlight in one document.
+pub const HIGHLIGHTS: usize = 1_000_000;
 
 pub(crate) fn check(what: &str, size: usize, limit: usize) -> Result<()> {
     if size > limit { Err(exceeded(what, limit)) } else { Ok(()) }

@@ -15,8 +15,8 @@ pub(crate) use self::places::Place;
 pub(crate) use self::plan::Plan;
 use self::plan::{Near, Step};
 pub(crate) use self::source::Postings;
-use crate::Result;
 use crate::postings::{Doc, Posting};
+use crate::{Result, limits};
 
 /// The documents to look at, in order, or `None` for all.
 type Within<'a> = Option<&'a [Doc]>;
@@ -53,7 +53,9 @@ impl<'a> Matcher<'a> {
     /// Returns the occurrences that make a lone document match.
     pub(crate) fn evidence(&self) -> Result<Vec<Starts>> {
         let (mut evidence, mut steps) = (Vec::new(), vec![&self.plan.root]);
+        let mut total = 0;
         while let Some(step) = steps.pop() {
+            let known = evidence.len();
             match step {
                 &Step::Phrase(phrase) => evidence.push(self.starts(phrase, None)?),
                 Step::Near(near) => evidence.extend(self.near(near, None)?),
@@ -61,6 +63,8 @@ impl<'a> Matcher<'a> {
                 Step::All(parts) | Step::Any(parts) => steps.extend(parts),
                 Step::Not(_) => {}
             }
+            total += evidence[known..].iter().map(|starts| starts.places.len()).sum::<usize>();
+            limits::check("highlights in a document", total, limits::HIGHLIGHTS)?;
         }
         Ok(evidence)
     }

@@ -1,0 +1,72 @@
+//! What operations read and write, by the transaction's own count.
+
+use lodger_kv::Usage;
+use lodger_search::{Analyzer, Order, Query};
+
+use crate::shelf::Shelf;
+
+fn top_ten(shelf: &Shelf, query: &str) -> Usage {
+    let tx = shelf.db.begin().unwrap();
+    let page = shelf.index().search(&tx, &Query::parse(query), Order::Relevance, None, 10).unwrap();
+    assert!(!page.hits.is_empty());
+    tx.usage()
+}
+
+#[test]
+fn a_put_writes_one_key_and_reads_none() {
+    let shelf = Shelf::new(Analyzer::default());
+    shelf.fill(0..100, |_| "some words".into());
+    let (mut tx, old, new) =
+        (shelf.db.begin().unwrap(), shelf.body("some words"), shelf.body("a b"));
+    shelf.index().put(&mut tx, b"00001", Some(&old), &old).unwrap();
+    assert_eq!(tx.usage(), Usage::default());
+    shelf.index().put(&mut tx, b"00001", Some(&old), &new).unwrap();
+    assert_eq!((tx.usage().requests, tx.usage().keys_written), (0, 1));
+}
+
+#[test]
+fn three_notes_take_three_small_keys() {
+    let shelf = Shelf::new(Analyzer::default());
+    shelf.fill(0..3, |_| "buy milk and bread".into());
+    let sizes: Vec<_> = shelf.rows().iter().map(|(key, value)| key.len() + value.len()).collect();
+    assert_eq!(sizes, [68; 3]);
+}
+
+#[test]
+fn a_rare_word_and_a_common_one_cost_about_the_rare_one() {
+    let shelf = Shelf::new(Analyzer::default());
+    let text = |number| "common ".repeat(10) + if number == 17_000 { "rare" } else { "" };
+    shelf.fill(0..20_000, text);
+    let rare = top_ten(&shelf, "rare");
+    assert!(top_ten(&shelf, "common").bytes_read > 20 * rare.bytes_read);
+    for query in ["common rare", "\"common rare\"", "NEAR(common rare)", "rare -(-common)"] {
+        assert!(top_ten(&shelf, query).bytes_read < rare.bytes_read + 6000, "{query}");
+    }
+    assert!(shelf.rows().len() < 20_000 / 20);
+}
+
+#[test]
+fn endless_edits_take_bounded_room_and_removals_give_it_back() {
+    let shelf = Shelf::new(Analyzer::default());
+    let size = || shelf.rows().iter().map(|(_, value)| value.len()).sum::<usize>();
+    let text = |number, round| format!("note {number} in round{round}");
+    shelf.fill(0..500, |number| text(number, 0));
+    let first = size();
+    for round in 1..=21 {
+        for tenth in 0..10 {
+            let mut tx = shelf.db.begin().unwrap();
+            for number in (tenth..500).step_by(10) {
+                let (key, old) = (format!("{number:05}"), shelf.body(&text(number, round - 1)));
+                let new = shelf.body(&text(number, round));
+                match round {
+                    21 => shelf.index().remove(&mut tx, key.as_bytes(), &old).unwrap(),
+                    _ => shelf.index().put(&mut tx, key.as_bytes(), Some(&old), &new).unwrap(),
+                };
+            }
+            tx.commit().unwrap();
+            shelf.settle();
+            assert!(size() < 2 * first);
+        }
+    }
+    assert_eq!(shelf.rows().len(), 1, "only the manifest is left");
+}

@@ -1,0 +1,11 @@
+//! The search crate through its public API.
+#![cfg(test)]
+
+mod analyzers;
+mod costs;
+mod damage;
+mod highlights;
+mod limits;
+mod shelf;
+mod syntax;
+mod transactions;

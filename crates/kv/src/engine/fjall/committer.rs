@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 
 use super::history::History;
 use super::snapshot::FjallSnapshot;
-use super::storage::Storage;
+use super::storage::{MAX_STALL, Storage};
 use super::versions::Versions;
 use crate::engine::resolve::{Latest, resolve};
 use crate::engine::{CommitRequest, Snapshot};
@@ -69,7 +69,7 @@ impl Committer {
     pub(super) fn commit(&mut self, requests: Vec<CommitRequest>) -> Vec<Result<u64>> {
         let count = requests.len();
         let _span = tracing::debug_span!("commit_group", requests = count).entered();
-        if let Err(error) = self.check_running().and_then(|()| self.storage.wait_for_room()) {
+        if let Err(error) = self.check_running().and_then(|()| self.wait_for_room()) {
             return vec![Err(error); count];
         }
         // Other threads wait for these answers, so a panic in fjall must not unwind past them.
@@ -82,6 +82,14 @@ impl Committer {
     pub(super) fn flush(&mut self) -> Result<()> {
         self.check_running()?;
         self.storage.sync().inspect_err(|error| drop(self.stop(error.clone())))
+    }
+
+    fn wait_for_room(&mut self) -> Result<()> {
+        if self.storage.wait_for_room().inspect_err(|error| drop(self.stop(error.clone())))? {
+            return Ok(());
+        }
+        let message = format!("the disk has not kept up with writes for {MAX_STALL:?}");
+        Err(Error::new(ErrorKind::Storage, message))
     }
 
     fn commit_group(&mut self, requests: Vec<CommitRequest>) -> Vec<Result<u64>> {

@@ -15,7 +15,7 @@ use crate::{Bytes, Error, ErrorKind, Options, Result};
 const KEYSPACE: &str = "kv";
 
 /// How long a commit waits for flushes and compactions to catch up.
-const MAX_STALL: Duration = Duration::from_secs(60);
+pub(super) const MAX_STALL: Duration = Duration::from_secs(60);
 
 pub(super) struct Storage {
     keyspace: fjall::Keyspace,
@@ -85,22 +85,22 @@ impl Storage {
         FjallSnapshot { version, snapshot: self.db.snapshot(), keyspace: self.keyspace.clone() }
     }
 
-    /// Waits until the next batch can't run into fjall's own stalls.
+    /// Waits until the next batch can't run into fjall's own stalls. Returns `false` if that takes
+    /// too long, and an error if it will never happen.
     ///
     /// Those begin at 4 sealed memtables or 30 runs in level 0, and never end if the worker that
     /// should clear them has died, as it does on a full disk. One batch can seal two memtables.
-    pub(super) fn wait_for_room(&self) -> Result<()> {
+    pub(super) fn wait_for_room(&self) -> Result<bool> {
         let mut began = None;
         while self.keyspace.sealed_memtable_count() >= 2 || self.keyspace.l0_table_count() >= 26 {
             // This fails once a worker has.
             self.db.persist(PersistMode::Buffer).map_err(|error| failed("write to", error))?;
             if began.get_or_insert_with(Instant::now).elapsed() > MAX_STALL {
-                let message = format!("the disk has not kept up with writes for {MAX_STALL:?}");
-                return Err(Error::new(ErrorKind::Storage, message));
+                return Ok(false);
             }
             std::thread::sleep(Duration::from_millis(1));
         }
-        Ok(())
+        Ok(true)
     }
 
     pub(super) fn write(&self, writes: BTreeMap<Bytes, Option<Bytes>>, sync: bool) -> Result<()> {

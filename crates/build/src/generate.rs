@@ -5,7 +5,7 @@ use std::path::Path;
 
 use lodger_schema::{Definition, OPTIONS_PROTO, RecordDef};
 use prost_build::Module;
-use prost_reflect::FileDescriptor;
+use prost_reflect::{FileDescriptor, MessageDescriptor};
 
 use crate::names::Names;
 use crate::sources::Sources;
@@ -39,9 +39,9 @@ pub(crate) fn write(
             code += &format!(
                 "/// Returns the schema of this package's record types, and of those that it imports.\n\
                  #[allow(dead_code)]\n\
-                 pub fn schema() -> ::lodger::EmbeddedSchema {{\n    \
-                     static SCHEMA: ::lodger::Embedding = ::lodger::Embedding::new(include_bytes!({encoded:?}));\n    \
-                     SCHEMA.schema()\n\
+                 pub fn schema() -> ::lodger::Schema {{\n    \
+                     static SCHEMA: ::lodger::EmbeddedSchema = ::lodger::EmbeddedSchema::new(include_bytes!({encoded:?}));\n    \
+                     SCHEMA.get()\n\
                  }}\n"
             );
         }
@@ -62,6 +62,20 @@ fn generate_messages(
     let mut config = prost_build::Config::new();
     // With hash maps, equal records would encode differently from one run to the next.
     config.btree_map(["."]).prost_path("::lodger::prost").prost_types_path("::lodger::prost_types");
+    // For a map, prost's own `Debug` names `::prost` whatever the path above, and the application
+    // needn't depend on that. Both settings reach the types inside a message too.
+    let mut without_debug = Vec::new();
+    let has_map = |message: &MessageDescriptor| message.fields().any(|field| field.is_map());
+    for message in sources.pool.all_messages().filter(has_map) {
+        let mut outer =
+            std::iter::successors(message.parent_message(), MessageDescriptor::parent_message);
+        if !outer.any(|outer| has_map(&outer)) {
+            let path = format!(".{}", message.full_name());
+            config.type_attribute(&path, "#[derive(Debug)]");
+            without_debug.push(path);
+        }
+    }
+    config.skip_debug(without_debug);
     for (path, attribute) in attributes {
         config.type_attribute(path, attribute);
     }

@@ -1,0 +1,72 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::schema::Catalog;
+use crate::tenant::StoreIds;
+use crate::{Durability, Options, Result, Stats, kv};
+
+/// An open database, which holds any number of [record stores](crate::RecordStore).
+///
+/// Clones share it, and it closes when the last clone and the last store are gone.
+#[derive(Clone)]
+pub struct Database(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) kv: kv::Database,
+    pub(crate) options: Options,
+    pub(crate) catalog: Catalog,
+    pub(crate) store_ids: StoreIds,
+}
+
+impl Database {
+    /// Opens the database in the folder `path`, and creates it if the folder is missing or empty.
+    ///
+    /// A folder can be open only once at a time: clone the handle to share it.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(path)
+    }
+
+    /// Opens an empty database for a test. Its commits are relaxed, and it is deleted on drop.
+    pub fn temporary() -> Result<Self> {
+        Self::options().durability(Durability::Relaxed).temporary()
+    }
+
+    /// Returns the default options, to be changed and then opened.
+    pub fn options() -> Options {
+        Options::default()
+    }
+
+    pub(crate) fn over(kv: kv::Database, options: Options) -> Self {
+        Self(Arc::new(Shared {
+            kv,
+            options,
+            catalog: Catalog::default(),
+            store_ids: StoreIds::default(),
+        }))
+    }
+
+    /// Puts every commit that has returned on disk, relaxed ones included.
+    pub fn flush(&self) -> Result<()> {
+        Ok(self.0.kv.flush()?)
+    }
+
+    /// Returns the counters since the database was opened.
+    pub fn stats(&self) -> Stats {
+        self.0.kv.stats()
+    }
+
+    /// Microseconds since 1970.
+    pub(crate) fn now(&self) -> u64 {
+        let since =
+            (self.0.options.clock)().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        since.as_micros().min(i64::MAX as u128) as u64
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Database").field("options", &self.0.options).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,183 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::kv;
+
+/// The result of a Lodger operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in terms that a caller can act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// There is no such database, store or record.
+    NotFound,
+    /// A record that had to be new has the primary key of a stored one.
+    AlreadyExists,
+    /// Another record has the same key in a unique index.
+    UniqueViolation,
+    /// The record is malformed, or lacks part of its primary key.
+    InvalidRecord,
+    /// The call names something that the schema lacks, or gives a value of the wrong type.
+    InvalidArgument,
+    /// The query needs an index that the schema lacks. The message says which.
+    IndexNeeded,
+    /// Something is over its [limit](crate::limits).
+    TooLarge,
+    /// The schema breaks a rule.
+    InvalidSchema,
+    /// The store or record was made with another schema.
+    IncompatibleSchema,
+    /// The schema names a key function, analyzer or index kind that this program hasn't registered.
+    Unregistered,
+    /// A text index was built by another version of its analyzer. Rebuild it.
+    AnalyzerChanged,
+    /// A continuation or sync token is damaged, or belongs to another store, query or feed.
+    InvalidToken,
+    /// The store can't tell what a sync token's holder lacks. Start again with no token.
+    TokenExpired,
+    /// Other commits kept changing what the transaction read. Nothing was written.
+    Conflict,
+    /// The transaction outlived its age limit. Nothing was written; do the work in smaller steps.
+    Expired,
+    /// The database is already open, in this process or another.
+    Locked,
+    /// The path holds something other than a database that this version can read.
+    UnsupportedFormat,
+    /// Stored data is damaged.
+    Corrupt,
+    /// Storage failed, and nothing was written.
+    Storage,
+    /// Storage failed during a commit, which may or may not have happened.
+    OutcomeUnknown,
+    /// The future for this call was dropped, or what it waited on has closed.
+    Cancelled,
+}
+
+/// An error with a [kind](ErrorKind) and a message that names the cause.
+#[derive(Clone, Debug)]
+pub struct Error(Arc<Details>);
+
+type Source = Arc<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug)]
+enum Origin {
+    /// Our message says what failed, and this says why.
+    Cause(Source),
+    /// Our message already holds this error's, so the chain goes on with its source.
+    Quoted(Source),
+}
+
+impl Error {
+    /// Makes an error, for a key function or an index kind of the application's own.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, message: message.into(), origin: None }))
+    }
+
+    /// Returns what went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    pub(crate) fn corrupt(what: &str) -> Self {
+        Self::new(ErrorKind::Corrupt, format!("{what} is damaged; verify the store"))
+    }
+
+    /// Puts where it happened in front of the message.
+    pub(crate) fn within(self, place: impl fmt::Display) -> Self {
+        let message = format!("{place}: {self}");
+        Self(Arc::new(Details { kind: self.kind(), message, origin: self.0.origin.clone() }))
+    }
+
+    fn with_origin(self, origin: Origin) -> Self {
+        let message = self.0.message.clone();
+        Self(Arc::new(Details { kind: self.kind(), message, origin: Some(origin) }))
+    }
+
+    fn quoting(kind: ErrorKind, error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::new(kind, error.to_string()).with_origin(Origin::Quoted(Arc::new(error)))
+    }
+}
+
+/// For decoding what we stored ourselves, where any failure means damage.
+pub(crate) trait OrCorrupt<T> {
+    fn or_corrupt(self, what: &str) -> Result<T>;
+}
+
+impl<T, E: std::error::Error + Send + Sync + 'static> OrCorrupt<T> for Result<T, E> {
+    fn or_corrupt(self, what: &str) -> Result<T> {
+        self.map_err(|cause| Error::corrupt(what).with_origin(Origin::Cause(Arc::new(cause))))
+    }
+}
+
+impl<T> OrCorrupt<T> for Option<T> {
+    fn or_corrupt(self, what: &str) -> Result<T> {
+        self.ok_or_else(|| Error::corrupt(what))
+    }
+}
+
+impl From<kv::ErrorKind> for ErrorKind {
+    fn from(kind: kv::ErrorKind) -> Self {
+        match kind {
+            kv::ErrorKind::Conflict => Self::Conflict,
+            kv::ErrorKind::Expired => Self::Expired,
+            kv::ErrorKind::TooLarge => Self::TooLarge,
+            kv::ErrorKind::InvalidArgument => Self::InvalidArgument,
+            kv::ErrorKind::NotFound => Self::NotFound,
+            kv::ErrorKind::Locked => Self::Locked,
+            kv::ErrorKind::UnsupportedFormat => Self::UnsupportedFormat,
+            kv::ErrorKind::Corrupt => Self::Corrupt,
+            kv::ErrorKind::OutcomeUnknown => Self::OutcomeUnknown,
+            kv::ErrorKind::Cancelled => Self::Cancelled,
+            _ => Self::Storage,
+        }
+    }
+}
+
+impl From<kv::Error> for Error {
+    fn from(error: kv::Error) -> Self {
+        Self::quoting(error.kind().into(), error)
+    }
+}
+
+impl From<lodger_search::Error> for Error {
+    fn from(error: lodger_search::Error) -> Self {
+        use lodger_search::ErrorKind as Search;
+        let kind = match error.kind() {
+            Search::Kv(kind) => kind.into(),
+            Search::TooLarge => ErrorKind::TooLarge,
+            Search::UnknownAnalyzer => ErrorKind::Unregistered,
+            Search::AnalyzerChanged => ErrorKind::AnalyzerChanged,
+            Search::InvalidCursor => ErrorKind::InvalidToken,
+            Search::Corrupt => ErrorKind::Corrupt,
+            _ => ErrorKind::InvalidArgument,
+        };
+        Self::quoting(kind, error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self.0.origin.as_ref()? {
+            Origin::Cause(cause) => Some(&**cause),
+            Origin::Quoted(error) => error.source(),
+        }
+    }
+}

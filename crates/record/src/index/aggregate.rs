@@ -1,0 +1,81 @@
+//! Aggregates that are one value for each group, changed by atomic operations.
+//!
+//! | Kind | Key | Value |
+//! |---|---|---|
+//! | COUNT, SUM | group | counters: the values that aren't null, and their sum |
+//! | MIN_EVER, MAX_EVER | group | the packed value |
+//!
+//! The count keeps a group that sums to zero apart from one that is empty, whose key is removed.
+//! A sum of 64-bit values can't overflow 128 bits in fewer than 2⁶³ of them.
+//!
+//! MIN and MAX must survive the deletion of the extreme, so they keep all [scores](super::rank::Scores).
+
+use lodger_schema::Kind;
+
+use super::{Audit, Change, Entry, IndexKind, Update};
+use crate::Result;
+use crate::error::OrCorrupt;
+use crate::kv::tuple::unpack;
+use crate::kv::{Atomic, Counters};
+
+pub(crate) const COUNT: u16 = 0;
+pub(crate) const SUM: u16 = 1;
+
+pub(super) struct Totals;
+
+impl IndexKind for Totals {
+    fn prepare(&self, change: &Change<'_>, update: &mut Update<'_>) -> Result<()> {
+        let entries = change.entries()?;
+        for (entries, sign) in [(entries.removed, -1), (entries.added, 1)] {
+            for entry in entries.iter().filter(|entry| !entry.is_null()) {
+                let mut delta = Counters::one(COUNT, sign);
+                if change.index.def.kind == Kind::Sum {
+                    delta.add(
+                        SUM,
+                        sign * unpack::<i128>(entry.key().0).or_corrupt("a summed value")?,
+                    )?;
+                }
+                update.atomic(entry.group(), Atomic::AddCounters(delta));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Ever;
+
+impl Ever {
+    fn operations(change: &Change<'_>) -> Result<impl Iterator<Item = (Entry, Atomic)> + use<>> {
+        let keep =
+            if change.index.def.kind == Kind::MinEver { Atomic::ByteMin } else { Atomic::ByteMax };
+        let values = change.entries()?.added.into_iter().filter(|entry| !entry.is_null());
+        Ok(values.map(move |entry| {
+            let operation = keep(entry.key().0.into());
+            (entry, operation)
+        }))
+    }
+}
+
+impl IndexKind for Ever {
+    fn prepare(&self, change: &Change<'_>, update: &mut Update<'_>) -> Result<()> {
+        Self::operations(change)?
+            .for_each(|(entry, operation)| update.atomic(entry.group(), operation));
+        Ok(())
+    }
+
+    /// The records that set the extremes may be gone, but none that is here can lie beyond them.
+    fn verify(&self, audit: &mut Audit<'_>) -> Result<()> {
+        audit.for_each_record(|audit, change| {
+            for (entry, operation) in Self::operations(change)? {
+                let stored = audit.transaction().get(audit.subspace().pack(entry.group()))?;
+                if operation.apply(stored.clone())? != stored {
+                    audit.report(format!(
+                        "{} lies beyond the stored extreme",
+                        change.record_type.describe(change.key)
+                    ));
+                }
+            }
+            Ok(())
+        })
+    }
+}

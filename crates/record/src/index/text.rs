@@ -1,0 +1,196 @@
+//! TEXT indexes: each group is one index of `lodger-search`, under `group`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lodger_schema::{Index, is_custom};
+use lodger_search::{Analyzer, Config, Document, Field};
+
+use super::{Audit, Change, IndexKind, IndexModel, Update};
+use crate::extensions::Extensions;
+use crate::kv::Subspace;
+use crate::kv::tuple::Packed;
+use crate::store::Home;
+use crate::typed::Loaded;
+use crate::wire::{self, Datum, Fields, PathTree};
+use crate::{Database, Durability, Result, kv};
+
+pub(crate) struct TextModel {
+    pub(crate) config: Config,
+    /// One for each field, since lists in different fields don't multiply.
+    fields: Vec<PathTree>,
+}
+
+impl TextModel {
+    pub(super) fn compile(def: &Index, extensions: &Extensions) -> Result<Self> {
+        let analyzer = match &def.analyzer {
+            name if is_custom(name) => extensions.analyzer(name)?,
+            name if def.stop_words => Analyzer::named(name)?.with_stop_words()?,
+            name => Analyzer::named(name)?,
+        };
+        let (mut names, mut fields) = (Vec::new(), Vec::new());
+        for (column, &weight) in def.key().iter().zip(&def.weights) {
+            let mut tree = PathTree::default();
+            column.term.paths.iter().for_each(|path| tree.add(path.steps(), &column.term.scalar));
+            names.push(Field { name: column.term.to_string(), weight });
+            fields.push(tree);
+        }
+        Ok(Self { config: Config::new(analyzer, names), fields })
+    }
+
+    /// Returns each text of a record, with the number of its field in the index.
+    pub(crate) fn texts<'r>(&self, record: &Fields<'r>) -> Result<Vec<(usize, &'r str)>> {
+        let mut texts = Vec::with_capacity(self.fields.len());
+        for (number, field) in self.fields.iter().enumerate() {
+            for datum in field.rows(record)? {
+                if let Datum::Text(text) = datum {
+                    texts.push((number, text));
+                }
+            }
+        }
+        Ok(texts)
+    }
+
+    pub(crate) fn document(&self, record: &Fields<'_>) -> Result<Document> {
+        Ok(self.config.analyze(self.texts(record)?)?)
+    }
+
+    pub(crate) fn open(&self, home: &Home, index: u32, group: &[u8]) -> lodger_search::Index<'_> {
+        lodger_search::Index::new(
+            &self.config,
+            group_space(home, index, group),
+            home.header.incarnation,
+        )
+    }
+}
+
+fn group_space(home: &Home, index: u32, group: &[u8]) -> Subspace {
+    home.keys.numbered(index).child(Packed(group))
+}
+
+impl IndexModel {
+    /// Returns the group of a text index that holds the record, if any does.
+    pub(crate) fn text_group(&self, record: Option<&Fields<'_>>) -> Result<Option<Vec<u8>>> {
+        Ok(self.entries(record)?.first().map(|entry| entry.group().0.to_vec()))
+    }
+}
+
+pub(super) struct Text;
+
+impl IndexKind for Text {
+    fn prepare<'a>(&self, change: &Change<'a>, update: &mut Update<'a>) -> Result<()> {
+        let Change { home, index, key, .. } = *change;
+        let text = index.text()?;
+        let placed = |record: Option<&Fields<'_>>| -> Result<Option<(Vec<u8>, Document)>> {
+            index
+                .text_group(record)?
+                .zip(record)
+                .map(|(group, record)| Ok((group, text.document(record)?)))
+                .transpose()
+        };
+        let (mut old, new) = (placed(change.old)?, placed(change.new)?);
+        let replaced = old
+            .take_if(|(old, _)| new.as_ref().is_some_and(|(new, _)| new == old))
+            .map(|(_, document)| document);
+        let due = move |is_due: bool, group| is_due.then_some(Due { index: index.id, group });
+        if let Some((group, document)) = old {
+            update.then_maybe_due(move |tx, _| {
+                Ok(due(text.open(home, index.id, &group).remove(tx, key, &document)?, group))
+            });
+        }
+        if let Some((group, document)) = new {
+            update.then_maybe_due(move |tx, _| {
+                Ok(due(
+                    text.open(home, index.id, &group).put(tx, key, replaced.as_ref(), &document)?,
+                    group,
+                ))
+            });
+        }
+        Ok(())
+    }
+
+    fn verify(&self, audit: &mut Audit<'_>) -> Result<()> {
+        let (home, tx, (record_type, index)) =
+            (audit.home(), audit.transaction(), audit.first_member());
+        let text = index.text()?;
+        let stored_groups =
+            crate::lookup::groups(tx, audit.subspace().clone(), index.def.group_len, None);
+        let mut groups: BTreeMap<Vec<u8>, Vec<kv::Bytes>> =
+            stored_groups.map(|group| Ok((group?.0, Vec::new()))).collect::<Result<_>>()?;
+        audit.for_each_record(|_, change| {
+            if let Some(group) = index.text_group(change.new)? {
+                groups.entry(group).or_default().push(change.key.into());
+            }
+            Ok(())
+        })?;
+
+        for (group, keys) in groups {
+            let document = |key: &[u8]| -> Result<Option<Document>> {
+                let Some(stored) = tx.get(home.keys.record(record_type.id, key))? else {
+                    return Ok(None);
+                };
+                text.document(&Fields::parse(&Loaded::open(record_type, &stored)?.body)?).map(Some)
+            };
+            let mut failure = Ok(());
+            let documents = keys.iter().map_while(|key| {
+                Some((key.to_vec(), document(key).map_err(|error| failure = Err(error)).ok()??))
+            });
+            let problems = text.open(home, index.id, &group).verify(tx, documents)?;
+            failure?;
+            for problem in problems {
+                let place = problem.key.map_or_else(
+                    || format!("group {}", wire::describe(index.def.group(), &group)),
+                    |key| record_type.describe(&key),
+                );
+                audit.report(format!("{place}: {}", problem.message));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A group of a text index whose log is long enough to be folded.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Due {
+    index: u32,
+    group: Vec<u8>,
+}
+
+/// Folding and merging that a writer does after its own commit, which is searchable already.
+#[derive(Default)]
+pub(crate) struct Upkeep(BTreeMap<(u64, Due), Arc<Home>>);
+
+impl Upkeep {
+    pub(crate) fn add(&mut self, home: &Arc<Home>, due: Due) {
+        self.0.insert((home.id, due), Arc::clone(home));
+    }
+
+    /// The caller's commit has happened, so nothing here is the caller's error. Work that is left
+    /// undone, usually because another writer is doing it, falls due again.
+    pub(crate) fn run(self, db: &Database) {
+        for ((_, due), home) in self.0 {
+            loop {
+                match step(db, &home, &due) {
+                    Ok(true) => {}
+                    Ok(false) => break,
+                    Err(error) => {
+                        break tracing::debug!(%error, "the upkeep of a text index stopped");
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Returns whether there is more to do.
+fn step(db: &Database, home: &Home, due: &Due) -> Result<bool> {
+    let mut tx = db.0.kv.begin()?;
+    tx.set_durability(Durability::Relaxed);
+    let index = home.model.indexes().find(|(_, index)| index.id == due.index);
+    let Some((_, index)) = index.filter(|_| home.is_current(&tx).unwrap_or(false)) else {
+        return Ok(false);
+    };
+    let more = index.text()?.open(home, due.index, &due.group).upkeep(&mut tx)?;
+    tx.commit()?;
+    Ok(more)
+}

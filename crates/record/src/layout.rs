@@ -1,0 +1,90 @@
+//! Where everything lies in the key-value store. Keys and values are tuples unless noted.
+//!
+//! Partition 0 belongs to the database:
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `0, CATALOG, schema hash` | the encoded schema |
+//! | `0, TENANTS, segment...` | store id |
+//! | `0, NEXT_ID` | the first store id that nobody has reserved |
+//! | `0, TRASH, store id` | nothing; the store is deleted, but its keys aren't swept yet |
+//!
+//! Every other partition is one store. Record types and indexes are numbered from 0 by the store
+//! itself, so nothing after the first element is tied to a database.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `store, HEADER` | the header, as protobuf |
+//! | `store, type, primary key` | the record, in its [envelope](crate::store::Envelope) |
+//! | `store, index, ...` | whatever the [index kind](crate::index) keeps |
+//! | `store, SAVES, lane, version` | type, primary key |
+//! | `store, DELETIONS, lane, version` | type, primary key |
+//! | `store, DELETED, type, primary key` | the version and time of its entry in `DELETIONS` |
+//! | `store, USAGE, type` | counters: records, bytes |
+//!
+//! Lanes are explained in [`sync`](crate::sync).
+
+use crate::kv::Subspace;
+use crate::kv::tuple::{Packed, pack};
+
+#[derive(Clone, Copy)]
+pub(crate) enum DatabaseArea {
+    Catalog = 0,
+    Tenants = 1,
+    NextId = 2,
+    Trash = 3,
+}
+
+impl DatabaseArea {
+    pub(crate) fn space(self) -> Subspace {
+        Subspace::new((0, self as i32))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StoreArea {
+    Header = -1,
+    Saves = -2,
+    Deletions = -3,
+    Deleted = -4,
+    Usage = -5,
+}
+
+/// The keys of one store.
+#[derive(Clone, Debug)]
+pub(crate) struct StoreKeys(Subspace);
+
+impl StoreKeys {
+    pub(crate) fn new(store: u64) -> Self {
+        Self(Subspace::from_bytes(pack(store)))
+    }
+
+    pub(crate) fn all(&self) -> &Subspace {
+        &self.0
+    }
+
+    pub(crate) fn area(&self, area: StoreArea) -> Subspace {
+        self.0.child(area as i32)
+    }
+
+    /// The records of a type, or the contents of an index.
+    pub(crate) fn numbered(&self, id: u32) -> Subspace {
+        self.0.child(id)
+    }
+
+    pub(crate) fn header(&self) -> Vec<u8> {
+        self.0.pack(StoreArea::Header as i32)
+    }
+
+    pub(crate) fn record(&self, type_id: u32, primary_key: &[u8]) -> Vec<u8> {
+        self.0.pack((type_id, Packed(primary_key)))
+    }
+
+    pub(crate) fn deleted(&self, type_id: u32, primary_key: &[u8]) -> Vec<u8> {
+        self.0.pack((StoreArea::Deleted as i32, type_id, Packed(primary_key)))
+    }
+
+    pub(crate) fn usage(&self, type_id: u32) -> Vec<u8> {
+        self.0.pack((StoreArea::Usage as i32, type_id))
+    }
+}

@@ -1,0 +1,76 @@
+//! A database for every user of your application, inside one embedded engine.
+//!
+//! Records are protobuf messages. A [`RecordStore`] holds one tenant's, with value, rank, text and
+//! aggregate indexes and a change feed that all change in the same transaction as the record.
+//!
+//! | To | See |
+//! |---|---|
+//! | declare records and indexes | `lodger-build` and [`include_schema!`] |
+//! | open a database and a store | [`Database`], [`RecordStore`] |
+//! | save and delete | [`Writer`], or [`Transaction`] for several stores |
+//! | load, query, rank, search and sum | [`Reader`], [`Query`], [`Scan`], [`RankIndex`], [`TextIndex`], [`Aggregate`] |
+//! | sync a device | [`Feed`] |
+//! | work without generated types | [`AnyRecord`], [`Field::named`] |
+//! | add a kind of index | [`index`] |
+
+mod database;
+mod error;
+mod extensions;
+pub mod index;
+mod layout;
+pub mod limits;
+mod lookup;
+mod options;
+mod page;
+mod query;
+mod random;
+mod schema;
+mod store;
+mod sync;
+mod tenant;
+mod token;
+mod transaction;
+mod typed;
+#[cfg(feature = "tokio")]
+mod unblocked;
+mod verify;
+mod wire;
+
+pub use database::Database;
+pub use error::{Error, ErrorKind, Result};
+/// The ordered key-value store underneath.
+pub use lodger_kv as kv;
+pub use lodger_kv::{Durability, Stats, Usage};
+pub use lodger_schema::Value;
+pub use lodger_search::{Analyzer, Highlight, Phrase, Query as TextQuery, Snippet, Token};
+pub use lookup::{
+    Aggregate, CustomIndex, Group, Groups, Hit, RankIndex, Ranked, Ranking, Search, TextIndex,
+};
+pub use options::Options;
+pub use page::{Budget, Continuation, Page, Stop};
+pub use query::{Field, FieldName, Filter, ListField, MapField, Query, Records, Scan};
+#[doc(hidden)]
+pub use schema::EmbeddedSchema;
+pub use schema::Schema;
+pub use store::{Reader, RecordStore, Writer};
+pub use sync::{Change, Changes, Feed, SyncToken, Version};
+pub use tenant::{Maintenance, TenantPath, Tenants};
+pub use transaction::{Snapshot, Transaction};
+pub use typed::{
+    AnyRecord, Arg, Columns, Enum, FromValue, Prefix, Record, RecordKey, Row, Stored, ToRecord,
+};
+pub use verify::Problem;
+pub use {prost, prost_types};
+
+/// Includes the code that `lodger-build` generated for a proto package, such as `"notes"`.
+///
+/// For files with no package, leave the name out.
+#[macro_export]
+macro_rules! include_schema {
+    () => {
+        $crate::include_schema!("_");
+    };
+    ($package:literal) => {
+        include!(concat!(env!("OUT_DIR"), "/", $package, ".lodger.rs"));
+    };
+}

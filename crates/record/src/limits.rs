@@ -1,0 +1,42 @@
+//! The limits of record stores. Going past one is an error, never a shortened result.
+//!
+//! Those of [transactions](crate::kv::limits) apply too.
+
+use crate::{Error, ErrorKind, Result};
+
+/// The most bytes in an encoded record.
+pub const RECORD_BYTES: usize = 16 << 20;
+
+/// The most bytes in a packed primary key.
+pub const PRIMARY_KEY_BYTES: usize = 4 << 10;
+
+/// The most bytes in the packed group and key of one index entry. Text isn't a key.
+pub const INDEX_KEY_BYTES: usize = 8 << 10;
+
+/// The most entries that one record can have in one index.
+pub const ENTRIES_PER_RECORD: usize = 100_000;
+
+/// The most bytes in a packed tenant path.
+pub const TENANT_PATH_BYTES: usize = 4 << 10;
+
+/// How deep AND, OR, NOT and nested fields can lie inside each other. A chain of one is one level.
+pub const FILTER_DEPTH: usize = 64;
+
+/// The most conditions in a filter, counting each value of an IN as one.
+pub const FILTER_CONDITIONS: usize = 100_000;
+
+/// The most rows that a query can sort without an index.
+pub const SORT_ROWS: usize = 250_000;
+
+/// The most bytes of sort keys that a query can hold.
+pub const SORT_BYTES: usize = 128 << 20;
+
+pub(crate) fn check_bytes(what: &str, size: usize, limit: usize) -> Result<()> {
+    if size <= limit {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::TooLarge,
+        format!("the {what} has {size} bytes, and the limit is {limit}"),
+    ))
+}

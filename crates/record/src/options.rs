@@ -1,0 +1,105 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crate::extensions::Extensions;
+use crate::index::IndexKind;
+use crate::{Analyzer, Database, Durability, Result, Value, kv};
+
+pub(crate) type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
+
+/// How to open a [`Database`].
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    kv: kv::Options,
+    pub(crate) extensions: Extensions,
+    pub(crate) clock: Clock,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            kv: kv::Options::default(),
+            extensions: Extensions::default(),
+            clock: Arc::new(SystemTime::now),
+        }
+    }
+}
+
+impl Options {
+    /// Sets whether a missing database is created. The default is `true`.
+    pub fn create(self, create: bool) -> Self {
+        self.storage(|kv| kv.create(create))
+    }
+
+    /// Sets what a commit that has returned can survive. The default is a power cut.
+    pub fn durability(self, durability: Durability) -> Self {
+        self.storage(|kv| kv.durability(durability))
+    }
+
+    /// Sets the size of the read cache. The default is 64 MiB.
+    pub fn cache_bytes(self, bytes: u64) -> Self {
+        self.storage(|kv| kv.cache_bytes(bytes))
+    }
+
+    /// Sets how long a transaction may stay open. The default is 30 seconds.
+    pub fn max_age(self, age: Duration) -> Self {
+        self.storage(|kv| kv.max_age(age))
+    }
+
+    /// Changes the other options of the key-value store, such as its retry limits.
+    pub fn storage(self, change: impl FnOnce(kv::Options) -> kv::Options) -> Self {
+        Self { kv: change(self.kv), ..self }
+    }
+
+    /// Sets where records get their creation and modification times. Nothing is ordered by them.
+    pub fn clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        Self { clock: Arc::new(now), ..self }
+    }
+
+    /// Registers a function that schemas and filters can call as `name(field, ...)`.
+    ///
+    /// The name needs a dot, as in `app.geohash`. The function must always give the same result for
+    /// the same arguments; to change it, give it a new name. It gets enums as numbers. If an
+    /// argument is null, so is the result, and it isn't called. Its error refuses the save.
+    pub fn key_function(
+        mut self,
+        name: impl Into<String>,
+        function: impl Fn(&[Value]) -> Result<Value> + Send + Sync + 'static,
+    ) -> Self {
+        self.extensions.functions.insert(name.into(), Arc::new(function));
+        self
+    }
+
+    /// Registers an index kind that schemas can name as `custom_kind`. The name needs a dot.
+    pub fn index_kind(mut self, name: impl Into<String>, kind: impl IndexKind) -> Self {
+        self.extensions.kinds.insert(name.into(), Arc::new(kind));
+        self
+    }
+
+    /// Registers an analyzer that text indexes can name. The name needs a dot.
+    pub fn analyzer(mut self, name: impl Into<String>, analyzer: Analyzer) -> Self {
+        self.extensions.analyzers.insert(name.into(), analyzer);
+        self
+    }
+
+    /// Opens the database in the folder `path`.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Database> {
+        self.extensions.check_names()?;
+        Ok(Database::over(self.kv.clone().open(path)?, self))
+    }
+
+    /// Opens an empty database that is deleted when its last handle is dropped.
+    pub fn temporary(self) -> Result<Database> {
+        self.extensions.check_names()?;
+        Ok(Database::over(self.kv.clone().temporary()?, self))
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options").field("storage", &self.kv).finish_non_exhaustive()
+    }
+}

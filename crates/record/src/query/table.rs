@@ -1,0 +1,126 @@
+//! Whatever a query can read in key order: the records themselves, or an index's entries.
+
+use std::sync::Arc;
+
+use lodger_schema::{Column, Kind, Path, RecordType, Scalar, Term};
+
+use super::Predicate;
+use super::set::ValueSet;
+use crate::Result;
+use crate::error::OrCorrupt;
+use crate::index::{IndexModel, rank};
+use crate::kv::Subspace;
+use crate::kv::tuple::Unpacker;
+use crate::layout::StoreKeys;
+use crate::wire::{Datum, Projection};
+
+pub(crate) struct Table {
+    /// The id of the record type or index.
+    pub(super) id: u32,
+    /// `None` for the records.
+    pub(super) index: Option<Arc<IndexModel>>,
+    /// The index's own columns, then the primary key.
+    pub(super) columns: Vec<Column>,
+    pub(super) own_columns: usize,
+    /// What a record must meet to be here, apart from having an element in each list.
+    pub(super) requires: Vec<(Term, ValueSet)>,
+    /// The fields that an entry is enough to tell.
+    pub(super) covers: Projection,
+}
+
+impl Table {
+    pub(crate) fn all(type_id: u32, record: &RecordType, indexes: &[Arc<IndexModel>]) -> Vec<Self> {
+        let is_ordered = |index: &&Arc<IndexModel>| {
+            index.def.custom_kind.is_none()
+                && matches!(index.def.kind, Kind::Value | Kind::Unique | Kind::Rank)
+                && !index.condition.is_false()
+        };
+        let indexes =
+            indexes.iter().filter(is_ordered).map(|index| Self::new(index.id, Some(index), record));
+        std::iter::once(Self::new(type_id, None, record)).chain(indexes).collect()
+    }
+
+    fn new(id: u32, index: Option<&Arc<IndexModel>>, record: &RecordType) -> Self {
+        let own = index.map_or(&[][..], |index| &index.def.columns);
+        let columns = [own, &record.primary_key].concat();
+        let mut requires = Vec::new();
+        let mut covers = index.map(|index| index.covering.clone()).unwrap_or_default();
+        columns.iter().filter_map(restorable).for_each(|path| covers.add(path.steps()));
+        for condition in index.iter().flat_map(|index| index.condition.conjuncts()) {
+            if let Predicate::In(operand, set) = condition {
+                requires.push((operand.term.clone(), set.clone()));
+            }
+        }
+        if let Some(index) = index.filter(|index| index.def.kind == Kind::Rank) {
+            let nullable = index.def.key().iter().filter(|column| column.term.is_nullable());
+            requires.extend(nullable.map(|column| (column.term.clone(), ValueSet::not_null())));
+        }
+        Self { id, index: index.cloned(), own_columns: own.len(), columns, requires, covers }
+    }
+
+    pub(super) fn name(&self) -> Option<&str> {
+        self.index.as_ref().map(|index| &*index.def.name)
+    }
+
+    pub(super) fn is(&self, kind: Kind) -> bool {
+        self.index.as_ref().is_some_and(|index| index.def.kind == kind)
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.index.as_ref().is_some_and(|index| index.def.shared)
+    }
+
+    /// How many columns follow each other in a key, and so can bound a range.
+    pub(super) fn seekable_columns(&self) -> usize {
+        if self.is(Kind::Unique) || self.is_shared() {
+            self.own_columns
+        } else {
+            self.columns.len()
+        }
+    }
+
+    pub(super) fn space(&self, keys: &StoreKeys) -> Subspace {
+        let space = keys.numbered(self.id);
+        if self.is(Kind::Rank) { space.child(rank::ENTRIES) } else { space }
+    }
+
+    /// Returns the length of the index's own columns at the front of `key`, and whether any is null.
+    pub(super) fn measure(&self, key: &[u8]) -> Result<(usize, bool)> {
+        let (mut input, mut has_null) = (Unpacker::new(key), false);
+        for _ in 0..self.own_columns {
+            has_null |= Datum::unpack(&mut input, |datum| datum == Datum::Null)?;
+        }
+        Ok((key.len() - input.rest().len(), has_null))
+    }
+
+    /// Returns a record with the fields that an entry's key and covered fields tell.
+    pub(super) fn restore(
+        &self,
+        own_columns: &[u8],
+        primary_key: &[u8],
+        covered: &[u8],
+    ) -> Result<Vec<u8>> {
+        let mut record = covered.to_vec();
+        let (own, key) = self.columns.split_at_checked(self.own_columns).or_corrupt("an index")?;
+        for (columns, packed) in [(own, own_columns), (key, primary_key)] {
+            let mut input = Unpacker::new(packed);
+            for column in columns {
+                Datum::unpack(&mut input, |datum| {
+                    restorable(column)
+                        .inspect(|path| datum.write(path, &column.term.scalar, &mut record));
+                })?;
+            }
+        }
+        Ok(record)
+    }
+}
+
+/// Returns the field that a column gives back exactly. A key has lost the sign of a zero, the order
+/// of a list, and which of several optional messages on a path was the unset one.
+fn restorable(column: &Column) -> Option<&Path> {
+    column.term.as_path().filter(|path| {
+        !path.fans_out()
+            && !matches!(column.term.scalar, Scalar::Float | Scalar::Double)
+            && path.steps().iter().filter(|step| step.optional).count() <= 1
+    })
+}

@@ -1,0 +1,122 @@
+//! Schemas: as an application holds them, as the database keeps them, and compiled for use.
+
+mod catalog;
+mod model;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use catalog::Catalog;
+use lodger_schema::{Definition, RecordType, unknown};
+pub(crate) use model::{Model, TypeModel};
+
+use crate::{Error, ErrorKind, Result};
+
+/// The record types and indexes of a store.
+///
+/// Generated code has one, as `schema()`. Two schemas are equal if they mean the same, whatever
+/// their comments, formatting and order of declarations.
+#[derive(Clone)]
+pub struct Schema(
+    /// An embedded schema that can't be read says so when a store is opened with it.
+    Result<Arc<Definition>>,
+);
+
+impl Schema {
+    /// Reads a schema that `lodger_build::Builder::encode` compiled, for a program that learns its
+    /// schemas while it runs.
+    pub fn decode(encoded: &[u8]) -> Result<Self> {
+        let definition = Definition::decode(encoded)
+            .map_err(|error| Error::new(ErrorKind::InvalidSchema, error.to_string()))?;
+        Ok(Self(Ok(Arc::new(definition))))
+    }
+
+    /// Returns a hash of what the schema means, in hexadecimal.
+    pub fn id(&self) -> String {
+        self.0.as_ref().map(|definition| hex(&definition.hash())).unwrap_or_default()
+    }
+
+    /// Returns the full names of the record types.
+    pub fn record_types(&self) -> impl Iterator<Item = &str> {
+        self.0
+            .iter()
+            .flat_map(|definition| definition.records())
+            .map(|record| record.message.full_name())
+    }
+
+    /// Returns the full name of the record type with this short or full name.
+    pub fn record_type(&self, name: &str) -> Result<&str> {
+        let records = self.definition()?.records();
+        Ok(records[find_type(records, name)?].message.full_name())
+    }
+
+    pub(crate) fn of(definition: Arc<Definition>) -> Self {
+        Self(Ok(definition))
+    }
+
+    pub(crate) fn definition(&self) -> Result<&Arc<Definition>> {
+        self.0.as_ref().map_err(Error::clone)
+    }
+}
+
+pub(crate) fn hex(hash: &[u8]) -> String {
+    hash.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Returns the place of the type with this full name, or else of the only one with this short name.
+pub(crate) fn find_type(records: &[RecordType], name: &str) -> Result<usize> {
+    if let Some(place) = records.iter().position(|record| record.message.full_name() == name) {
+        return Ok(place);
+    }
+    let named: Vec<usize> =
+        (0..records.len()).filter(|&place| records[place].message.name() == name).collect();
+    match named[..] {
+        [place] => Ok(place),
+        [] => {
+            let short_names = records.iter().map(|record| record.message.name());
+            Err(Error::invalid(unknown("the schema", "record type", name, short_names)))
+        }
+        _ => {
+            let full_names: Vec<&str> =
+                named.iter().map(|&place| records[place].message.full_name()).collect();
+            Err(Error::invalid(format!(
+                "{name:?} could be {}; give the full name",
+                full_names.join(" or ")
+            )))
+        }
+    }
+}
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Schema").field(&self.id()).finish()
+    }
+}
+
+/// A schema inside generated code, which is decoded on first use.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct EmbeddedSchema(&'static [u8], OnceLock<Schema>);
+
+impl EmbeddedSchema {
+    #[doc(hidden)]
+    pub const fn new(encoded: &'static [u8]) -> Self {
+        Self(encoded, OnceLock::new())
+    }
+
+    #[doc(hidden)]
+    pub fn get(&self) -> Schema {
+        let decode = || {
+            Schema::decode(self.0).unwrap_or_else(|error| {
+                Schema(Err(error.within("lodger-build may be newer than lodger")))
+            })
+        };
+        self.1.get_or_init(decode).clone()
+    }
+}

@@ -1,0 +1,133 @@
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Home, RecordStore};
+use crate::error::OrCorrupt;
+use crate::index::IndexModel;
+use crate::schema::{Model, TypeModel};
+use crate::typed::{Loaded, values_of};
+use crate::{Arg, Error, Result, Row, Usage, Value, kv};
+
+/// The reads of one store in a transaction. In a [`Writer`](super::Writer) they see its own writes.
+pub struct Reader<'t> {
+    pub(super) kv: Access<'t>,
+    pub(crate) store: &'t RecordStore,
+    /// `None` if the store doesn't exist yet. It then reads as empty.
+    pub(crate) home: Option<Arc<Home>>,
+    /// See [`Notes`](crate::transaction::Notes). Zero in a snapshot.
+    pub(crate) attempt: u64,
+}
+
+/// Lets a writer hold a reader, so that code for one takes the other too.
+pub(crate) enum Access<'t> {
+    Shared(&'t kv::Transaction),
+    Exclusive(&'t mut kv::Transaction),
+}
+
+impl<'t> Reader<'t> {
+    pub(crate) fn new(kv: Access<'t>, store: &'t RecordStore, attempt: u64) -> Result<Self> {
+        let mut reader = Self { kv, store, home: None, attempt };
+        reader.home = store.locate(reader.kv())?;
+        Ok(reader)
+    }
+
+    /// Returns the record with this primary key, zone first.
+    pub fn load<R: Row>(&self, key: impl Arg<R::Key>) -> Result<Option<R>> {
+        let (record_type, key) = self.resolve_key::<R>(values_of(key))?;
+        let Some(home) = &self.home else { return Ok(None) };
+        let stored = self.kv().get(home.keys.record(record_type.id, &key))?;
+        stored.map(|stored| Loaded::open(record_type, &stored)?.decode()).transpose()
+    }
+
+    /// Returns the record, or `None`, for each primary key in turn.
+    pub fn load_many<R: Row>(
+        &self,
+        keys: impl IntoIterator<Item = impl Arg<R::Key>>,
+    ) -> Result<Vec<Option<R>>> {
+        let keys: Vec<(&TypeModel, Vec<u8>)> = keys
+            .into_iter()
+            .map(|key| self.resolve_key::<R>(values_of(key)))
+            .collect::<Result<_>>()?;
+        let found = self.fetch(keys.iter().map(|(record_type, key)| (*record_type, &key[..])))?;
+        found.into_iter().map(|loaded| loaded.map(Loaded::decode).transpose()).collect()
+    }
+
+    /// Returns whether the store exists: whether anything has ever been saved in it.
+    pub fn exists(&self) -> bool {
+        self.home.is_some()
+    }
+
+    /// Returns the keys and bytes that the whole transaction has read and written so far.
+    pub fn usage(&self) -> Usage {
+        self.kv().usage()
+    }
+
+    pub(crate) fn kv(&self) -> &kv::Transaction {
+        match &self.kv {
+            Access::Shared(kv) => kv,
+            Access::Exclusive(kv) => kv,
+        }
+    }
+
+    pub(crate) fn model(&self) -> &'t Model {
+        &self.store.0.model
+    }
+
+    /// Returns the type and the packed form of a primary key that a caller gave.
+    pub(crate) fn resolve_key<R: Row>(
+        &self,
+        mut values: Vec<Value>,
+    ) -> Result<(&'t TypeModel, Vec<u8>)> {
+        let record_type = match R::TYPE {
+            Some((name, shape)) => self.model().type_shaped(name, shape)?,
+            // A `RecordKey` puts the name of its type last.
+            None => match values.pop() {
+                Some(Value::String(name)) => self.model().type_named(&name)?,
+                _ => return Err(Error::invalid("the key names no record type")),
+            },
+        };
+        Ok((record_type, record_type.pack_key(values)?))
+    }
+
+    /// Returns the index that a handle for rows of type `R` names.
+    pub(crate) fn resolve_index<R: Row>(
+        &self,
+        name: &str,
+    ) -> Result<(&'t TypeModel, &'t Arc<IndexModel>)> {
+        let Some((type_name, shape)) = R::TYPE else { return self.model().index_named(name) };
+        let record_type = self.model().type_shaped(type_name, shape)?;
+        Ok((record_type, record_type.index_named(name)?))
+    }
+
+    /// Loads records by packed primary key, in one request.
+    pub(crate) fn fetch<'m, 'k>(
+        &self,
+        keys: impl Iterator<Item = (&'m TypeModel, &'k [u8])> + Clone,
+    ) -> Result<Vec<Option<Loaded<'m>>>> {
+        let Some(home) = &self.home else { return Ok(keys.map(|_| None).collect()) };
+        let full_keys: Vec<Vec<u8>> =
+            keys.clone().map(|(record_type, key)| home.keys.record(record_type.id, key)).collect();
+        let stored = self.kv().get_many(&full_keys)?;
+        let open = |((record_type, _), stored): ((&'m TypeModel, _), Option<kv::Bytes>)| {
+            stored.map(|stored| Loaded::open(record_type, &stored)).transpose()
+        };
+        keys.zip(stored).map(open).collect()
+    }
+
+    /// Like [`fetch`](Self::fetch), for records that an index says are there.
+    pub(crate) fn fetch_indexed<'m, 'k>(
+        &self,
+        keys: impl Iterator<Item = (&'m TypeModel, &'k [u8])> + Clone,
+    ) -> Result<Vec<Loaded<'m>>> {
+        self.fetch(keys)?
+            .into_iter()
+            .map(|loaded| loaded.or_corrupt("an index that lists a missing record"))
+            .collect()
+    }
+}
+
+impl fmt::Debug for Reader<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reader").field(self.store).finish()
+    }
+}

@@ -1,0 +1,49 @@
+use std::ops::Range;
+
+use parking_lot::Mutex;
+
+use crate::error::OrCorrupt;
+use crate::kv::tuple::{pack, unpack};
+use crate::layout::DatabaseArea;
+use crate::{Durability, Error, Result, kv};
+
+/// Hands out store ids, none of them twice.
+///
+/// They are reserved in blocks, in a transaction of their own, so that creating one store never
+/// conflicts with creating another.
+#[derive(Default)]
+pub(crate) struct StoreIds(Mutex<Block>);
+
+#[derive(Default)]
+struct Block {
+    unused: Range<u64>,
+    size: u64,
+}
+
+impl StoreIds {
+    pub(crate) fn next(&self, db: &kv::Database) -> Result<u64> {
+        let mut block = self.0.lock();
+        if block.unused.is_empty() {
+            // Blocks start small, so that short-lived processes keep ids, and with them keys, short.
+            block.size = (block.size * 2).clamp(1, 1024);
+            block.unused = reserve(db, block.size)?;
+        }
+        block.unused.start += 1;
+        Ok(block.unused.start - 1)
+    }
+}
+
+fn reserve(db: &kv::Database, count: u64) -> Result<Range<u64>> {
+    let counter = DatabaseArea::NextId.space();
+    db.try_transact(|tx| {
+        // A crash that takes this commit back also takes the later ones, which use the ids.
+        tx.set_durability(Durability::Relaxed);
+        let first: u64 = match tx.get(counter.prefix())? {
+            Some(stored) => unpack(&stored).or_corrupt("the next store id")?,
+            None => 1,
+        };
+        let end = first.checked_add(count).or_corrupt("the next store id")?;
+        tx.set(counter.prefix(), pack(end))?;
+        Ok::<_, Error>(first..end)
+    })
+}

@@ -1,0 +1,211 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use lodger_schema::{Definition, Path, RecordType};
+use prost::Message;
+use prost_reflect::{Cardinality, DynamicMessage, ReflectMessage, SerializeOptions};
+
+use super::row::{Loaded, sealed, too_deep};
+use crate::error::OrCorrupt;
+use crate::kv::Bytes;
+use crate::schema::find_type;
+use crate::wire::{Fields, PathTree};
+use crate::{Error, ErrorKind, Record, RecordKey, Result, Row, Schema, ToRecord, Value};
+
+/// A record of any type, for code that has no generated types or handles several at once.
+///
+/// It serializes by proto3's JSON mapping, with the field names of the `.proto` and default values shown.
+#[derive(Clone)]
+pub struct AnyRecord {
+    definition: Arc<Definition>,
+    place: usize,
+    encoded: Bytes,
+}
+
+impl AnyRecord {
+    /// Reads a record from proto3's JSON mapping. Fields go by either spelling of their names.
+    pub fn from_json(schema: &Schema, record_type: &str, json: &str) -> Result<Self> {
+        Self::build(schema, record_type, |def| {
+            let (mut input, mut track) =
+                (serde_json::Deserializer::from_str(json), serde_path_to_error::Track::new());
+            let tracked = serde_path_to_error::Deserializer::new(&mut input, &mut track);
+            let message = DynamicMessage::deserialize(def.message.clone(), tracked);
+            message
+                .and_then(|message| input.end().map(|()| message))
+                .map_err(|error| describe_json_error(&error, &track.path()))
+        })
+    }
+
+    /// Reads a record from protobuf's binary encoding.
+    pub fn from_protobuf(schema: &Schema, record_type: &str, encoded: &[u8]) -> Result<Self> {
+        Self::build(schema, record_type, |def| {
+            DynamicMessage::decode(def.message.clone(), encoded).map_err(|error| error.to_string())
+        })
+    }
+
+    /// Returns the full name of the record's type.
+    pub fn record_type(&self) -> &str {
+        self.def().message.full_name()
+    }
+
+    /// Returns protobuf's binary encoding of the record.
+    pub fn encoded(&self) -> &[u8] {
+        &self.encoded
+    }
+
+    /// Returns whether the record has the type `R`.
+    pub fn is<R: Record>(&self) -> bool {
+        self.record_type() == R::NAME
+    }
+
+    /// Returns the record as its generated type.
+    pub fn decode<R: Record>(&self) -> Result<R> {
+        if !self.is::<R>() {
+            return Err(Error::invalid(format!(
+                "the record is a {}, not a {}",
+                self.record_type(),
+                R::NAME
+            )));
+        }
+        R::decode(self.encoded()).map_err(|error| {
+            Error::new(
+                ErrorKind::IncompatibleSchema,
+                format!("this program defines {} differently: {error}", R::NAME),
+            )
+        })
+    }
+
+    /// Returns the record's type and primary key.
+    pub fn key(&self) -> Result<RecordKey> {
+        let mut values = Vec::new();
+        for path in self.def().primary_key.iter().flat_map(|column| &column.term.paths) {
+            values.extend(self.values_at(path)?);
+        }
+        Ok(RecordKey::of(self.def(), values))
+    }
+
+    /// Returns the values at a dotted path: one, unless the path crosses a list.
+    pub fn values(&self, path: &str) -> Result<Vec<Value>> {
+        self.values_at(&Path::resolve(&self.def().message, path).map_err(Error::invalid)?)
+    }
+
+    fn values_at(&self, path: &Path) -> Result<Vec<Value>> {
+        let scalar = path.scalar().map_err(Error::invalid)?;
+        let mut tree = PathTree::default();
+        tree.add(path.steps(), scalar);
+        Ok(tree
+            .rows(&Fields::parse(&self.encoded)?)?
+            .into_iter()
+            .map(|datum| datum.present(scalar))
+            .collect())
+    }
+
+    /// Encoding again gives each field once, as the readers of encoded records expect.
+    fn build(
+        schema: &Schema,
+        name: &str,
+        read: impl FnOnce(&RecordType) -> Result<DynamicMessage, String>,
+    ) -> Result<Self> {
+        let definition = Arc::clone(schema.definition()?);
+        let place = find_type(definition.records(), name)?;
+        let message = read(&definition.records()[place])
+            .and_then(|message| check_required(&message).map(|()| message))
+            .map_err(|cause| Error::new(ErrorKind::InvalidRecord, cause))?;
+        Ok(Self { definition, place, encoded: message.encode_to_vec().into() })
+    }
+
+    fn def(&self) -> &RecordType {
+        &self.definition.records()[self.place]
+    }
+
+    fn to_dynamic(&self) -> Result<DynamicMessage> {
+        DynamicMessage::decode(self.def().message.clone(), self.encoded())
+            .or_corrupt("a stored record")
+    }
+}
+
+/// Names the field in place of serde_json's line and column, which count from the record's start.
+fn describe_json_error(error: &serde_json::Error, path: &serde_path_to_error::Path) -> String {
+    let (text, place) =
+        (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+    let cause: String = text.strip_suffix(&place).unwrap_or(&text).chars().take(500).collect();
+    match path.iter().next() {
+        Some(_) => format!("field {:?}: {cause}", path.to_string()),
+        None => cause,
+    }
+}
+
+fn check_required(message: &DynamicMessage) -> Result<(), String> {
+    fn check_value(value: &prost_reflect::Value) -> Result<(), String> {
+        match value {
+            prost_reflect::Value::Message(message) => check_required(message),
+            prost_reflect::Value::List(values) => values.iter().try_for_each(check_value),
+            prost_reflect::Value::Map(values) => values.values().try_for_each(check_value),
+            _ => Ok(()),
+        }
+    }
+    let descriptor = message.descriptor();
+    let mut required =
+        descriptor.fields().filter(|field| field.cardinality() == Cardinality::Required);
+    match required.find(|field| !message.has_field(field)) {
+        Some(field) => Err(format!("the required field {:?} is missing", field.full_name())),
+        None => message.fields().try_for_each(|(_, value)| check_value(value)),
+    }
+}
+
+impl Row for AnyRecord {
+    type Key = RecordKey;
+}
+
+impl sealed::Decode for AnyRecord {
+    const TYPE: Option<(&'static str, u64)> = None;
+
+    fn from_loaded(loaded: Loaded<'_>) -> Result<Self> {
+        let (definition, place) = loaded.record_type.origin();
+        // A copy, since the caller may keep it long after the cache would have let its block go.
+        Ok(Self { definition, place, encoded: (&*loaded.body).into() })
+    }
+}
+
+impl ToRecord for AnyRecord {}
+
+impl sealed::Encode for AnyRecord {
+    fn record_type(&self) -> (&str, u64) {
+        (self.record_type(), self.def().shape)
+    }
+
+    fn to_encoded(&self) -> Cow<'_, [u8]> {
+        self.encoded().into()
+    }
+
+    fn check_loadable(&self, _: &[u8]) -> Result<()> {
+        self.to_dynamic().map(drop).map_err(|_| too_deep(self.record_type()))
+    }
+}
+
+impl serde::Serialize for AnyRecord {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
+        self.to_dynamic().map_err(serde::ser::Error::custom)?.serialize_with_options(out, &options)
+    }
+}
+
+/// Compares the fields, not their encoding.
+impl PartialEq for AnyRecord {
+    fn eq(&self, other: &Self) -> bool {
+        let same_fields = || {
+            let theirs = DynamicMessage::decode(self.def().message.clone(), other.encoded());
+            self.to_dynamic().is_ok_and(|ours| theirs.is_ok_and(|theirs| ours == theirs))
+        };
+        self.record_type() == other.record_type()
+            && (self.encoded == other.encoded || same_fields())
+    }
+}
+
+impl fmt::Debug for AnyRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let json = serde_json::to_string(self).unwrap_or_else(|_| format!("{:?}", self.encoded));
+        write!(f, "{} {json}", self.record_type())
+    }
+}

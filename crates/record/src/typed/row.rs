@@ -1,0 +1,166 @@
+use std::borrow::Cow;
+use std::ops::Deref;
+use std::time::{Duration, SystemTime};
+
+use crate::error::OrCorrupt;
+use crate::kv::Bytes;
+use crate::schema::TypeModel;
+use crate::store::Envelope;
+use crate::{Error, ErrorKind, Query, Result, Scan, Version};
+
+/// A record type. `lodger-build` implements it for each message with a primary key.
+pub trait Record: prost::Message + Default {
+    /// The primary key: one field's type, or a tuple with the zone first.
+    type Key;
+
+    /// The message's full name.
+    const NAME: &'static str;
+
+    /// A hash of the message's definition, which ties the type to its schema.
+    #[doc(hidden)]
+    const SHAPE: u64;
+
+    /// Starts a query.
+    fn query() -> Query<Self> {
+        Query::of_types(Vec::new())
+    }
+
+    /// Starts a scan by primary key.
+    fn scan() -> Scan<Self, Self::Key> {
+        Scan::of_records()
+    }
+}
+
+/// What a read can return: a [`Record`], an [`AnyRecord`](crate::AnyRecord), or either as [`Stored`].
+pub trait Row: sealed::Decode {
+    /// What names one: the record's key, or a [`RecordKey`](crate::RecordKey).
+    type Key;
+}
+
+/// What can be saved: a [`Record`] or an [`AnyRecord`](crate::AnyRecord).
+pub trait ToRecord: sealed::Encode {}
+
+/// A record with its system fields. It dereferences to the record.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Stored<R> {
+    /// The record.
+    pub record: R,
+    /// The version of its last save, which is also its change tag.
+    pub version: Version,
+    /// When it was first saved, by the database's [clock](crate::Options::clock).
+    pub created: SystemTime,
+    /// When it was last saved.
+    pub modified: SystemTime,
+}
+
+/// A record as it came from a store.
+pub struct Loaded<'m> {
+    pub(crate) record_type: &'m TypeModel,
+    /// `None` if the record was put together from an index.
+    pub(crate) envelope: Option<Envelope>,
+    pub(crate) body: Bytes,
+}
+
+pub(super) mod sealed {
+    use super::{Cow, Loaded, Result};
+
+    pub trait Decode: Sized {
+        /// The name and shape of the record type, if Rust's type fixes it.
+        const TYPE: Option<(&'static str, u64)>;
+        const NEEDS_ENVELOPE: bool = false;
+
+        fn from_loaded(loaded: Loaded<'_>) -> Result<Self>;
+    }
+
+    pub trait Encode {
+        fn record_type(&self) -> (&str, u64);
+
+        fn to_encoded(&self) -> Cow<'_, [u8]>;
+
+        /// Encoding has no limit on nesting, but decoding has.
+        fn check_loadable(&self, encoded: &[u8]) -> Result<()>;
+    }
+}
+
+impl<'m> Loaded<'m> {
+    pub(crate) fn open(record_type: &'m TypeModel, stored: &Bytes) -> Result<Self> {
+        let (envelope, body) = Envelope::open(stored)?;
+        Ok(Self { record_type, envelope: Some(envelope), body })
+    }
+
+    pub(crate) fn version(&self) -> Option<Version> {
+        self.envelope.map(|envelope| envelope.version)
+    }
+
+    pub(crate) fn decode<R: Row>(self) -> Result<R> {
+        R::from_loaded(self)
+    }
+}
+
+impl<R: Record> Row for R {
+    type Key = R::Key;
+}
+
+impl<R: Record> sealed::Decode for R {
+    const TYPE: Option<(&'static str, u64)> = Some((R::NAME, R::SHAPE));
+
+    fn from_loaded(loaded: Loaded<'_>) -> Result<Self> {
+        R::decode(&*loaded.body).or_corrupt("a stored record")
+    }
+}
+
+impl<R: Record> ToRecord for R {}
+
+impl<R: Record> sealed::Encode for R {
+    fn record_type(&self) -> (&str, u64) {
+        (R::NAME, R::SHAPE)
+    }
+
+    fn to_encoded(&self) -> Cow<'_, [u8]> {
+        self.encode_to_vec().into()
+    }
+
+    fn check_loadable(&self, encoded: &[u8]) -> Result<()> {
+        R::decode(encoded).map(drop).map_err(|_| too_deep(R::NAME))
+    }
+}
+
+pub(super) fn too_deep(record_type: &str) -> Error {
+    let message =
+        format!("the {record_type} nests messages more than 100 deep, so it could never be loaded");
+    Error::new(ErrorKind::TooLarge, message)
+}
+
+impl<R: Row> Row for Stored<R> {
+    type Key = R::Key;
+}
+
+impl<R: Row> sealed::Decode for Stored<R> {
+    const TYPE: Option<(&'static str, u64)> = R::TYPE;
+    const NEEDS_ENVELOPE: bool = true;
+
+    fn from_loaded(loaded: Loaded<'_>) -> Result<Self> {
+        let time = |micros| {
+            SystemTime::UNIX_EPOCH
+                .checked_add(Duration::from_micros(micros))
+                .or_corrupt("a stored time")
+        };
+        let Envelope { version, created, modified } =
+            loaded.envelope.or_corrupt("a stored record")?;
+        Ok(Self {
+            record: loaded.decode()?,
+            version,
+            created: time(created)?,
+            modified: time(modified)?,
+        })
+    }
+}
+
+impl<R> Deref for Stored<R> {
+    type Target = R;
+
+    fn deref(&self) -> &R {
+        &self.record
+    }
+}

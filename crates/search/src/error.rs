@@ -71,11 +71,10 @@ impl fmt::Display for Error {
     }
 }
 
-/// For a [`Kv`](ErrorKind::Kv) error, the source is the [`lodger_kv::Error`].
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         match &*self.0 {
-            Cause::Kv(error) => Some(error),
+            Cause::Kv(error) => error.source(),
             Cause::Own(..) => None,
         }
     }

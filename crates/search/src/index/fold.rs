@@ -19,12 +19,12 @@ impl Index<'_> {
         tx: &mut Transaction,
         manifest: &mut Manifest,
         policy: Policy,
-    ) -> Result<Option<usize>> {
+    ) -> Result<usize> {
         let extent = Extent::Committed(policy.step_bytes);
         let log = Log::read(self, tx.snapshot(), manifest.folded, extent)?;
         let (end, weight) = (log.end, log.weight);
         if weight < policy.shortest_log {
-            return Ok(None);
+            return Ok(0);
         }
         let View { segments, logged } = View::new(self, tx.snapshot(), manifest, log)?;
         let segments =
@@ -46,7 +46,7 @@ impl Index<'_> {
         }
         tx.clear_range(self.layout.log_between(manifest.folded, end))?;
         manifest.folded = end;
-        Ok(Some(weight))
+        Ok(weight)
     }
 
     fn invert(&self, documents: &[Change], writer: &mut SegmentWriter) -> Result<()> {

@@ -31,9 +31,10 @@ pub(super) fn encode(
     entry
 }
 
-/// What an entry costs a search, in bytes: its size, and something for being a key.
+/// What an entry costs a search, in bytes: its size, something for being a key, and more if the
+/// document that it replaces must be looked up.
 pub(super) fn weight(entry: &[u8]) -> usize {
-    entry.len() + 1024
+    entry.len() + if entry.first() == Some(&REPLACES) { 4096 } else { 1024 }
 }
 
 /// The net effect of the entries for one key.

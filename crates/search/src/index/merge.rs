@@ -143,8 +143,8 @@ impl<'t> Step<'t> {
             let summary = manifest.segments.iter().find(|segment| segment.id == id);
             let summary = summary.ok_or_else(|| Error::corrupt("a merge has lost an input"))?;
             let segment = index.segment(reader, *summary);
-            let dead = Dead::read(&segment)?;
-            Ok(Source { segment, dead, lengths: Lengths::default(), renumbered: Vec::new() })
+            let (dead, lengths) = (Dead::read(&segment)?, Lengths::new(&segment));
+            Ok(Source { segment, dead, lengths, renumbered: Vec::new() })
         });
         let inputs = inputs.collect::<Result<_>>()?;
         let mut step = Self { inputs, origins: 0, next_doc: 0, spent: 0, budget };

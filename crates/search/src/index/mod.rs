@@ -83,12 +83,9 @@ impl<'a> Index<'a> {
     fn upkeep_with(&self, tx: &mut Transaction, policy: policy::Policy) -> Result<bool> {
         let before = Manifest::read(self, tx.reader())?;
         let mut manifest = before.clone();
-        let mut log_is_long = false;
+        let log_is_long = self.fold(tx, &mut manifest, policy)? >= policy.step_bytes;
+        // Merges have a budget of their own, or a steady flood of writes would starve them.
         let mut budget = policy.step_bytes;
-        if let Some(folded) = self.fold(tx, &mut manifest, policy)? {
-            (log_is_long, budget) = (folded >= budget, budget.saturating_sub(folded));
-        }
-        // Merging what was only just folded, in the same commit, keeps it from ever being stored.
         manifest.start_merges();
         while budget > 0 && !manifest.merges.is_empty() {
             budget = budget.saturating_sub(self.merge(tx, &mut manifest, budget)?);

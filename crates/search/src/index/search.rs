@@ -75,21 +75,7 @@ impl Index<'_> {
             }
             best.push(ranks);
         }
-
-        // Keys are read only for documents whose score could put them on the page.
-        let mut all = best.concat();
-        let lowest =
-            if all.len() > wanted { all.select_nth_unstable(limit).1.score() } else { 0.0 };
-        let mut hits = Vec::new();
-        for (part, mut ranks) in parts.iter().zip(best) {
-            ranks.retain(|rank| rank.score() >= lowest);
-            ranks.sort_unstable_by_key(|rank| rank.doc());
-            part.push_hits(&ranks, &mut hits)?;
-        }
-        hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.key.cmp(&b.key)));
-        let more = hits.len() > limit;
-        hits.truncate(limit);
-        Ok(Hits { hits, more })
+        page(&parts, best, limit)
     }
 
     /// Returns how many documents match. It reads no keys and scores nothing.
@@ -100,6 +86,24 @@ impl Index<'_> {
         };
         View::read(self, tx)?.parts().map(count).sum()
     }
+}
+
+/// Merges the best ranks of each part.
+fn page(parts: &[Part<'_>], best: Vec<Vec<Rank>>, limit: usize) -> Result<Hits> {
+    // Keys are read only for documents whose score could put them on the page.
+    let mut all = best.concat();
+    let lowest = if all.len() > limit { all.select_nth_unstable(limit).1.score() } else { 0.0 };
+    let mut hits = Vec::new();
+    for (part, mut ranks) in parts.iter().zip(best) {
+        ranks.retain(|rank| rank.score() >= lowest);
+        ranks.sort_unstable_by_key(|rank| rank.doc());
+        let keys = part.keys(&ranks.iter().map(|rank| rank.doc()).collect::<Vec<_>>())?;
+        hits.extend(keys.into_iter().zip(ranks).map(|(key, it)| Hit { key, score: it.score() }));
+    }
+    hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.key.cmp(&b.key)));
+    let more = hits.len() > limit;
+    hits.truncate(limit);
+    Ok(Hits { hits, more })
 }
 
 /// A score and a document, packed so that the best of a part sorts first.
@@ -174,15 +178,12 @@ impl<'a> Part<'a> {
         })
     }
 
-    fn push_hits(&self, ranks: &[Rank], hits: &mut Vec<Hit>) -> Result<()> {
-        let mut keys = Keys::default();
-        for rank in ranks {
-            let key = match self {
-                Self::Segment(it) => keys.get(&it.segment, rank.doc())?,
-                Self::Log(changes) => changes[rank.doc() as usize].key(),
-            };
-            hits.push(Hit { key: key.to_vec(), score: rank.score() });
+    fn keys(&self, docs: &[Doc]) -> Result<Vec<Vec<u8>>> {
+        match self {
+            Self::Segment(it) => Keys::many(&it.segment, docs),
+            Self::Log(changes) => {
+                Ok(docs.iter().map(|&doc| changes[doc as usize].key().to_vec()).collect())
+            }
         }
-        Ok(())
     }
 }

@@ -149,7 +149,7 @@ fn live_documents(
     digests: Vec<Digest>,
 ) -> Result<Vec<(Vec<u8>, Digest)>> {
     let (mut keys, mut finder, mut lengths) =
-        (Keys::default(), Keys::default(), Lengths::default());
+        (Keys::default(), Keys::default(), Lengths::new(segment));
     let mut live = Vec::new();
     for (doc, digest) in (0..).zip(digests).filter(|&(doc, _)| !dead.contains(doc)) {
         let key = keys.get(segment, doc)?;

@@ -57,7 +57,7 @@ impl<'t> View<'t> {
 impl Overlaid<'_> {
     /// Marks the documents that `changes` replace as dead, and returns the changes that found none.
     fn bury<'c>(&mut self, changes: &[&'c Change]) -> Result<Vec<&'c Change>> {
-        let (mut keys, mut lengths) = (Keys::default(), Lengths::default());
+        let (mut keys, mut lengths) = (Keys::default(), Lengths::new(&self.segment));
         let mut elsewhere = Vec::new();
         for &change in changes {
             match keys.find(&self.segment, change.key())? {

@@ -161,17 +161,16 @@ impl<'a> Matcher<'a> {
 
     /// Turns the counts of a phrase, in order of document and field, into matches.
     fn scored(&self, phrase: usize, counts: &[Posting]) -> Result<Vec<Match>> {
-        let mut matches = Vec::with_capacity(counts.len());
-        let mut lengths = self.postings.lengths();
-        for fields in counts.chunk_by(|a, b| a.doc == b.doc) {
-            let doc = fields[0].doc;
-            let score = match self.bm25 {
-                Some(bm25) => bm25.score(phrase, fields, lengths(doc)?),
-                None => Score::ZERO,
-            };
-            matches.push(Match { doc, score });
-        }
-        Ok(matches)
+        let by_doc = counts.chunk_by(|a, b| a.doc == b.doc);
+        let Some(bm25) = self.bm25 else {
+            return Ok(by_doc.map(|it| Match { doc: it[0].doc, score: Score::ZERO }).collect());
+        };
+        let docs: Vec<Doc> = by_doc.clone().map(|counts| counts[0].doc).collect();
+        let scored = by_doc.zip(self.postings.lengths(&docs)?).map(|(counts, words)| Match {
+            doc: counts[0].doc,
+            score: bm25.score(phrase, counts, words),
+        });
+        Ok(scored.collect())
     }
 
     /// Returns an upper bound on the number of matches.

@@ -70,7 +70,7 @@ impl<'a> Postings<'a> {
         Ok(Self {
             lists: lists.collect::<Result<_>>()?,
             shape: segment.shape,
-            source: Source::Segment { segment, dead, lengths: RefCell::default() },
+            source: Source::Segment { segment, dead, lengths: Lengths::new(segment).into() },
         })
     }
 
@@ -90,10 +90,12 @@ impl<'a> Postings<'a> {
         (0..self.shape.docs).filter(|&doc| !self.is_dead(doc)).collect()
     }
 
-    pub(super) fn lengths(&self) -> impl FnMut(Doc) -> Result<u32> {
-        move |doc| match &self.source {
-            Source::Memory { lengths } => Ok(lengths[doc as usize]),
-            Source::Segment { segment, lengths, .. } => lengths.borrow_mut().get(segment, doc),
+    pub(super) fn lengths(&self, docs: &[Doc]) -> Result<Vec<u32>> {
+        match &self.source {
+            Source::Memory { lengths } => {
+                Ok(docs.iter().map(|&doc| lengths[doc as usize]).collect())
+            }
+            Source::Segment { segment, lengths, .. } => lengths.borrow_mut().many(segment, docs),
         }
     }
 

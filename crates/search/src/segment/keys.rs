@@ -42,6 +42,24 @@ impl Keys {
         Ok(&self.key)
     }
 
+    /// Returns the keys of `docs`, which must be in rising order.
+    pub(crate) fn many(segment: &Segment<'_>, docs: &[Doc]) -> Result<Vec<Vec<u8>>> {
+        let mut by_page = docs.chunk_by(|a, b| a / KEYS_PER_PAGE == b / KEYS_PER_PAGE);
+        let pages = by_page.clone().map(|docs| docs[0] / KEYS_PER_PAGE);
+        let (mut keys, mut key) = (Vec::with_capacity(docs.len()), Vec::new());
+        segment.each_row(Section::Keys, pages, |page| {
+            let (mut input, mut next) = (Input(&page), 0);
+            key.clear();
+            for place in by_page.next().unwrap_or_default().iter().map(|doc| doc % KEYS_PER_PAGE) {
+                (next..=place).try_for_each(|_| input.front_coded(&mut key))?;
+                keys.push(key.clone());
+                next = place + 1;
+            }
+            Ok(())
+        })?;
+        Ok(keys)
+    }
+
     /// Returns the document with `key`, or else as an error the first one after it.
     pub(crate) fn find(&mut self, segment: &Segment<'_>, key: &[u8]) -> Result<Result<Doc, Doc>> {
         let docs = segment.summary.docs;

@@ -11,19 +11,35 @@ use crate::{Error, Result};
 pub(super) const LENGTHS_PER_PAGE: u32 = 2048;
 
 /// Reads lengths, and keeps the pages that it has read.
-#[derive(Default)]
 pub(crate) struct Lengths(Vec<Option<Bytes>>);
 
 impl Lengths {
+    pub(crate) fn new(segment: &Segment<'_>) -> Self {
+        Self(vec![None; segment.summary.docs.div_ceil(LENGTHS_PER_PAGE) as usize])
+    }
+
+    /// Returns the lengths of `docs`, which must be in rising order.
+    pub(crate) fn many(&mut self, segment: &Segment<'_>, docs: &[Doc]) -> Result<Vec<u32>> {
+        let by_page = docs.chunk_by(|a, b| a / LENGTHS_PER_PAGE == b / LENGTHS_PER_PAGE);
+        let numbers = by_page.map(|docs| docs[0] / LENGTHS_PER_PAGE);
+        let unread: Vec<_> = numbers.filter(|&number| self.0[number as usize].is_none()).collect();
+        let mut pages = Vec::new();
+        segment.each_row(Section::Lengths, unread.iter().copied(), |page| {
+            pages.push(page);
+            Ok(())
+        })?;
+        for (number, page) in unread.into_iter().zip(pages) {
+            self.0[number as usize] = Some(page);
+        }
+        docs.iter().map(|&doc| self.get(segment, doc)).collect()
+    }
+
     #[inline]
     pub(crate) fn get(&mut self, segment: &Segment<'_>, doc: Doc) -> Result<u32> {
-        let (number, at) = ((doc / LENGTHS_PER_PAGE) as usize, (doc % LENGTHS_PER_PAGE) as usize);
-        if self.0.len() <= number {
-            self.0.resize(number + 1, None);
-        }
-        let page = match &mut self.0[number] {
+        let (number, at) = (doc / LENGTHS_PER_PAGE, (doc % LENGTHS_PER_PAGE) as usize);
+        let page = match &mut self.0[number as usize] {
             Some(page) => page,
-            unread => unread.insert(segment.row(Section::Lengths, number as u32)?),
+            unread => unread.insert(segment.row(Section::Lengths, number)?),
         };
         let length = match &**page {
             [1, lengths @ ..] => lengths.get(at).map(|&length| length.into()),

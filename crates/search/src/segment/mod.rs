@@ -27,6 +27,8 @@ use crate::{Error, Result};
 /// The most documents in a segment. It bounds the memory of a merge and of a search.
 pub(crate) const SEGMENT_DOCS: u32 = 1 << 20;
 
+const ROWS_PER_REQUEST: usize = 256;
+
 /// What the manifest knows of a segment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Summary {
@@ -103,10 +105,20 @@ impl<'t> Segment<'t> {
             Blocks::Stored { first, last_docs } => (u64::from(*first), last_docs),
         };
         let numbers = (first..).zip(last_docs).filter(|(_, last)| wanted(**last));
-        let keys: Vec<_> = numbers.map(|(at, _)| self.layout.key(Section::Blocks, at)).collect();
-        for keys in keys.chunks(256) {
-            for block in self.reader.get_many(keys)? {
-                visit(&block.ok_or_else(missing)?)?;
+        self.each_row(Section::Blocks, numbers.map(|(number, _)| number), |block| visit(&block))
+    }
+
+    /// Visits numbered rows, and asks for many at once: on a network each request is a round trip.
+    fn each_row(
+        &self,
+        section: Section,
+        numbers: impl Iterator<Item: Pack>,
+        mut visit: impl FnMut(Bytes) -> Result<()>,
+    ) -> Result<()> {
+        let keys: Vec<_> = numbers.map(|number| self.layout.key(section, number)).collect();
+        for keys in keys.chunks(ROWS_PER_REQUEST) {
+            for row in self.reader.get_many(keys)? {
+                visit(row.ok_or_else(missing)?)?;
             }
         }
         Ok(())

@@ -46,6 +46,14 @@ fn a_rare_word_and_a_common_one_cost_about_the_rare_one() {
 }
 
 #[test]
+fn hits_from_all_over_a_segment_take_few_requests() {
+    let shelf = Shelf::new(Analyzer::default());
+    shelf.fill(0..1500, |number| if number % 150 == 0 { "spread" } else { "other" }.into());
+    // The manifest, the log, the dictionary, lengths and keys.
+    assert_eq!(top_ten(&shelf, "spread").requests, 5);
+}
+
+#[test]
 fn endless_edits_take_bounded_room_and_removals_give_it_back() {
     let shelf = Shelf::new(Analyzer::default());
     let size = || shelf.rows().iter().map(|(_, value)| value.len()).sum::<usize>();

@@ -198,12 +198,16 @@ fn a_merge_of_many_steps_keeps_up_with_edits_between_them() {
         tx.commit().unwrap();
     }
     let mut progress = Vec::new();
-    while world.upkeep(30_000) {
+    for step in 0.. {
+        assert!(step < 100, "the merge is starved");
+        if !world.upkeep(30_000) {
+            break;
+        }
         let outputs = world.manifest().merges.into_iter().map(|merge| merge.output);
         progress.extend(outputs.filter(|it| it.docs >= 2048).map(|it| (it.docs, it.blocks)));
         world.check_query(&world.db.begin().unwrap());
         world.check_storage();
-        world.write(20);
+        world.write(7);
     }
     progress.dedup();
     assert!(progress.iter().filter(|(_, blocks)| *blocks == 0).count() >= 2, "{progress:?}");

@@ -8,12 +8,22 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use lodger_kv::{Database, Subspace, Transaction};
-use quickcheck::{Gen, QuickCheck};
+use quickcheck::{Arbitrary, Gen, QuickCheck};
 
 use self::naive::{FIELDS, Naive, Texts};
 use super::manifest::Manifest;
 use super::policy::Policy;
 use crate::{Analyzer, Config, Document, Field, Hit, Index, Order, Phrase, Query};
+
+/// A smaller seed isn't a simpler case, so it doesn't shrink.
+#[derive(Clone, Debug)]
+struct Seed(u64);
+
+impl Arbitrary for Seed {
+    fn arbitrary(source: &mut Gen) -> Self {
+        Self(u64::arbitrary(source))
+    }
+}
 
 struct World<'a> {
     db: Database,
@@ -166,7 +176,7 @@ impl<'a> World<'a> {
 
 #[test]
 fn random_edits_and_queries_match_a_naive_scan() {
-    fn property(seed: u64) {
+    fn property(Seed(seed): Seed) {
         let config = config();
         let mut world = World::new(&config, seed, [5, 60, 300][seed as usize % 3]);
         for _ in 0..40 {
@@ -182,7 +192,7 @@ fn random_edits_and_queries_match_a_naive_scan() {
     QuickCheck::new()
         .rng(Gen::from_size_and_seed(100, 6))
         .tests(25)
-        .quickcheck(property as fn(u64));
+        .quickcheck(property as fn(Seed));
 }
 
 #[test]

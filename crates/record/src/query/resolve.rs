@@ -114,8 +114,12 @@ impl Scope<'_> {
         if !is_list && matches!(path.target(), Target::Scalar(_)) {
             return None;
         }
-        let elements = path.list_steps().len();
-        if is_list || elements == self.depth {
+        // Like any other test, it holds under a list if it does for some element.
+        let elements = named[..named.len() - 1]
+            .iter()
+            .rposition(|step| step.repeated)
+            .map_or(0, |list| list + 1);
+        if elements <= self.depth {
             return Some(as_stated(self.exists(path, named.len(), Predicate::TRUE), is_set));
         }
         let inner = Scope { depth: elements, ..self }.presence(path, is_set)?;

@@ -3,6 +3,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use crate::index::text::Busy;
 use crate::schema::Catalog;
 use crate::tenant::StoreIds;
 use crate::{Durability, Options, Result, Stats, kv};
@@ -18,6 +19,7 @@ pub(crate) struct Shared {
     pub(crate) options: Options,
     pub(crate) catalog: Catalog,
     pub(crate) store_ids: StoreIds,
+    pub(crate) busy: Busy,
 }
 
 impl Database {
@@ -44,6 +46,7 @@ impl Database {
             options,
             catalog: Catalog::default(),
             store_ids: StoreIds::default(),
+            busy: Busy::default(),
         }))
     }
 

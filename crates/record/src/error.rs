@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::kv;
+use crate::{AnyRecord, Stored, kv};
 
 /// The result of a Lodger operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -16,6 +16,14 @@ pub enum ErrorKind {
     AlreadyExists,
     /// Another record has the same key in a unique index.
     UniqueViolation,
+    /// The record no longer has the change tag that the write was made for.
+    RecordChanged,
+    /// The save would take the store past its quota.
+    QuotaExceeded,
+    /// The zone has been deleted since the sync token, or takes no saves while it is being deleted.
+    ZoneDeleted,
+    /// The store lives in another database, or is on its way there.
+    Moved,
     /// The record is malformed, or lacks part of its primary key.
     InvalidRecord,
     /// The call names something that the schema lacks, or gives a value of the wrong type.
@@ -60,11 +68,15 @@ pub struct Error(Arc<Details>);
 
 type Source = Arc<dyn std::error::Error + Send + Sync>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Details {
     kind: ErrorKind,
     message: String,
     origin: Option<Origin>,
+    item: Option<usize>,
+    current: Option<Stored<AnyRecord>>,
+    /// The type and primary key of the record that has a unique value.
+    holder: Option<(u32, Vec<u8>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -78,12 +90,37 @@ enum Origin {
 impl Error {
     /// Makes an error, for a key function or an index kind of the application's own.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, message: message.into(), origin: None }))
+        Self(Arc::new(Details {
+            kind,
+            message: message.into(),
+            origin: None,
+            item: None,
+            current: None,
+            holder: None,
+        }))
     }
 
     /// Returns what went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// Returns the place in its [`Batch`](crate::Batch) of the edit that failed, from zero.
+    pub fn item(&self) -> Option<usize> {
+        self.0.item
+    }
+
+    /// After `RecordChanged` or `AlreadyExists`, returns the record that the store has, if any.
+    pub fn current_record(&self) -> Option<&Stored<AnyRecord>> {
+        self.0.current.as_ref()
+    }
+
+    pub(crate) fn holder(&self) -> Option<(u32, &[u8])> {
+        self.0.holder.as_ref().map(|(type_id, key)| (*type_id, &key[..]))
+    }
+
+    pub(crate) fn io(message: &str, cause: std::io::Error) -> Self {
+        Self::new(ErrorKind::Storage, message).with_origin(Origin::Cause(Arc::new(cause)))
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -96,13 +133,29 @@ impl Error {
 
     /// Puts where it happened in front of the message.
     pub(crate) fn within(self, place: impl fmt::Display) -> Self {
-        let message = format!("{place}: {self}");
-        Self(Arc::new(Details { kind: self.kind(), message, origin: self.0.origin.clone() }))
+        self.amend(|details| details.message = format!("{place}: {}", details.message))
+    }
+
+    pub(crate) fn at_item(self, item: usize) -> Self {
+        self.within(format_args!("edit {item} of the batch"))
+            .amend(|details| details.item = Some(item))
+    }
+
+    pub(crate) fn with_current(self, current: Option<Stored<AnyRecord>>) -> Self {
+        self.amend(|details| details.current = current)
+    }
+
+    pub(crate) fn with_holder(self, type_id: u32, key: &[u8]) -> Self {
+        self.amend(|details| details.holder = Some((type_id, key.to_vec())))
     }
 
     fn with_origin(self, origin: Origin) -> Self {
-        let message = self.0.message.clone();
-        Self(Arc::new(Details { kind: self.kind(), message, origin: Some(origin) }))
+        self.amend(|details| details.origin = Some(origin))
+    }
+
+    fn amend(mut self, change: impl FnOnce(&mut Details)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
     }
 
     fn quoting(kind: ErrorKind, error: impl std::error::Error + Send + Sync + 'static) -> Self {

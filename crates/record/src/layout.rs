@@ -5,9 +5,10 @@
 //! | Key | Value |
 //! |---|---|
 //! | `0, CATALOG, schema hash` | the encoded schema |
-//! | `0, TENANTS, segment...` | store id |
+//! | `0, TENANTS, segment...` | store id, or null if the store is elsewhere |
 //! | `0, NEXT_ID` | the first store id that nobody has reserved |
 //! | `0, TRASH, store id` | nothing; the store is deleted, but its keys aren't swept yet |
+//! | `0, ARRIVALS, segment...` | the id of a store that is being moved or restored here |
 //!
 //! Every other partition is one store. Record types and indexes are numbered from 0 by the store
 //! itself, so nothing after the first element is tied to a database.
@@ -21,6 +22,11 @@
 //! | `store, DELETIONS, lane, version` | type, primary key |
 //! | `store, DELETED, type, primary key` | the version and time of its entry in `DELETIONS` |
 //! | `store, USAGE, type` | counters: records, bytes |
+//! | `store, HISTORY, incarnation id` | its last version, its number, and the start and length of each gap |
+//! | `store, DELETED_ZONES, zone` | the version and time of its last deletion |
+//! | `store, REQUESTS, request id` | version, time, a hash of the edits, the version of each |
+//! | `store, REQUEST_LOG, version` | the request id, as it is |
+//! | `store, BOOKMARK` | while it arrives: how far the copy has got |
 //!
 //! Lanes are explained in [`sync`](crate::sync).
 
@@ -33,6 +39,7 @@ pub(crate) enum DatabaseArea {
     Tenants = 1,
     NextId = 2,
     Trash = 3,
+    Arrivals = 4,
 }
 
 impl DatabaseArea {
@@ -48,6 +55,11 @@ pub(crate) enum StoreArea {
     Deletions = -3,
     Deleted = -4,
     Usage = -5,
+    History = -6,
+    DeletedZones = -7,
+    Requests = -8,
+    RequestLog = -9,
+    Bookmark = -10,
 }
 
 /// The keys of one store.

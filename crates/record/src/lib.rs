@@ -9,7 +9,8 @@
 //! | open a database and a store | [`Database`], [`RecordStore`] |
 //! | save and delete | [`Writer`], or [`Transaction`] for several stores |
 //! | load, query, rank, search and sum | [`Reader`], [`Query`], [`Scan`], [`RankIndex`], [`TextIndex`], [`Aggregate`] |
-//! | sync a device | [`Feed`] |
+//! | sync a device | [`Feed`], [`Batch`] |
+//! | move, back up and restore | [`Database::move_tenant`], [`Database::backup`] |
 //! | work without generated types | [`AnyRecord`], [`Field::named`] |
 //! | add a kind of index | [`index`] |
 
@@ -20,6 +21,7 @@ pub mod index;
 mod layout;
 pub mod limits;
 mod lookup;
+mod maintenance;
 mod options;
 mod page;
 mod query;
@@ -30,6 +32,7 @@ mod sync;
 mod tenant;
 mod token;
 mod transaction;
+mod transfer;
 mod typed;
 #[cfg(feature = "tokio")]
 mod unblocked;
@@ -46,16 +49,18 @@ pub use lodger_search::{Analyzer, Highlight, Phrase, Query as TextQuery, Snippet
 pub use lookup::{
     Aggregate, CustomIndex, Group, Groups, Hit, RankIndex, Ranked, Ranking, Search, TextIndex,
 };
+pub use maintenance::{Maintainer, Maintenance};
 pub use options::Options;
 pub use page::{Budget, Continuation, Page, Stop};
 pub use query::{Field, FieldName, Filter, ListField, MapField, Query, Records, Scan};
 #[doc(hidden)]
 pub use schema::EmbeddedSchema;
 pub use schema::Schema;
-pub use store::{Reader, RecordStore, Writer};
-pub use sync::{Change, Changes, Feed, SyncToken, Version};
-pub use tenant::{Maintenance, TenantPath, Tenants};
+pub use store::{Reader, RecordStore, Size, Writer};
+pub use sync::{Applied, Batch, Change, Changes, Edit, Feed, SyncToken, Version, ZoneChanges};
+pub use tenant::{TenantPath, Tenants};
 pub use transaction::{Snapshot, Transaction};
+pub use transfer::Move;
 pub use typed::{
     AnyRecord, Arg, Columns, Enum, FromValue, Prefix, Record, RecordKey, Row, Stored, ToRecord,
 };

@@ -31,6 +31,15 @@ pub const SORT_ROWS: usize = 250_000;
 /// The most bytes of sort keys that a query can hold.
 pub const SORT_BYTES: usize = 128 << 20;
 
+/// The most records of a zone that are deleted in one transaction. Fewer are if they are large.
+pub const ZONE_RECORDS_AT_ONCE: usize = 20_000;
+
+/// The most bytes in the request id of a batch.
+pub const REQUEST_ID_BYTES: usize = 255;
+
+/// The age limit of a snapshot that a whole store is read from.
+pub(crate) const LONG_READ: std::time::Duration = std::time::Duration::from_secs(7 * 24 * 3600);
+
 pub(crate) fn check_bytes(what: &str, size: usize, limit: usize) -> Result<()> {
     if size <= limit {
         return Ok(());

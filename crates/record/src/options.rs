@@ -16,6 +16,7 @@ pub struct Options {
     kv: kv::Options,
     pub(crate) extensions: Extensions,
     pub(crate) clock: Clock,
+    pub(crate) keep_deletions: Duration,
 }
 
 impl Default for Options {
@@ -24,6 +25,7 @@ impl Default for Options {
             kv: kv::Options::default(),
             extensions: Extensions::default(),
             clock: Arc::new(SystemTime::now),
+            keep_deletions: Duration::from_secs(90 * 24 * 3600),
         }
     }
 }
@@ -57,6 +59,12 @@ impl Options {
     /// Sets where records get their creation and modification times. Nothing is ordered by them.
     pub fn clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
         Self { clock: Arc::new(now), ..self }
+    }
+
+    /// Sets how long the feed keeps a deletion before [`maintain`](Database::maintain) may purge it.
+    /// A client that stays away for longer has to start again. The default is 90 days.
+    pub fn keep_deletions(self, time: Duration) -> Self {
+        Self { keep_deletions: time, ..self }
     }
 
     /// Registers a function that schemas and filters can call as `name(field, ...)`.

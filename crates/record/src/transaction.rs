@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::index::text::Upkeep;
-use crate::store::Access;
+use crate::store::{Access, Home};
 use crate::{Database, Durability, Error, Reader, RecordStore, Result, Writer, kv, random};
 
 /// Reads and writes in any stores of one database, which commit together or not at all.
@@ -95,7 +95,23 @@ impl Transaction<'_> {
     pub fn store<'s>(&'s mut self, store: &'s RecordStore) -> Result<Writer<'s>> {
         self.db.check_owns(store)?;
         let reader = Reader::new(Access::Exclusive(self.kv), store, self.notes.attempt)?;
+        reader.home.as_ref().map(|home| home.wait_out_fence(self.db, reader.kv())).transpose()?;
         Ok(Writer::new(reader, &mut self.notes))
+    }
+
+    /// Returns the writes of a store that the directory doesn't list yet, unless it has changed.
+    pub(crate) fn arriving_store<'s>(
+        &'s mut self,
+        store: &'s RecordStore,
+        home: &Arc<Home>,
+    ) -> Result<Option<Writer<'s>>> {
+        let reader = Reader {
+            kv: Access::Exclusive(self.kv),
+            store,
+            home: Some(Arc::clone(home)),
+            attempt: self.notes.attempt,
+        };
+        Ok(home.is_current(reader.kv())?.then(|| Writer::new(reader, &mut self.notes)))
     }
 
     /// Chooses the durability of this commit, in place of the database's.

@@ -30,3 +30,62 @@ pub mod things {
 pub mod vendor {
     lodger::include_schema!("vendor");
 }
+
+/// Copies a database that is closed.
+pub fn copy_folder(from: &std::path::Path, to: &std::path::Path) -> std::io::Result<()> {
+    std::fs::create_dir_all(to)?;
+    std::fs::read_dir(from)?.try_for_each(|entry| {
+        let (from, to) = entry.map(|entry| (entry.path(), to.join(entry.file_name())))?;
+        if from.is_dir() { copy_folder(&from, &to) } else { std::fs::copy(from, to).map(drop) }
+    })
+}
+
+/// Misused handles don't compile. These are the right uses of the wrong ones below.
+///
+/// ```
+/// # use lodger_tests::games::Player;
+/// # fn f(tx: &lodger::Reader<'_>) {
+/// let _ = Player::LEVEL.eq(1);
+/// let _ = tx.rank(Player::BOARD, 1);
+/// let _ = tx.rank(Player::LEAGUE_BOARD.group("north"), 1);
+/// let _ = tx.load::<Player>(("north", 1));
+/// # }
+/// ```
+///
+/// A filter on the wrong type:
+///
+/// ```compile_fail,E0277
+/// # use lodger_tests::games::Player;
+/// # fn f(tx: &lodger::Reader<'_>) {
+/// let _ = Player::LEVEL.eq("high");
+/// # }
+/// ```
+///
+/// A rank of a text index:
+///
+/// ```compile_fail,E0308
+/// # use lodger_tests::games::Player;
+/// # fn f(tx: &lodger::Reader<'_>) {
+/// let _ = tx.rank(Player::WORDS, 1);
+/// # }
+/// ```
+///
+/// A rank without its group:
+///
+/// ```compile_fail,E0308
+/// # use lodger_tests::games::Player;
+/// # fn f(tx: &lodger::Reader<'_>) {
+/// let _ = tx.rank(Player::LEAGUE_BOARD, 1);
+/// # }
+/// ```
+///
+/// A key without its zone:
+///
+/// ```compile_fail,E0277
+/// # use lodger_tests::games::Player;
+/// # fn f(tx: &lodger::Reader<'_>) {
+/// let _ = tx.load::<Player>(1);
+/// # }
+/// ```
+#[cfg(doctest)]
+pub struct Misuse;

@@ -53,6 +53,9 @@ pub(crate) trait Snapshot: Send + Sync {
 
     /// Whether the commit that was given `version` is part of this snapshot.
     fn includes(&self, version: u64) -> Result<bool>;
+
+    /// The versions below its own that belong to no commit in this snapshot.
+    fn gaps(&self) -> Result<Vec<std::ops::Range<u64>>>;
 }
 
 /// Names a snapshot to the engine that made it, and means nothing to anyone else.

@@ -98,6 +98,13 @@ impl Transaction {
         self.lease.with(|snapshot| snapshot.includes(version))
     }
 
+    /// Returns, in order, the versions up to the latest that [`includes_commit`](Self::includes_commit)
+    /// denies. There is a range for each time that the database was opened and written.
+    pub fn lost_versions(&self) -> Result<Vec<std::ops::Range<u64>>> {
+        self.count_read(1, 0);
+        self.lease.with(|snapshot| snapshot.gaps())
+    }
+
     /// Returns a watch that fires once any commit after this transaction's snapshot, its own
     /// included, has written into `range`.
     ///

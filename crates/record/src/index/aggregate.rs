@@ -63,6 +63,10 @@ impl IndexKind for Ever {
         Ok(())
     }
 
+    fn keeps_history(&self) -> bool {
+        true
+    }
+
     /// The records that set the extremes may be gone, but none that is here can lie beyond them.
     fn verify(&self, audit: &mut Audit<'_>) -> Result<()> {
         audit.for_each_record(|audit, change| {

@@ -43,17 +43,6 @@ pub struct Entries {
 }
 
 impl<'a> Change<'a> {
-    pub(crate) fn new(
-        home: &'a Home,
-        record_type: &'a TypeModel,
-        index: &'a IndexModel,
-        key: &'a [u8],
-        old: Option<&'a Fields<'a>>,
-        new: Option<&'a Fields<'a>>,
-    ) -> Self {
-        Self { home, record_type, index, key, old, new }
-    }
-
     /// Returns the index's name in the schema.
     pub fn index_name(&self) -> &'a str {
         &self.index.def.name

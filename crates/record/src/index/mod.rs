@@ -19,6 +19,10 @@
 //!         Ok(())
 //!     }
 //!
+//!     fn keeps_history(&self) -> bool {
+//!         true
+//!     }
+//!
 //!     /// History can't be recomputed from the records.
 //!     fn verify(&self, _: &mut lodger::index::Audit<'_>) -> lodger::Result<()> {
 //!         Ok(())
@@ -59,5 +63,11 @@ pub trait IndexKind: Send + Sync + 'static {
     /// from the present records and that doesn't use [`Update::then`].
     fn verify(&self, audit: &mut Audit<'_>) -> Result<()> {
         audit.replay(self, ())
+    }
+
+    /// Returns whether the index remembers records that are gone. Moves and backups then copy its
+    /// keys as they are, where they would otherwise build it again from the records.
+    fn keeps_history(&self) -> bool {
+        false
     }
 }

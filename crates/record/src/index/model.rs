@@ -66,6 +66,11 @@ impl IndexModel {
         self.kind.as_deref().map_err(Error::clone)
     }
 
+    /// Only the kind knows, so a store can't be copied without it.
+    pub(crate) fn keeps_history(&self) -> Result<bool> {
+        Ok(self.kind()?.keeps_history())
+    }
+
     pub(crate) fn text(&self) -> Result<&TextModel> {
         self.text.as_ref().ok_or_else(|| self.wrong_kind("TEXT"))?.as_ref().map_err(Error::clone)
     }

@@ -1,10 +1,11 @@
 //! TEXT indexes: each group is one index of `lodger-search`, under `group`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lodger_schema::{Index, is_custom};
 use lodger_search::{Analyzer, Config, Document, Field};
+use parking_lot::Mutex;
 
 use super::{Audit, Change, IndexKind, IndexModel, Update};
 use crate::extensions::Extensions;
@@ -150,7 +151,7 @@ impl IndexKind for Text {
 }
 
 /// A group of a text index whose log is long enough to be folded.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Due {
     index: u32,
     group: Vec<u8>,
@@ -158,26 +159,33 @@ pub(crate) struct Due {
 
 /// Folding and merging that a writer does after its own commit, which is searchable already.
 #[derive(Default)]
-pub(crate) struct Upkeep(BTreeMap<(u64, Due), Arc<Home>>);
+pub(crate) struct Upkeep(
+    /// By store id, with how often it fell due.
+    BTreeMap<(u64, Due), (Arc<Home>, usize)>,
+);
+
+/// The groups whose upkeep some thread is doing. A second one would only conflict with it.
+#[derive(Default)]
+pub(crate) struct Busy(Mutex<BTreeSet<(u64, Due)>>);
 
 impl Upkeep {
     pub(crate) fn add(&mut self, home: &Arc<Home>, due: Due) {
-        self.0.insert((home.id, due), Arc::clone(home));
+        let times = self.0.get(&(home.id, due.clone())).map_or(0, |(_, times)| *times);
+        self.0.insert((home.id, due), (Arc::clone(home), times + 1));
     }
 
-    /// The caller's commit has happened, so nothing here is the caller's error. Work that is left
-    /// undone, usually because another writer is doing it, falls due again.
+    /// The caller's commit has happened, so nothing here is the caller's error. A writer takes steps
+    /// in proportion to what it wrote, and work that it leaves undone falls due again.
     pub(crate) fn run(self, db: &Database) {
-        for ((_, due), home) in self.0 {
-            loop {
-                match step(db, &home, &due) {
-                    Ok(true) => {}
-                    Ok(false) => break,
-                    Err(error) => {
-                        break tracing::debug!(%error, "the upkeep of a text index stopped");
-                    }
-                }
+        for (place, (home, times)) in self.0 {
+            if !db.0.busy.0.lock().insert(place.clone()) {
+                continue;
             }
+            let mut steps = (0..=times).map(|_| step(db, &home, &place.1));
+            if let Some(Err(error)) = steps.find(|more| !matches!(more, Ok(true))) {
+                tracing::debug!(%error, "the upkeep of a text index stopped");
+            }
+            db.0.busy.0.lock().remove(&place);
         }
     }
 }

@@ -85,5 +85,5 @@ fn violation(change: &Change<'_>, columns: &[u8], stored: &[u8]) -> Result<Error
         wire::describe(&change.index.def.columns, columns),
         change.index,
     );
-    Ok(Error::new(ErrorKind::UniqueViolation, message))
+    Ok(Error::new(ErrorKind::UniqueViolation, message).with_holder(owner_type.id, owner.rest()))
 }

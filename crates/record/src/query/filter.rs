@@ -28,6 +28,7 @@ pub(crate) enum Expr {
     /// Holds for the message at a path, or for some element of the list there.
     Within(Name, Box<Expr>),
     Text(IndexRef, TextQuery),
+    Zone(String),
     /// Stands for a filter that was dropped as it grew, so that nothing ever recurses that deep.
     TooDeep,
 }
@@ -146,6 +147,7 @@ impl Pack for Expr {
             Self::Test(term, test) => (3, &**term, test).pack_into(out),
             Self::Within(path, inner) => (4, &**path, &**inner).pack_into(out),
             Self::Text(index, query) => (5, index, query.to_string()).pack_into(out),
+            Self::Zone(zone) => (6, zone).pack_into(out),
             Self::TooDeep => {}
         }
     }

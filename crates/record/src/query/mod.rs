@@ -91,6 +91,11 @@ impl<R> Query<R> {
         self
     }
 
+    /// Keeps the records of one zone. Those of a type without zones are in `""`.
+    pub fn in_zone(self, zone: impl Into<String>) -> Self {
+        self.filter(Filter::new(Expr::Zone(zone.into()), 0))
+    }
+
     /// Sorts by `field`, after any field given before. Null comes first.
     pub fn order_by<T>(mut self, field: Field<R, T>) -> Self {
         self.request.order.push((field.name, false));

@@ -81,6 +81,18 @@ impl Scope<'_> {
                 };
                 Ok(as_stated(Predicate::Text(Arc::new(text)), truth))
             }
+            Expr::Zone(zone) => match self
+                .record_type
+                .key_columns()
+                .first()
+                .filter(|_| self.record_type.def().has_zone)
+            {
+                Some(column) => {
+                    self.test(&column.term.to_string(), &Test::OneOf(vec![zone.into()]), truth)
+                }
+                None if zone.is_empty() == truth => Ok(Predicate::TRUE),
+                None => Ok(Predicate::FALSE),
+            },
             Expr::TooDeep => Err(Error::new(
                 ErrorKind::TooLarge,
                 format!("the filter is nested more than {FILTER_DEPTH} deep"),

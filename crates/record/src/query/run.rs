@@ -7,13 +7,12 @@ use super::sort::{self, SortKey};
 use super::stream::{Context, Mark};
 use super::{Expr, Query, Request};
 use crate::error::OrCorrupt;
-use crate::kv::{Bytes, Counters};
+use crate::kv::Bytes;
 use crate::page::Meter;
 use crate::schema::TypeModel;
-use crate::store::RECORDS;
 use crate::typed::Loaded;
 use crate::wire::Fields;
-use crate::{Error, ErrorKind, Page, Reader, Result, Row, Stop};
+use crate::{Error, ErrorKind, Page, Reader, Result, Row, Size, Stop};
 
 /// What a query's continuation holds: the branch, the position, whether that has been passed, and
 /// how many rows are still to be skipped.
@@ -210,15 +209,9 @@ impl<'t> Reader<'t> {
     }
 
     fn count_all(&self, types: &[&TypeModel]) -> Result<u64> {
-        const USAGE: &str = "the count of records";
-        let Some(home) = &self.home else { return Ok(0) };
-        let keys: Vec<Vec<u8>> =
-            types.iter().map(|record_type| home.keys.usage(record_type.id)).collect();
-        let count = |stored: Option<Bytes>| {
-            u64::try_from(Counters::decode(stored.as_deref()).or_corrupt(USAGE)?.get(RECORDS))
-                .or_corrupt(USAGE)
-        };
-        self.kv().get_many(&keys)?.into_iter().map(count).sum()
+        let is_wanted =
+            |size: &Size| types.iter().any(|record_type| record_type.name() == size.record_type);
+        Ok(self.sizes()?.into_iter().filter(is_wanted).map(|size| size.records).sum())
     }
 }
 

@@ -2,18 +2,25 @@
 //!
 //! A store exists exactly while its header does, and ids are never reused. So a handle can remember
 //! where its store was, and one read of the header shows whether that still holds. The same read
-//! makes the transaction conflict with whatever deletes or redefines the store.
+//! makes the transaction conflict with whatever deletes, fences or redefines the store.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use prost::Message;
 
 use super::RecordStore;
 use crate::error::OrCorrupt;
+use crate::kv::tuple::unpack;
 use crate::layout::StoreKeys;
 use crate::schema::{Catalog, Model, hex};
-use crate::tenant::directory;
-use crate::{Database, Error, ErrorKind, Result, TenantPath, kv, random};
+use crate::tenant::directory::{self, Listing};
+use crate::{Database, Error, ErrorKind, Result, TenantPath, Version, kv, random};
+
+const HEADER: &str = "the store's header";
+
+/// How long a writer waits for the last step of a move.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// What a store says about itself. It changes rarely, since every transaction reads it.
 #[derive(Clone, PartialEq, Message)]
@@ -24,12 +31,26 @@ pub(crate) struct Header {
     /// Tells the store from any other that has had its path.
     #[prost(fixed64, tag = "2")]
     pub(crate) identity: u64,
-    /// Leads every version that the store issues. It starts at 1.
+    /// Leads every version that the store issues. It starts at 1, and rises with each move or restore.
     #[prost(uint32, tag = "3")]
     pub(crate) incarnation: u32,
     /// Tells this incarnation from any other with its number.
     #[prost(fixed64, tag = "4")]
     pub(crate) incarnation_id: u64,
+    /// The packed version of the last deletion that was purged.
+    #[prost(bytes = "vec", optional, tag = "5")]
+    pub(crate) last_purged: Option<Vec<u8>>,
+    #[prost(uint64, optional, tag = "6")]
+    pub(crate) quota: Option<u64>,
+    /// Zones that refuse saves while they are deleted in chunks.
+    #[prost(string, repeated, tag = "7")]
+    pub(crate) closing_zones: Vec<String>,
+    /// If the store is fenced for a move: the id of the incarnation that will take over.
+    #[prost(fixed64, optional, tag = "8")]
+    pub(crate) successor: Option<u64>,
+    /// Whether this is a copy that is still being filled.
+    #[prost(bool, tag = "9")]
+    pub(crate) is_arriving: bool,
 }
 
 /// A store as it is in the database.
@@ -41,47 +62,113 @@ pub(crate) struct Home {
     encoded_header: kv::Bytes,
 }
 
+impl Header {
+    pub(crate) fn purged(&self) -> Result<Version> {
+        self.last_purged
+            .as_ref()
+            .map_or(Ok(Version::default()), |packed| unpack(packed).or_corrupt(HEADER))
+    }
+}
+
 impl Home {
-    pub(super) fn find(
+    /// Fails with `Moved` if the store lives elsewhere.
+    pub(crate) fn find(
         db: &Database,
         tx: &kv::Transaction,
         path: &TenantPath,
     ) -> Result<Option<Arc<Self>>> {
-        const HEADER: &str = "the store's header";
-        let Some(id) = directory::find(tx, path)? else { return Ok(None) };
-        let keys = StoreKeys::new(id);
-        let encoded_header = tx.get(keys.header())?.or_corrupt(HEADER)?;
-        let header = Header::decode(&*encoded_header).or_corrupt(HEADER)?;
+        match directory::find(tx, path)? {
+            None => Ok(None),
+            Some(Listing::Here(id)) => Self::load(db, tx, id).map(Some),
+            Some(Listing::Elsewhere) => {
+                let message = format!(
+                    "the store {:?} has moved to another database, or has yet to arrive from one",
+                    path.to_string()
+                );
+                Err(Error::new(ErrorKind::Moved, message))
+            }
+        }
+    }
+
+    pub(crate) fn load(db: &Database, tx: &kv::Transaction, id: u64) -> Result<Arc<Self>> {
+        let stored = tx.get(StoreKeys::new(id).header())?.or_corrupt(HEADER)?;
+        let header = Header::decode(&*stored).or_corrupt(HEADER)?;
         let model = db.0.catalog.load(tx, &header.schema, &db.0.options.extensions)?;
-        Ok(Some(Arc::new(Self {
+        Ok(Arc::new(Self {
             id,
-            keys,
+            keys: StoreKeys::new(id),
             header,
             model,
-            encoded_header: (&*encoded_header).into(),
-        })))
+            encoded_header: (&*stored).into(),
+        }))
     }
 
-    /// Chooses a home for a new store. Nothing is written until it is [created](Self::create).
-    pub(super) fn plan(store: &RecordStore) -> Result<Arc<Self>> {
-        let (db, model) = (&store.0.db.0, Arc::clone(&store.0.model));
-        let id = db.store_ids.next(&db.kv)?;
-        let schema = model.definition.hash().to_vec();
-        let header =
-            Header { schema, identity: random::id(), incarnation: 1, incarnation_id: random::id() };
-        let encoded_header = header.encode_to_vec().into();
-        Ok(Arc::new(Self { id, keys: StoreKeys::new(id), header, model, encoded_header }))
+    /// Chooses a home for a store. Nothing is written there yet.
+    pub(crate) fn plan(db: &Database, model: Arc<Model>, header: Header) -> Result<Arc<Self>> {
+        Ok(Self::new(db.0.store_ids.next(&db.0.kv)?, model, header))
     }
 
-    pub(super) fn create(&self, tx: &mut kv::Transaction, path: &TenantPath) -> Result<()> {
+    pub(super) fn plan_for(store: &RecordStore) -> Result<Arc<Self>> {
+        let (schema, identity) = (store.0.model.definition.hash().to_vec(), random::id());
+        let header = Header {
+            schema,
+            identity,
+            incarnation: 1,
+            incarnation_id: random::id(),
+            ..Header::default()
+        };
+        Self::plan(&store.0.db, Arc::clone(&store.0.model), header)
+    }
+
+    fn new(id: u64, model: Arc<Model>, header: Header) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            keys: StoreKeys::new(id),
+            encoded_header: header.encode_to_vec().into(),
+            header,
+            model,
+        })
+    }
+
+    pub(crate) fn changed(&self, change: impl FnOnce(&mut Header)) -> Arc<Self> {
+        let mut header = self.header.clone();
+        change(&mut header);
+        Self::new(self.id, Arc::clone(&self.model), header)
+    }
+
+    pub(crate) fn create(&self, tx: &mut kv::Transaction, path: &TenantPath) -> Result<()> {
         Catalog::keep(tx, &self.model.definition)?;
-        directory::link(tx, path, self.id)?;
+        directory::list(tx, path, Listing::Here(self.id))?;
+        self.write_header(tx)
+    }
+
+    pub(crate) fn write_header(&self, tx: &mut kv::Transaction) -> Result<()> {
         Ok(tx.set(self.keys.header(), &self.encoded_header)?)
     }
 
     /// Whether `tx` sees the store just as it is described here.
     pub(crate) fn is_current(&self, tx: &kv::Transaction) -> Result<bool> {
         Ok(tx.get(self.keys.header())?.as_ref() == Some(&self.encoded_header))
+    }
+
+    pub(crate) fn next_version(&self, tx: &mut kv::Transaction) -> Result<Version> {
+        Ok(Version { incarnation: self.header.incarnation, stamp: tx.next_stamp()? })
+    }
+
+    /// Holds a writer up while the store is fenced.
+    ///
+    /// It returns once the header has changed. `tx` has read the header, so it can't commit any more,
+    /// and its next attempt finds the store either moved or free again.
+    pub(crate) fn wait_out_fence(&self, db: &Database, tx: &kv::Transaction) -> Result<()> {
+        if self.header.successor.is_none() {
+            return Ok(());
+        }
+        tx.watch_key(self.keys.header())?.wait(LONGEST_PAUSE)?;
+        if db.0.kv.try_read(|now| self.is_current(now))? {
+            let message = "the store is being moved and takes no writes; if the move was cut off, run it again";
+            return Err(Error::new(ErrorKind::Moved, message));
+        }
+        Ok(())
     }
 }
 

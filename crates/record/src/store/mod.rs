@@ -2,23 +2,28 @@
 
 mod envelope;
 mod home;
+mod quota;
 mod reader;
+mod replace;
 mod writer;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use envelope::Envelope;
-pub(crate) use home::Home;
+pub(crate) use home::{Header, Home};
 use parking_lot::Mutex;
+pub use quota::Size;
+pub(crate) use quota::size_change;
 pub(crate) use reader::Access;
 pub use reader::Reader;
+pub(crate) use replace::Dating;
+pub(crate) use writer::Expect;
 pub use writer::Writer;
-pub(crate) use writer::{RECORDS, size_change};
 
 use crate::schema::Model;
 use crate::tenant::directory;
-use crate::{Database, Error, ErrorKind, Result, Schema, TenantPath};
+use crate::{Database, Error, Result, Schema, TenantPath};
 
 /// One tenant's records and indexes. The handle is cheap to open, clone and drop.
 #[derive(Clone)]
@@ -54,14 +59,14 @@ impl RecordStore {
     ) -> Result<Self> {
         let path = TenantPath::new(path);
         directory::check(&path)?;
-        let Some(home) = db.0.kv.try_read(|tx| Home::find(db, tx, &path))? else {
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("there is no store {:?}", path.to_string()),
-            ));
-        };
+        let home = db.0.kv.try_read(|tx| Home::find(db, tx, &path))?;
+        let home = home.ok_or_else(|| directory::not_found(&path))?;
+        Ok(Self::at(db, path, home))
+    }
+
+    pub(crate) fn at(db: &Database, path: TenantPath, home: Arc<Home>) -> Self {
         let model = Arc::clone(&home.model);
-        Ok(Self(Arc::new(Handle { db: db.clone(), path, model, home: Mutex::new(Some(home)) })))
+        Self(Arc::new(Handle { db: db.clone(), path, model, home: Mutex::new(Some(home)) }))
     }
 
     /// Returns the store's database.

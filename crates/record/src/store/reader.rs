@@ -10,7 +10,7 @@ use crate::{Arg, Error, Result, Row, Usage, Value, kv};
 
 /// The reads of one store in a transaction. In a [`Writer`](super::Writer) they see its own writes.
 pub struct Reader<'t> {
-    pub(super) kv: Access<'t>,
+    pub(crate) kv: Access<'t>,
     pub(crate) store: &'t RecordStore,
     /// `None` if the store doesn't exist yet. It then reads as empty.
     pub(crate) home: Option<Arc<Home>>,
@@ -76,9 +76,17 @@ impl<'t> Reader<'t> {
     /// Returns the type and the packed form of a primary key that a caller gave.
     pub(crate) fn resolve_key<R: Row>(
         &self,
+        values: Vec<Value>,
+    ) -> Result<(&'t TypeModel, Vec<u8>)> {
+        self.resolve_key_of(R::TYPE, values)
+    }
+
+    pub(crate) fn resolve_key_of(
+        &self,
+        generated: Option<(&str, u64)>,
         mut values: Vec<Value>,
     ) -> Result<(&'t TypeModel, Vec<u8>)> {
-        let record_type = match R::TYPE {
+        let record_type = match generated {
             Some((name, shape)) => self.model().type_shaped(name, shape)?,
             // A `RecordKey` puts the name of its type last.
             None => match values.pop() {

@@ -6,7 +6,8 @@ use crate::kv::tuple::{Packed, Unpacker, pack, unpack};
 use crate::kv::{Stamped, Subspace};
 use crate::layout::{StoreArea, StoreKeys};
 use crate::schema::TypeModel;
-use crate::{Result, kv};
+use crate::store::Header;
+use crate::{Error, ErrorKind, Result, kv};
 
 /// The packed zone `""`.
 pub(super) const DEFAULT_ZONE: &[u8] = b"\x02\x00";
@@ -21,16 +22,45 @@ pub(crate) struct FeedEntry<'a> {
     zone: &'a [u8],
 }
 
-/// What is kept of a deleted record, so that saving it again can withdraw the deletion.
+/// What is kept of a deleted record or zone.
+#[derive(Clone, Copy)]
 pub(crate) struct Tombstone {
     pub(crate) version: Version,
+    /// In microseconds since 1970.
+    pub(crate) time: u64,
 }
 
 impl Tombstone {
     pub(crate) fn decode(stored: &[u8]) -> Result<Self> {
-        let (version, _time): (Version, u64) = unpack(stored).or_corrupt("a deletion")?;
-        Ok(Self { version })
+        unpack(stored).or_corrupt("a deletion").map(|(version, time)| Self { version, time })
     }
+
+    pub(super) fn write(self, tx: &mut kv::Transaction, key: &[u8]) -> Result<()> {
+        set_value(
+            tx,
+            key,
+            self.version,
+            &Subspace::default().pack_stamped(
+                self.version.incarnation,
+                self.version.stamp,
+                self.time,
+            ),
+        )
+    }
+}
+
+/// Stores a value that holds `version`, for the commit to complete if that is pending.
+pub(crate) fn set_value(
+    tx: &mut kv::Transaction,
+    key: &[u8],
+    version: Version,
+    value: &Stamped,
+) -> Result<()> {
+    Ok(if version.is_pending() {
+        tx.set_stamped_value(key, value)
+    } else {
+        tx.set(key, value.as_bytes())
+    }?)
 }
 
 impl<'a> FeedEntry<'a> {
@@ -46,15 +76,30 @@ impl<'a> FeedEntry<'a> {
         Ok(Self { keys, type_id: record_type.id, primary_key, zone })
     }
 
+    pub(crate) fn check_zone_is_open(&self, header: &Header) -> Result<()> {
+        match header.closing_zones.iter().find(|zone| pack(zone) == self.zone) {
+            Some(zone) => Err(Error::new(
+                ErrorKind::ZoneDeleted,
+                format!("the zone {zone:?} is being deleted; save again afterwards"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn tombstone(&self, tx: &kv::Transaction) -> Result<Option<Tombstone>> {
+        tx.get(self.keys.deleted(self.type_id, self.primary_key))?
+            .map(|stored| Tombstone::decode(&stored))
+            .transpose()
+    }
+
     /// Takes out the entry of the record's last save, or if it has none, of its last deletion.
     pub(crate) fn withdraw(&self, tx: &mut kv::Transaction, saved: Option<Version>) -> Result<()> {
         let (area, version) = match saved {
             Some(version) => (StoreArea::Saves, version),
             None => {
-                let marker = self.keys.deleted(self.type_id, self.primary_key);
-                let Some(tombstone) = tx.get(&marker)? else { return Ok(()) };
-                tx.clear(marker)?;
-                (StoreArea::Deletions, Tombstone::decode(&tombstone)?.version)
+                let Some(tombstone) = self.tombstone(tx)? else { return Ok(()) };
+                tx.clear(self.keys.deleted(self.type_id, self.primary_key))?;
+                (StoreArea::Deletions, tombstone.version)
             }
         };
         Ok(self.keys(area, version).try_for_each(|key| tx.clear(key.as_bytes()))?)
@@ -67,12 +112,10 @@ impl<'a> FeedEntry<'a> {
     pub(crate) fn announce_deletion(
         &self,
         tx: &mut kv::Transaction,
-        version: Version,
-        time: u64,
+        tombstone: Tombstone,
     ) -> Result<()> {
-        let tombstone = Subspace::default().pack_stamped(version.incarnation, version.stamp, time);
-        tx.set_stamped_value(self.keys.deleted(self.type_id, self.primary_key), &tombstone)?;
-        self.announce(tx, StoreArea::Deletions, version)
+        tombstone.write(tx, &self.keys.deleted(self.type_id, self.primary_key))?;
+        self.announce(tx, StoreArea::Deletions, tombstone.version)
     }
 
     /// Returns the entry's key in each of its lanes.
@@ -94,6 +137,13 @@ impl<'a> FeedEntry<'a> {
 
     fn announce(&self, tx: &mut kv::Transaction, area: StoreArea, version: Version) -> Result<()> {
         let value = self.value();
-        Ok(self.keys(area, version).try_for_each(|key| tx.set_stamped_key(&key, &value))?)
+        let set = |key: Stamped| {
+            if version.is_pending() {
+                tx.set_stamped_key(&key, &value)
+            } else {
+                tx.set(key.as_bytes(), &value)
+            }
+        };
+        Ok(self.keys(area, version).try_for_each(set)?)
     }
 }

@@ -8,12 +8,28 @@
 //! into *lanes*: one for each zone, and one, keyed by null, that repeats all zones but `""`. One zone
 //! is then one lane and the whole store is two, and a store without zones writes each entry once.
 
+mod batch;
+mod edit;
 mod entry;
 mod feed;
+mod follow;
+mod lanes;
+mod legacy;
+mod lineage;
+mod mask;
+mod purge;
 mod token;
 mod version;
+mod zones;
 
-pub(crate) use entry::{FeedEntry, Tombstone};
+pub(crate) use batch::requests_after;
+pub use batch::{Applied, Batch};
+pub use edit::Edit;
+pub(crate) use entry::{FeedEntry, Tombstone, set_value};
 pub use feed::{Change, Changes, Feed};
+pub(crate) use lanes::{Entries, head};
+pub(crate) use lineage::Ending;
+pub(crate) use token::Progress;
 pub use token::SyncToken;
 pub use version::Version;
+pub use zones::ZoneChanges;

@@ -3,76 +3,72 @@
 //! A token's holder has every change up to a *position*, except of records that had changed again by
 //! the time it read, as those had moved further down the feed. So the token relies on the store's
 //! whole history up to the end of the feed at that time, which it has *seen*. If that commit is no
-//! longer part of the store's history, the holder may have things that the store lacks, and the only
-//! true answer is `TokenExpired`.
+//! longer part of the store's [lineage](super::lineage), the holder may have things that the store
+//! lacks, and the only true answer is `TokenExpired`. The same goes if a deletion that it still
+//! needs has been purged.
 
-use super::Version;
+use super::{Version, lineage};
 use crate::kv::Versionstamp;
+use crate::kv::tuple::{Pack, Unpack, Unpacker};
 use crate::store::Home;
 use crate::token::{Scope, token_type};
-use crate::{Error, ErrorKind, Result, kv};
+use crate::{Error, ErrorKind, Reader, Result, kv};
 
 token_type! {
     /// Says which changes a client has. It belongs to one store and one [`Feed`](super::Feed).
     SyncToken
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Progress {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Progress {
     /// The id of the incarnation that issued the token. Zero if there was no store yet.
-    pub(super) issuer: u64,
-    pub(super) position: Version,
+    pub(crate) issuer: u64,
+    pub(crate) position: Version,
     /// The end of the feed when the first sync began. Earlier deletions are of no use to the holder.
-    pub(super) began: Version,
-    pub(super) seen: Version,
+    pub(crate) began: Version,
+    pub(crate) seen: Version,
     /// A transaction's attempt, and the last of its uncommitted changes that the holder has. It means
     /// something only inside that attempt; elsewhere those changes come again, with real versions.
-    pub(super) pending: Option<(u64, u32)>,
+    pub(crate) pending: Option<(u64, u32)>,
 }
-
-type Sealed = (u64, Version, Option<Version>, Option<Version>, Option<(u64, u32)>);
 
 impl Progress {
     pub(super) fn seal(self, scope: Scope) -> SyncToken {
-        let if_ahead = |version: Version| (version > self.position).then_some(version);
-        let content: Sealed =
-            (self.issuer, self.position, if_ahead(self.began), if_ahead(self.seen), self.pending);
-        scope.seal(content).into()
+        scope.seal(self).into()
     }
 
     /// Returns `None` if the holder has nothing yet.
     pub(super) fn open(
-        token: &SyncToken,
+        token: Option<&SyncToken>,
         scope: Scope,
-        tx: &kv::Transaction,
-        home: Option<&Home>,
+        reader: &Reader<'_>,
     ) -> Result<Option<Self>> {
         let refusal = "the sync token is damaged, or belongs to another store or feed";
-        let (issuer, position, began, seen, pending): Sealed = scope.open(&token.0, refusal)?;
-        if issuer == 0 {
+        let progress: Option<Self> =
+            token.map(|token| scope.open(&token.0, refusal)).transpose()?;
+        let Some(progress) = progress.filter(|progress| progress.issuer != 0) else {
             return Ok(None);
+        };
+        progress.check(
+            reader.kv(),
+            reader.home.as_deref().ok_or_else(|| expired("the store has been deleted"))?,
+        )?;
+        Ok(Some(progress))
+    }
+
+    pub(crate) fn check(&self, tx: &kv::Transaction, home: &Home) -> Result<()> {
+        match lineage::has_history(tx, home, self.issuer, self.seen)? {
+            None if home.header.successor == Some(self.issuer) => Err(Error::new(
+                ErrorKind::Moved,
+                "the store has moved to the database that issued this token",
+            )),
+            None => Err(expired("the store has been made anew, restored or given older records")),
+            Some(false) => Err(expired("changes that it covers were lost in a crash or a restore")),
+            Some(true) if self.position.max(self.began) < home.header.purged()? => {
+                Err(expired("deletions since then have been purged"))
+            }
+            Some(true) => Ok(()),
         }
-        let progress = Self {
-            issuer,
-            position,
-            began: began.unwrap_or(position),
-            seen: seen.unwrap_or(position),
-            pending,
-        };
-        let cause = match home {
-            None => "the store has been deleted",
-            Some(home) if home.header.incarnation_id != issuer => {
-                "the store has been deleted and made again"
-            }
-            Some(_) if progress.seen == Version::default() => return Ok(Some(progress)),
-            Some(_) if tx.includes_commit(progress.seen.stamp.version())? => {
-                return Ok(Some(progress));
-            }
-            Some(_) => "changes that it covers were lost in a crash",
-        };
-        let message =
-            format!("the sync token has expired, because {cause}; start again with no token");
-        Err(Error::new(ErrorKind::TokenExpired, message))
     }
 
     /// Returns the last change that the holder has, as the transaction `attempt` numbers them.
@@ -83,5 +79,37 @@ impl Progress {
             }
             _ => self.position,
         }
+    }
+}
+
+pub(super) fn expired(cause: &str) -> Error {
+    Error::new(
+        ErrorKind::TokenExpired,
+        format!("the sync token has expired, because {cause}; start again with no token"),
+    )
+}
+
+/// The usual token is at the end of the feed, and holds one version.
+impl Pack for Progress {
+    fn pack_into(&self, out: &mut Vec<u8>) {
+        let (began, seen) = (
+            Some(self.began).filter(|&began| began > self.position),
+            Some(self.seen).filter(|&seen| seen != self.position),
+        );
+        (self.issuer, self.position, began, seen, self.pending).pack_into(out);
+    }
+}
+
+impl Unpack<'_> for Progress {
+    fn unpack_from(input: &mut Unpacker<'_>) -> kv::Result<Self> {
+        let (issuer, position, began, seen, pending): (_, _, Option<_>, Option<_>, _) =
+            input.read()?;
+        Ok(Self {
+            issuer,
+            position,
+            began: began.unwrap_or(position),
+            seen: seen.unwrap_or(position),
+            pending,
+        })
     }
 }

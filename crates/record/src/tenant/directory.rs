@@ -6,7 +6,8 @@ use crate::error::OrCorrupt;
 use crate::kv::KeyRange;
 use crate::kv::tuple::{pack, unpack};
 use crate::layout::{DatabaseArea, StoreKeys};
-use crate::{Database, Error, Result, TenantPath, kv, limits};
+use crate::transfer::discard_arrival;
+use crate::{Database, Error, ErrorKind, Result, TenantPath, kv, limits};
 
 const DIRECTORY: &str = "the tenant directory";
 
@@ -17,25 +18,45 @@ pub(crate) fn check(path: &TenantPath) -> Result<()> {
     limits::check_bytes("tenant path", pack(path.segments()).len(), limits::TENANT_PATH_BYTES)
 }
 
-fn key(path: &TenantPath) -> Vec<u8> {
+/// What the directory says about a path.
+#[derive(Clone, Copy)]
+pub(crate) enum Listing {
+    Here(u64),
+    /// The store has moved away, or hasn't finished arriving.
+    Elsewhere,
+}
+
+pub(crate) fn key(path: &TenantPath) -> Vec<u8> {
     DatabaseArea::Tenants.space().pack(path.segments())
 }
 
-pub(crate) fn find(tx: &kv::Transaction, path: &TenantPath) -> Result<Option<u64>> {
-    tx.get(key(path))?.map(|id| unpack(&id).or_corrupt(DIRECTORY)).transpose()
+pub(crate) fn find(tx: &kv::Transaction, path: &TenantPath) -> Result<Option<Listing>> {
+    tx.get(key(path))?.map(|stored| decode(&stored)).transpose()
 }
 
-pub(crate) fn link(tx: &mut kv::Transaction, path: &TenantPath, store: u64) -> Result<()> {
-    Ok(tx.set(key(path), pack(store))?)
+fn decode(stored: &[u8]) -> Result<Listing> {
+    Ok(unpack::<Option<u64>>(stored)
+        .or_corrupt(DIRECTORY)?
+        .map_or(Listing::Elsewhere, Listing::Here))
 }
 
-/// Makes a store unreachable, and leaves its keys to the sweep.
+pub(crate) fn list(tx: &mut kv::Transaction, path: &TenantPath, listing: Listing) -> Result<()> {
+    Ok(tx.set(
+        key(path),
+        pack(if let Listing::Here(store) = listing { Some(store) } else { None }),
+    )?)
+}
+
+/// Ends a store, and leaves its keys to the sweep.
 ///
 /// Every transaction on a store reads its header, so those that are under way will conflict.
-pub(crate) fn unlink(tx: &mut kv::Transaction, path: &TenantPath, store: u64) -> Result<()> {
-    tx.clear(key(path))?;
+pub(crate) fn discard(tx: &mut kv::Transaction, store: u64) -> Result<()> {
     tx.clear(StoreKeys::new(store).header())?;
     Ok(tx.set(DatabaseArea::Trash.space().pack(store), [])?)
+}
+
+pub(crate) fn not_found(path: &TenantPath) -> Error {
+    Error::new(ErrorKind::NotFound, format!("there is no store {:?}", path.to_string()))
 }
 
 /// An iterator over tenant paths, in order. It reads them in batches, each from a new snapshot.
@@ -64,12 +85,16 @@ impl Database {
     ///
     /// That takes the same time for any size: the space is freed by [`maintain`](Self::maintain).
     /// Handles that are still open see an empty store, which their next save creates anew.
+    /// If the store has moved away, this frees the path for a new one.
     pub fn delete_tenant(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<bool> {
         let path = TenantPath::new(path);
         check(&path)?;
-        self.0.kv.try_transact(|tx| match find(tx, &path)? {
-            Some(store) => unlink(tx, &path, store).map(|()| true),
-            None => Ok(false),
+        self.0.kv.try_transact(|tx| {
+            discard_arrival(tx, &path)?;
+            let Some(listing) = find(tx, &path)? else { return Ok(false) };
+            tx.clear(key(&path))?;
+            let Listing::Here(store) = listing else { return Ok(false) };
+            discard(tx, store).map(|()| true)
         })
     }
 }
@@ -81,9 +106,11 @@ impl Tenants {
         let rows: Vec<(kv::Bytes, kv::Bytes)> =
             self.db.0.kv.read(|tx| tx.range(range.clone()).limit(Self::BATCH).collect())?;
         let directory = DatabaseArea::Tenants.space();
-        for (key, _) in &rows {
+        for (key, listing) in &rows {
             let segments: Vec<String> = directory.unpack(key).or_corrupt(DIRECTORY)?;
-            self.batch.push_back(TenantPath::new(segments));
+            if let Listing::Here(_) = decode(listing)? {
+                self.batch.push_back(TenantPath::new(segments));
+            }
         }
         self.unread = rows.get(Self::BATCH - 1).map(|(last, _)| range.after(last));
         Ok(())
@@ -94,7 +121,7 @@ impl Iterator for Tenants {
     type Item = Result<TenantPath>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.batch.is_empty() {
+        while self.batch.is_empty() {
             let range = self.unread.take()?;
             if let Err(error) = self.read(range) {
                 return Some(Err(error));

@@ -8,4 +8,3 @@ mod sweep;
 pub use directory::Tenants;
 pub(crate) use ids::StoreIds;
 pub use path::TenantPath;
-pub use sweep::Maintenance;

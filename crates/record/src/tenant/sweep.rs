@@ -8,21 +8,11 @@ use crate::{Database, Durability, Error, Result, kv};
 const KEYS_PER_STEP: usize = 4096;
 const BYTES_PER_STEP: usize = 16 << 20;
 
-/// What a call to [`Database::maintain`] did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Maintenance {
-    /// Deleted stores whose space was freed.
-    pub stores_swept: u64,
-}
-
 impl Database {
-    /// Frees the space of deleted stores.
-    ///
-    /// It works in short transactions beside other work. If it is cut off, the next call goes on.
-    pub fn maintain(&self) -> Result<Maintenance> {
+    /// Returns how many stores it has finished.
+    pub(crate) fn sweep(&self, goes_on: &dyn Fn() -> bool) -> Result<u64> {
         let trash = DatabaseArea::Trash.space();
-        let mut done = Maintenance::default();
+        let mut done = 0;
         let mut waiting = trash.range();
         while let Some((note, _)) =
             self.0.kv.read(|tx| tx.range(waiting.clone()).limit(1).next().transpose())?
@@ -30,9 +20,12 @@ impl Database {
             let store: u64 = trash.unpack(&note).or_corrupt("the list of deleted stores")?;
             let mut rest = Some(StoreKeys::new(store).all().range());
             while let Some(range) = rest {
+                if !goes_on() {
+                    return Ok(done);
+                }
                 rest = self.0.kv.try_transact(|tx| sweep_step(tx, &range, &note))?;
             }
-            done.stores_swept += 1;
+            done += 1;
             waiting = waiting.after(&note);
         }
         Ok(done)

@@ -9,7 +9,7 @@ use prost_reflect::{Cardinality, DynamicMessage, ReflectMessage, SerializeOption
 use super::row::{Loaded, sealed, too_deep};
 use crate::error::OrCorrupt;
 use crate::kv::Bytes;
-use crate::schema::find_type;
+use crate::schema::{TypeModel, find_type};
 use crate::wire::{Fields, PathTree};
 use crate::{Error, ErrorKind, Record, RecordKey, Result, Row, Schema, ToRecord, Value};
 
@@ -123,6 +123,16 @@ impl AnyRecord {
         DynamicMessage::decode(self.def().message.clone(), self.encoded())
             .or_corrupt("a stored record")
     }
+}
+
+/// Refuses an encoded record that could never be loaded.
+pub(crate) fn check_depth(record_type: &TypeModel, encoded: &[u8]) -> Result<()> {
+    if record_type.can_nest_deeply
+        && DynamicMessage::decode(record_type.def().message.clone(), encoded).is_err()
+    {
+        return Err(too_deep(record_type.name()));
+    }
+    Ok(())
 }
 
 /// Names the field in place of serde_json's line and column, which count from the record's start.

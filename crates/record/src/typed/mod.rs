@@ -6,6 +6,7 @@ mod key;
 mod row;
 
 pub use any::AnyRecord;
+pub(crate) use any::check_depth;
 pub use arg::{Arg, Columns, Enum, FromValue, Prefix};
 pub(crate) use arg::{value_of, values_of};
 pub use key::RecordKey;

@@ -59,7 +59,14 @@ impl<'a> Audit<'a> {
             for_each_record(tx, home, record_type, |record| {
                 visit(
                     self,
-                    &Change::new(home, record_type, index, record.key, None, Some(record.fields)),
+                    &Change {
+                        home,
+                        record_type,
+                        index,
+                        key: record.key,
+                        old: None,
+                        new: Some(record.fields),
+                    },
                 )
             })?;
         }

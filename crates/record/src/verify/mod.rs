@@ -4,7 +4,6 @@ mod audit;
 mod compare;
 
 use std::fmt;
-use std::time::Duration;
 
 pub use audit::Audit;
 use compare::{Emit, compare};
@@ -50,8 +49,7 @@ impl RecordStore {
     /// It reads one snapshot for as long as it takes. Writers aren't held up, but what they write
     /// meanwhile stays in memory until it ends.
     pub fn verify(&self) -> Result<Vec<Problem>> {
-        const A_WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
-        self.database().0.kv.try_read_for(A_WEEK, |tx| {
+        self.database().0.kv.try_read_for(crate::limits::LONG_READ, |tx| {
             let Some(home) = Reader::new(Access::Shared(tx), self, 0)?.home else {
                 return Ok(Vec::new());
             };

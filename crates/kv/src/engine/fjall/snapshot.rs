@@ -56,6 +56,10 @@ impl Snapshot for FjallSnapshot {
         Ok(Batch { rows, complete: false })
     }
 
+    fn gaps(&self) -> Result<Vec<std::ops::Range<u64>>> {
+        versions::gaps(self)
+    }
+
     fn includes(&self, version: u64) -> Result<bool> {
         Ok(version <= self.version && !versions::is_in_gap(self, version)?)
     }

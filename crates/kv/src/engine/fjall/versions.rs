@@ -100,6 +100,21 @@ pub(super) fn check_chain(states: &[Bytes]) -> Result<()> {
     Err(Error::new(ErrorKind::Corrupt, message))
 }
 
+pub(super) fn gaps(snapshot: &impl Snapshot) -> Result<Vec<std::ops::Range<u64>>> {
+    let mut unread = KeyRange { start: key("gap"), end: Bytes::after(&key(("gap", u64::MAX))) };
+    let mut gaps = Vec::new();
+    while let rows = snapshot.scan(&unread, false, 1024)?.rows
+        && let Some((last, _)) = rows.last()
+    {
+        unread.start = Bytes::after(last);
+        for (name, before) in &rows {
+            let (_, first): (String, u64) = decode(&name[crate::limits::SYSTEM.len()..])?;
+            gaps.push(decode::<u64>(before)?.saturating_add(1)..first);
+        }
+    }
+    Ok(gaps)
+}
+
 pub(super) fn is_in_gap(snapshot: &impl Snapshot, version: u64) -> Result<bool> {
     let later_runs = KeyRange {
         start: Bytes::after(&key(("gap", version))),

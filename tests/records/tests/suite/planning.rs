@@ -1,5 +1,4 @@
 //! Which plan a query gets, how much that reads, and what is refused.
-#![cfg(test)]
 
 use std::sync::LazyLock;
 

@@ -1,9 +1,10 @@
 //! Rank, text and aggregate indexes: their edges, their cost, and concurrent writers.
-#![cfg(test)]
 
 use lodger::{
     Aggregate, Database, Error, ErrorKind, RankIndex, Reader, RecordStore, TextQuery, Value,
 };
+use lodger::{Analyzer, AnyRecord, Schema, TextIndex, Token};
+use lodger_build::{Builder, IndexDef, Kind, RecordDef};
 use lodger_tests::games::{self, Player};
 use lodger_tests::library::{self, Book, book};
 
@@ -278,4 +279,48 @@ fn threads_that_create_and_fill_one_store_keep_every_index_exact() {
         }
     });
     assert_eq!((store.database().tenants().count(), store.verify().unwrap()), (1, vec![]));
+}
+
+#[test]
+fn a_changed_analyzer_fails_searches_until_the_index_is_rebuilt() {
+    let folder = tempfile::tempdir().unwrap();
+    let index = IndexDef::new("prose", Kind::Text).key(["prose"]).analyzer("app.first");
+    let proto = concat!(env!("CARGO_MANIFEST_DIR"), "/proto");
+    let builder =
+        Builder::new().record(RecordDef::new("things.Thing").primary_key(["id"]).index(index));
+    let schema =
+        Schema::decode(&builder.encode(&[format!("{proto}/things.proto")], &[proto]).unwrap())
+            .unwrap();
+    // The version is the same, as if someone had forgotten to raise it.
+    let keeping = |letters: usize| {
+        let tokens = move |text: &str| {
+            vec![Token {
+                text: text.chars().take(letters).collect(),
+                position: 0,
+                range: 0..text.len(),
+            }]
+        };
+        let db = Database::options()
+            .analyzer("app.first", Analyzer::custom("app.first", 1, tokens))
+            .open(folder.path())
+            .unwrap();
+        RecordStore::open(&db, ["a"], schema.clone()).unwrap()
+    };
+    let hits = |store: &RecordStore| {
+        store.read(|tx| tx.count_hits(TextIndex::named("prose").group(vec![]).matching("foxglove")))
+    };
+    let store = keeping(2);
+    for json in [r#"{"id": 1, "prose": "fox"}"#, r#"{"id": 2, "prose": "fog"}"#] {
+        store.write(|tx| tx.save(&AnyRecord::from_json(&schema, "Thing", json)?)).unwrap();
+    }
+    assert_eq!(hits(&store).unwrap(), 2);
+    drop(store);
+
+    let store = keeping(3);
+    assert!(
+        hits(&store).unwrap_err().kind() == ErrorKind::AnalyzerChanged
+            && !store.verify().unwrap().is_empty()
+    );
+    store.write(|tx| tx.rebuild_index("prose")).unwrap();
+    assert_eq!((hits(&store).unwrap(), store.verify().unwrap()), (1, vec![]));
 }

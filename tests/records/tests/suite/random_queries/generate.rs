@@ -6,8 +6,8 @@ use lodger::{Schema, Value};
 use lodger_build::{Builder, IndexDef, Kind, RecordDef};
 use lodger_tests::things::{Part, Thing};
 
-use crate::Question;
-use crate::naive::{Condition, Test};
+use super::Question;
+use super::naive::{Condition, Test};
 
 const SINGLE: [&str; 14] = [
     "zone",

@@ -8,8 +8,8 @@ use fastrand::Rng;
 use lodger::{Arg, Continuation, Page, RankIndex, Reader, Result, Value};
 use lodger_tests::games::Player;
 
-use crate::naive::Tenant;
-use crate::{LEAGUES, WORDS};
+use super::naive::Tenant;
+use super::{LEAGUES, WORDS};
 
 pub(crate) fn all(rng: &mut Rng, tx: &Reader<'_>, tenant: &Tenant) {
     let players: Vec<&Player> = tenant.players.values().collect();

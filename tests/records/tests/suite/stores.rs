@@ -1,5 +1,4 @@
 //! Saves, loads and deletes, tenants, and what is refused.
-#![cfg(test)]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, SystemTime};
@@ -101,16 +100,15 @@ fn a_refused_first_save_creates_no_store() {
 
 #[test]
 fn a_save_that_fails_halfway_keeps_the_transaction_from_committing() {
-    let store =
-        RecordStore::open(&Database::temporary().unwrap(), ["a"], library::schema()).unwrap();
+    let store = open(&Database::temporary().unwrap(), "ada");
+    // The record fits each time, but the seventh copy of its bio in a covering index doesn't.
+    let large = |id: u32| Player { bio: "-".repeat(9_800_000), ..player(id, &id.to_string()) };
     let outcome = store.write(|tx| {
-        let saved = (0..10).take_while(|&id| {
-            tx.save(&Book { id, cover: vec![0; 15 << 20], ..Book::default() }).is_ok()
-        });
-        Ok(saved.count())
+        assert_eq!((0..9).take_while(|&id| tx.save(&large(id)).is_ok()).count(), 6);
+        Ok(())
     });
     assert_eq!(outcome.unwrap_err().kind(), ErrorKind::TooLarge);
-    assert_eq!(store.read(|tx| tx.count(Book::query())).unwrap(), 0);
+    assert!(ids(&store).is_empty());
 }
 
 #[test]
@@ -131,7 +129,7 @@ fn an_error_or_a_panic_commits_nothing() {
     assert!(matches!(outcome, Err(Own::Rule)));
     let panics = || store.write(|tx| tx.save(&player(1, "one")).map(|()| panic!("on purpose")));
     assert!(catch_unwind(AssertUnwindSafe(panics)).is_err());
-    assert_eq!(ids(&store), []);
+    assert!(ids(&store).is_empty());
 }
 
 #[test]

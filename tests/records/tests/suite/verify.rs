@@ -1,5 +1,4 @@
 //! `verify` against damage that is planted in the key-value store underneath.
-#![cfg(test)]
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,4 @@
 //! The change feed and its tokens.
-#![cfg(test)]
 
 use lodger::{Budget, Changes, Database, ErrorKind, Feed, RecordStore, Stored, SyncToken};
 use lodger_tests::games::{self, Player, Season};
@@ -186,22 +185,13 @@ fn tokens_of_other_stores_are_refused_and_those_of_a_deleted_store_expire() {
 
 #[test]
 fn a_token_expires_if_a_commit_that_it_covers_is_lost() {
-    fn copy(from: &std::path::Path, to: &std::path::Path) {
-        std::fs::create_dir_all(to).unwrap();
-        for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
-            match entry.path().is_dir() {
-                true => copy(&entry.path(), &to.join(entry.file_name())),
-                false => drop(std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
-            }
-        }
-    }
     let (live, older) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let store_in = |folder: &tempfile::TempDir| open(&Database::open(folder.path()).unwrap(), "a");
     let save = |store: RecordStore, year| {
         store.write(|tx| tx.save(&season(year))).map(|()| store).unwrap()
     };
     let kept = save(save(save(store_in(&live), 1), 2), 3).changes(None).unwrap().token;
-    copy(live.path(), older.path());
+    lodger_tests::copy_folder(live.path(), older.path()).unwrap();
     // This batch ends at 2, which survives. But it passed over 1, whose later save doesn't.
     let lost = save(store_in(&live), 1).read(|tx| tx.changes(&Feed::new().limit(1), None)).unwrap();
     assert_eq!(shown(&lost), ["+2"]);

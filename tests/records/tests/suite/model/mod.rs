@@ -1,6 +1,5 @@
 //! Seeded random saves, updates, deletes, aborts and reopens over several tenants. Every index must
 //! agree with a naive model, inside transactions and after them.
-#![cfg(test)]
 
 mod checks;
 mod naive;

@@ -1,5 +1,4 @@
 //! Continuations and budgets.
-#![cfg(test)]
 
 use std::time::Duration;
 

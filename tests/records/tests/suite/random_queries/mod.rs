@@ -1,5 +1,4 @@
 //! Seeded random schemas, data and queries against a naive full scan, at several page sizes.
-#![cfg(test)]
 
 mod generate;
 mod naive;

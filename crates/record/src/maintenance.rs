@@ -1,0 +1,94 @@
+//! Work that can wait: finishing deletions, and forgetting old ones.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crate::{Database, Error, ErrorKind, RecordStore, Result, TenantPath};
+
+/// What a call to [`Database::maintain`] did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Maintenance {
+    /// Deleted stores whose space was freed.
+    pub stores_swept: u64,
+    /// Large zones whose deletion was finished.
+    pub zones_finished: u64,
+    /// Deletions that were too old to keep.
+    pub deletions_purged: u64,
+}
+
+/// A thread that maintains a database. Dropping this stops it, after the store that it is at.
+#[derive(Debug)]
+#[must_use = "maintenance stops when this is dropped"]
+pub struct Maintainer(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+
+impl Database {
+    /// Frees the space of deleted stores, finishes the deletion of large zones, and purges deletions
+    /// that are [old enough](crate::Options::keep_deletions). It looks at every store.
+    ///
+    /// It works in short transactions beside other work. If it is cut off, the next call goes on.
+    /// One store's error is returned after the others have had their turn.
+    pub fn maintain(&self) -> Result<Maintenance> {
+        self.maintain_while(&|| true)
+    }
+
+    /// Starts a thread that calls [`maintain`](Self::maintain) now, and again each time `period` has
+    /// passed. Its errors go to `tracing`. The database stays open as long as it runs.
+    pub fn maintain_every(&self, period: Duration) -> Result<Maintainer> {
+        let (db, (stop, stopped)) = (self.clone(), mpsc::channel());
+        let sleep = move |time| stopped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+        let work = move || loop {
+            if let Err(error) = db.maintain_while(&|| sleep(Duration::ZERO)) {
+                tracing::warn!(%error, "maintenance failed");
+            }
+            if !sleep(period) {
+                break;
+            }
+        };
+        let thread = std::thread::Builder::new().name("lodger-maintain".into()).spawn(work);
+        let thread =
+            thread.map_err(|error| Error::io("can't start the thread for maintenance", error))?;
+        Ok(Maintainer(Some((stop, thread))))
+    }
+
+    fn maintain_while(&self, goes_on: &dyn Fn() -> bool) -> Result<Maintenance> {
+        let mut done = Maintenance { stores_swept: self.sweep(goes_on)?, ..Maintenance::default() };
+        let mut outcome = Ok(());
+        for path in self.tenants().take_while(|_| goes_on()) {
+            let path = path?;
+            match self.maintain_store(&path, &mut done) {
+                Err(error) if !matches!(error.kind(), ErrorKind::Moved | ErrorKind::NotFound) => {
+                    outcome = outcome
+                        .and(Err(error.within(format_args!("the store {:?}", path.to_string()))));
+                }
+                _ => {}
+            }
+        }
+        outcome.map(|()| done)
+    }
+
+    fn maintain_store(&self, path: &TenantPath, done: &mut Maintenance) -> Result<()> {
+        let store = RecordStore::open_existing(self, path)?;
+        let home = store.read(|tx| Ok(tx.home.clone()))?;
+        let Some(home) = home.filter(|home| home.header.successor.is_none()) else { return Ok(()) };
+        for zone in &home.header.closing_zones {
+            store.finish_zone(zone)?;
+            done.zones_finished += 1;
+        }
+        let kept_for = u64::try_from(self.0.options.keep_deletions.as_micros()).unwrap_or(u64::MAX);
+        done.deletions_purged +=
+            self.now().checked_sub(kept_for).map_or(Ok(0), |before| store.purge(before))?;
+        Ok(())
+    }
+}
+
+impl Drop for Maintainer {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
+            drop(stop);
+            // A panic there has already been reported.
+            drop(thread.join());
+        }
+    }
+}

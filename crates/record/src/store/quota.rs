@@ -1,0 +1,95 @@
+//! How much a store holds, and may hold. The counters are atomic, so they cause no conflicts.
+
+use super::{Home, Reader, Writer};
+use crate::error::OrCorrupt;
+use crate::kv::Counters;
+use crate::{Error, ErrorKind, Result, kv};
+
+/// The slots of a type's counters.
+const RECORDS: u16 = 0;
+const BYTES: u16 = 1;
+
+/// How much a store holds of one record type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Size {
+    /// The type's full name.
+    pub record_type: String,
+    /// How many records there are.
+    pub records: u64,
+    /// The bytes of their protobuf encodings. Indexes and the feed don't count.
+    pub bytes: u64,
+}
+
+impl Reader<'_> {
+    /// Returns how much the store holds of each record type, in the order of their names.
+    pub fn sizes(&self) -> Result<Vec<Size>> {
+        let counted = self
+            .home
+            .as_ref()
+            .map(|home| counts(self.kv().reader(), home))
+            .transpose()?
+            .unwrap_or_default();
+        let counted = counted.into_iter().chain(std::iter::repeat((0, 0)));
+        let types = self.model().types.iter().map(|record_type| record_type.name().to_owned());
+        Ok(types
+            .zip(counted)
+            .map(|(record_type, (records, bytes))| Size { record_type, records, bytes })
+            .collect())
+    }
+
+    /// Returns the most bytes that the store's records may take, if there is a limit.
+    pub fn quota(&self) -> Option<u64> {
+        self.home.as_ref().and_then(|home| home.header.quota)
+    }
+}
+
+impl Writer<'_> {
+    /// Limits the [bytes](Size::bytes) of the store's records, or lifts the limit. It creates the store.
+    ///
+    /// A save that would grow the store past it fails with `QuotaExceeded`. Deletes and saves that
+    /// shrink a record always work. Each transaction checks its own snapshot, so that writers don't
+    /// conflict, and those that run at once can overshoot together.
+    pub fn set_quota(&mut self, bytes: Option<u64>) -> Result<()> {
+        self.change_header(|header| header.quota = bytes)
+    }
+
+    pub(super) fn check_quota(&self, home: &Home, growth: &Counters) -> Result<()> {
+        let (Some(quota), Ok(growth @ 1..)) = (home.header.quota, u64::try_from(growth.get(BYTES)))
+        else {
+            return Ok(());
+        };
+        let used = counts(self.kv().snapshot(), home)?
+            .iter()
+            .fold(0, |sum, (_, bytes)| bytes.saturating_add(sum));
+        if used.saturating_add(growth) <= quota {
+            return Ok(());
+        }
+        let message = format!(
+            "the store holds {used} bytes of its quota of {quota}, and the save needs {growth} more"
+        );
+        Err(Error::new(ErrorKind::QuotaExceeded, message))
+    }
+}
+
+/// Returns the records and bytes of each type.
+fn counts(reader: kv::Reader<'_>, home: &Home) -> Result<Vec<(u64, u64)>> {
+    const USAGE: &str = "the count of records and bytes";
+    let keys: Vec<Vec<u8>> =
+        home.model.types.iter().map(|record_type| home.keys.usage(record_type.id)).collect();
+    let read = |stored: Option<kv::Bytes>| {
+        let counters = Counters::decode(stored.as_deref()).or_corrupt(USAGE)?;
+        let [records, bytes] =
+            [RECORDS, BYTES].map(|slot| u64::try_from(counters.get(slot)).or_corrupt(USAGE));
+        Ok((records?, bytes?))
+    };
+    reader.get_many(&keys)?.into_iter().map(read).collect()
+}
+
+/// Returns what replacing one encoded record with another adds to their type's counters.
+pub(crate) fn size_change(old: Option<&[u8]>, new: Option<&[u8]>) -> Result<Counters> {
+    let bytes = |record: Option<&[u8]>| record.map_or(0, <[u8]>::len) as i128;
+    let mut growth = Counters::one(RECORDS, i128::from(new.is_some()) - i128::from(old.is_some()));
+    growth.add(BYTES, bytes(new) - bytes(old))?;
+    Ok(growth)
+}

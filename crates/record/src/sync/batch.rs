@@ -1,0 +1,149 @@
+//! Atomic batches of edits, and remembering them so that a repeat is harmless.
+//!
+//! What a batch answered is kept in the store, under its request id. A log lists those ids by
+//! version, so that moves can copy them as they come and purges can drop the oldest.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Edit, Version, set_value};
+use crate::error::OrCorrupt;
+use crate::kv::tuple::{pack, unpack};
+use crate::kv::{Bytes, Subspace, Versionstamp};
+use crate::layout::StoreArea;
+use crate::store::Home;
+use crate::{Error, RecordStore, Result, Writer, kv, limits};
+
+const REQUEST: &str = "a remembered request";
+
+/// Edits that happen together or not at all.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Batch {
+    edits: Vec<Edit>,
+    request_id: Option<Vec<u8>>,
+}
+
+/// What a [`Batch`] did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Applied {
+    /// For each edit, the change tag that it gave its record, or `None` after a delete.
+    pub versions: Vec<Option<Version>>,
+    /// Whether the batch had been applied before, and this is the answer from then.
+    pub is_repeat: bool,
+}
+
+/// The request's own version, its time, a hash of its edits, and their versions.
+type Remembered = (Version, u64, u64, Vec<Option<Version>>);
+
+impl Batch {
+    /// Makes a batch of these edits, in this order.
+    pub fn new(edits: impl IntoIterator<Item = Edit>) -> Self {
+        Self { edits: edits.into_iter().collect(), request_id: None }
+    }
+
+    /// Makes it harmless to apply the batch again, as after a lost reply or `OutcomeUnknown`.
+    ///
+    /// The store remembers the id as long as it keeps deletions, wherever it moves, and refuses
+    /// it for other edits.
+    pub fn request_id(self, id: impl AsRef<[u8]>) -> Self {
+        Self { request_id: Some(id.as_ref().to_vec()), ..self }
+    }
+}
+
+impl RecordStore {
+    /// Makes all edits of a batch in one transaction. If one fails, the error [says which](Error::item).
+    pub fn apply(&self, batch: &Batch) -> Result<Applied> {
+        let id = batch.request_id.as_deref();
+        limits::check_bytes("request id", id.map_or(0, <[u8]>::len), limits::REQUEST_ID_BYTES)?;
+        let request = id.map(|id| (id, xxh3_64(&pack(&batch.edits))));
+        let (applied, receipt) = self.write(|tx| {
+            let receipt = tx.kv_mut()?.receipt();
+            if let Some(versions) =
+                request.map(|(id, hash)| tx.recall(id, hash)).transpose()?.flatten()
+            {
+                return Ok((Applied { versions, is_repeat: true }, receipt));
+            }
+            let edits = batch.edits.iter().enumerate();
+            let versions: Vec<Option<Version>> = edits
+                .map(|(item, edit)| tx.edit_for_version(edit).map_err(|error| error.at_item(item)))
+                .collect::<Result<_>>()?;
+            request.map(|(id, hash)| tx.remember(id, hash, &versions)).transpose()?;
+            Ok((Applied { versions, is_repeat: false }, receipt))
+        })?;
+        Ok(Applied {
+            versions: completed(applied.versions, receipt.version().unwrap_or_default()),
+            ..applied
+        })
+    }
+}
+
+fn completed(versions: Vec<Option<Version>>, commit: u64) -> Vec<Option<Version>> {
+    let complete = |version: Version| match version.is_pending() {
+        true => Version { stamp: Versionstamp::new(commit, version.stamp.order()), ..version },
+        false => version,
+    };
+    versions.into_iter().map(|version| version.map(complete)).collect()
+}
+
+impl Writer<'_> {
+    fn recall(&self, id: &[u8], hash: u64) -> Result<Option<Vec<Option<Version>>>> {
+        let stored = self
+            .home
+            .as_ref()
+            .map(|home| self.kv().get(home.keys.area(StoreArea::Requests).pack(id)))
+            .transpose()?;
+        let Some(stored) = stored.flatten() else { return Ok(None) };
+        let (version, _, their_hash, versions): Remembered = unpack(&stored).or_corrupt(REQUEST)?;
+        if their_hash != hash {
+            return Err(Error::invalid("the request id has already been used for other edits"));
+        }
+        Ok(Some(completed(versions, version.stamp.version())))
+    }
+
+    fn remember(&mut self, id: &[u8], hash: u64, versions: &[Option<Version>]) -> Result<()> {
+        let (home, time) = (self.settle(None)?, self.store.database().now());
+        let tx = self.kv_mut()?;
+        let version @ Version { incarnation, stamp } = home.next_version(tx)?;
+        let answer = Subspace::default().pack_stamped(incarnation, stamp, (time, hash, versions));
+        set_value(tx, &home.keys.area(StoreArea::Requests).pack(id), version, &answer)?;
+        Ok(tx.set_stamped_key(
+            &home.keys.area(StoreArea::RequestLog).pack_stamped(incarnation, stamp, ()),
+            id,
+        )?)
+    }
+}
+
+/// A request that the store remembers.
+pub(crate) struct Request {
+    pub(crate) version: Version,
+    /// `None` if the id has since been forgotten and used again.
+    pub(crate) time: Option<u64>,
+    /// Its keys and values in the store.
+    pub(crate) rows: Vec<(Bytes, Bytes)>,
+}
+
+/// Returns the requests after a version, oldest first.
+pub(crate) fn requests_after<'a>(
+    tx: &'a kv::Transaction,
+    home: &'a Home,
+    last: Version,
+) -> impl Iterator<Item = Result<Request>> + 'a {
+    let log = home.keys.area(StoreArea::RequestLog);
+    tx.range(log.range().after(&log.pack(last))).map(move |row| {
+        let (log_key, id) = row?;
+        let (version, key) = (
+            log.unpack(&log_key).or_corrupt(REQUEST)?,
+            home.keys.area(StoreArea::Requests).pack(&*id),
+        );
+        let mut request = Request { version, time: None, rows: vec![(log_key, id)] };
+        if let Some(answer) = tx.get(&key)?
+            && let (its_version, time, ..) = unpack::<Remembered>(&answer).or_corrupt(REQUEST)?
+            && its_version == version
+        {
+            request.time = Some(time);
+            request.rows.push((key.into(), answer));
+        }
+        Ok(request)
+    })
+}

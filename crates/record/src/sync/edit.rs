@@ -1,0 +1,136 @@
+use prost_types::FieldMask;
+
+use super::{Version, mask};
+use crate::kv::tuple::Pack;
+use crate::query::Values;
+use crate::store::{Dating, Expect};
+use crate::typed::{check_depth, values_of};
+use crate::wire::Fields;
+use crate::{Arg, Result, Row, ToRecord, Value, Writer, limits};
+
+/// A save or delete with conditions, for [`Writer::edit`] or a [`Batch`](super::Batch).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Edit {
+    action: Action,
+    expect: Expect,
+    fields: Option<Vec<String>>,
+    counter: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+enum Action {
+    Save { record_type: (String, u64), encoded: Vec<u8> },
+    Delete { record_type: Option<(&'static str, u64)>, key: Vec<Value> },
+}
+
+impl Edit {
+    /// Stores a record, in place of any with the same primary key.
+    pub fn save(record: &impl ToRecord) -> Self {
+        let (name, shape) = record.record_type();
+        Self::new(Action::Save {
+            record_type: (name.to_owned(), shape),
+            encoded: record.to_encoded().into_owned(),
+        })
+    }
+
+    /// Stores a record that must be new. Otherwise `AlreadyExists` [has](crate::Error::current_record) the stored one.
+    pub fn insert(record: &impl ToRecord) -> Self {
+        Self { expect: Expect::Absent, ..Self::save(record) }
+    }
+
+    /// Deletes the record with this primary key, if there is one.
+    pub fn delete<R: Row>(key: impl Arg<R::Key>) -> Self {
+        Self::new(Action::Delete { record_type: R::TYPE, key: values_of(key) })
+    }
+
+    /// Goes ahead only if the stored record still has this change tag. Otherwise `RecordChanged`
+    /// [has](crate::Error::current_record) the stored one, or none if that was deleted.
+    pub fn if_unchanged(self, tag: Version) -> Self {
+        Self { expect: Expect::Version(tag), ..self }
+    }
+
+    /// Saves only the fields in `mask`, into a record that must exist. A field that the given
+    /// record leaves unset is cleared, and a list is replaced whole.
+    pub fn only(self, mask: FieldMask) -> Self {
+        Self { fields: Some(mask.paths), ..self }
+    }
+
+    /// Imports the edit from an older system, where it had this update counter. It sorts by the
+    /// counter, before all changes made here, and does nothing if the record has a later change.
+    ///
+    /// Import before clients sync: an edit that lands behind the end of the feed expires all tokens.
+    /// See [`Reader::token_at_counter`](crate::Reader::token_at_counter).
+    pub fn at_counter(self, counter: u64) -> Self {
+        Self { counter: Some(counter), ..self }
+    }
+
+    fn new(action: Action) -> Self {
+        Self { action, expect: Expect::Anything, fields: None, counter: None }
+    }
+}
+
+impl Writer<'_> {
+    /// Makes an edit, if its conditions hold.
+    pub fn edit(&mut self, edit: &Edit) -> Result<()> {
+        self.edit_for_version(edit).map(drop)
+    }
+
+    /// Returns the record's version afterwards, or `None` if there is no record.
+    pub(super) fn edit_for_version(&mut self, edit: &Edit) -> Result<Option<Version>> {
+        let (record_type, key, given) = match &edit.action {
+            Action::Save { record_type: (name, shape), encoded } => {
+                let record_type = self.model().type_shaped(name, *shape)?;
+                check_depth(record_type, encoded)?;
+                (record_type, record_type.key_of(&Fields::parse(encoded)?)?, Some(encoded))
+            }
+            Action::Delete { record_type, key } => {
+                let (record_type, key) = self.resolve_key_of(*record_type, key.clone())?;
+                (record_type, key, None)
+            }
+        };
+        let is_partial = given.is_some() && edit.fields.is_some();
+        let expect = if is_partial && matches!(edit.expect, Expect::Anything) {
+            Expect::Present
+        } else {
+            edit.expect
+        };
+        let old = self.expect(record_type, &key, expect)?;
+        let body = match (given, &edit.fields) {
+            (Some(given), Some(paths)) => Some(mask::merge(
+                record_type,
+                &key,
+                old.as_ref().map(|old| &*old.body),
+                given,
+                paths,
+            )?),
+            _ => given.cloned(),
+        };
+        limits::check_bytes("record", body.as_ref().map_or(0, Vec::len), limits::RECORD_BYTES)?;
+        let fields = body.as_deref().map(Fields::parse).transpose()?;
+        let new = body.as_deref().zip(fields.as_ref());
+        match edit.counter {
+            Some(counter) => self.import(record_type, &key, old, new, counter),
+            None if old.is_none() && new.is_none() => Ok(None),
+            None => self
+                .replace(record_type, &key, old, new, Dating::Now)
+                .map(|version| new.and(Some(version))),
+        }
+    }
+}
+
+/// What tells one request from another with the same id.
+impl Pack for Edit {
+    fn pack_into(&self, out: &mut Vec<u8>) {
+        match &self.action {
+            Action::Save { record_type: (name, _), encoded } => {
+                (true, name, encoded).pack_into(out)
+            }
+            Action::Delete { record_type, key } => {
+                (false, record_type.map(|(name, _)| name), Values(key)).pack_into(out)
+            }
+        }
+        let tag = if let Expect::Version(tag) = self.expect { Some(tag) } else { None };
+        (tag, &self.fields, self.counter).pack_into(out);
+    }
+}

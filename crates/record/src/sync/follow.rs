@@ -1,0 +1,77 @@
+//! Waiting for changes.
+
+use std::time::{Duration, Instant};
+
+use super::{Changes, Feed, SyncToken};
+use crate::kv::Watch;
+use crate::layout::StoreArea;
+use crate::tenant::directory;
+use crate::{RecordStore, Result};
+
+impl RecordStore {
+    /// Like [`changes`](crate::Reader::changes), but if there are none, waits up to `timeout` for a
+    /// commit that makes some. It doesn't poll.
+    pub fn wait_for_changes(
+        &self,
+        feed: &Feed,
+        token: Option<&SyncToken>,
+        timeout: Duration,
+    ) -> Result<Changes> {
+        let (began, mut token) = (Instant::now(), token.cloned());
+        loop {
+            let (batch, watch) = self.changes_or_watch(feed, token.as_ref())?;
+            let Some(watch) = watch else { return Ok(batch) };
+            let left = timeout.saturating_sub(began.elapsed());
+            if left.is_zero() || !watch.wait(left)? {
+                return Ok(batch);
+            }
+            token = Some(batch.token);
+        }
+    }
+
+    /// Returns each batch of changes after `token` as it happens. The stream ends only after an error.
+    #[cfg(feature = "tokio")]
+    pub fn follow(
+        &self,
+        feed: Feed,
+        token: Option<SyncToken>,
+    ) -> impl futures_util::Stream<Item = Result<Changes>> + Send + Unpin + use<> {
+        Box::pin(futures_util::stream::try_unfold(
+            (self.clone(), feed, token),
+            async |(store, feed, mut token)| {
+                loop {
+                    let asked = (store.clone(), feed.clone(), token);
+                    let (batch, watch) = crate::kv::unblock(move || {
+                        asked.0.changes_or_watch(&asked.1, asked.2.as_ref())
+                    })
+                    .await?;
+                    token = Some(batch.token.clone());
+                    match watch {
+                        Some(watch) => watch.await?,
+                        None => return Ok(Some((batch, (store, feed, token)))),
+                    }
+                }
+            },
+        ))
+    }
+
+    /// The watch comes with an empty batch. It is from the same snapshot, so it misses nothing.
+    fn changes_or_watch(
+        &self,
+        feed: &Feed,
+        token: Option<&SyncToken>,
+    ) -> Result<(Changes, Option<Watch>)> {
+        self.read(|tx| {
+            let batch = tx.changes(feed, token)?;
+            let watch = match &tx.home {
+                _ if batch.more || !batch.changes.is_empty() => return Ok((batch, None)),
+                // The feed lies just before the header, which a deletion or a move writes.
+                Some(home) => tx.kv().watch(
+                    home.keys.area(StoreArea::Deletions).prefix()..=&home.keys.header()[..],
+                )?,
+                None => tx.kv().watch_key(directory::key(self.path()))?,
+            };
+            Ok((batch, Some(watch)))
+        })
+    }
+}

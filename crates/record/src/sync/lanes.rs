@@ -1,0 +1,113 @@
+//! Walking the lanes of the feed.
+
+use std::iter::Peekable;
+
+use super::Version;
+use super::entry::{ALL_OTHER_ZONES, DEFAULT_ZONE};
+use crate::error::OrCorrupt;
+use crate::kv::tuple::{Packed, Unpacker, pack};
+use crate::kv::{Bytes, Subspace, Versionstamp};
+use crate::layout::StoreArea;
+use crate::schema::TypeModel;
+use crate::store::Home;
+use crate::{Result, kv};
+
+const FEED: &str = "the change feed";
+
+pub(crate) struct Entry<'h> {
+    pub(crate) version: Version,
+    pub(crate) is_save: bool,
+    pub(crate) record_type: &'h TypeModel,
+    pub(crate) key: Bytes,
+}
+
+/// The entries of several lanes, in version order.
+pub(crate) struct Entries<'t, 'h> {
+    home: &'h Home,
+    lanes: Vec<(Subspace, StoreArea, Peekable<kv::Scan<'t>>)>,
+}
+
+/// Returns the lanes that make up a zone, or else the whole store.
+pub(super) fn lanes(home: &Home, area: StoreArea, zone: Option<&str>) -> Vec<Subspace> {
+    let lane = |lane: &[u8]| home.keys.area(area).child(Packed(lane));
+    match zone {
+        Some(zone) => vec![lane(&pack(zone))],
+        None if home.model.types.iter().any(|record_type| record_type.def().has_zone) => {
+            vec![lane(DEFAULT_ZONE), lane(ALL_OTHER_ZONES)]
+        }
+        None => vec![lane(DEFAULT_ZONE)],
+    }
+}
+
+/// Returns the version of the store's last committed change.
+pub(crate) fn head(tx: &kv::Transaction, home: &Home) -> Result<Version> {
+    let first_pending =
+        Version { incarnation: home.header.incarnation, stamp: Versionstamp::pending(0) };
+    last_between(tx, home, home.header.purged()?, first_pending)
+}
+
+/// Returns the greatest version in the feed that lies between two others, or else `low`.
+pub(super) fn last_between(
+    tx: &kv::Transaction,
+    home: &Home,
+    mut low: Version,
+    high: Version,
+) -> Result<Version> {
+    // Each deletion leaves a hole among the saves, so knowing the last one spares us walking them.
+    for lane in [StoreArea::Deletions, StoreArea::Saves]
+        .into_iter()
+        .flat_map(|area| lanes(home, area, None))
+    {
+        if let Some((key, _)) =
+            tx.range(lane.pack(low)..lane.pack(high)).reverse().limit(1).next().transpose()?
+        {
+            low = lane.unpack(&key).or_corrupt(FEED)?;
+        }
+    }
+    Ok(low)
+}
+
+impl<'t, 'h> Entries<'t, 'h> {
+    /// Starts each of some areas after a version of its own. `rows` is how many will probably be taken.
+    pub(crate) fn after(
+        tx: &'t kv::Transaction,
+        home: &'h Home,
+        zone: Option<&str>,
+        areas: &[(StoreArea, Version)],
+        rows: usize,
+    ) -> Self {
+        let mut scans = Vec::new();
+        for &(area, last) in areas {
+            for lane in lanes(home, area, zone) {
+                let rest = tx.range(lane.range().after(&lane.pack(last))).expecting(rows);
+                scans.push((lane, area, rest.peekable()));
+            }
+        }
+        Self { home, lanes: scans }
+    }
+
+    fn advance(&mut self) -> Result<Option<Entry<'h>>> {
+        let mut first: Option<(Version, usize)> = None;
+        for (place, (lane, _, scan)) in self.lanes.iter_mut().enumerate() {
+            let Some(row) = scan.peek() else { continue };
+            let version =
+                lane.unpack(&row.as_ref().map_err(kv::Error::clone)?.0).or_corrupt(FEED)?;
+            first = first.into_iter().chain([(version, place)]).min();
+        }
+        let Some((version, place)) = first else { return Ok(None) };
+        let (_, area, scan) = &mut self.lanes[place];
+        let (_, value) = scan.next().or_corrupt(FEED)??;
+        let mut owner = Unpacker::new(&value);
+        let record_type = self.home.model.type_numbered(owner.read().or_corrupt(FEED)?)?;
+        let key = value.tail(value.len() - owner.rest().len());
+        Ok(Some(Entry { version, is_save: *area == StoreArea::Saves, record_type, key }))
+    }
+}
+
+impl<'h> Iterator for Entries<'_, 'h> {
+    type Item = Result<Entry<'h>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().transpose()
+    }
+}

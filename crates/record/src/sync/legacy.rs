@@ -1,0 +1,87 @@
+//! Changes imported from an older system. Their incarnation is 0, and their commit is its counter.
+
+use super::lanes::last_between;
+use super::{Feed, FeedEntry, Progress, SyncToken, Version, head};
+use crate::kv::Versionstamp;
+use crate::layout::StoreArea;
+use crate::schema::TypeModel;
+use crate::store::{Dating, Envelope};
+use crate::typed::Loaded;
+use crate::wire::Fields;
+use crate::{Error, ErrorKind, Reader, Result, Writer, random};
+
+/// Returns a place among the changes with one counter. They are numbered from 1.
+fn at(counter: u64, order: u32) -> Result<Version> {
+    let version = Version { incarnation: 0, stamp: Versionstamp::new(counter, order) };
+    if version.is_pending() {
+        Err(Error::invalid("an update counter must be below 2⁶⁴ - 1"))
+    } else {
+        Ok(version)
+    }
+}
+
+impl Reader<'_> {
+    /// Returns a token for a client that has every [imported](super::Edit::at_counter) change up to
+    /// and including `counter`, and none made here.
+    pub fn token_at_counter(&self, feed: &Feed, counter: u64) -> Result<SyncToken> {
+        let home = self.home.as_ref().ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, "nothing has been imported into the store")
+        })?;
+        let position = at(counter, u32::MAX)?;
+        let seen = position.min(head(self.kv(), home)?);
+        let progress = Progress {
+            issuer: home.header.incarnation_id,
+            position,
+            began: position,
+            seen,
+            pending: None,
+        };
+        Ok(progress.seal(self.scope_of(feed)?.0))
+    }
+}
+
+impl Writer<'_> {
+    /// Returns the record's version afterwards, or `None` if there is no record.
+    pub(super) fn import(
+        &mut self,
+        record_type: &TypeModel,
+        key: &[u8],
+        old: Option<Loaded<'_>>,
+        new: Option<(&[u8], &Fields<'_>)>,
+        counter: u64,
+    ) -> Result<Option<Version>> {
+        let (mut last, mut end_of_feed) = (at(counter, 0)?, Version::default());
+        let saved = old.as_ref().and_then(Loaded::version);
+        if let Some(home) = &self.home {
+            let deleted = FeedEntry::new(&home.keys, record_type, key)?
+                .tombstone(self.kv())?
+                .map(|tombstone| tombstone.version);
+            if saved.or(deleted) > Some(last) {
+                return Ok(saved);
+            }
+            last = last_between(self.kv(), home, last, at(counter, u32::MAX)?)?;
+            end_of_feed = head(self.kv(), home)?;
+        }
+        let (version, now) = (at(counter, last.stamp.order() + 1)?, self.store.database().now());
+        let created =
+            old.as_ref().and_then(|old| old.envelope).map_or(now, |envelope| envelope.created);
+        self.as_one_write(|writer| {
+            writer.replace(
+                record_type,
+                key,
+                old,
+                new,
+                Dating::Given(Envelope { version, created, modified: now }),
+            )?;
+            // The engine doesn't vouch for these versions, so no token may outlive them in a crash.
+            writer.kv_mut()?.set_durability(crate::Durability::Synced);
+            if version <= end_of_feed {
+                // Some client may have read past this place. Under a new id, the store knows no token.
+                let history = writer.settle(None)?.keys.area(StoreArea::History);
+                writer.kv_mut()?.clear_range(&history)?;
+                writer.change_header(|header| header.incarnation_id = random::id())?;
+            }
+            Ok(new.and(Some(version)))
+        })
+    }
+}

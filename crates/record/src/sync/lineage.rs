@@ -1,0 +1,72 @@
+//! A store's earlier incarnations, and which of their commits it still has.
+//!
+//! While a store stays in one database, the engine knows which versions a crash took back. When it
+//! leaves, that knowledge goes with it, under `HISTORY, incarnation id`.
+
+use std::ops::Range;
+
+use super::{Version, head};
+use crate::error::OrCorrupt;
+use crate::kv::tuple::{pack, unpack};
+use crate::layout::StoreArea;
+use crate::store::Home;
+use crate::{Result, kv};
+
+/// How an incarnation ended.
+pub(crate) struct Ending {
+    /// Its last change, or that of an earlier one if it made none.
+    last: Version,
+    number: u32,
+    /// Commits that it may have made and then lost.
+    gaps: Vec<Range<u64>>,
+}
+
+impl Ending {
+    /// Returns the key within the store, and the value, that would end its present incarnation here.
+    pub(crate) fn row(tx: &kv::Transaction, home: &Home) -> Result<(Vec<u8>, Vec<u8>)> {
+        let (last, number) = (head(tx, home)?, home.header.incarnation);
+        let mut gaps = if last.incarnation == number { tx.lost_versions()? } else { Vec::new() };
+        gaps.retain(|gap| gap.start < last.stamp.version());
+        let gaps: Vec<(u64, u64)> =
+            gaps.into_iter().map(|gap| (gap.start, gap.end - gap.start)).collect();
+        Ok((
+            pack((StoreArea::History as i32, home.header.incarnation_id)),
+            pack((last, number, gaps)),
+        ))
+    }
+
+    fn load(tx: &kv::Transaction, home: &Home, incarnation_id: u64) -> Result<Option<Self>> {
+        let Some(stored) = tx.get(home.keys.area(StoreArea::History).pack(incarnation_id))? else {
+            return Ok(None);
+        };
+        let (last, number, gaps): (Version, u32, Vec<(u64, u64)>) =
+            unpack(&stored).or_corrupt("the store's history")?;
+        Ok(Some(Self {
+            last,
+            number,
+            gaps: gaps.into_iter().map(|(start, len)| start..start.saturating_add(len)).collect(),
+        }))
+    }
+}
+
+/// Returns whether the store has the history that the incarnation `issuer` had at `seen`, or `None`
+/// if it doesn't descend from that incarnation at all.
+pub(super) fn has_history(
+    tx: &kv::Transaction,
+    home: &Home,
+    issuer: u64,
+    seen: Version,
+) -> Result<Option<bool>> {
+    // What an incarnation took over from earlier ones was durable before it issued any token.
+    if issuer == home.header.incarnation_id {
+        return Ok(Some(
+            seen.incarnation < home.header.incarnation
+                || tx.includes_commit(seen.stamp.version())?,
+        ));
+    }
+    Ok(Ending::load(tx, home, issuer)?.map(|Ending { last, number, gaps }| {
+        let is_lost = seen.incarnation == number
+            && gaps.iter().any(|gap| gap.contains(&seen.stamp.version()));
+        seen <= last && !is_lost
+    }))
+}

@@ -1,0 +1,92 @@
+//! Forgetting old deletions and requests, oldest first.
+//!
+//! The header keeps the version of the last deletion that was purged. It changes in the same commit,
+//! so a token either gets a deletion or is told that it has expired.
+
+use super::{Entries, FeedEntry, Tombstone, Version, requests_after};
+use crate::error::OrCorrupt;
+use crate::kv::tuple::pack;
+use crate::layout::StoreArea;
+use crate::{RecordStore, Result, Writer};
+
+const AT_ONCE: usize = 2000;
+
+impl RecordStore {
+    /// Purges what happened before a time, in microseconds, and returns how many deletions that was.
+    pub(crate) fn purge(&self, before: u64) -> Result<u64> {
+        let mut total = 0;
+        while let purged @ 1.. = self.write(|tx| tx.purge_deletions(before))? {
+            total += purged;
+        }
+        if total > 0 {
+            self.write(|tx| tx.purge_zone_deletions())?;
+        }
+        let mut place = Some(Version::default());
+        while let Some(last) = place {
+            place = self.write(|tx| tx.purge_requests(last, before))?;
+        }
+        Ok(total)
+    }
+}
+
+impl Writer<'_> {
+    fn purge_deletions(&mut self, before: u64) -> Result<u64> {
+        let Some(home) = self.home.clone() else { return Ok(0) };
+        let mut old = Vec::new();
+        for entry in Entries::after(
+            self.kv(),
+            &home,
+            None,
+            &[(StoreArea::Deletions, home.header.purged()?)],
+            1,
+        )
+        .take(AT_ONCE)
+        {
+            let entry = entry?;
+            if FeedEntry::new(&home.keys, entry.record_type, &entry.key)?
+                .tombstone(self.kv())?
+                .or_corrupt("a deletion")?
+                .time
+                > before
+            {
+                break;
+            }
+            old.push(entry);
+        }
+        for entry in &old {
+            FeedEntry::new(&home.keys, entry.record_type, &entry.key)?
+                .withdraw(self.kv_mut()?, None)?;
+        }
+        old.last()
+            .map(|last| self.change_header(|header| header.last_purged = Some(pack(last.version))))
+            .transpose()?;
+        Ok(old.len() as u64)
+    }
+
+    /// A token from before a zone's deletion has expired anyway once the purge has passed that.
+    fn purge_zone_deletions(&mut self) -> Result<()> {
+        let Some(home) = self.home.clone() else { return Ok(()) };
+        let (purged, mut old) = (home.header.purged()?, Vec::new());
+        for row in self.kv().range(&home.keys.area(StoreArea::DeletedZones)) {
+            let (key, tombstone) = row?;
+            old.extend((Tombstone::decode(&tombstone)?.version < purged).then_some(key));
+        }
+        old.iter().try_for_each(|key| Ok(self.kv_mut()?.clear(key)?))
+    }
+
+    /// Returns the last one purged.
+    fn purge_requests(&mut self, after: Version, before: u64) -> Result<Option<Version>> {
+        let Some(home) = self.home.clone() else { return Ok(None) };
+        let is_old = |request: &Result<super::batch::Request>| {
+            request.as_ref().map_or(true, |request| request.time <= Some(before))
+        };
+        let old: Vec<_> = requests_after(self.kv(), &home, after)
+            .take(AT_ONCE)
+            .take_while(is_old)
+            .collect::<Result<_>>()?;
+        old.iter()
+            .flat_map(|request| &request.rows)
+            .try_for_each(|(key, _)| Ok::<_, crate::Error>(self.kv_mut()?.clear(key)?))?;
+        Ok(old.last().map(|request| request.version))
+    }
+}

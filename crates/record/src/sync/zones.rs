@@ -1,0 +1,222 @@
+//! Zones: the parts of a store that sync on their own. A zone exists while it has records.
+
+use std::collections::BTreeSet;
+
+use super::entry::ALL_OTHER_ZONES;
+use super::token::{Progress, expired};
+use super::{Entries, SyncToken, Tombstone, Version, head};
+use crate::error::OrCorrupt;
+use crate::kv::tuple::unpack;
+use crate::layout::StoreArea;
+use crate::store::Home;
+use crate::token::Scope;
+use crate::{Error, ErrorKind, Reader, RecordStore, Result, Writer, limits, lookup};
+
+/// A transaction stops deleting a zone when it has written or read this much.
+const BYTES_AT_ONCE: u64 = 64 << 20;
+const RECORDS_IN_A_CHUNK: usize = 1000;
+
+/// The zones in which something has happened since a token.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ZoneChanges {
+    /// Zones that were deleted. A client drops its copies of those, and their tokens, first.
+    pub deleted: Vec<String>,
+    /// Zones that have changes to read. One that was deleted and made again is in both lists.
+    pub changed: Vec<String>,
+    /// What to pass next time.
+    pub token: SyncToken,
+}
+
+impl Reader<'_> {
+    /// Returns the zones that have records, in order. It takes a seek for each.
+    pub fn zones(&self) -> Result<Vec<String>> {
+        self.home.as_ref().map_or(Ok(Vec::new()), |home| self.zones_in(home, StoreArea::Saves))
+    }
+
+    /// Returns which zones have changed or been deleted since `token`. With none, it lists all zones.
+    ///
+    /// It takes a few seeks for each zone, however many changes there are.
+    pub fn zone_changes(&self, token: Option<&SyncToken>) -> Result<ZoneChanges> {
+        let scope = Scope::new((self.store.path().segments(), false));
+        let known = Progress::open(token, scope, self)?;
+        let (mut deleted, mut changed, mut progress) =
+            (Vec::new(), BTreeSet::from_iter(self.zones()?), Progress::default());
+        if let Some(home) = self.home.as_deref() {
+            let head = head(self.kv(), home)?.max(known.unwrap_or_default().position);
+            progress = Progress {
+                issuer: home.header.incarnation_id,
+                position: head,
+                began: head,
+                seen: head,
+                pending: None,
+            };
+        }
+        if let (Some(home), Some(Progress { position, .. })) = (self.home.as_deref(), known) {
+            // Each record of a deleted zone is in the feed, as a deletion or saved again.
+            changed.extend(self.zones_in(home, StoreArea::Deletions)?);
+            for zone in changed.clone() {
+                let was_deleted =
+                    self.zone_deletion(home, &zone)?.is_some_and(|version| version > position);
+                let areas = [(StoreArea::Saves, position), (StoreArea::Deletions, position)];
+                if Entries::after(
+                    self.kv(),
+                    home,
+                    Some(&zone),
+                    &areas[..if was_deleted { 1 } else { 2 }],
+                    1,
+                )
+                .next()
+                .transpose()?
+                .is_none()
+                {
+                    changed.remove(&zone);
+                }
+                deleted.extend(was_deleted.then_some(zone));
+            }
+        }
+        Ok(ZoneChanges {
+            deleted,
+            changed: changed.into_iter().collect(),
+            token: progress.seal(scope),
+        })
+    }
+
+    /// Refuses a zone's token that has `seen` only what came before the zone's deletion.
+    pub(super) fn check_zone_survives(&self, home: &Home, zone: &str, seen: Version) -> Result<()> {
+        let Some(deletion) = self.zone_deletion(home, zone)?.filter(|&deletion| deletion > seen)
+        else {
+            return Ok(());
+        };
+        Err(
+            match Entries::after(self.kv(), home, Some(zone), &[(StoreArea::Saves, deletion)], 1)
+                .next()
+                .transpose()?
+            {
+                Some(_) => expired("its zone has been deleted and made again"),
+                None => Error::new(
+                    ErrorKind::ZoneDeleted,
+                    format!("the zone {zone:?} has been deleted; drop its records and its token"),
+                ),
+            },
+        )
+    }
+
+    fn zone_deletion(&self, home: &Home, zone: &str) -> Result<Option<Version>> {
+        let stored = self.kv().get(zone_key(home, zone)?)?;
+        stored.map(|stored| Ok(Tombstone::decode(&stored)?.version)).transpose()
+    }
+
+    fn zones_in(&self, home: &Home, area: StoreArea) -> Result<Vec<String>> {
+        let lanes =
+            lookup::groups(self.kv(), home.keys.area(area), 1, Some(ALL_OTHER_ZONES.to_vec()));
+        lanes.map(|lane| unpack(&lane?.0).or_corrupt("a zone's name")).collect()
+    }
+}
+
+fn zone_key(home: &Home, zone: &str) -> Result<Vec<u8>> {
+    limits::check_bytes("zone's name", zone.len(), limits::PRIMARY_KEY_BYTES)?;
+    Ok(home.keys.area(StoreArea::DeletedZones).pack(zone))
+}
+
+impl Writer<'_> {
+    /// Deletes a zone with its records, and returns whether it had any.
+    ///
+    /// That is atomic up to a [size](limits::ZONE_RECORDS_AT_ONCE). A larger zone refuses saves until
+    /// [`RecordStore::delete_zone`] or [`maintain`](crate::Database::maintain) has deleted the rest.
+    pub fn delete_zone(&mut self, zone: &str) -> Result<bool> {
+        let Some(home) = self.home.clone() else { return Ok(false) };
+        let key = zone_key(&home, zone)?;
+        if Entries::after(
+            self.kv(),
+            &home,
+            Some(zone),
+            &[(StoreArea::Saves, Version::default())],
+            1,
+        )
+        .next()
+        .transpose()?
+        .is_none()
+        {
+            return Ok(false);
+        }
+        self.as_one_write(|writer| {
+            // Its version comes before those of the records' deletions, so the feed's end lies past it.
+            let (time, tx) = (writer.store.database().now(), writer.kv_mut()?);
+            Tombstone { version: home.next_version(tx)?, time }.write(tx, &key)?;
+            let rest =
+                writer.empty_zone(&home, zone, Version::default(), limits::ZONE_RECORDS_AT_ONCE)?;
+            writer.set_closing(zone, rest.is_some()).map(|()| true)
+        })
+    }
+
+    /// Deletes up to `most` records that were saved after a version. Returns where to go on, if need be.
+    fn empty_zone(
+        &mut self,
+        home: &Home,
+        zone: &str,
+        mut after: Version,
+        most: usize,
+    ) -> Result<Option<Version>> {
+        let entries = Entries::after(
+            self.kv(),
+            home,
+            Some(zone),
+            &[(StoreArea::Saves, after)],
+            RECORDS_IN_A_CHUNK,
+        );
+        for (deleted, entry) in
+            entries.take(most + 1).collect::<Result<Vec<_>>>()?.into_iter().enumerate()
+        {
+            let usage = self.usage();
+            if deleted == most
+                || (deleted > 0 && usage.bytes_written.max(usage.bytes_read / 4) > BYTES_AT_ONCE)
+            {
+                return Ok(Some(after));
+            }
+            self.remove(entry.record_type, &entry.key)?;
+            after = entry.version;
+        }
+        Ok(None)
+    }
+
+    fn is_closing(&self, zone: &str) -> bool {
+        self.home
+            .as_ref()
+            .is_some_and(|home| home.header.closing_zones.iter().any(|closing| closing == zone))
+    }
+
+    fn set_closing(&mut self, zone: &str, is_closing: bool) -> Result<()> {
+        if self.is_closing(zone) == is_closing {
+            return Ok(());
+        }
+        self.change_header(|header| {
+            header.closing_zones.retain(|closing| closing != zone);
+            header.closing_zones.extend(is_closing.then(|| zone.to_owned()));
+        })
+    }
+}
+
+impl RecordStore {
+    /// Deletes a zone of any size, in as many transactions as that takes, and returns whether it had records.
+    pub fn delete_zone(&self, zone: &str) -> Result<bool> {
+        let existed = self.write(|tx| tx.delete_zone(zone))?;
+        self.finish_zone(zone).map(|()| existed)
+    }
+
+    /// Nothing is saved in a closing zone, so each chunk can start where the last one ended. If the
+    /// zone has been finished and closed again meanwhile, its records all have later versions.
+    pub(crate) fn finish_zone(&self, zone: &str) -> Result<()> {
+        let mut place = Some(Version::default());
+        while let Some(after) = place {
+            place = self.write(|tx| {
+                let Some(home) = tx.home.clone().filter(|_| tx.is_closing(zone)) else {
+                    return Ok(None);
+                };
+                let rest = tx.empty_zone(&home, zone, after, RECORDS_IN_A_CHUNK)?;
+                tx.set_closing(zone, rest.is_some()).map(|()| rest)
+            })?;
+        }
+        Ok(())
+    }
+}

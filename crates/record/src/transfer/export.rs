@@ -1,0 +1,87 @@
+//! Reading a store as parcels of bounded size.
+
+use super::parcel::{Change, Manifest, Parcel, Row};
+use crate::error::OrCorrupt;
+use crate::kv::Subspace;
+use crate::layout::StoreArea;
+use crate::store::Home;
+use crate::sync::{Ending, Entries, requests_after};
+use crate::{Result, TenantPath, Version, kv};
+
+const ITEMS: usize = 1000;
+/// Small, since the index entries of a record can be many times its size.
+const BYTES: usize = 1 << 20;
+
+/// The last change and the last request that have been exported.
+pub(super) type Cursor = (Version, Version);
+
+pub(super) fn manifest(path: &TenantPath, home: &Home) -> Manifest {
+    Manifest {
+        path: path.segments().to_vec(),
+        header: home.header.clone(),
+        schema: home.model.definition.encoded().to_vec(),
+    }
+}
+
+/// Returns the next changes and requests, and whether more are waiting.
+pub(super) fn next_parcel(
+    tx: &kv::Transaction,
+    home: &Home,
+    cursor: &mut Cursor,
+) -> Result<(Parcel, bool)> {
+    let (mut parcel, mut bytes) = (Parcel::default(), 0);
+    let areas = [(StoreArea::Saves, cursor.0), (StoreArea::Deletions, cursor.0)];
+    for entry in Entries::after(tx, home, None, &areas, ITEMS + 1) {
+        if parcel.changes.len() == ITEMS || bytes >= BYTES {
+            return Ok((parcel, true));
+        }
+        let (entry, keys) = (entry?, &home.keys);
+        let type_id = entry.record_type.id;
+        let (key, deleted) = match entry.is_save {
+            true => (keys.record(type_id, &entry.key), Vec::new()),
+            false => (keys.deleted(type_id, &entry.key), entry.key.to_vec()),
+        };
+        let stored = tx.get(key)?.or_corrupt("the change feed")?.to_vec();
+        (bytes, cursor.0) = (bytes + stored.len() + deleted.len(), entry.version);
+        parcel.changes.push(Change { type_id, deleted, stored });
+    }
+    for request in requests_after(tx, home, cursor.1) {
+        if parcel.rows.len() >= ITEMS || bytes >= BYTES {
+            return Ok((parcel, true));
+        }
+        let request = request?;
+        cursor.1 = request.version;
+        bytes += request.rows.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
+        parcel.rows.extend(request.rows.iter().map(|(key, value)| row(home, key, value)));
+    }
+    Ok((parcel, false))
+}
+
+/// Sends what the feed doesn't tell, and how the incarnation ends if it ends at this snapshot.
+pub(super) fn last_parcels(
+    tx: &kv::Transaction,
+    home: &Home,
+    mut send: impl FnMut(Parcel) -> Result<()>,
+) -> Result<()> {
+    let mut spaces: Vec<Subspace> =
+        [StoreArea::History, StoreArea::DeletedZones].map(|area| home.keys.area(area)).into();
+    for (_, index) in home.model.indexes() {
+        spaces.extend(index.keeps_history()?.then(|| home.keys.numbered(index.id)));
+    }
+    let (key, value) = Ending::row(tx, home)?;
+    let (mut rows, mut bytes) = (vec![Row { key, value }], 0);
+    for stored in spaces.iter().flat_map(|space| tx.range(space)) {
+        if bytes >= BYTES {
+            send(Parcel { changes: Vec::new(), rows: std::mem::take(&mut rows) })?;
+            bytes = 0;
+        }
+        let (key, value) = stored?;
+        bytes += key.len() + value.len();
+        rows.push(row(home, &key, &value));
+    }
+    send(Parcel { changes: Vec::new(), rows })
+}
+
+fn row(home: &Home, key: &[u8], value: &[u8]) -> Row {
+    Row { key: key[home.keys.all().prefix().len()..].to_vec(), value: value.to_vec() }
+}

@@ -1,0 +1,16 @@
+//! Taking a store elsewhere: moves, backups and restores.
+//!
+//! All of them [export] a store's feed as [parcels](parcel), and replay those into an [arrival]
+//! through the ordinary write path, with their given versions and times. Indexes are built on the
+//! way, so they needn't travel. The arrival is the store's next incarnation, and nobody can reach
+//! it until one commit lists it in the directory.
+
+mod arrival;
+mod backup;
+mod export;
+mod frames;
+mod moving;
+mod parcel;
+
+pub(crate) use arrival::discard_arrival;
+pub use moving::Move;

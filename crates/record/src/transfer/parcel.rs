@@ -1,0 +1,46 @@
+//! A store in transit. These messages are also the content of a backup.
+
+use crate::store::Header;
+
+/// What a store needs beside its parcels, as of the last of them.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct Manifest {
+    #[prost(string, repeated, tag = "1")]
+    pub(super) path: Vec<String>,
+    #[prost(message, required, tag = "2")]
+    pub(super) header: Header,
+    /// The encoded schema. A backup leaves it out if an earlier store in the file has it.
+    #[prost(bytes = "vec", tag = "3")]
+    pub(super) schema: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct Parcel {
+    /// In feed order.
+    #[prost(message, repeated, tag = "1")]
+    pub(super) changes: Vec<Change>,
+    #[prost(message, repeated, tag = "2")]
+    pub(super) rows: Vec<Row>,
+}
+
+/// The latest change to one record.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct Change {
+    #[prost(uint32, tag = "1")]
+    pub(super) type_id: u32,
+    /// The packed primary key of a deleted record. Empty for a save.
+    #[prost(bytes = "vec", tag = "2")]
+    pub(super) deleted: Vec<u8>,
+    /// The record in its envelope, or else its tombstone.
+    #[prost(bytes = "vec", tag = "3")]
+    pub(super) stored: Vec<u8>,
+}
+
+/// A key and value that records can't tell, copied as they are. The key lacks the store's prefix.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct Row {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(super) key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub(super) value: Vec<u8>,
+}

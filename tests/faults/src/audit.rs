@@ -1,14 +1,12 @@
 //! Holds a recovered database to what its callers were told.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::ledger::{self, Progress, Step, WRITERS};
 use crate::report::Report;
-use crate::{Workload, child};
+use crate::{Log, WRITERS, Workload};
 
 /// What a fault is allowed to take back.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,7 +19,7 @@ pub(crate) enum MayLose {
 pub(crate) struct Audit {
     workload: Workload,
     /// The commits that must be there, by version.
-    kept: BTreeMap<u64, Step>,
+    kept: Log,
     /// The versions of relaxed commits that a power cut took back.
     lost: Vec<u64>,
     /// The highest version that anyone has seen.
@@ -39,7 +37,7 @@ pub struct Totals {
 
 impl Audit {
     pub(crate) fn new(workload: Workload) -> Self {
-        Self { workload, kept: BTreeMap::new(), lost: Vec::new(), highest: 0 }
+        Self { workload, kept: Log::new(), lost: Vec::new(), highest: 0 }
     }
 
     /// Opens the database, and checks it against all reports so far. `reports` are the new ones.
@@ -51,17 +49,18 @@ impl Audit {
         totals: &mut Totals,
     ) -> Result<()> {
         totals.faults += 1;
-        let checked = child::open(folder).and_then(|db| {
-            let log: BTreeMap<u64, Step> = ledger::read_log(&db)?.into_iter().collect();
+        let checked = self.workload.open(folder).and_then(|db| {
+            let log = db.log()?;
             self.check_log(&log, reports, may_lose, totals)?;
-            self.check_contents(&db)
+            db.check_lost(&self.lost)?;
+            db.check(&log)
         });
         checked.with_context(|| format!("after fault {}", totals.faults))
     }
 
     fn check_log(
         &mut self,
-        log: &BTreeMap<u64, Step>,
+        log: &Log,
         reports: &[Report],
         may_lose: MayLose,
         totals: &mut Totals,
@@ -69,6 +68,12 @@ impl Audit {
         let (earlier, last) = (self.highest, log.keys().next_back().copied().unwrap_or(0));
         let old_part = log.range(..=earlier);
         ensure!(old_part.eq(&self.kept), "an old commit is gone, or an old version was used again");
+
+        for writer in 0..WRITERS {
+            let steps = log.values().filter(|step| step.writer == writer);
+            let in_order = steps.zip(1..).all(|(step, number)| step.number == number);
+            ensure!(in_order, "a step of writer {writer} is missing, repeated or out of order");
+        }
 
         for &report in reports {
             match report {
@@ -95,25 +100,6 @@ impl Audit {
         self.kept.clone_from(log);
         self.highest = self.highest.max(last);
         Ok(())
-    }
-
-    fn check_contents(&self, db: &lodger_kv::Database) -> Result<()> {
-        let progress = Progress::read(db)?;
-        let mut logged: Vec<Step> = self.kept.values().copied().collect();
-        logged.sort_by_key(|step| step.writer);
-        ensure!(logged.into_iter().eq(progress.steps()), "the log disagrees with {progress:?}");
-
-        for next in (0..WRITERS).map(|writer| progress.next(writer)) {
-            let last = Step { number: next.number - 1, ..next };
-            ensure!(!next.is_taken(db)?, "{next:?} didn't happen, but its key is used");
-            ensure!(last.number == 0 || last.is_taken(db)?, "{last:?} could happen twice");
-        }
-        let tx = db.begin()?;
-        for &version in self.kept.keys().chain(&self.lost) {
-            let is_kept = self.kept.contains_key(&version);
-            ensure!(tx.includes_commit(version)? == is_kept, "it is mistaken about {version}");
-        }
-        self.workload.check(db, &progress)
     }
 }
 

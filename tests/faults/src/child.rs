@@ -3,16 +3,14 @@
 //! It writes until it is killed. If storage fails first, it checks that every caller is told so,
 //! closes the database and exits with success.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
-use lodger_kv::{Database, Durability, ErrorKind};
+use lodger_kv::{Durability, ErrorKind};
 
-use crate::Workload;
-use crate::ledger::{self, Progress, Step, WRITERS};
 use crate::report::Report;
+use crate::{Step, Subject, WRITERS, Workload};
 
 /// How the child writes.
 #[derive(Debug, clap::Args)]
@@ -28,46 +26,40 @@ pub struct Settings {
     pub(crate) ballast: usize,
 }
 
-/// Opens the database so that it flushes and compacts often.
-pub(crate) fn open(folder: &Path) -> Result<Database> {
-    Ok(Database::options().write_buffer_bytes(256 << 10).open(folder)?)
-}
-
 /// Runs the writers, and a reader that follows them.
 pub fn run(settings: &Settings) -> Result<()> {
-    let db = &match open(&settings.folder) {
+    let db = &*match settings.workload.open(&settings.folder) {
         Ok(db) => db,
         failed => return expect_storage_failure(failed),
     };
-    let progress = &Progress::read(db)?;
+    let log = &db.log()?;
     thread::scope(|scope| {
         for writer in 0..WRITERS {
-            scope.spawn(move || or_exit(write(db, settings, progress.next(writer))));
+            scope.spawn(move || end_thread(write(db, settings, Step::next(log, writer))));
         }
-        or_exit(follow(db, settings));
+        // When every commit is synced, whatever a reader can see is promised to be on disk.
+        if !settings.relaxed {
+            end_thread(db.follow(&|version| Report::Durable { version }.send()));
+        }
     });
 
     // Writes have stopped, but reads go on.
-    let progress = Progress::read(db)?;
-    expect_storage_failure(progress.next(0).commit(db, settings.workload, |_| Ok(())))?;
-    settings.workload.check(db, &progress)
+    let log = db.log()?;
+    expect_storage_failure(db.commit(Step::next(&log, 0), Durability::Synced, &[]))?;
+    db.check(&log)
 }
 
-fn write(db: &Database, settings: &Settings, mut step: Step) -> Result<()> {
+fn write(db: &dyn Subject, settings: &Settings, mut step: Step) -> Result<()> {
+    let mut ballast = vec![0; settings.ballast];
     loop {
         let mut rng = step.rng();
-        let synced = !settings.relaxed || rng.u8(..40) == 0;
-        let mut ballast = vec![0; settings.ballast];
         rng.fill(&mut ballast);
-        let version = step.commit(db, settings.workload, |tx| {
-            if !synced {
-                tx.set_durability(Durability::Relaxed);
-            }
-            tx.set(format!("ballast {}", step.number % 16), &ballast)
-        })?;
+        let synced = !settings.relaxed || rng.u8(..40) == 0;
+        let durability = if synced { Durability::Synced } else { Durability::Relaxed };
+        let version = db.commit(step, durability, &ballast)?;
         Report::Committed { version, step }.send()?;
 
-        let flushes = !synced && rng.u8(..40) == 0;
+        let flushes = !synced && rng.u8(..20) == 0;
         if flushes {
             db.flush()?;
         }
@@ -78,21 +70,11 @@ fn write(db: &Database, settings: &Settings, mut step: Step) -> Result<()> {
     }
 }
 
-/// When every commit is synced, whatever a reader can see is promised to be on disk.
-fn follow(db: &Database, settings: &Settings) -> Result<()> {
-    loop {
-        let (latest, watch) =
-            db.try_read(|tx| anyhow::Ok((ledger::latest_version(tx)?, ledger::watch(tx)?)))?;
-        if let Some(version) = latest.filter(|_| !settings.relaxed) {
-            Report::Durable { version }.send()?;
-        }
-        watch.wait(Duration::MAX)?;
-    }
-}
-
-/// Ends the process on any outcome but a storage failure, since other threads would go on for ever.
-fn or_exit(outcome: Result<()>) {
-    if let Err(error) = expect_storage_failure(outcome) {
+/// Ends the process on any error but a storage failure, since other threads would go on for ever.
+fn end_thread(outcome: Result<()>) {
+    if outcome.is_err()
+        && let Err(error) = expect_storage_failure(outcome)
+    {
         eprintln!("the child failed: {error:?}");
         std::process::exit(1);
     }

@@ -7,13 +7,14 @@
 mod audit;
 pub mod child;
 mod disk;
-pub mod ledger;
 mod process;
 mod report;
 pub mod scenarios;
+mod step;
 mod workload;
 
-pub use workload::Workload;
+pub use step::{Log, Step, WRITERS};
+pub use workload::{Subject, Workload};
 
 /// Returns the kind of the key-value error behind `error`, if there is one.
 pub fn kind_of(error: &anyhow::Error) -> Option<lodger_kv::ErrorKind> {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use anyhow::{Error, Result, bail};
 
-use crate::ledger::Step;
+use crate::Step;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Report {

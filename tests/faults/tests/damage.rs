@@ -6,11 +6,9 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use fastrand::Rng;
-use lodger_faults::ledger::{Progress, WRITERS};
-use lodger_faults::{Workload, kind_of};
-use lodger_kv::{Database, Durability, ErrorKind};
+use lodger_faults::{Step, WRITERS, Workload, kind_of};
+use lodger_kv::{Durability, ErrorKind};
 use tempfile::tempdir;
 use walkdir::WalkDir;
 
@@ -23,7 +21,7 @@ const BATCH_HEADER: usize = 13;
 #[derive(Clone)]
 struct Image {
     files: BTreeMap<PathBuf, Vec<u8>>,
-    steps: u64,
+    steps: usize,
     /// Where the last few batches lie in the journal. No table holds them.
     recent: Vec<Range<usize>>,
 }
@@ -35,24 +33,20 @@ enum Outcome {
     Unharmed,
 }
 
-fn open(folder: &Path) -> Result<Database> {
-    let options = Database::options().durability(Durability::Relaxed);
-    Ok(options.write_buffer_bytes(64 << 10).open(folder)?)
-}
-
 impl Image {
     fn new() -> Self {
         let folder = tempdir().unwrap();
         // Opening cuts the journal down to what it holds, so its length is then a batch's end.
         let write = |steps: u32| {
-            let db = open(folder.path()).unwrap();
+            let db = Workload::Keys.open(folder.path()).unwrap();
+            let mut log = db.log().unwrap();
             for turn in 0..steps {
-                let step = Progress::read(&db).unwrap().next(turn % WRITERS);
-                step.commit(&db, Workload::Keys, |_| Ok(())).unwrap();
+                let step = Step::next(&log, turn % WRITERS);
+                log.insert(db.commit(step, Durability::Relaxed, &[]).unwrap(), step);
             }
             drop(db);
-            let steps = Progress::read(&open(folder.path()).unwrap()).unwrap().total();
-            (steps, fs::metadata(folder.path().join(JOURNAL)).unwrap().len() as usize)
+            Workload::Keys.open(folder.path()).unwrap();
+            (log.len(), fs::metadata(folder.path().join(JOURNAL)).unwrap().len() as usize)
         };
         let mut ends = Vec::new();
         let mut tables = Vec::new();
@@ -85,9 +79,9 @@ impl Image {
             fs::write(path, bytes).unwrap();
         }
         let read_all = || {
-            let db = open(folder.path())?;
-            let progress = Progress::read(&db)?;
-            Workload::Keys.check(&db, &progress).map(|()| progress.total())
+            let db = Workload::Keys.open(folder.path())?;
+            let log = db.log()?;
+            db.check(&log).map(|()| log.len())
         };
         let judge = |()| match read_all() {
             Ok(steps) if steps == self.steps => Outcome::Unharmed,

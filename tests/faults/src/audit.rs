@@ -107,10 +107,6 @@ impl Totals {
     pub(crate) fn faults(&self) -> u32 {
         self.faults
     }
-
-    pub(crate) fn relaxed_lost(&self) -> usize {
-        self.relaxed_lost
-    }
 }
 
 impl fmt::Display for Totals {

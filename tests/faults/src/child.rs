@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::thread;
 
 use anyhow::{Result, bail};
-use lodger_kv::{Durability, ErrorKind};
+use lodger::{Durability, ErrorKind};
 
 use crate::report::Report;
 use crate::{Step, Subject, WRITERS, Workload};

@@ -61,7 +61,11 @@ impl LoopDisk {
     }
 
     /// Replaces the disk with a copy of its image, which lacks whatever was only in memory.
-    pub(crate) fn cut_power(&self) -> Result<()> {
+    ///
+    /// Returns whether a file that wasn't synced was lost, as it is unless someone ran `sync`.
+    pub(crate) fn cut_power(&self) -> Result<bool> {
+        let canary = self.path().join("canary");
+        fs::write(&canary, "never synced")?;
         let copy = self.image().with_extension("copy");
         // A copy made while the kernel writes in the background is of no single moment.
         loop {
@@ -73,7 +77,8 @@ impl LoopDisk {
         }
         self.0.unmount()?;
         fs::rename(copy, self.image())?;
-        self.power_on()
+        self.power_on()?;
+        Ok(fs::remove_file(canary).is_err())
     }
 
     fn power_on(&self) -> Result<()> {

@@ -16,7 +16,8 @@ mod workload;
 pub use step::{Log, Step, WRITERS};
 pub use workload::{Subject, Workload};
 
-/// Returns the kind of the key-value error behind `error`, if there is one.
-pub fn kind_of(error: &anyhow::Error) -> Option<lodger_kv::ErrorKind> {
-    error.chain().find_map(|cause| cause.downcast_ref()).map(lodger_kv::Error::kind)
+/// Returns the kind of the database's error behind `error`, if there is one.
+pub fn kind_of(error: &anyhow::Error) -> Option<lodger::ErrorKind> {
+    let of_keys = error.downcast_ref().map(|error: &lodger_kv::Error| error.kind().into());
+    of_keys.or(error.downcast_ref().map(lodger::Error::kind))
 }

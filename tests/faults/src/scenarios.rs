@@ -56,15 +56,16 @@ pub fn kills(plan: &Plan) -> Result<Totals> {
 
 /// Kills the child and discards whatever the kernel hadn't written to the disk.
 pub fn power_cuts(plan: &Plan) -> Result<Totals> {
+    let mut lost_unsynced = false;
     let totals = plan.run(|mut series| {
         let disk = LoopDisk::new()?;
         (0..series.faults).try_for_each(|_| {
             let reports = series.write_and_kill(&disk.path())?;
-            disk.cut_power()?;
+            lost_unsynced |= disk.cut_power()?;
             series.check(&disk.path(), &reports, MayLose::RelaxedCommits)
         })
     })?;
-    ensure!(totals.relaxed_lost() > 0, "no cut took back a relaxed commit, so none was real");
+    ensure!(lost_unsynced, "no cut lost a file that was never synced, so none was real");
     Ok(totals)
 }
 
@@ -85,7 +86,7 @@ pub fn full_disks(plan: &Plan) -> Result<Totals> {
 }
 
 impl Plan {
-    fn run(&self, live: impl Fn(Series<'_>) -> Result<()>) -> Result<Totals> {
+    fn run(&self, mut live: impl FnMut(Series<'_>) -> Result<()>) -> Result<Totals> {
         let (mut rng, mut totals) = (Rng::with_seed(self.seed), Totals::default());
         // The heaviest fills a journal, which takes 64 MB, within the life of one database.
         for ballast in [0, 200_000, 4000, 20_000].into_iter().cycle() {
@@ -102,7 +103,7 @@ impl Plan {
 
 impl Series<'_> {
     fn settings(&mut self, home: &Path) -> Settings {
-        let relaxed = self.rng.u8(..3) == 0;
+        let relaxed = self.rng.bool();
         Settings {
             folder: home.join("db"),
             workload: self.workload,

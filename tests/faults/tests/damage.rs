@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
+use lodger::{Durability, ErrorKind};
 use lodger_faults::{Step, WRITERS, Workload, kind_of};
-use lodger_kv::{Durability, ErrorKind};
 use tempfile::tempdir;
 use walkdir::WalkDir;
 

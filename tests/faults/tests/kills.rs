@@ -13,3 +13,8 @@ fn survives_kills(workload: &str) {
 fn a_kill_loses_no_acknowledged_key() {
     survives_kills("keys");
 }
+
+#[test]
+fn a_kill_leaves_records_and_their_indexes_whole() {
+    survives_kills("records");
+}

@@ -5,6 +5,7 @@
 //! in part shows as a difference between the two.
 
 mod keys;
+mod records;
 
 use std::path::Path;
 
@@ -18,6 +19,8 @@ use crate::step::{Log, Step};
 pub enum Workload {
     /// Plain keys, with every kind of mutation.
     Keys,
+    /// Records, with every kind of index.
+    Records,
 }
 
 /// An open database under a workload.
@@ -51,6 +54,10 @@ impl Workload {
         let churning = |options: Options| options.write_buffer_bytes(128 << 10);
         Ok(match self {
             Self::Keys => Box::new(keys::Keys(churning(Options::default()).open(folder)?)),
+            Self::Records => {
+                let db = lodger::Database::options().storage(churning).open(folder)?;
+                Box::new(records::Records::new(db)?)
+            }
         })
     }
 }

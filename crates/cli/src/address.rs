@@ -1,0 +1,74 @@
+//! The arguments that say which database, store and index a command works on.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use lodger::{Database, Options, RecordStore, Result, TenantPath, Value};
+
+use crate::failure::invalid;
+
+#[derive(Args)]
+pub(crate) struct Db {
+    /// The database's folder
+    #[arg(value_name = "DB")]
+    location: PathBuf,
+}
+
+impl Db {
+    /// Opens a database that exists, so that a mistyped path never becomes one.
+    pub(crate) fn open(&self) -> Result<Database> {
+        options().create(false).open(self.folder()?)
+    }
+
+    pub(crate) fn open_or_create(&self) -> Result<Database> {
+        options().open(self.folder()?)
+    }
+
+    fn folder(&self) -> Result<&Path> {
+        // Only the scheme is repeated, since the rest of a URL may hold a password.
+        match self.location.to_string_lossy().split_once("://") {
+            Some((scheme, _)) if !scheme.contains('/') => Err(invalid(format!(
+                "{scheme}:// databases are not supported by this version; give a folder"
+            ))),
+            _ => Ok(&self.location),
+        }
+    }
+}
+
+/// A transaction's age is limited for the sake of other writers, and a command has none.
+fn options() -> Options {
+    Database::options().max_age(Duration::from_secs(24 * 3600))
+}
+
+#[derive(Args)]
+pub(crate) struct Store {
+    #[command(flatten)]
+    pub(crate) db: Db,
+
+    /// The store's path, such as user/42/notes; percent-encode a / or % inside a segment
+    pub(crate) tenant: TenantPath,
+}
+
+impl Store {
+    /// Opens a store that exists, with the schema that the database keeps for it.
+    pub(crate) fn open(&self) -> Result<RecordStore> {
+        RecordStore::open_existing(&self.db.open()?, &self.tenant)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Index {
+    /// The index's name
+    #[arg(value_name = "INDEX")]
+    pub(crate) name: String,
+
+    /// The group, if the index has groups; repeat it for each column
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    pub(crate) group: Vec<String>,
+}
+
+/// Leaves it to the store to read each word as the type of its field.
+pub(crate) fn values(words: &[String]) -> Vec<Value> {
+    words.iter().map(Value::from).collect()
+}

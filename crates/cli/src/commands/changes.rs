@@ -1,0 +1,69 @@
+use clap::Args;
+use lodger::{AnyRecord, Change, Feed, RecordKey, SyncToken, Version};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::address::Store;
+use crate::failure::Result;
+use crate::output::Output;
+
+const CHANGES_PER_READ: usize = 1000;
+
+/// List the saves and deletes that the holder of a sync token lacks, oldest first
+#[derive(Args)]
+#[command(after_help = "Examples:
+  lodger changes db user/42 --limit 100 --json
+  lodger changes db user/42 --zone inbox --since TOKEN")]
+pub(crate) struct Changes {
+    #[command(flatten)]
+    store: Store,
+
+    /// Only the changes in this zone
+    #[arg(long, allow_hyphen_values = true)]
+    zone: Option<String>,
+
+    /// The token of an earlier call; without one, every record is listed
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
+    since: Option<SyncToken>,
+
+    /// Stop after this many changes [default: 50 in a table, otherwise no limit]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    r#type: &'a str,
+    key: &'a RecordKey,
+    /// `None` for a deletion.
+    record: Option<&'a AnyRecord>,
+    tag: Version,
+}
+
+impl Changes {
+    pub(crate) fn run(self, out: &mut Output) -> Result<()> {
+        let store = self.store.open()?;
+        let feed = self.zone.into_iter().fold(Feed::new(), Feed::zone);
+        let (mut wanted, mut since) = (out.limit(self.limit), self.since);
+        let mut list = out.list("changes");
+        let (token, more) = loop {
+            let feed = feed.clone().limit(wanted.min(CHANGES_PER_READ));
+            let batch = store.read(|tx| tx.changes(&feed, since.as_ref()))?;
+            batch.changes.iter().try_for_each(|change| list.push(&Row::of(change)))?;
+            wanted -= batch.changes.len();
+            if wanted == 0 || !batch.more {
+                break (batch.token, batch.more);
+            }
+            since = Some(batch.token);
+        };
+        let state = if more { "More follow" } else { "Up to date" };
+        list.end(&[("token", json!(token)), ("more", json!(more))])?
+            .remark(format_args!("{state}: --since {token}"))
+    }
+}
+
+impl<'a> Row<'a> {
+    fn of(Change { key, version, record, .. }: &'a Change) -> Self {
+        Self { r#type: key.record_type(), key, record: record.as_deref(), tag: *version }
+    }
+}

@@ -1,0 +1,82 @@
+use clap::{ArgGroup, Args};
+use lodger::{AnyRecord, Continuation, ErrorKind, Query, RecordKey, RecordStore, Writer};
+use serde_json::json;
+
+use crate::address::Store;
+use crate::failure::{Result, reword};
+use crate::output::{Output, counted, progress};
+use crate::{paging, sql};
+
+const RECORDS_PER_TRANSACTION: usize = 1000;
+
+/// Delete the record with a primary key, or all that meet a condition
+#[derive(Args)]
+#[command(
+    group = ArgGroup::new("which").required(true).args(["key", "condition"]),
+    override_usage = "lodger delete [OPTIONS] <DB> <TENANT> <TYPE> <KEY...|--where <EXPR>>",
+    after_help = "Examples:
+  lodger delete db user/42 Note inbox 17
+  lodger delete db user/42 Note --where \"stars = 0\""
+)]
+pub(crate) struct Delete {
+    #[command(flatten)]
+    store: Store,
+
+    /// The short or full name of the records' message
+    #[arg(value_name = "TYPE")]
+    record_type: String,
+
+    /// The primary key, one argument a field, zone first
+    #[arg(allow_negative_numbers = true)]
+    key: Vec<String>,
+
+    /// Delete the records that meet this SQL condition, in as many transactions as it takes
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    condition: Option<String>,
+}
+
+impl Delete {
+    pub(crate) fn run(self, out: &mut Output) -> Result<()> {
+        let deleted = match self.condition.as_deref() {
+            Some(condition) => {
+                let query = sql::select(&self.record_type, Some(condition))?;
+                delete_matches(&self.store.open()?, &query)?
+            }
+            None => {
+                let key = RecordKey::new(self.record_type, self.key);
+                self.store.open()?.write(|tx| tx.delete::<AnyRecord>(&key))?.into()
+            }
+        };
+        let sentence = format!("Deleted {}.", counted(deleted, "record"));
+        out.answer(&json!({"deleted": deleted}), sentence)
+    }
+}
+
+fn delete_matches(store: &RecordStore, query: &Query) -> lodger::Result<u64> {
+    let progress = progress::spinner("Deleting".to_owned());
+    let (mut deleted, mut rows, mut after) = (0, RECORDS_PER_TRANSACTION, None);
+    loop {
+        let page = query.clone().limit(rows).after(after.clone()).budget(paging::budget());
+        match store.write(|tx| delete_page(tx, page.clone())) {
+            Ok((count, None)) => return Ok(deleted + count),
+            Ok((count, next)) => (deleted, after) = (deleted + count, next),
+            // Records with very many index entries fit fewer to a transaction.
+            Err(error) if rows > 1 && error.kind() == ErrorKind::TooLarge => rows /= 2,
+            Err(error) if deleted == 0 => return Err(error),
+            Err(error) => {
+                let done = counted(deleted, "record");
+                return Err(reword(&error, |cause| format!("{cause}; deleted {done} before it")));
+            }
+        }
+        progress.set_message(format!("Deleting ({deleted} so far)"));
+    }
+}
+
+fn delete_page(tx: &mut Writer<'_>, query: Query) -> lodger::Result<(u64, Option<Continuation>)> {
+    let page = tx.query(query)?;
+    let mut deleted = 0;
+    for record in &page.items {
+        deleted += u64::from(tx.delete::<AnyRecord>(record.key()?)?);
+    }
+    Ok((deleted, page.next))
+}

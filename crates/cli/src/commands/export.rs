@@ -1,0 +1,46 @@
+use std::io::{self, IsTerminal};
+
+use clap::Args;
+use indicatif::ProgressBar;
+
+use crate::address::Store;
+use crate::failure::Result;
+use crate::output::{Form, Output, escape, progress};
+use crate::sql;
+
+/// Print records as JSON Lines, or with --json as an array, for import to read back
+#[derive(Args)]
+#[command(after_help = "Example:\n  lodger export db user/42 Note > notes.jsonl")]
+pub(crate) struct Export {
+    #[command(flatten)]
+    store: Store,
+
+    /// The short or full name of the records' message
+    #[arg(value_name = "TYPE")]
+    record_type: String,
+
+    /// Only the records that meet this SQL condition
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    condition: Option<String>,
+}
+
+impl Export {
+    pub(crate) fn run(self, out: &mut Output) -> Result<()> {
+        let query = sql::select(&self.record_type, self.condition.as_deref())?;
+        let records = self.store.open()?.iter(query);
+        let _progress = match io::stdout().is_terminal() {
+            true => ProgressBar::hidden(),
+            false => progress::spinner("Exporting".to_owned()),
+        };
+        if out.form != Form::Document {
+            return records.into_iter().try_for_each(|record| out.json_line(&record?));
+        }
+        let mut is_empty = true;
+        for record in records {
+            let record = escape::json(&record?)?;
+            out.write(if std::mem::take(&mut is_empty) { "[\n" } else { ",\n" })?;
+            out.write(&record)?;
+        }
+        out.write(if is_empty { "[]\n" } else { "\n]\n" })
+    }
+}

@@ -1,0 +1,61 @@
+//! The commands. Each is a file with its arguments, whose doc comments are its `--help`, and a `run`.
+
+mod aggregate;
+mod changes;
+mod completions;
+mod delete;
+mod export;
+mod get;
+mod import;
+mod maintain;
+mod query;
+mod rank;
+mod schema;
+mod search;
+mod tenants;
+mod verify;
+
+use clap::Subcommand;
+
+use crate::failure::Result;
+use crate::output::Output;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    Import(import::Import),
+    Export(export::Export),
+    Get(get::Get),
+    Delete(delete::Delete),
+    Query(query::Query),
+    Rank(rank::Rank),
+    Aggregate(aggregate::Aggregate),
+    Search(search::Search),
+    Changes(changes::Changes),
+    Tenants(tenants::Tenants),
+    Verify(verify::Verify),
+    Maintain(maintain::Maintain),
+    #[command(subcommand)]
+    Schema(schema::Schema),
+    Completions(completions::Completions),
+}
+
+impl Command {
+    pub(crate) fn run(self, out: &mut Output) -> Result<()> {
+        match self {
+            Self::Import(command) => command.run(out),
+            Self::Export(command) => command.run(out),
+            Self::Get(command) => command.run(out),
+            Self::Delete(command) => command.run(out),
+            Self::Query(command) => command.run(out),
+            Self::Rank(command) => command.run(out),
+            Self::Aggregate(command) => command.run(out),
+            Self::Search(command) => command.run(out),
+            Self::Changes(command) => command.run(out),
+            Self::Tenants(command) => command.run(out),
+            Self::Verify(command) => command.run(out),
+            Self::Maintain(command) => command.run(out),
+            Self::Schema(command) => command.run(out),
+            Self::Completions(command) => command.run(out),
+        }
+    }
+}

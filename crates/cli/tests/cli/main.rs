@@ -1,0 +1,19 @@
+//! Runs the `lodger` binary as a script would, on files that each test writes for itself.
+#![cfg(test)]
+
+mod aggregates;
+mod changes;
+mod conditions;
+mod databases;
+mod deletes;
+mod desk;
+mod exports;
+mod imports;
+mod keys;
+mod output;
+mod pages;
+mod ranks;
+mod refusals;
+mod schemas;
+mod searches;
+mod tenants;

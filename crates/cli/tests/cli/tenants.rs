@@ -1,0 +1,57 @@
+//! The commands for whole stores: `tenants`, `maintain` and `verify`.
+
+use serde_json::{Value, json};
+
+use crate::desk::{Desk, numbered};
+
+fn desk_with(tenants: &[&str]) -> Desk {
+    let desk = Desk::new();
+    tenants.iter().for_each(|tenant| desk.import(tenant, "Item", numbered(1)));
+    desk
+}
+
+#[test]
+fn a_prefix_is_whole_segments() {
+    let desk = desk_with(&["user/4", "user/42", "user%2F4"]);
+    let listed = |prefix| desk.json("tenants db", &[prefix])["tenants"].clone();
+    assert_eq!(listed(""), json!(["user/4", "user/42", "user%2F4"]));
+    assert_eq!(listed("user/"), json!(["user/4", "user/42"]));
+    assert_eq!(listed("user/4"), json!(["user/4"]));
+}
+
+#[test]
+fn deleting_a_store_spares_those_under_it_and_leaves_work_for_maintain() {
+    let desk = desk_with(&["a", "a/b"]);
+    assert_eq!(desk.json("tenants db --delete a", &[]), json!({"deleted": 1}));
+    assert_eq!(desk.json("tenants db --delete a", &[]), json!({"deleted": 0}));
+    assert_eq!(desk.json("maintain db", &[])["stores_swept"], 1);
+    assert_eq!(desk.json("maintain db", &[])["stores_swept"], 0);
+    assert_eq!(desk.json("tenants db", &[]), json!({"tenants": ["a/b"]}));
+    assert_eq!(desk.json("verify db", &[]), json!({"problems": [], "stores": 1}));
+    desk.refusal("verify db a", &[]).is("NotFound", &[]);
+}
+
+#[test]
+fn verify_finds_a_lost_index_entry_and_fails() {
+    let desk = desk_with(&["sound"]);
+    desk.import("hurt", "Item", [json!({"id": 1, "tags": ["needle"]})]);
+    let raw = lodger::kv::Database::open(desk.path("db")).unwrap();
+    raw.transact(|tx| {
+        let rows: Vec<_> = tx.range(vec![0]..vec![0xff]).collect::<Result<_, _>>()?;
+        let (key, _) =
+            rows.iter().find(|(key, _)| key.windows(6).any(|part| part == b"needle")).unwrap();
+        tx.clear(key)
+    })
+    .unwrap();
+    drop(raw);
+
+    let output = desk.command("verify db --json", &[]).output().unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let [problem] = &report["problems"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!(
+        (&problem["tenant"], &problem["index"]),
+        (&json!("hurt"), &json!("item_tags_value"))
+    );
+    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(desk.json("verify db sound", &[])["problems"], json!([]));
+}

@@ -140,9 +140,10 @@ fn describe_json_error(error: &serde_json::Error, path: &serde_path_to_error::Pa
     let (text, place) =
         (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
     let cause: String = text.strip_suffix(&place).unwrap_or(&text).chars().take(500).collect();
-    match path.iter().next() {
-        Some(_) => format!("field {:?}: {cause}", path.to_string()),
-        None => cause,
+    // After an error between two fields, the path ends in a `?` for the name that it expected.
+    match path.to_string().trim_end_matches(['.', '?']) {
+        "" => cause,
+        field => format!("field {field:?}: {cause}"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The arguments that say which database, store and index a command works on.
+//! The arguments that say which database, store, type and index a command works on.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -55,6 +55,16 @@ impl Store {
     pub(crate) fn open(&self) -> Result<RecordStore> {
         RecordStore::open_existing(&self.db.open()?, &self.tenant)
     }
+}
+
+#[derive(Args)]
+pub(crate) struct Records {
+    #[command(flatten)]
+    pub(crate) store: Store,
+
+    /// The short or full name of a record type
+    #[arg(value_name = "TYPE")]
+    pub(crate) type_name: String,
 }
 
 #[derive(Args)]

@@ -105,9 +105,9 @@ impl Input {
         match (record, syntax) {
             (record, Ok(_)) => record,
             (Err(error), Err(_)) if !json.trim_end().contains('\n') => Err(error),
-            (Err(error), Err(_)) => Err(reword(&error, |cause| {
-                format!("{cause} (the record is still open on line {})", self.line)
-            })),
+            (Err(error), Err(_)) => {
+                Err(reword(&error, |cause| format!("{cause} (noticed on line {})", self.line)))
+            }
             (Ok(_), Err(error)) => Err(malformed(error.to_string())),
         }
     }
@@ -159,7 +159,8 @@ pub(crate) fn on_line(line: u64, error: &Error) -> Error {
 fn unexpected(place: Place, found: Option<u8>) -> Error {
     let expected = match place {
         Place::Start => "a JSON object, or an array of them",
-        Place::Record | Place::Comma => "a JSON object",
+        Place::Record => "a JSON object",
+        Place::Comma => "a JSON object after the comma",
         Place::OpeningBracket => "a JSON object or `]`",
         Place::Element => "`,` or `]`",
         Place::ClosingBracket => "nothing after the array",

@@ -2,7 +2,7 @@ use clap::{ArgGroup, Args};
 use lodger::{AnyRecord, Continuation, ErrorKind, Query, RecordKey, RecordStore, Writer};
 use serde_json::json;
 
-use crate::address::Store;
+use crate::address::Records;
 use crate::failure::{Result, reword};
 use crate::output::{Output, counted, progress};
 use crate::{paging, sql};
@@ -20,11 +20,7 @@ const RECORDS_PER_TRANSACTION: usize = 1000;
 )]
 pub(crate) struct Delete {
     #[command(flatten)]
-    store: Store,
-
-    /// The short or full name of the records' message
-    #[arg(value_name = "TYPE")]
-    record_type: String,
+    records: Records,
 
     /// The primary key, one argument a field, zone first
     #[arg(allow_negative_numbers = true)]
@@ -39,12 +35,12 @@ impl Delete {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let deleted = match self.condition.as_deref() {
             Some(condition) => {
-                let query = sql::select(&self.record_type, Some(condition))?;
-                delete_matches(&self.store.open()?, &query)?
+                let query = sql::select(&self.records.type_name, Some(condition))?;
+                delete_matches(&self.records.store.open()?, &query)?
             }
             None => {
-                let key = RecordKey::new(self.record_type, self.key);
-                self.store.open()?.write(|tx| tx.delete::<AnyRecord>(&key))?.into()
+                let key = RecordKey::new(self.records.type_name, self.key);
+                self.records.store.open()?.write(|tx| tx.delete::<AnyRecord>(&key))?.into()
             }
         };
         let sentence = format!("Deleted {}.", counted(deleted, "record"));

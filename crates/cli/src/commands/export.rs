@@ -3,7 +3,7 @@ use std::io::{self, IsTerminal};
 use clap::Args;
 use indicatif::ProgressBar;
 
-use crate::address::Store;
+use crate::address::Records;
 use crate::failure::Result;
 use crate::output::{Form, Output, escape, progress};
 use crate::sql;
@@ -13,11 +13,7 @@ use crate::sql;
 #[command(after_help = "Example:\n  lodger export db user/42 Note > notes.jsonl")]
 pub(crate) struct Export {
     #[command(flatten)]
-    store: Store,
-
-    /// The short or full name of the records' message
-    #[arg(value_name = "TYPE")]
-    record_type: String,
+    records: Records,
 
     /// Only the records that meet this SQL condition
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
@@ -26,8 +22,8 @@ pub(crate) struct Export {
 
 impl Export {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let query = sql::select(&self.record_type, self.condition.as_deref())?;
-        let records = self.store.open()?.iter(query);
+        let query = sql::select(&self.records.type_name, self.condition.as_deref())?;
+        let records = self.records.store.open()?.iter(query);
         let _progress = match io::stdout().is_terminal() {
             true => ProgressBar::hidden(),
             false => progress::spinner("Exporting".to_owned()),

@@ -2,7 +2,7 @@ use clap::Args;
 use lodger::{AnyRecord, Error, ErrorKind, RecordKey, Stored, Version};
 use serde::Serialize;
 
-use crate::address::Store;
+use crate::address::Records;
 use crate::failure::Result;
 use crate::output::{Form, Output};
 
@@ -11,11 +11,7 @@ use crate::output::{Form, Output};
 #[command(after_help = "Example:\n  lodger get db user/42 Note inbox 17")]
 pub(crate) struct Get {
     #[command(flatten)]
-    store: Store,
-
-    /// The short or full name of the record's message
-    #[arg(value_name = "TYPE")]
-    record_type: String,
+    records: Records,
 
     /// The primary key, one argument a field, zone first
     #[arg(required = true, allow_negative_numbers = true)]
@@ -30,8 +26,8 @@ struct Tagged {
 
 impl Get {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let key = RecordKey::new(self.record_type, self.key);
-        let found = self.store.open()?.read(|tx| tx.load::<Stored<AnyRecord>>(&key))?;
+        let key = RecordKey::new(self.records.type_name, self.key);
+        let found = self.records.store.open()?.read(|tx| tx.load::<Stored<AnyRecord>>(&key))?;
         let Stored { record, version, .. } =
             found.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("there is no {key}")))?;
         match out.form {

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use lodger::{Database, Error, ErrorKind, RecordStore, Schema};
 use serde_json::json;
 
-use crate::address::Store;
+use crate::address::{Records, Store};
 use crate::failure::{Result, reword, unreadable};
 use crate::input::{Entry, Input, on_line};
 use crate::output::{Output, counted, progress};
@@ -25,11 +25,7 @@ const BATCH_BYTES: usize = 4 << 20;
   zcat more.jsonl.gz | lodger import db user/42 Note -")]
 pub(crate) struct Import {
     #[command(flatten)]
-    store: Store,
-
-    /// The short or full name of the records' message
-    #[arg(value_name = "TYPE")]
-    record_type: String,
+    records: Records,
 
     /// The file to read, or - for standard input
     file: PathBuf,
@@ -51,7 +47,8 @@ impl Import {
     fn import(&self) -> lodger::Result<u64> {
         let (store, schema) = self.find_store()?;
         let (bytes, progress) = self.open_file()?;
-        let mut input = Input::new(progress.wrap_read(bytes), schema.clone(), &self.record_type)?;
+        let mut input =
+            Input::new(progress.wrap_read(bytes), schema.clone(), &self.records.type_name)?;
         let mut saved = 0;
         let load = || {
             let mut batch = Batch::read(&mut input);
@@ -73,9 +70,10 @@ impl Import {
 
     /// Returns the schema to read with, and the store unless its database is yet to be created.
     fn find_store(&self) -> lodger::Result<(Option<RecordStore>, Schema)> {
+        let Store { db, tenant } = &self.records.store;
         let is_missing = |error: &Error| error.kind() == ErrorKind::NotFound;
         let Some(file) = &self.schema else {
-            return match self.store.open() {
+            return match self.records.store.open() {
                 Ok(store) => Ok((Some(store.clone()), store.schema())),
                 Err(error) if is_missing(&error) => Err(reword(&error, |cause| {
                     format!("{cause}; to create it, give --schema FILE.proto")
@@ -84,10 +82,8 @@ impl Import {
             };
         };
         let schema = self.imports.compile(file)?;
-        match self.store.db.open() {
-            Ok(db) => {
-                Ok((Some(RecordStore::open(&db, &self.store.tenant, schema.clone())?), schema))
-            }
+        match db.open() {
+            Ok(db) => Ok((Some(RecordStore::open(&db, tenant, schema.clone())?), schema)),
             Err(error) if is_missing(&error) => Ok((None, schema)),
             Err(error) => Err(error),
         }
@@ -95,15 +91,16 @@ impl Import {
 
     /// Creates the database, once a rehearsal shows that the import won't fail with nothing saved.
     fn create(&self, schema: Schema, batch: &Batch) -> lodger::Result<RecordStore> {
+        let Store { db, tenant } = &self.records.store;
         let first = &batch.entries[..batch.entries.len().min(1)];
         if let ([], Some(Err(error))) = (first, &batch.end) {
             return Err(error.clone());
         }
         // Having no room for temporary files is no reason to refuse the import.
         if let Ok(stage) = Database::temporary() {
-            save(&RecordStore::open(&stage, &self.store.tenant, schema.clone())?, first, &mut 0)?;
+            save(&RecordStore::open(&stage, tenant, schema.clone())?, first, &mut 0)?;
         }
-        RecordStore::open(&self.store.db.open_or_create()?, &self.store.tenant, schema)
+        RecordStore::open(&db.open_or_create()?, tenant, schema)
     }
 
     fn open_file(&self) -> lodger::Result<(Box<dyn Read>, ProgressBar)> {

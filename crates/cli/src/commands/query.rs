@@ -1,7 +1,7 @@
 use clap::Args;
 use serde_json::json;
 
-use crate::address::Store;
+use crate::address::Records;
 use crate::failure::Result;
 use crate::output::Output;
 use crate::paging::{self, Paging};
@@ -14,11 +14,7 @@ use crate::sql;
   lodger query db user/42 Note --order-by \"stars desc, title\" --limit 10 --explain")]
 pub(crate) struct Query {
     #[command(flatten)]
-    store: Store,
-
-    /// The short or full name of the records' message
-    #[arg(value_name = "TYPE")]
-    record_type: String,
+    records: Records,
 
     /// A SQL condition: comparisons, AND, OR, NOT, IN, BETWEEN, IS NULL and LIKE 'prefix%'
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
@@ -38,11 +34,11 @@ pub(crate) struct Query {
 
 impl Query {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let mut query = sql::select(&self.record_type, self.condition.as_deref())?;
+        let mut query = sql::select(&self.records.type_name, self.condition.as_deref())?;
         if let Some(order) = &self.order_by {
             query = sql::order_by(query, order)?;
         }
-        let store = self.store.open()?;
+        let store = self.records.store.open()?;
         if self.explain {
             let query = self.paging.limit.into_iter().fold(query, lodger::Query::limit);
             let plan = store.read(|tx| tx.explain(query))?;

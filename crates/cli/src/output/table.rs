@@ -98,3 +98,28 @@ fn shortened(cell: &str) -> String {
         None => cell.to_owned(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn row(json: &str) -> Row {
+        Row::of("value", &serde_json::from_str::<&RawValue>(json).unwrap()).unwrap()
+    }
+
+    fn words(table: &str) -> Vec<&str> {
+        table.split_whitespace().filter(|word| word.is_ascii()).collect()
+    }
+
+    #[test]
+    fn columns_keep_their_order_and_include_fields_that_only_later_rows_have() {
+        let rows = [row(r#"{"z":"1","a":["x",2]}"#), row(r#"{"z":null,"m":{"k":true}}"#)];
+        assert_eq!(words(&of_rows(&rows)), ["z", "a", "m", "1", "x,", "2", r#"{"k":true}"#]);
+    }
+
+    #[test]
+    fn control_codes_are_spelled_out() {
+        let json = r#"{"a":"\u001b[2J","b":["\u009b\n"]}"#;
+        assert_eq!(words(&upright(row(json))), ["a", r"\u{1b}[2J", "b", r"\u{9b}\n"]);
+    }
+}

@@ -30,8 +30,14 @@ fn malformed_json_names_its_field() {
 }
 
 #[test]
+fn an_error_between_fields_blames_only_the_message_around_it() {
+    import_around(r#"{"id":3,}"#).is("InvalidRecord", &["line 4: trailing comma"]);
+    import_around(r#"{"label":{"in":3,}}"#).is("InvalidRecord", &["\"label\": trailing comma"]);
+}
+
+#[test]
 fn an_unclosed_record_is_blamed_on_the_line_where_it_starts() {
-    import_around(r#"{"id":3"#).is("InvalidRecord", &["still open on line 5"]);
+    import_around(r#"{"id":3"#).is("InvalidRecord", &["noticed on line 5"]);
 }
 
 #[test]
@@ -86,7 +92,7 @@ fn an_array_must_be_whole_and_alone() {
     for (text, cause) in [
         ("[{},\n{}", "line 2: expected `,` or `]`, but found the end of the input; saved 2"),
         ("[{}\n{}]", "line 2: expected `,` or `]`, but found `{`; saved 1"),
-        ("[{},\n]", "line 2: expected a JSON object, but found `]`; saved 1"),
+        ("[{},\n]", "line 2: expected a JSON object after the comma, but found `]`; saved 1"),
         ("[{\n}]\n[{}]", "line 3: expected nothing after the array, but found `[`; saved 1"),
     ] {
         desk.write("in", text);

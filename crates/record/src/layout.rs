@@ -9,6 +9,7 @@
 //! | `0, NEXT_ID` | the first store id that nobody has reserved |
 //! | `0, TRASH, store id` | nothing; the store is deleted, but its keys aren't swept yet |
 //! | `0, ARRIVALS, segment...` | the id of a store that is being moved or restored here |
+//! | `0, OUTCOMES, incarnation id` | whether that arrival went live, for its source to ask |
 //!
 //! Every other partition is one store. Record types and indexes are numbered from 0 by the store
 //! itself, so nothing after the first element is tied to a database.
@@ -40,6 +41,7 @@ pub(crate) enum DatabaseArea {
     NextId = 2,
     Trash = 3,
     Arrivals = 4,
+    Outcomes = 5,
 }
 
 impl DatabaseArea {

@@ -27,6 +27,8 @@ pub(crate) struct Notes {
     /// A write that failed halfway. The transaction must not commit, even if the caller goes on.
     pub(crate) broken: Option<Error>,
     pub(crate) upkeep: Upkeep,
+    /// Overrides whatever durability the caller chooses.
+    pub(crate) must_sync: bool,
 }
 
 /// An error of the caller's own type, or one of the store's on its way there.
@@ -52,9 +54,17 @@ impl Database {
         mut work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         let outcome = self.0.kv.try_transact(|kv| {
-            let notes = Notes { attempt: random::id(), broken: None, upkeep: Upkeep::default() };
+            let notes = Notes {
+                attempt: random::id(),
+                broken: None,
+                upkeep: Upkeep::default(),
+                must_sync: false,
+            };
             let mut tx = Transaction { db: self, kv, notes };
             let value = work(&mut tx).map_err(Failure)?;
+            if tx.notes.must_sync {
+                tx.set_durability(Durability::Synced);
+            }
             match tx.notes.broken {
                 Some(error) => Err(Failure(error.into())),
                 None => Ok((value, tx.notes.upkeep)),
@@ -95,7 +105,7 @@ impl Transaction<'_> {
     pub fn store<'s>(&'s mut self, store: &'s RecordStore) -> Result<Writer<'s>> {
         self.db.check_owns(store)?;
         let reader = Reader::new(Access::Exclusive(self.kv), store, self.notes.attempt)?;
-        reader.home.as_ref().map(|home| home.wait_out_fence(self.db, reader.kv())).transpose()?;
+        reader.home.as_ref().map(|home| home.wait_out_fence(store, reader.kv())).transpose()?;
         Ok(Writer::new(reader, &mut self.notes))
     }
 

@@ -111,12 +111,11 @@ impl Device {
         body: &impl Serialize,
     ) -> Result<T, ureq::Error> {
         // The service is on this machine, whatever proxy the environment names.
-        ureq::post(format!("{}/{action}", self.url))
-            .config()
-            .proxy(None)
-            .build()
-            .send_json(body)?
-            .body_mut()
-            .read_json()
+        let request = ureq::post(format!("{}/{action}", self.url)).config().proxy(None).build();
+        let reply = request
+            .content_type("application/json")
+            .send(serde_json::to_vec(body).map_err(std::io::Error::from)?)?;
+        Ok(serde_json::from_reader(reply.into_body().into_reader())
+            .map_err(std::io::Error::from)?)
     }
 }

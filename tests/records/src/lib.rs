@@ -31,7 +31,7 @@ pub mod vendor {
     lodger::include_schema!("vendor");
 }
 
-/// Copies a database that is closed.
+/// Copies a small, idle database, as a power cut at this moment could leave it.
 pub fn copy_folder(from: &std::path::Path, to: &std::path::Path) -> std::io::Result<()> {
     std::fs::create_dir_all(to)?;
     std::fs::read_dir(from)?.try_for_each(|entry| {

@@ -157,14 +157,15 @@ impl Home {
 
     /// Holds a writer up while the store is fenced.
     ///
-    /// It returns once the header has changed. `tx` has read the header, so it can't commit any more,
-    /// and its next attempt finds the store either moved or free again.
-    pub(crate) fn wait_out_fence(&self, db: &Database, tx: &kv::Transaction) -> Result<()> {
+    /// If it returns, the fence was lifted. `tx` has read the header that had it, so it conflicts,
+    /// and its next attempt starts afresh.
+    pub(crate) fn wait_out_fence(&self, store: &RecordStore, tx: &kv::Transaction) -> Result<()> {
         if self.header.successor.is_none() {
             return Ok(());
         }
         tx.watch_key(self.keys.header())?.wait(LONGEST_PAUSE)?;
-        if db.0.kv.try_read(|now| self.is_current(now))? {
+        let now = store.0.db.0.kv.try_read(|now| store.locate(now))?;
+        if now.is_some_and(|now| now.header.successor.is_some()) {
             let message = "the store is being moved and takes no writes; if the move was cut off, run it again";
             return Err(Error::new(ErrorKind::Moved, message));
         }

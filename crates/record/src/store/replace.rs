@@ -123,11 +123,6 @@ impl Writer<'_> {
         })
     }
 
-    /// Leaves the upkeep that has become due to some later writer.
-    pub(crate) fn skip_upkeep(&mut self) {
-        self.notes.upkeep = Default::default();
-    }
-
     fn apply(&mut self, home: &Arc<Home>, update: Update<'_>) -> Result<()> {
         for due in update.apply(self.kv_mut()?)? {
             self.notes.upkeep.add(home, due);

@@ -15,7 +15,7 @@ use crate::{Arg, Durability, Error, ErrorKind, Query, Result, Row, ToRecord, Ver
 /// A write that is refused has changed nothing, and the transaction can go on.
 pub struct Writer<'t> {
     pub(super) reader: Reader<'t>,
-    pub(super) notes: &'t mut Notes,
+    pub(crate) notes: &'t mut Notes,
 }
 
 /// What a write requires of the record that it replaces.

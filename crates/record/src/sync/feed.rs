@@ -64,9 +64,9 @@ impl Feed {
         Self { types: names.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Sets the most changes in a batch. It can differ from call to call.
+    /// Sets the most changes in a batch, at least one. It can differ from call to call.
     pub fn limit(self, changes: usize) -> Self {
-        Self { limit: changes, ..self }
+        Self { limit: changes.max(1), ..self }
     }
 
     /// Limits the work for a batch, and with that its size. It can differ from call to call.

@@ -74,7 +74,7 @@ impl Writer<'_> {
                 Dating::Given(Envelope { version, created, modified: now }),
             )?;
             // The engine doesn't vouch for these versions, so no token may outlive them in a crash.
-            writer.kv_mut()?.set_durability(crate::Durability::Synced);
+            writer.notes.must_sync = true;
             if version <= end_of_feed {
                 // Some client may have read past this place. Under a new id, the store knows no token.
                 let history = writer.settle(None)?.keys.area(StoreArea::History);

@@ -14,9 +14,9 @@ const AT_ONCE: usize = 2000;
 impl RecordStore {
     /// Purges what happened before a time, in microseconds, and returns how many deletions that was.
     pub(crate) fn purge(&self, before: u64) -> Result<u64> {
-        let mut total = 0;
-        while let purged @ 1.. = self.write(|tx| tx.purge_deletions(before))? {
-            total += purged;
+        let (mut total, mut last) = (0, Version::default());
+        while let Some((purged, version)) = self.write(|tx| tx.purge_deletions(last, before))? {
+            (total, last) = (total + purged, version);
         }
         if total > 0 {
             self.write(|tx| tx.purge_zone_deletions())?;
@@ -30,37 +30,29 @@ impl RecordStore {
 }
 
 impl Writer<'_> {
-    fn purge_deletions(&mut self, before: u64) -> Result<u64> {
-        let Some(home) = self.home.clone() else { return Ok(0) };
-        let mut old = Vec::new();
-        for entry in Entries::after(
-            self.kv(),
-            &home,
-            None,
-            &[(StoreArea::Deletions, home.header.purged()?)],
-            1,
-        )
-        .take(AT_ONCE)
+    /// Returns how many it purged, and the last of them.
+    fn purge_deletions(&mut self, after: Version, before: u64) -> Result<Option<(u64, Version)>> {
+        let Some(home) = self.home.clone() else { return Ok(None) };
+        let (purged, mut old) = (home.header.purged()?, Vec::new());
+        for entry in Entries::after(self.kv(), &home, None, &[(StoreArea::Deletions, after)], 1)
+            .take(AT_ONCE)
         {
             let entry = entry?;
-            if FeedEntry::new(&home.keys, entry.record_type, &entry.key)?
-                .tombstone(self.kv())?
-                .or_corrupt("a deletion")?
-                .time
-                > before
-            {
+            let tombstone =
+                FeedEntry::new(&home.keys, entry.record_type, &entry.key)?.tombstone(self.kv())?;
+            // A move or an import can leave one behind the mark, where no token can ask for it.
+            if entry.version > purged && tombstone.or_corrupt("a deletion")?.time > before {
                 break;
             }
             old.push(entry);
         }
+        let Some(last) = old.last().map(|last| last.version) else { return Ok(None) };
         for entry in &old {
             FeedEntry::new(&home.keys, entry.record_type, &entry.key)?
                 .withdraw(self.kv_mut()?, None)?;
         }
-        old.last()
-            .map(|last| self.change_header(|header| header.last_purged = Some(pack(last.version))))
-            .transpose()?;
-        Ok(old.len() as u64)
+        self.change_header(|header| header.last_purged = Some(pack(last.max(purged))))?;
+        Ok(Some((old.len() as u64, last)))
     }
 
     /// A token from before a zone's deletion has expired anyway once the purge has passed that.

@@ -204,8 +204,8 @@ impl RecordStore {
         self.finish_zone(zone).map(|()| existed)
     }
 
-    /// Nothing is saved in a closing zone, so each chunk can start where the last one ended. If the
-    /// zone has been finished and closed again meanwhile, its records all have later versions.
+    /// Nothing is saved in a closing zone, so each chunk can start where the last one ended. But a
+    /// restore can bring records back, so the zone opens only after a pass from its start.
     pub(crate) fn finish_zone(&self, zone: &str) -> Result<()> {
         let mut place = Some(Version::default());
         while let Some(after) = place {
@@ -214,6 +214,7 @@ impl RecordStore {
                     return Ok(None);
                 };
                 let rest = tx.empty_zone(&home, zone, after, RECORDS_IN_A_CHUNK)?;
+                let rest = rest.or((after != Version::default()).then(Version::default));
                 tx.set_closing(zone, rest.is_some()).map(|()| rest)
             })?;
         }

@@ -6,6 +6,7 @@ use crate::error::OrCorrupt;
 use crate::kv::KeyRange;
 use crate::kv::tuple::{pack, unpack};
 use crate::layout::{DatabaseArea, StoreKeys};
+use crate::store::Home;
 use crate::transfer::discard_arrival;
 use crate::{Database, Error, ErrorKind, Result, TenantPath, kv, limits};
 
@@ -90,10 +91,16 @@ impl Database {
         let path = TenantPath::new(path);
         check(&path)?;
         self.0.kv.try_transact(|tx| {
-            discard_arrival(tx, &path)?;
+            discard_arrival(self, tx, &path)?;
             let Some(listing) = find(tx, &path)? else { return Ok(false) };
             tx.clear(key(&path))?;
             let Listing::Here(store) = listing else { return Ok(false) };
+            if Home::load(self, tx, store).is_ok_and(|home| home.header.successor.is_some()) {
+                return Err(Error::new(
+                    ErrorKind::Moved,
+                    "the store is being moved; finish or cancel that first",
+                ));
+            }
             discard(tx, store).map(|()| true)
         })
     }

@@ -13,11 +13,26 @@ use crate::store::{Dating, Envelope, Expect, Header, Home};
 use crate::sync::Tombstone;
 use crate::tenant::directory::{self, Listing};
 use crate::wire::Fields;
-use crate::{Database, Durability, Error, ErrorKind, RecordStore, Result, TenantPath, Writer, kv};
+use crate::{
+    Database, Durability, Error, ErrorKind, RecordStore, Result, TenantPath, Writer, kv, random,
+};
 
 pub(super) struct Arrival {
     store: RecordStore,
     pub(super) home: Arc<Home>,
+}
+
+/// A transaction takes no further change once it has written this much.
+const BYTES_AT_ONCE: u64 = 8 << 20;
+
+/// How a move goes through a parcel: the bookmark that must be there, and those that it leaves.
+#[derive(Clone, Copy)]
+pub(super) struct Pace<'a> {
+    pub(super) before: Option<&'a [u8]>,
+    pub(super) during: &'a [u8],
+    pub(super) after: &'a [u8],
+    /// Writers are waiting, so the upkeep of indexes is left to them.
+    pub(super) is_urgent: bool,
 }
 
 /// What an arrival may take the place of.
@@ -37,9 +52,32 @@ fn arriving(tx: &kv::Transaction, path: &TenantPath) -> Result<Option<u64>> {
     tx.get(key(path))?.map(|id| unpack(&id).or_corrupt("the list of arriving stores")).transpose()
 }
 
-/// Leaves whatever has arrived at a path so far to the sweep.
-pub(crate) fn discard_arrival(tx: &mut kv::Transaction, path: &TenantPath) -> Result<()> {
+fn outcome_key(incarnation_id: u64) -> Vec<u8> {
+    DatabaseArea::Outcomes.space().pack(incarnation_id)
+}
+
+/// Returns whether an arrival went live or was abandoned. Either is final.
+pub(super) fn outcome(tx: &kv::Transaction, incarnation_id: u64) -> Result<Option<bool>> {
+    tx.get(outcome_key(incarnation_id))?
+        .map(|stored| unpack(&stored).or_corrupt("the outcome of a move"))
+        .transpose()
+}
+
+pub(super) fn forget_outcome(db: &Database, incarnation_id: u64) -> Result<()> {
+    Ok(db.0.kv.transact(|tx| {
+        tx.set_durability(Durability::Relaxed);
+        tx.clear(outcome_key(incarnation_id))
+    })?)
+}
+
+/// Abandons whatever has arrived at a path so far.
+pub(crate) fn discard_arrival(
+    db: &Database,
+    tx: &mut kv::Transaction,
+    path: &TenantPath,
+) -> Result<()> {
     let Some(id) = arriving(tx, path)? else { return Ok(()) };
+    tx.set(outcome_key(Home::load(db, tx, id)?.header.incarnation_id), pack(false))?;
     directory::discard(tx, id)?;
     Ok(tx.clear(key(path))?)
 }
@@ -59,12 +97,7 @@ pub(super) fn check_place(
 
 impl Arrival {
     /// Starts an empty arrival in place of any earlier one. It is durable only after a flush.
-    pub(super) fn begin(
-        db: &Database,
-        manifest: &Manifest,
-        incarnation_id: u64,
-        replacing: Replacing,
-    ) -> Result<Self> {
+    pub(super) fn begin(db: &Database, manifest: &Manifest, replacing: Replacing) -> Result<Self> {
         let path = TenantPath::new(&manifest.path);
         directory::check(&path)?;
         let Header { schema, identity, incarnation, .. } = manifest.header.clone();
@@ -87,7 +120,7 @@ impl Arrival {
                 schema,
                 identity,
                 incarnation,
-                incarnation_id,
+                incarnation_id: random::id(),
                 is_arriving: true,
                 ..Header::default()
             },
@@ -98,7 +131,7 @@ impl Arrival {
             if check_place(tx, &path, replacing)?.is_none() && replacing == Replacing::Absence {
                 directory::list(tx, &path, Listing::Elsewhere)?;
             }
-            discard_arrival(tx, &path)?;
+            discard_arrival(db, tx, &path)?;
             Catalog::keep(tx, &home.model.definition)?;
             tx.set(key(&path), pack(home.id))?;
             home.write_header(tx)
@@ -119,31 +152,38 @@ impl Arrival {
         self.write(|tx| Ok(tx.kv().get(self.bookmark_key())?))
     }
 
-    /// Replays a parcel. With a bookmark, it replaces the first of the pair, which must be there.
-    ///
-    /// `is_urgent` leaves the upkeep of indexes to later writers.
-    pub(super) fn unpack(
-        &self,
-        parcel: &Parcel,
-        bookmark: Option<(Option<&[u8]>, &[u8])>,
-        is_urgent: bool,
-    ) -> Result<()> {
-        self.write(|tx| {
-            if let Some((expected, next)) = bookmark {
+    /// Replays a parcel, in several transactions if its records have many index entries.
+    pub(super) fn unpack(&self, parcel: &Parcel, pace: Option<Pace<'_>>) -> Result<()> {
+        let (mut rest, mut expected) = (&parcel.changes[..], pace.and_then(|pace| pace.before));
+        loop {
+            rest = self.write(|tx| {
+                let mut rest = rest;
+                while tx.usage().bytes_written < BYTES_AT_ONCE
+                    && let Some(change) = rest.split_off_first()
+                {
+                    replay(tx, change, pace.is_some())?;
+                }
+                for row in parcel.rows.iter().filter(|_| rest.is_empty()) {
+                    tx.kv_mut()?.set(self.home.keys.all().pack(Packed(&row.key)), &row.value)?;
+                }
+                let Some(pace) = pace else { return Ok(rest) };
                 if tx.kv().get(self.bookmark_key())?.as_deref() != expected {
                     return Err(overtaken());
                 }
-                tx.kv_mut()?.set(self.bookmark_key(), next)?;
+                tx.kv_mut()?.set(
+                    self.bookmark_key(),
+                    if rest.is_empty() { pace.after } else { pace.during },
+                )?;
+                if pace.is_urgent {
+                    tx.notes.upkeep = Default::default();
+                }
+                Ok(rest)
+            })?;
+            if rest.is_empty() {
+                return Ok(());
             }
-            parcel.changes.iter().try_for_each(|change| replay(tx, change))?;
-            for row in &parcel.rows {
-                tx.kv_mut()?.set(self.home.keys.all().pack(Packed(&row.key)), &row.value)?;
-            }
-            if is_urgent {
-                tx.skip_upkeep();
-            }
-            Ok(())
-        })
+            expected = pace.map(|pace| pace.during);
+        }
     }
 
     /// Makes the arrival the store at its path. `last` is the header that its source ended with.
@@ -169,28 +209,16 @@ impl Arrival {
                 directory::discard(tx, replaced)?;
             }
             tx.clear(key(path))?;
-            tx.clear(self.bookmark_key())?;
+            if tx.get(self.bookmark_key())?.is_some() {
+                tx.clear(self.bookmark_key())?;
+                tx.set(outcome_key(ours.incarnation_id), pack(true))?;
+            }
             home.create(tx, path)
         })
     }
 
-    /// Makes sure that the arrival is never activated. It is fenced, for no successor.
-    pub(super) fn condemn(&mut self) -> Result<()> {
-        let condemned = self.home.changed(|header| header.successor = Some(0));
-        self.write(|tx| {
-            tx.set_durability(Durability::Synced);
-            condemned.write_header(tx.kv_mut()?)
-        })?;
-        self.home = condemned;
-        Ok(())
-    }
-
-    pub(super) fn is_condemned(&self) -> bool {
-        self.home.header.successor.is_some()
-    }
-
     pub(super) fn discard(&self) -> Result<()> {
-        self.write(|tx| discard_arrival(tx.kv_mut()?, self.store.path()))
+        self.write(|tx| discard_arrival(self.store.database(), tx.kv_mut()?, self.store.path()))
     }
 
     fn bookmark_key(&self) -> Vec<u8> {
@@ -212,7 +240,8 @@ fn overtaken() -> Error {
     )
 }
 
-fn replay(tx: &mut Writer<'_>, change: &Change) -> Result<()> {
+/// `is_live` if the source is being written while it is read.
+fn replay(tx: &mut Writer<'_>, change: &Change, is_live: bool) -> Result<()> {
     let record_type = tx.model().type_numbered(change.type_id)?;
     if !change.deleted.is_empty() {
         let Tombstone { version, time } = Tombstone::decode(&change.stored)?;
@@ -236,7 +265,7 @@ fn replay(tx: &mut Writer<'_>, change: &Change) -> Result<()> {
         };
         // At the source this record has the unique value, so our copy of the other one is out of
         // date. That one has changed since, which means that the feed will bring it again.
-        let Some((type_id, stale)) = error.holder() else { return Err(error) };
+        let Some((type_id, stale)) = error.holder().filter(|_| is_live) else { return Err(error) };
         let stale_type = tx.model().type_numbered(type_id)?;
         let old = tx.expect(stale_type, stale, Expect::Present)?;
         tx.replace(stale_type, stale, old, None, Dating::Unrecorded)?;

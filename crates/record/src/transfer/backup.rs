@@ -10,7 +10,7 @@ use super::parcel::Parcel;
 use crate::error::OrCorrupt;
 use crate::store::{Header, Home};
 use crate::tenant::directory;
-use crate::{Database, Durability, ErrorKind, RecordStore, Result, TenantPath, limits, random};
+use crate::{Database, Durability, ErrorKind, RecordStore, Result, TenantPath, limits};
 
 impl RecordStore {
     /// Writes the store to `out`, as it was at one moment. See [`Database::backup`].
@@ -68,7 +68,7 @@ impl Database {
         let mut restore = || loop {
             let frame = frames.next()?;
             if let Some(parcel) = frame.as_ref().and_then(|frame| frame.parcel.as_ref()) {
-                current.as_ref().or_corrupt("the backup")?.0.unpack(parcel, None, false)?;
+                current.as_ref().or_corrupt("the backup")?.0.unpack(parcel, None)?;
                 continue;
             }
             if let Some((arrival, header)) = &current {
@@ -77,8 +77,7 @@ impl Database {
             let Some(manifest) = frame.and_then(|frame| frame.manifest) else {
                 return self.flush();
             };
-            current =
-                Some((Arrival::begin(self, &manifest, random::id(), replacing)?, manifest.header));
+            current = Some((Arrival::begin(self, &manifest, replacing)?, manifest.header));
         };
         let outcome: Result<()> = restore();
         if let (Err(_), Some((arrival, _))) = (&outcome, current) {

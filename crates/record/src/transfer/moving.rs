@@ -10,20 +10,22 @@
 //! | 6. Depart | elsewhere | live | destination |
 //!
 //! Steps 1, 3, 5 and 6 are durable before the next begins, so the two states say where a move that
-//! was cut off must go on. There is never a second writable home, because only the arrival that the
-//! fence names is activated, and the fence is lifted only once that arrival is condemned.
+//! was cut off must go on. An arrival either goes live or is abandoned, and its database remembers
+//! which. Only the arrival that the fence names is activated, and the fence is lifted only if that
+//! one was abandoned. So there is never a second writable home, and never none for good.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::arrival::{Arrival, Replacing};
+use super::arrival::{Arrival, Pace, Replacing, discard_arrival, forget_outcome, outcome};
 use super::export::{self, Cursor};
+use super::parcel::Parcel;
 use crate::error::OrCorrupt;
 use crate::kv::tuple::{pack, unpack};
 use crate::store::Home;
 use crate::sync::{Progress, head};
 use crate::tenant::directory::{self, Listing};
-use crate::{Database, Durability, Error, ErrorKind, Result, TenantPath, Version, kv, random};
+use crate::{Database, Durability, Error, ErrorKind, Result, TenantPath, Version, kv};
 
 /// A copy has caught up when a parcel is this small.
 const FEW_CHANGES: usize = 50;
@@ -96,109 +98,104 @@ impl<'a> Mover<'a> {
         Ok(Self { source, destination, path, before_step })
     }
 
+    /// The copy is a client of the feed, and its bookmark is a sync token. If that has expired, as
+    /// after a power cut at a relaxed source, it starts again like any other client.
     fn run(&mut self) -> Result<Move> {
-        let (home, arrived) =
-            (self.source.0.kv.try_read(|tx| self.source_home(tx)), self.arrived()?);
-        let home = match (home, &arrived) {
+        loop {
+            match self.attempt() {
+                Err(error) if error.kind() == ErrorKind::TokenExpired => self.cancel()?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn attempt(&mut self) -> Result<Move> {
+        let home = match (self.source.0.kv.try_read(|tx| self.source_home(tx)), self.arrived()?) {
             (Err(error), Some(arrived)) if error.kind() == ErrorKind::Moved => {
                 return Ok(Move { incarnation: arrived.header.incarnation, pause: Duration::ZERO });
             }
             (home, _) => home?,
         };
-        if let Some(arrived) =
-            arrived.filter(|arrived| home.header.successor == Some(arrived.header.incarnation_id))
+        let successor = home.header.successor;
+        let mut is_fenced = successor.is_some();
+        let arrival = match (Arrival::find(self.destination, &self.path)?, self.outcome(successor)?)
         {
-            return self.depart(&home, &arrived, Instant::now());
-        }
-
-        let mut arrival =
-            match (Arrival::find(self.destination, &self.path)?, home.header.successor) {
-                (Some(arrival), Some(_)) if arrival.is_condemned() => {
-                    return Err(Error::new(
-                        ErrorKind::Moved,
-                        "the move's cancellation was cut off; cancel it again",
-                    ));
-                }
-                (Some(arrival), Some(successor))
-                    if arrival.home.header.incarnation_id == successor =>
-                {
-                    arrival
-                }
-                (_, Some(_)) => {
-                    return Err(Error::new(
-                        ErrorKind::Moved,
-                        "the store is on its way to another database; finish or cancel that move",
-                    ));
-                }
-                (Some(arrival), None)
-                    if !arrival.is_condemned() && arrival.bookmark()?.is_some() =>
-                {
-                    arrival
-                }
-                (_, None) => self.begin(&home, random::id())?,
-            };
-        if home.header.successor.is_none() {
-            self.catch_up(&mut arrival)?;
+            (_, Some(true)) => return self.depart(&home, Instant::now()),
+            (Some(arrival), None) if successor == Some(arrival.home.header.incarnation_id) => {
+                arrival
+            }
+            (_, None) if is_fenced => return Err(bound_elsewhere()),
+            (Some(arrival), None) if arrival.bookmark()?.is_some() => arrival,
+            _ => {
+                self.lift_fence()?;
+                is_fenced = false;
+                (self.before_step)()?;
+                Arrival::begin(
+                    self.destination,
+                    &export::manifest(&self.path, &home),
+                    Replacing::Absence,
+                )?
+            }
+        };
+        if !is_fenced {
+            self.catch_up(&arrival)?;
             self.destination.flush()?;
         }
+
         let paused = Instant::now();
         let home = self.fence(arrival.home.header.incarnation_id)?;
-        while self.copy_parcel(&mut arrival, true)?.1 {}
-        self.source.0.kv.try_read(|tx| {
-            // The fence keeps out everything but a deletion, a restore or a cancellation.
-            if !home.is_current(tx)? {
-                return Err(Error::new(
-                    ErrorKind::Conflict,
-                    "the store was deleted or replaced while it was being moved",
-                ));
-            }
-            export::last_parcels(tx, &home, |parcel| arrival.unpack(&parcel, None, true))
-        })?;
-        (self.before_step)()?;
-        arrival.activate(&home.header, Replacing::Absence, Durability::Synced)?;
-        self.depart(&home, &arrival.home, paused)
+        match self.finish_copy(&home, &arrival) {
+            Ok(()) => self.depart(&home, paused),
+            // If somebody has abandoned the arrival, writers needn't wait for the next attempt.
+            Err(error) if error.kind() == ErrorKind::Conflict => self.lift_fence().and(Err(error)),
+            Err(error) => Err(error),
+        }
     }
 
-    /// It condemns the arrival, lifts the fence and discards the arrival, so that it can be cut off too.
+    fn finish_copy(&mut self, fenced: &Home, arrival: &Arrival) -> Result<()> {
+        while self.copy_parcel(arrival, true)?.1 {}
+        self.source.0.kv.try_read(|tx| match fenced.is_current(tx)? {
+            true => export::last_parcels(tx, fenced, |parcel| arrival.unpack(&parcel, None)),
+            false => Err(replaced()),
+        })?;
+        (self.before_step)()?;
+        arrival.activate(&fenced.header, Replacing::Absence, Durability::Synced)
+    }
+
     fn cancel(&self) -> Result<()> {
-        let home = self.source.0.kv.try_read(|tx| self.source_home(tx))?;
-        let arrival = Arrival::find(self.destination, &self.path)?;
-        let is_named = |arrival: &Arrival| {
-            home.header.successor.is_none_or(|id| id == arrival.home.header.incarnation_id)
-        };
-        let Some(mut arrival) = arrival.filter(is_named) else {
-            let message = "the store has gone live at its destination, or that is another database; finish the move";
-            return home
-                .header
-                .successor
-                .map_or(Ok(()), |_| Err(Error::new(ErrorKind::Moved, message)));
-        };
-        arrival.condemn()?;
-        self.source.0.kv.try_transact(|tx| {
-            tx.set_durability(Durability::Synced);
-            let home = self.source_home(tx)?;
-            let is_ours = home.header.successor == Some(arrival.home.header.incarnation_id);
-            if is_ours {
-                home.changed(|header| header.successor = None).write_header(tx)
-            } else {
-                Ok(())
-            }
-        })?;
-        arrival.discard()
+        self.destination
+            .0
+            .kv
+            .try_transact(|tx| discard_arrival(self.destination, tx, &self.path))?;
+        self.lift_fence()?;
+        let successor = self.source.0.kv.try_read(|tx| self.source_home(tx))?.header.successor;
+        match self.outcome(successor)? {
+            Some(true) => Err(Error::new(
+                ErrorKind::Moved,
+                "the store has gone live at its destination; finish the move",
+            )),
+            _ => successor.map_or(Ok(()), |_| Err(bound_elsewhere())),
+        }
     }
 
-    fn begin(&mut self, home: &Home, incarnation_id: u64) -> Result<Arrival> {
-        (self.before_step)()?;
-        Arrival::begin(
-            self.destination,
-            &export::manifest(&self.path, home),
-            incarnation_id,
-            Replacing::Absence,
-        )
+    /// Does nothing unless the fence names an arrival that the destination has abandoned.
+    fn lift_fence(&self) -> Result<()> {
+        self.source.0.kv.try_transact(|tx| {
+            let home = self.source_home(tx)?;
+            if self.outcome(home.header.successor)? != Some(false) {
+                return Ok(());
+            }
+            self.destination.flush()?;
+            home.changed(|header| header.successor = None).write_header(tx)
+        })
+    }
+
+    fn outcome(&self, successor: Option<u64>) -> Result<Option<bool>> {
+        successor.map_or(Ok(None), |id| self.destination.0.kv.try_read(|tx| outcome(tx, id)))
     }
 
     /// Copies until little is left, or until it is clear that writers are faster than the copy.
-    fn catch_up(&mut self, arrival: &mut Arrival) -> Result<()> {
+    fn catch_up(&mut self, arrival: &Arrival) -> Result<()> {
         let start = self.source.0.kv.try_read(|tx| head(tx, &*self.source_home(tx)?))?;
         let (mut backlog, mut since) = (0, 0);
         loop {
@@ -211,35 +208,30 @@ impl<'a> Mover<'a> {
     }
 
     /// Returns how many changes it copied, whether more are waiting, and the last one's version.
-    ///
-    /// The copy is a client of the feed, and its bookmark is a sync token. If that has expired, as
-    /// after a power cut at a relaxed source, it starts again like any other client.
     fn copy_parcel(
         &mut self,
-        arrival: &mut Arrival,
+        arrival: &Arrival,
         is_urgent: bool,
     ) -> Result<(usize, bool, Version)> {
-        loop {
-            let bookmark = arrival.bookmark()?;
-            let known: Option<(Progress, Version)> =
-                bookmark.as_deref().map(unpack).transpose().or_corrupt("a move's bookmark")?;
-            let (home, read) = self.source.0.kv.try_read(|tx| {
-                let home = self.source_home(tx)?;
-                let read = read_parcel(tx, &home, known, &arrival.home);
-                Ok::<_, Error>((home, read))
-            })?;
-            match read {
-                Err(error) if error.kind() == ErrorKind::TokenExpired => {
-                    *arrival = self.begin(&home, arrival.home.header.incarnation_id)?
-                }
-                Err(error) => return Err(error),
-                Ok((parcel, more, next)) => {
-                    (self.before_step)()?;
-                    arrival.unpack(&parcel, Some((bookmark.as_deref(), &pack(next))), is_urgent)?;
-                    return Ok((parcel.changes.len(), more, next.0.position));
-                }
-            }
-        }
+        let before = arrival.bookmark()?;
+        let known: Option<Bookmark> =
+            before.as_deref().map(unpack).transpose().or_corrupt("a move's bookmark")?;
+        let (parcel, more, [during, after]) = self
+            .source
+            .0
+            .kv
+            .try_read(|tx| read_parcel(tx, &*self.source_home(tx)?, known, &arrival.home))?;
+        (self.before_step)()?;
+        arrival.unpack(
+            &parcel,
+            Some(Pace {
+                before: before.as_deref(),
+                during: &pack(during),
+                after: &pack(after),
+                is_urgent,
+            }),
+        )?;
+        Ok((parcel.changes.len(), more, after.0.position))
     }
 
     fn fence(&mut self, successor: u64) -> Result<Arc<Home>> {
@@ -248,27 +240,27 @@ impl<'a> Mover<'a> {
             tx.set_durability(Durability::Synced);
             let home = self.source_home(tx)?;
             if home.header.successor.is_some_and(|other| other != successor) {
-                return Err(Error::new(
-                    ErrorKind::Moved,
-                    "another move of the store has got ahead of this one",
-                ));
+                return Err(bound_elsewhere());
             }
             let fenced = home.changed(|header| header.successor = Some(successor));
             fenced.write_header(tx).map(|()| fenced)
         })
     }
 
-    fn depart(&mut self, fenced: &Home, arrived: &Home, paused: Instant) -> Result<Move> {
+    fn depart(&mut self, fenced: &Home, paused: Instant) -> Result<Move> {
         (self.before_step)()?;
         self.source.0.kv.try_transact(|tx| {
             tx.set_durability(Durability::Synced);
-            if fenced.is_current(tx)? {
-                directory::discard(tx, fenced.id)?;
-                directory::list(tx, &self.path, Listing::Elsewhere)?;
+            match directory::find(tx, &self.path)? {
+                Some(Listing::Elsewhere) => Ok(()),
+                _ if fenced.is_current(tx)? => directory::discard(tx, fenced.id)
+                    .and_then(|()| directory::list(tx, &self.path, Listing::Elsewhere)),
+                _ => Err(replaced()),
             }
-            Ok::<_, Error>(())
         })?;
-        Ok(Move { incarnation: arrived.header.incarnation, pause: paused.elapsed() })
+        let pause = paused.elapsed();
+        forget_outcome(self.destination, fenced.header.successor.unwrap_or_default())?;
+        Ok(Move { incarnation: fenced.header.incarnation + 1, pause })
     }
 
     fn source_home(&self, tx: &kv::Transaction) -> Result<Arc<Home>> {
@@ -284,14 +276,30 @@ impl<'a> Mover<'a> {
     }
 }
 
+fn bound_elsewhere() -> Error {
+    Error::new(
+        ErrorKind::Moved,
+        "the store is on its way to another database; finish or cancel that move",
+    )
+}
+
+fn replaced() -> Error {
+    Error::new(
+        ErrorKind::Conflict,
+        "the store was restored while it was being moved; check both databases",
+    )
+}
+
+/// How far the feed has been copied, and the last request that has.
 type Bookmark = (Progress, Version);
 
+/// Returns the next parcel, whether more are waiting, and the bookmarks for a part and for all of it.
 fn read_parcel(
     tx: &kv::Transaction,
     home: &Home,
     known: Option<Bookmark>,
     arrival: &Home,
-) -> Result<(super::parcel::Parcel, bool, Bookmark)> {
+) -> Result<(Parcel, bool, [Bookmark; 2])> {
     let (ours, theirs) = (&home.header, &arrival.header);
     if (ours.identity, ours.incarnation + 1, &ours.schema)
         != (theirs.identity, theirs.incarnation, &theirs.schema)
@@ -309,5 +317,10 @@ fn read_parcel(
     ));
     let mut cursor: Cursor = (progress.position, last_request);
     let (parcel, more) = export::next_parcel(tx, home, &mut cursor)?;
-    Ok((parcel, more, (Progress { position: cursor.0, seen, ..progress }, cursor.1)))
+    let during = Progress { seen, ..progress };
+    Ok((
+        parcel,
+        more,
+        [(during, last_request), (Progress { position: cursor.0, ..during }, cursor.1)],
+    ))
 }

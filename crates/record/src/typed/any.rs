@@ -10,7 +10,7 @@ use super::row::{Loaded, sealed, too_deep};
 use crate::error::OrCorrupt;
 use crate::kv::Bytes;
 use crate::schema::{TypeModel, find_type};
-use crate::wire::{Fields, PathTree};
+use crate::wire::{Fields, PathTree, sort_maps};
 use crate::{Error, ErrorKind, Record, RecordKey, Result, Row, Schema, ToRecord, Value};
 
 /// A record of any type, for code that has no generated types or handles several at once.
@@ -112,7 +112,8 @@ impl AnyRecord {
         let message = read(&definition.records()[place])
             .and_then(|message| check_required(&message).map(|()| message))
             .map_err(|cause| Error::new(ErrorKind::InvalidRecord, cause))?;
-        Ok(Self { definition, place, encoded: message.encode_to_vec().into() })
+        let encoded = sort_maps(&message.descriptor(), &message.encode_to_vec())?.into();
+        Ok(Self { definition, place, encoded })
     }
 
     fn def(&self) -> &RecordType {

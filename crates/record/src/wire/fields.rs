@@ -57,6 +57,10 @@ impl<'a> Fields<'a> {
         &from[..from.partition_point(|field| field.number == number)]
     }
 
+    pub(super) fn by_number(&self) -> impl Iterator<Item = &[Field<'a>]> {
+        self.0.chunk_by(|a, b| a.number == b.number)
+    }
+
     pub(super) fn values(&self, number: u32) -> impl Iterator<Item = Wire<'a>> {
         self.get(number).iter().map(|field| field.value)
     }

@@ -4,6 +4,7 @@
 //! values out of it by field number, so typed and dynamic records are indexed by the same code and
 //! no message is built on the way.
 
+mod canonical;
 mod datum;
 mod extractor;
 mod fields;
@@ -11,6 +12,7 @@ mod function;
 mod projection;
 mod tree;
 
+pub(crate) use canonical::sort_maps;
 pub(crate) use datum::{Datum, describe, operand, pack_columns, unpack_value, unpack_values};
 pub(crate) use extractor::Extractor;
 pub(crate) use fields::Fields;

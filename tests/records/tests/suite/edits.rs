@@ -225,3 +225,14 @@ fn importing_in_order_keeps_tokens_valid() {
     apply(&store, Edit::save(&season(2, "")).at_counter(10)).unwrap();
     assert_eq!(years(&store, Some(&token)), ["2"]);
 }
+
+#[test]
+fn a_batch_parsed_again_from_json_is_the_same_request() {
+    let store =
+        RecordStore::open(&Database::temporary().unwrap(), ["a"], library::schema()).unwrap();
+    let json = r#"{"ratings": {"a": 1, "b": 2, "c": 3, "d": 4, "e": 5, "f": 6, "g": 7, "h": 8}}"#;
+    let parsed = || lodger::AnyRecord::from_json(&store.schema(), "Book", json).unwrap();
+    let is_repeat =
+        |()| store.apply(&Batch::new([Edit::insert(&parsed())]).request_id("r")).unwrap().is_repeat;
+    assert_eq!([(); 3].map(is_repeat), [false, true, true]);
+}

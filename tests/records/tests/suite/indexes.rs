@@ -3,8 +3,8 @@
 use lodger::{
     Aggregate, Database, Error, ErrorKind, RankIndex, Reader, RecordStore, TextQuery, Value,
 };
-use lodger::{Analyzer, AnyRecord, Schema, TextIndex, Token};
-use lodger_build::{Builder, IndexDef, Kind, RecordDef};
+use lodger::{Analyzer, AnyRecord, TextIndex, Token};
+use lodger_build::{IndexDef, Kind};
 use lodger_tests::games::{self, Player};
 use lodger_tests::library::{self, Book, book};
 
@@ -87,8 +87,8 @@ fn sums_go_past_64_bits_and_are_one_read() {
     let (sum, keys) = store
         .read(|tx| Ok((tx.aggregate(Player::POINTS.group(""))?, tx.usage().keys_read)))
         .unwrap();
-    // The other key is the store's header.
-    assert_eq!((sum, keys), (i128::from(i64::MIN) * 100, 2));
+    // Two keys find the store.
+    assert_eq!((sum, keys), (i128::from(i64::MIN) * 100, 3));
 }
 
 #[test]
@@ -285,12 +285,7 @@ fn threads_that_create_and_fill_one_store_keep_every_index_exact() {
 fn a_changed_analyzer_fails_searches_until_the_index_is_rebuilt() {
     let folder = tempfile::tempdir().unwrap();
     let index = IndexDef::new("prose", Kind::Text).key(["prose"]).analyzer("app.first");
-    let proto = concat!(env!("CARGO_MANIFEST_DIR"), "/proto");
-    let builder =
-        Builder::new().record(RecordDef::new("things.Thing").primary_key(["id"]).index(index));
-    let schema =
-        Schema::decode(&builder.encode(&[format!("{proto}/things.proto")], &[proto]).unwrap())
-            .unwrap();
+    let schema = super::things_with(index);
     // The version is the same, as if someone had forgotten to raise it.
     let keeping = |letters: usize| {
         let tokens = move |text: &str| {

@@ -14,3 +14,17 @@ mod sync;
 mod transfers;
 mod verify;
 mod zones;
+
+use lodger_build::{Builder, IndexDef, RecordDef};
+
+/// Compiles `things.proto` with a key and indexes of the test's choosing.
+fn things_as(record: RecordDef) -> lodger::Schema {
+    let proto = concat!(env!("CARGO_MANIFEST_DIR"), "/proto");
+    let encoded =
+        Builder::new().record(record).encode(&[format!("{proto}/things.proto")], &[proto]);
+    lodger::Schema::decode(&encoded.unwrap()).unwrap()
+}
+
+fn things_with(index: IndexDef) -> lodger::Schema {
+    things_as(RecordDef::new("things.Thing").primary_key(["id"]).index(index))
+}

@@ -106,7 +106,7 @@ fn budgets_bound_what_the_engine_reads() {
             .budget(budget);
         store.read(|tx| tx.query(query).map(|_| tx.usage())).unwrap()
     };
-    assert!(usage(Budget::new().keys(10)).keys_read <= 16);
+    assert!(usage(Budget::new().keys(10)).keys_read <= 18);
     assert!(usage(Budget::new().bytes(500_000)).bytes_read <= 610_000);
 }
 

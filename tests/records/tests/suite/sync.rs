@@ -190,10 +190,11 @@ fn a_token_expires_if_a_commit_that_it_covers_is_lost() {
     let save = |store: RecordStore, year| {
         store.write(|tx| tx.save(&season(year))).map(|()| store).unwrap()
     };
-    let kept = save(save(save(store_in(&live), 1), 2), 3).changes(None).unwrap().token;
+    let store = save(save(save(store_in(&live), 1), 2), 3);
+    let kept = store.changes(None).unwrap().token;
     lodger_tests::copy_folder(live.path(), older.path()).unwrap();
     // This batch ends at 2, which survives. But it passed over 1, whose later save doesn't.
-    let lost = save(store_in(&live), 1).read(|tx| tx.changes(&Feed::new().limit(1), None)).unwrap();
+    let lost = save(store, 1).read(|tx| tx.changes(&Feed::new().limit(1), None)).unwrap();
     assert_eq!(shown(&lost), ["+2"]);
 
     let store = save(store_in(&older), 4);

@@ -3,8 +3,12 @@
 use std::io::Cursor;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
+use lodger::prost::Message;
+use lodger::{AnyRecord, Query};
 use lodger::{Database, Error, ErrorKind, RecordStore, Stored};
+use lodger_build::{IndexDef, Kind};
 use lodger_tests::games::{self, Player};
+use lodger_tests::things::Thing;
 
 fn player(id: u32) -> Player {
     Player {
@@ -215,4 +219,65 @@ fn a_backup_holds_a_store_as_it_was_at_one_moment() {
     store.backup(&mut out).unwrap();
     other.restore(Cursor::new(out.1)).unwrap();
     assert!(out.2 > 3 && contents(&other, "a") == before);
+}
+
+#[test]
+fn a_move_that_is_cancelled_at_any_step_leaves_one_writable_home() {
+    for step in 0..6 {
+        let (here, there) = two();
+        let (store, mut steps, mut cancelled) = (filled(&here, "a", 3), 0.., false);
+        let moved = here.move_tenant_with(["a"], &there, || {
+            cancelled |= steps.next() == Some(step) && here.cancel_move(["a"], &there).is_ok();
+            Ok(())
+        });
+        // Before the first step there is nothing to cancel, and before the last it is too late.
+        assert_eq!((moved.is_ok(), cancelled), (step == 0 || step == 5, step < 5));
+        assert_eq!(store.write(|tx| tx.save(&player(3))).is_ok(), moved.is_err());
+        here.move_tenant(["a"], &there).unwrap();
+        assert_eq!(contents(&there, "a").len(), 3 + usize::from(moved.is_err()));
+    }
+}
+
+#[test]
+fn a_move_can_be_finished_after_its_store_has_moved_on() {
+    let ((first, second), third, mut steps) = (two(), Database::temporary().unwrap(), 0..5);
+    filled(&first, "a", 3);
+    first
+        .move_tenant_with(["a"], &second, || {
+            steps.next().map(drop).ok_or(Error::new(ErrorKind::Storage, "crash"))
+        })
+        .unwrap_err();
+    second.move_tenant(["a"], &third).unwrap();
+    assert_eq!(first.delete_tenant(["a"]).unwrap_err().kind(), ErrorKind::Moved);
+    first.move_tenant(["a"], &second).unwrap();
+    assert_eq!([&first, &second, &third].map(|db| open(db, "a").is_ok()), [false, false, true]);
+}
+
+#[test]
+fn small_records_with_large_indexes_move_and_restore() {
+    let index = IndexDef::new("wide", Kind::Value).key(["numbers"]).covering(["blob"]);
+    let schema = super::things_with(index);
+    let ((here, there), restored) = (two(), Database::temporary().unwrap());
+    let store = RecordStore::open(&here, ["a"], schema.clone()).unwrap();
+    // The records fit one parcel, but their entries are more than one transaction can write.
+    for id in 0..14 {
+        let thing =
+            Thing { id, numbers: (0..1000).collect(), blob: vec![7; 10_000], ..Thing::default() };
+        store
+            .write(|tx| {
+                tx.save(&AnyRecord::from_protobuf(&schema, "Thing", &thing.encode_to_vec())?)
+            })
+            .unwrap();
+    }
+    restored.restore(backup_of(&here)).unwrap();
+    here.move_tenant(["a"], &there).unwrap();
+    for db in [there, restored] {
+        assert_eq!(
+            RecordStore::open_existing(&db, ["a"])
+                .unwrap()
+                .read(|tx| tx.count(Query::all()))
+                .unwrap(),
+            14
+        );
+    }
 }

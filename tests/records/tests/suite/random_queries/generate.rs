@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use lodger::prost_types::Timestamp;
 use lodger::{Schema, Value};
-use lodger_build::{Builder, IndexDef, Kind, RecordDef};
+use lodger_build::{IndexDef, Kind, RecordDef};
 use lodger_tests::things::{Part, Thing};
 
 use super::Question;
@@ -168,10 +168,7 @@ pub(crate) fn schema(rng: &mut Rng) -> (Schema, Vec<&'static str>, Vec<Indexed>)
         });
         indexed.push(Indexed { columns, covering, only: only.map(|(_, condition)| condition) });
     }
-    let proto = concat!(env!("CARGO_MANIFEST_DIR"), "/proto");
-    let encoded =
-        Builder::new().record(record).encode(&[format!("{proto}/things.proto")], &[proto]).unwrap();
-    (Schema::decode(&encoded).unwrap(), key, indexed)
+    (crate::things_as(record), key, indexed)
 }
 
 fn operand(rng: &mut Rng, path: &str) -> Value {

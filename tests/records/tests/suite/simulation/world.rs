@@ -201,6 +201,7 @@ impl World {
     pub(crate) fn move_store(&mut self, mut meanwhile: impl FnMut(&mut Self)) -> &'static str {
         let (from, to, crash_at) = (self.home, 1 - self.home, self.rng.usize(..14));
         let mut steps = 0;
+        self.on_disk = None;
         let outcome = self.db(from).move_tenant_with(PATH, &self.db(to), || {
             steps += 1;
             // A step to begin, one to copy so small a store, and one to fence it.
@@ -219,7 +220,7 @@ impl World {
             self.db(from).move_tenant(PATH, &self.db(to)).unwrap();
             event = "moved after a crash";
         }
-        (self.home, self.on_disk) = (to, None);
+        self.home = to;
         // Tokens of this incarnation mean nothing to one that is restored from an earlier backup.
         self.truth.events.push(Event {
             id: fastrand::u64(..),
@@ -258,9 +259,12 @@ impl World {
 
     pub(crate) fn copy_folder(&mut self) {
         let copy = TempDir::new().unwrap();
-        self.nodes[self.home].0 = None;
+        // The first commit after opening is always synced, so it must be in the copy.
+        let events = self.truth.events.len();
+        while self.truth.events.len() == events {
+            self.write();
+        }
         copy_folder(self.nodes[self.home].1.path(), copy.path()).unwrap();
-        self.reopen(self.home);
         self.on_disk = Some((copy, self.truth.clone()));
     }
 

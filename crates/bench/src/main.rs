@@ -1,6 +1,7 @@
 //! Runs Lodger and its peers on the same work.
 
 mod corpus;
+mod moving;
 mod text;
 
 use std::process::ExitCode;
@@ -14,11 +15,14 @@ enum Command {
     Fts5Parity(text::parity::Args),
     /// Measures the text index for 5 kB documents of prose, beside SQLite FTS5's.
     TextSize(text::size::Args),
+    /// Moves a large tenant under load, and measures the writers' pause and the peak memory.
+    Move(moving::Args),
 }
 
 fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
         Command::Fts5Parity(args) => text::parity::run(&args),
+        Command::Move(args) => moving::run(&args),
         Command::TextSize(args) => text::size::run(&args),
     }
 }

@@ -16,9 +16,17 @@ pub(crate) struct Db {
 }
 
 impl Db {
+    pub(crate) fn at(location: PathBuf) -> Self {
+        Self { location }
+    }
+
     /// Opens a database that exists, so that a mistyped path never becomes one.
     pub(crate) fn open(&self) -> Result<Database> {
         options().create(false).open(self.folder()?)
+    }
+
+    pub(crate) fn open_keeping_deletions(&self, time: Duration) -> Result<Database> {
+        options().create(false).keep_deletions(time).open(self.folder()?)
     }
 
     pub(crate) fn open_or_create(&self) -> Result<Database> {
@@ -39,6 +47,15 @@ impl Db {
 /// A transaction's age is limited for the sake of other writers, and a command has none.
 fn options() -> Options {
     Database::options().max_age(Duration::from_secs(24 * 3600))
+}
+
+/// Returns the tenant that was named, or else all.
+pub(crate) fn one_or_all(
+    db: &Database,
+    named: Option<TenantPath>,
+) -> impl Iterator<Item = Result<TenantPath>> + use<> {
+    let all = named.is_none().then(|| db.tenants());
+    named.map(Ok).into_iter().chain(all.into_iter().flatten())
 }
 
 #[derive(Args)]

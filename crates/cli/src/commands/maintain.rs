@@ -1,25 +1,40 @@
+use std::time::Duration;
+
 use clap::Args;
+use lodger::Maintenance;
 use serde_json::json;
 
 use crate::address::Db;
 use crate::failure::Result;
 use crate::output::{Output, counted, progress};
 
-/// Free the space of deleted stores
+/// Free the space of deleted stores and zones, and purge old deletions from the change feeds
 #[derive(Args)]
 pub(crate) struct Maintain {
     #[command(flatten)]
     db: Db,
+
+    /// Keep deletions for this long; a client that has been away for longer must start again
+    #[arg(long, value_name = "DAYS", default_value_t = 90)]
+    keep_days: u32,
 }
 
 impl Maintain {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let db = self.db.open()?;
+        let db = self
+            .db
+            .open_keeping_deletions(Duration::from_secs(u64::from(self.keep_days) * 24 * 3600))?;
         let progress = progress::spinner("Maintaining".to_owned());
-        let swept = db.maintain()?.stores_swept;
+        let Maintenance { stores_swept, zones_finished, deletions_purged, .. } = db.maintain()?;
         db.flush()?;
         drop(progress);
-        let sentence = format!("Freed the space of {}.", counted(swept, "deleted store"));
-        out.answer(&json!({"stores_swept": swept}), sentence)
+        let (stores, zones) =
+            (counted(stores_swept, "deleted store"), counted(zones_finished, "zone"));
+        let sentence = format!(
+            "Swept {stores}, finished {zones} and purged {}.",
+            counted(deletions_purged, "deletion")
+        );
+        let done = json!({"stores_swept": stores_swept, "zones_finished": zones_finished, "deletions_purged": deletions_purged});
+        out.answer(&done, sentence)
     }
 }

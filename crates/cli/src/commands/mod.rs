@@ -1,6 +1,7 @@
 //! The commands. Each is a file with its arguments, whose doc comments are its `--help`, and a `run`.
 
 mod aggregate;
+mod backup;
 mod changes;
 mod completions;
 mod delete;
@@ -8,10 +9,13 @@ mod export;
 mod get;
 mod import;
 mod maintain;
+mod move_store;
 mod query;
 mod rank;
+mod restore;
 mod schema;
 mod search;
+mod stats;
 mod tenants;
 mod verify;
 
@@ -32,6 +36,10 @@ pub(crate) enum Command {
     Search(search::Search),
     Changes(changes::Changes),
     Tenants(tenants::Tenants),
+    Stats(stats::Stats),
+    Move(move_store::Move),
+    Backup(backup::Backup),
+    Restore(restore::Restore),
     Verify(verify::Verify),
     Maintain(maintain::Maintain),
     #[command(subcommand)]
@@ -52,6 +60,10 @@ impl Command {
             Self::Search(command) => command.run(out),
             Self::Changes(command) => command.run(out),
             Self::Tenants(command) => command.run(out),
+            Self::Stats(command) => command.run(out),
+            Self::Move(command) => command.run(out),
+            Self::Backup(command) => command.run(out),
+            Self::Restore(command) => command.run(out),
             Self::Verify(command) => command.run(out),
             Self::Maintain(command) => command.run(out),
             Self::Schema(command) => command.run(out),

@@ -3,7 +3,7 @@ use lodger::{Database, Error, ErrorKind, RecordStore, TenantPath};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::address::Db;
+use crate::address::{Db, one_or_all};
 use crate::failure::{Failure, Result};
 use crate::output::{Output, counted, escape, progress};
 
@@ -32,12 +32,8 @@ impl Verify {
         let db = self.db.open()?;
         let (mut stores, mut found) = (0, 0);
         let report = |out: &mut Output| {
-            let tenants: Box<dyn Iterator<Item = _>> = match self.tenant {
-                Some(tenant) => Box::new([Ok(tenant)].into_iter()),
-                None => Box::new(db.tenants()),
-            };
             let (mut list, progress) = (out.list("problems"), progress::spinner(String::new()));
-            for tenant in tenants {
+            for tenant in one_or_all(&db, self.tenant) {
                 let tenant = tenant?;
                 progress.set_message(format!("Verifying {}", escape::line(&tenant.to_string())));
                 let problems = check(&db, &tenant)?;

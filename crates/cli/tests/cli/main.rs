@@ -17,3 +17,4 @@ mod refusals;
 mod schemas;
 mod searches;
 mod tenants;
+mod transfers;

@@ -88,7 +88,9 @@ pub(super) fn check_place(
     replacing: Replacing,
 ) -> Result<Option<Listing>> {
     let fault = match (directory::find(tx, path)?, replacing) {
-        (Some(Listing::Here(_)), Replacing::Nothing | Replacing::Absence) => "already exists there",
+        (Some(Listing::Here(_)), Replacing::Nothing | Replacing::Absence) => {
+            "already exists in the destination"
+        }
         (Some(Listing::Elsewhere), Replacing::Nothing) => "lives in another database",
         (listing, _) => return Ok(listing),
     };

@@ -176,10 +176,10 @@ fn explain_shows_each_step_under_the_one_that_it_feeds() {
   filter library.Book: shelf not in (\"s2\")
     load library.Book
       union
+        scan index \"by_author\": author.name = \"a1\"
         intersection
           scan index \"book_tags_value\": tags = \"t1\"
-          scan index \"book_year_value\": year = 4
-        scan index \"by_author\": author.name = \"a1\"";
+          scan index \"book_year_value\": year = 4";
     assert_eq!(run(books(filter).order_by_desc(Book::TITLE)).2, expected);
 }
 

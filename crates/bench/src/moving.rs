@@ -1,0 +1,129 @@
+//! Moves a large tenant while threads write to it.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, ensure};
+use fastrand::Rng;
+use lodger::{Database, ErrorKind, RecordStore};
+use notes::Note;
+
+#[allow(unreachable_pub, reason = "generated code is public")]
+mod notes {
+    lodger::include_schema!("notes");
+}
+
+const PATH: [&str; 1] = ["tenant"];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How many records the tenant has
+    #[arg(long, default_value_t = 1_000_000)]
+    records: u32,
+
+    /// How many threads save one record after another, each with a synced commit
+    #[arg(long, default_value_t = 2)]
+    writers: u32,
+}
+
+fn note(id: u32, rng: &mut Rng) -> Note {
+    let mut words = |count| {
+        (0..count)
+            .map(|_| format!("w{}", rng.u32(..200) * rng.u32(..200)))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    Note {
+        folder: format!("f{}", id % 10),
+        id: format!("n{id}"),
+        slug: Some(format!("s{id}")),
+        tags: vec![words(1)],
+        title: words(3),
+        body: words(12),
+        stars: rng.u32(..1000),
+        edited: rng.i64(0..1 << 40),
+    }
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let (source, destination) =
+        (Database::options().temporary()?, Database::options().temporary()?);
+    let store = RecordStore::open(&source, PATH, notes::schema())?;
+    let mut rng = Rng::with_seed(1);
+    for first in (0..args.records).step_by(1000) {
+        store.write(|tx| {
+            (first..args.records.min(first + 1000)).try_for_each(|id| tx.save(&note(id, &mut rng)))
+        })?;
+    }
+    println!("peak memory before the move: {}", peak_memory()?);
+
+    let began = Instant::now();
+    let (moved, writers) = std::thread::scope(|scope| {
+        let start = |seed: u32| {
+            scope.spawn({
+                let (store, destination) = (&store, &destination);
+                move || {
+                    write_until_moved(store, destination, args.records, Rng::with_seed(seed.into()))
+                }
+            })
+        };
+        let writers: Vec<_> = (0..args.writers).map(start).collect();
+        let moved = source.move_tenant(PATH, &destination);
+        // Without the move, the writers would never stop.
+        if let Err(error) = &moved {
+            eprintln!("{error}");
+            std::process::exit(1);
+        }
+        (moved, writers.into_iter().map(|writer| writer.join()).collect::<Vec<_>>())
+    });
+    println!(
+        "move: {:.1?}, of which the store was fenced for {:.1?}",
+        began.elapsed(),
+        moved?.pause
+    );
+    for writer in writers {
+        let (saves, wait) = writer.map_err(|_| anyhow!("a writer panicked"))??;
+        println!(
+            "a writer: {saves} saves meanwhile, and {wait:.1?} for the one that met the fence"
+        );
+    }
+    println!("peak memory: {}", peak_memory()?);
+
+    let arrived = RecordStore::open_existing(&destination, PATH)?;
+    ensure!(
+        arrived.read(|tx| tx.count(Note::query()))? == u64::from(args.records),
+        "records are missing"
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Returns how many saves it made, and how long the last took, with its retry at the destination.
+fn write_until_moved(
+    store: &RecordStore,
+    destination: &Database,
+    records: u32,
+    mut rng: Rng,
+) -> lodger::Result<(u64, Duration)> {
+    let mut saves = 0;
+    loop {
+        let (edited, began) = (note(rng.u32(..records.max(1)), &mut rng), Instant::now());
+        match store.write(|tx| tx.save(&edited)) {
+            Err(error) if error.kind() == ErrorKind::Moved => {
+                RecordStore::open_existing(destination, PATH)?.write(|tx| tx.save(&edited))?;
+                return Ok((saves, began.elapsed()));
+            }
+            outcome => saves += outcome.map(|()| 1)?,
+        }
+    }
+}
+
+fn peak_memory() -> anyhow::Result<String> {
+    let status =
+        std::fs::read_to_string("/proc/self/status").context("memory is measured only on Linux")?;
+    Ok(status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .context("the kernel doesn't tell")?
+        .trim()
+        .to_owned())
+}

@@ -1,0 +1,51 @@
+use std::fs::File;
+use std::io::Seek;
+use std::path::PathBuf;
+
+use clap::Args;
+use lodger::{Database, ErrorKind};
+use serde_json::json;
+
+use crate::address::Db;
+use crate::failure::{Result, reword, unreadable};
+use crate::output::{Output, counted, progress};
+
+/// Restore the stores of a backup, into a database that is created if need be
+///
+/// A file that is damaged or cut off restores nothing.
+#[derive(Args)]
+#[command(after_help = "Example:\n  lodger restore monday.backup db")]
+pub(crate) struct Restore {
+    /// The backup
+    file: PathBuf,
+
+    #[command(flatten)]
+    db: Db,
+
+    /// Replace the stores that exist already
+    #[arg(long)]
+    overwrite: bool,
+}
+
+impl Restore {
+    pub(crate) fn run(self, out: &mut Output) -> Result<()> {
+        let mut file = File::open(&self.file).map_err(|error| unreadable(&self.file, &error))?;
+        let progress = progress::spinner("Restoring".to_owned());
+        // A bad file must not leave a new, empty database behind.
+        Database::check_backup(&file)?;
+        file.rewind().map_err(|error| unreadable(&self.file, &error))?;
+        let db = self.db.open_or_create()?;
+        let stores =
+            match if self.overwrite { db.restore_overwriting(file) } else { db.restore(file) } {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    return Err(reword(&error, |cause| {
+                        format!("{cause}; restored nothing; to replace it, pass --overwrite")
+                    })
+                    .into());
+                }
+                outcome => outcome?,
+            };
+        drop(progress);
+        out.answer(&json!({"stores": stores}), format!("Restored {}.", counted(stores, "store")))
+    }
+}

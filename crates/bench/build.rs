@@ -1,6 +1,9 @@
-//! Compiles the quickstart's schema, which has an index of each main kind.
+//! Compiles the workloads' schema, and the quickstart's, which has an index of each main kind.
+
+use std::path::Path;
 
 fn main() -> Result<(), lodger_build::Error> {
-    let folder = std::path::Path::new("../../examples/quickstart/proto");
-    lodger_build::compile(&[folder.join("notes.proto")], &[folder])
+    let folder = Path::new("../../examples/quickstart/proto");
+    lodger_build::compile(&[folder.join("notes.proto")], &[folder])?;
+    lodger_build::compile(&["proto/bench.proto"], &["proto"])
 }

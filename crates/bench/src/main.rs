@@ -1,16 +1,38 @@
 //! Runs Lodger and its peers on the same work.
 
 mod corpus;
+mod data;
+mod footprint;
 mod moving;
+mod race;
+mod report;
+mod sides;
 mod text;
+mod workloads;
+
+#[allow(unreachable_pub, reason = "generated code is public")]
+mod schema {
+    lodger::include_schema!("bench");
+}
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Runs Lodger and its peers on the same work.
+/// Runs Lodger and its peers on the same work, in turns, and checks that their answers agree.
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
+struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    race: race::Args,
+}
+
+#[derive(clap::Subcommand)]
 enum Command {
+    /// Prints the output of --json as a Markdown table, and draws it as an SVG chart.
+    Chart(report::ChartArgs),
     /// Checks that generated queries find the same documents as in SQLite FTS5.
     Fts5Parity(text::parity::Args),
     /// Measures the text index for 5 kB documents of prose, beside SQLite FTS5's.
@@ -20,9 +42,12 @@ enum Command {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    match Command::parse() {
-        Command::Fts5Parity(args) => text::parity::run(&args),
-        Command::Move(args) => moving::run(&args),
-        Command::TextSize(args) => text::size::run(&args),
+    let args = Args::parse();
+    match args.command {
+        None => race::run(&args.race),
+        Some(Command::Chart(args)) => report::chart(&args),
+        Some(Command::Fts5Parity(args)) => text::parity::run(&args),
+        Some(Command::Move(args)) => moving::run(&args),
+        Some(Command::TextSize(args)) => text::size::run(&args),
     }
 }

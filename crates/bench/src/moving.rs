@@ -8,6 +8,8 @@ use fastrand::Rng;
 use lodger::{Database, ErrorKind, RecordStore};
 use notes::Note;
 
+use crate::{footprint, report};
+
 #[allow(unreachable_pub, reason = "generated code is public")]
 mod notes {
     lodger::include_schema!("notes");
@@ -118,12 +120,5 @@ fn write_until_moved(
 }
 
 fn peak_memory() -> anyhow::Result<String> {
-    let status =
-        std::fs::read_to_string("/proc/self/status").context("memory is measured only on Linux")?;
-    Ok(status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))
-        .context("the kernel doesn't tell")?
-        .trim()
-        .to_owned())
+    footprint::peak_memory().map(report::bytes).context("memory is measured only on Linux")
 }

@@ -1,0 +1,144 @@
+//! The workloads and their targets. Those of a suite share their data and their sides.
+
+mod feed;
+mod rank;
+mod reads;
+mod search;
+mod tenants;
+mod writes;
+
+use anyhow::Result;
+use lodger::Durability;
+
+use crate::data::Data;
+use crate::race::Runner;
+use crate::sides::Side::{Fjall, Lodger, Sqlite, SqliteClustered, SqliteFiles, Tantivy};
+use crate::sides::{self, Indexes, Side, Store};
+
+/// The records in a commit of an import.
+pub(crate) const BATCH: usize = 1000;
+
+pub(crate) struct Workload {
+    pub(crate) id: &'static str,
+    /// The id that selects it together with its variants.
+    row: &'static str,
+    /// Lodger's speed as a multiple of SQLite's.
+    pub(crate) target: f64,
+    /// The records in one timed call, if the figures are for one of several.
+    pub(crate) batch: usize,
+}
+
+pub(crate) struct Suite {
+    pub(crate) workloads: &'static [Workload],
+    /// Lodger comes first.
+    pub(crate) sides: &'static [Side],
+    pub(crate) run: fn(&mut Runner<'_>) -> Result<()>,
+}
+
+const fn row(id: &'static str, target: f64) -> Workload {
+    variant(id, id, target)
+}
+
+const fn variant(row: &'static str, id: &'static str, target: f64) -> Workload {
+    Workload { id, row, target, batch: 1 }
+}
+
+pub(crate) const SUITES: &[Suite] = &[
+    Suite {
+        workloads: &[row("save", 3.0), variant("save", "save-update", 3.0)],
+        sides: &[Lodger, Sqlite, SqliteClustered, Fjall],
+        run: |runner| writes::singly(runner, Indexes::Plain, "save", "save-update"),
+    },
+    Suite {
+        workloads: &[row("save-full", 2.5), variant("save-full", "save-full-update", 2.5)],
+        sides: &[Lodger, Sqlite],
+        run: |runner| writes::singly(runner, Indexes::TextAndRank, "save-full", "save-full-update"),
+    },
+    Suite {
+        workloads: &[row("save-durable", 3.0)],
+        sides: &[Lodger, Sqlite, SqliteFiles],
+        run: tenants::save_durably,
+    },
+    Suite {
+        workloads: &[Workload { batch: BATCH, ..row("bulk", 1.0) }],
+        sides: &[Lodger, Sqlite],
+        run: writes::in_bulk,
+    },
+    Suite {
+        workloads: &[row("get", 1.2), row("page", 1.0), row("page-covering", 1.2)],
+        sides: &[Lodger, Sqlite, SqliteClustered, Fjall],
+        run: reads::run,
+    },
+    Suite {
+        workloads: &[
+            variant("rank", "rank-of-score", 100.0),
+            variant("rank", "rank-at-position", 100.0),
+        ],
+        sides: &[Lodger, Sqlite],
+        run: rank::run,
+    },
+    Suite {
+        workloads: &[
+            variant("search", "search-word-common", 3.0),
+            variant("search", "search-word-rare", 3.0),
+            variant("search", "search-prefix-common", 3.0),
+            variant("search", "search-prefix-rare", 3.0),
+            variant("search", "search-phrase-common", 3.0),
+            variant("search", "search-phrase-rare", 3.0),
+        ],
+        sides: &[Lodger, Sqlite, Tantivy],
+        run: search::run,
+    },
+    Suite {
+        workloads: &[row("changes", 1.0)],
+        sides: &[Lodger, Sqlite, SqliteClustered],
+        run: feed::run,
+    },
+    Suite {
+        workloads: &[row("new-tenant", 50.0)],
+        sides: &[Lodger, SqliteFiles],
+        run: tenants::create,
+    },
+    Suite { workloads: &[row("open", 15.0)], sides: &[Lodger, SqliteFiles], run: tenants::open },
+];
+
+impl Suite {
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &'static str> {
+        self.workloads.iter().map(|workload| workload.id)
+    }
+
+    /// `search` and `search-word` select `search-word-rare`, but `save` doesn't select `save-full`,
+    /// which is a row of its own.
+    pub(crate) fn selects(&self, name: &str, id: &str) -> bool {
+        let is_part =
+            id.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
+        is_part && self.workloads.iter().any(|it| it.id == id && name.starts_with(it.row))
+    }
+}
+
+/// Returns a store with the usual records, and their number.
+fn filled(runner: &Runner<'_>, indexes: Indexes) -> Result<(Box<dyn Store>, usize)> {
+    let mut store = sides::store(runner.side, &runner.setup(Durability::Relaxed), indexes)?;
+    let count = runner.size(runner.data.usual_count());
+    import(&mut *store, &runner.data, 0..count, 0)?;
+    store.tidy()?;
+    let mut numbers: Vec<usize> = (0..count).collect();
+    for revision in 1..=runner.updates() {
+        runner.data.rng(revision.into()).shuffle(&mut numbers);
+        import(&mut *store, &runner.data, numbers.iter().copied(), revision)?;
+    }
+    Ok((store, count))
+}
+
+pub(crate) fn import(
+    store: &mut dyn Store,
+    data: &Data,
+    numbers: impl Iterator<Item = usize>,
+    revision: u32,
+) -> Result<()> {
+    let mut records = numbers.map(|number| data.record(number, revision)).peekable();
+    while records.peek().is_some() {
+        store.save(records.by_ref().take(BATCH).collect())?;
+    }
+    Ok(())
+}

@@ -1,5 +1,6 @@
 //! Runs Lodger and its peers on the same work.
 
+mod cliffs;
 mod corpus;
 mod data;
 mod footprint;
@@ -31,6 +32,8 @@ struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Measures Lodger where costs could jump: hot records, queues, ties, many tenants and more.
+    Cliffs(cliffs::Args),
     /// Prints the output of --json as a Markdown table, and draws it as an SVG chart.
     Chart(report::ChartArgs),
     /// Checks that generated queries find the same documents as in SQLite FTS5.
@@ -45,6 +48,7 @@ fn main() -> anyhow::Result<ExitCode> {
     let args = Args::parse();
     match args.command {
         None => race::run(&args.race),
+        Some(Command::Cliffs(args)) => cliffs::run(&args),
         Some(Command::Chart(args)) => report::chart(&args),
         Some(Command::Fts5Parity(args)) => text::parity::run(&args),
         Some(Command::Move(args)) => moving::run(&args),

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use lodger_build::{Builder, IndexDef, Kind, RecordDef};
 
-const PAGES: [&str; 5] = ["README", "docs/records", "docs/queries", "docs/search", "docs/sync"];
+const PAGES: [&str; 6] =
+    ["README", "docs/records", "docs/evolution", "docs/queries", "docs/search", "docs/sync"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let order = RecordDef::new("vendor.Order")

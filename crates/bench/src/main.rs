@@ -4,6 +4,8 @@ mod cliffs;
 mod corpus;
 mod data;
 mod footprint;
+mod indexing;
+mod large;
 mod moving;
 mod race;
 mod report;
@@ -23,7 +25,7 @@ use clap::Parser;
 /// Runs Lodger and its peers on the same work, in turns, and checks that their answers agree.
 #[derive(Parser)]
 #[command(args_conflicts_with_subcommands = true)]
-struct Args {
+struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
@@ -41,14 +43,17 @@ enum Command {
     /// Measures the text index for 5 kB documents of prose, beside SQLite FTS5's.
     TextSize(text::size::Args),
     /// Moves a large tenant under load, and measures the writers' pause and the peak memory.
-    Move(moving::Args),
+    Move(large::Args),
+    /// Adds indexes to a large tenant under load, and measures the time, the memory and the writers' latency.
+    AddIndex(large::Args),
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    let args = Args::parse();
+    let args = Cli::parse();
     match args.command {
         None => race::run(&args.race),
         Some(Command::Cliffs(args)) => cliffs::run(&args),
+        Some(Command::AddIndex(args)) => indexing::run(&args),
         Some(Command::Chart(args)) => report::chart(&args),
         Some(Command::Fts5Parity(args)) => text::parity::run(&args),
         Some(Command::Move(args)) => moving::run(&args),

@@ -3,60 +3,16 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use fastrand::Rng;
 use lodger::{Database, ErrorKind, RecordStore};
-use notes::Note;
 
-use crate::{footprint, report};
-
-#[allow(unreachable_pub, reason = "generated code is public")]
-mod notes {
-    lodger::include_schema!("notes");
-}
-
-const PATH: [&str; 1] = ["tenant"];
-
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// How many records the tenant has
-    #[arg(long, default_value_t = 1_000_000)]
-    records: u32,
-
-    /// How many threads save one record after another, each with a synced commit
-    #[arg(long, default_value_t = 2)]
-    writers: u32,
-}
-
-fn note(id: u32, rng: &mut Rng) -> Note {
-    let mut words = |count| {
-        (0..count)
-            .map(|_| format!("w{}", rng.u32(..200) * rng.u32(..200)))
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    Note {
-        folder: format!("f{}", id % 10),
-        id: format!("n{id}"),
-        slug: Some(format!("s{id}")),
-        tags: vec![words(1)],
-        title: words(3),
-        body: words(12),
-        stars: rng.u32(..1000),
-        edited: rng.i64(0..1 << 40),
-    }
-}
+use crate::large::{self, Args, Note, PATH, note, peak_memory};
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (source, destination) =
         (Database::options().temporary()?, Database::options().temporary()?);
-    let store = RecordStore::open(&source, PATH, notes::schema())?;
-    let mut rng = Rng::with_seed(1);
-    for first in (0..args.records).step_by(1000) {
-        store.write(|tx| {
-            (first..args.records.min(first + 1000)).try_for_each(|id| tx.save(&note(id, &mut rng)))
-        })?;
-    }
+    let store = large::filled(&source, args)?;
     println!("peak memory before the move: {}", peak_memory()?);
 
     let began = Instant::now();
@@ -117,8 +73,4 @@ fn write_until_moved(
             outcome => saves += outcome.map(|()| 1)?,
         }
     }
-}
-
-fn peak_memory() -> anyhow::Result<String> {
-    footprint::peak_memory().map(report::bytes).context("memory is measured only on Linux")
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use lodger_schema::{Definition, OPTIONS_PROTO, RecordDef};
+use lodger_schema::{Declared, Definition, OPTIONS_PROTO};
 use prost_build::Module;
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
@@ -13,7 +13,7 @@ use crate::{Error, handles};
 
 pub(crate) fn write(
     sources: &Sources,
-    declared: &[RecordDef],
+    declared: &Declared,
     attributes: &[(String, String)],
     out_dir: &Path,
 ) -> Result<(), Error> {

@@ -22,6 +22,7 @@ mod sources;
 use std::path::{Path, PathBuf};
 
 pub use error::Error;
+use lodger_schema::Declared;
 pub use lodger_schema::{IndexDef, Kind, RecordDef};
 use sources::Sources;
 
@@ -46,7 +47,7 @@ pub fn compile(protos: &[impl AsRef<Path>], includes: &[impl AsRef<Path>]) -> Re
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
-    declared: Vec<RecordDef>,
+    declared: Declared,
     attributes: Vec<(String, String)>,
     out_dir: Option<PathBuf>,
 }
@@ -59,7 +60,19 @@ impl Builder {
 
     /// Adds a key or indexes to a message.
     pub fn record(mut self, record: RecordDef) -> Self {
-        self.declared.push(record);
+        self.declared.records.push(record);
+        self
+    }
+
+    /// Names the schema's family, in place of its package. Schemas of one family are versions of each other.
+    pub fn family(mut self, name: impl Into<String>) -> Self {
+        self.declared.family = Some(name.into());
+        self
+    }
+
+    /// Says that a record type of an earlier version is gone, so that stores delete its records.
+    pub fn removed(mut self, record_type: impl Into<String>) -> Self {
+        self.declared.removed.push(record_type.into());
         self
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use lodger_schema::{Definition, OPTIONS_PROTO, RecordDef, Site};
+use lodger_schema::{Declared, Definition, OPTIONS_PROTO, Site};
 use prost_reflect::{DescriptorPool, FileDescriptor};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
@@ -69,7 +69,7 @@ impl Sources {
     }
 
     /// Returns the schema of all the files that were asked for, which must have a record type.
-    pub(crate) fn whole_schema(&self, declared: &[RecordDef]) -> Result<Definition, Error> {
+    pub(crate) fn whole_schema(&self, declared: &Declared) -> Result<Definition, Error> {
         let schema = self.schema(&self.roots, declared)?;
         if schema.records().is_empty() {
             return Err(self.no_records());
@@ -91,7 +91,7 @@ impl Sources {
     pub(crate) fn schema(
         &self,
         roots: &[FileDescriptor],
-        declared: &[RecordDef],
+        declared: &Declared,
     ) -> Result<Definition, Error> {
         Definition::collect(roots, declared).map_err(|error| self.locate(&error))
     }

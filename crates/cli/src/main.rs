@@ -4,6 +4,7 @@
 //! result is, and [`output`] decides how that looks for a person, a pipe or `--json`.
 
 mod address;
+mod building;
 mod commands;
 mod failure;
 mod input;

@@ -43,8 +43,8 @@ impl Database {
     pub(crate) fn over(kv: kv::Database, options: Options) -> Self {
         Self(Arc::new(Shared {
             kv,
+            catalog: Catalog::new(options.extensions.clone()),
             options,
-            catalog: Catalog::default(),
             store_ids: StoreIds::default(),
             busy: Busy::default(),
         }))

@@ -30,11 +30,13 @@ pub enum ErrorKind {
     InvalidArgument,
     /// The query needs an index that the schema lacks. The message says which.
     IndexNeeded,
+    /// The index is disabled, is still being built, or has been dropped by a newer schema.
+    IndexUnavailable,
     /// Something is over its [limit](crate::limits).
     TooLarge,
     /// The schema breaks a rule.
     InvalidSchema,
-    /// The store or record was made with another schema.
+    /// The schema can't follow the one that the database has, or would misread or erase what a newer one stored.
     IncompatibleSchema,
     /// The schema names a key function, analyzer or index kind that this program hasn't registered.
     Unregistered,

@@ -5,9 +5,11 @@
 //! | Key | Value |
 //! |---|---|
 //! | `0, CATALOG, schema hash` | the encoded schema |
+//! | `0, FAMILIES, family` | the hashes of its versions, oldest first |
 //! | `0, TENANTS, segment...` | store id, or null if the store is elsewhere |
 //! | `0, NEXT_ID` | the first store id that nobody has reserved |
 //! | `0, TRASH, store id` | nothing; the store is deleted, but its keys aren't swept yet |
+//! | `0, TRASH, store id, id` | the same for a dropped index; for a type, whether it had zones |
 //! | `0, ARRIVALS, segment...` | the id of a store that is being moved or restored here |
 //! | `0, OUTCOMES, incarnation id` | whether that arrival went live, for its source to ask |
 //!
@@ -28,6 +30,8 @@
 //! | `store, REQUESTS, request id` | version, time, a hash of the edits, the version of each |
 //! | `store, REQUEST_LOG, version` | the request id, as it is |
 //! | `store, BOOKMARK` | while it arrives: how far the copy has got |
+//! | `store, BUILDS, index` | which records a [build](crate::build) has yet to reach, as protobuf |
+//! | `store, BUILDS, index, type, primary key` | nothing; the index has refused this record |
 //!
 //! Lanes are explained in [`sync`](crate::sync).
 
@@ -42,6 +46,7 @@ pub(crate) enum DatabaseArea {
     Trash = 3,
     Arrivals = 4,
     Outcomes = 5,
+    Families = 6,
 }
 
 impl DatabaseArea {
@@ -62,6 +67,7 @@ pub(crate) enum StoreArea {
     Requests = -8,
     RequestLog = -9,
     Bookmark = -10,
+    Builds = -11,
 }
 
 /// The keys of one store.

@@ -10,10 +10,12 @@
 //! | save and delete | [`Writer`], or [`Transaction`] for several stores |
 //! | load, query, rank, search and sum | [`Reader`], [`Query`], [`Scan`], [`RankIndex`], [`TextIndex`], [`Aggregate`] |
 //! | sync a device | [`Feed`], [`Batch`] |
+//! | change a schema, build an index | [`RecordStore::open`], [`Build`], [`Database::upgrade_stores`] |
 //! | move, back up and restore | [`Database::move_tenant`], [`Database::backup`] |
 //! | work without generated types | [`AnyRecord`], [`Field::named`] |
 //! | add a kind of index | [`index`] |
 
+mod build;
 mod database;
 mod error;
 mod extensions;
@@ -39,6 +41,7 @@ mod unblocked;
 mod verify;
 mod wire;
 
+pub use build::{Build, IndexState, IndexStatus};
 pub use database::Database;
 pub use error::{Error, ErrorKind, Result};
 /// The ordered key-value store underneath.
@@ -64,7 +67,7 @@ pub use transfer::Move;
 pub use typed::{
     AnyRecord, Arg, Columns, Enum, FromValue, Prefix, Record, RecordKey, Row, Stored, ToRecord,
 };
-pub use verify::Problem;
+pub use verify::{Problem, Repair};
 pub use {prost, prost_types};
 
 /// Includes the code that `lodger-build` generated for a proto package, such as `"notes"`.

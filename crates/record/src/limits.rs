@@ -34,6 +34,9 @@ pub const SORT_BYTES: usize = 128 << 20;
 /// The most records of a zone that are deleted in one transaction. Fewer are if they are large.
 pub const ZONE_RECORDS_AT_ONCE: usize = 20_000;
 
+/// The most records for which an upgrade builds a new index at once. Fewer if they are large.
+pub const RECORDS_INDEXED_AT_ONCE: u64 = 1000;
+
 /// The most bytes in the request id of a batch.
 pub const REQUEST_ID_BYTES: usize = 255;
 

@@ -1,10 +1,10 @@
-//! Work that can wait: finishing deletions, and forgetting old ones.
+//! Work that can wait: finishing deletions, forgetting old ones, and building indexes.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::{Database, Error, ErrorKind, RecordStore, Result, TenantPath};
+use crate::{Build, Database, Error, ErrorKind, IndexState, RecordStore, Result};
 
 /// What a call to [`Database::maintain`] did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub struct Maintenance {
     pub zones_finished: u64,
     /// Deletions that were too old to keep.
     pub deletions_purged: u64,
+    /// Indexes whose build was finished.
+    pub indexes_built: u64,
 }
 
 /// A thread that maintains a database. Dropping this stops it, after the store that it is at.
@@ -24,8 +26,9 @@ pub struct Maintenance {
 pub struct Maintainer(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 impl Database {
-    /// Frees the space of deleted stores, finishes the deletion of large zones, and purges deletions
-    /// that are [old enough](crate::Options::keep_deletions). It looks at every store.
+    /// Frees the space of deleted stores and dropped indexes, finishes the deletion of large zones,
+    /// purges deletions that are [old enough](crate::Options::keep_deletions), and builds write-only
+    /// indexes. It looks at every store.
     ///
     /// It works in short transactions beside other work. If it is cut off, the next call goes on.
     /// One store's error is returned after the others have had their turn.
@@ -53,23 +56,43 @@ impl Database {
     }
 
     fn maintain_while(&self, goes_on: &dyn Fn() -> bool) -> Result<Maintenance> {
-        let mut done = Maintenance { stores_swept: self.sweep(goes_on)?, ..Maintenance::default() };
+        let mut done =
+            Maintenance { stores_swept: self.sweep(None, goes_on)?, ..Maintenance::default() };
+        self.for_each_store(goes_on, |store| self.maintain_store(store, goes_on, &mut done))?;
+        Ok(done)
+    }
+
+    /// Opens each store with its own schema. The first error is returned after all have had their turn.
+    pub(crate) fn for_each_store(
+        &self,
+        goes_on: &dyn Fn() -> bool,
+        mut visit: impl FnMut(&RecordStore) -> Result<()>,
+    ) -> Result<()> {
         let mut outcome = Ok(());
         for path in self.tenants().take_while(|_| goes_on()) {
             let path = path?;
-            match self.maintain_store(&path, &mut done) {
-                Err(error) if !matches!(error.kind(), ErrorKind::Moved | ErrorKind::NotFound) => {
+            match RecordStore::open_existing(self, &path).and_then(|store| visit(&store)) {
+                Err(error)
+                    if !matches!(
+                        error.kind(),
+                        ErrorKind::Moved | ErrorKind::NotFound | ErrorKind::Cancelled
+                    ) =>
+                {
                     outcome = outcome
                         .and(Err(error.within(format_args!("the store {:?}", path.to_string()))));
                 }
                 _ => {}
             }
         }
-        outcome.map(|()| done)
+        outcome
     }
 
-    fn maintain_store(&self, path: &TenantPath, done: &mut Maintenance) -> Result<()> {
-        let store = RecordStore::open_existing(self, path)?;
+    fn maintain_store(
+        &self,
+        store: &RecordStore,
+        goes_on: &dyn Fn() -> bool,
+        done: &mut Maintenance,
+    ) -> Result<()> {
         let home = store.read(|tx| Ok(tx.home.clone()))?;
         let Some(home) = home.filter(|home| home.header.successor.is_none()) else { return Ok(()) };
         for zone in &home.header.closing_zones {
@@ -79,7 +102,17 @@ impl Database {
         let kept_for = u64::try_from(self.0.options.keep_deletions.as_micros()).unwrap_or(u64::MAX);
         done.deletions_purged +=
             self.now().checked_sub(kept_for).map_or(Ok(0), |before| store.purge(before))?;
-        Ok(())
+        if home.header.setup.building.is_empty() {
+            return Ok(());
+        }
+        store.build(Build::pending().on_progress(|status| {
+            done.indexes_built += u64::from(status.state == IndexState::Readable);
+            if goes_on() {
+                Ok(())
+            } else {
+                Err(Error::new(ErrorKind::Cancelled, "maintenance has stopped"))
+            }
+        }))
     }
 }
 

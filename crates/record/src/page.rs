@@ -158,7 +158,7 @@ impl Paging {
         reader: &Reader<'_>,
         request: impl Pack,
     ) -> Result<Option<T>> {
-        let refusal = "the continuation is damaged, or belongs to another store or query; start again without it";
+        let refusal = "the continuation is damaged, or belongs to another store, query or index; start again without it";
         self.after.as_ref().map(|token| scope(reader, request).open(&token.0, refusal)).transpose()
     }
 }

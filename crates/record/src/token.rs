@@ -31,6 +31,11 @@ impl Scope {
         BASE64_URL_SAFE_NO_PAD.encode(bytes)
     }
 
+    /// Returns the start of a token's content, unchecked, for a caller that needs it to know the scope.
+    pub(crate) fn peek<T: for<'a> Unpack<'a>>(token: &str) -> Option<T> {
+        tuple::Unpacker::new(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?.get(1..)?).read().ok()
+    }
+
     /// `refusal` is the message if the token wasn't sealed with this scope.
     pub(crate) fn open<T: for<'a> Unpack<'a>>(self, token: &str, refusal: &str) -> Result<T> {
         let open = || {

@@ -106,7 +106,8 @@ impl Transaction<'_> {
         self.db.check_owns(store)?;
         let reader = Reader::new(Access::Exclusive(self.kv), store, self.notes.attempt)?;
         reader.home.as_ref().map(|home| home.wait_out_fence(store, reader.kv())).transpose()?;
-        Ok(Writer::new(reader, &mut self.notes))
+        let mut writer = Writer::new(reader, &mut self.notes);
+        writer.upgrade().map(|()| writer)
     }
 
     /// Returns the writes of a store that the directory doesn't list yet, unless it has changed.

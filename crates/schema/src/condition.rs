@@ -1,3 +1,5 @@
+use std::fmt;
+
 use prost_reflect::MessageDescriptor;
 
 use crate::{Term, Value};
@@ -41,6 +43,12 @@ const OPERATORS: [(&str, Comparison); 7] = [
 ];
 
 impl Condition {
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self.term.is_like(&other.term)
+            && self.comparison == other.comparison
+            && self.operand.exact_text() == other.operand.exact_text()
+    }
+
     pub(crate) fn resolve(root: &MessageDescriptor, text: &str) -> Result<Self, String> {
         let text = text.trim();
         let (path, rest) =
@@ -59,6 +67,17 @@ impl Condition {
             .accept(operand)
             .map_err(|cause| format!("in the condition {text:?}, {cause}"))?;
         Ok(Self { term, comparison, operand })
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { term, comparison, operand } = self;
+        match OPERATORS.iter().rfind(|(_, known)| known == comparison) {
+            Some((sign, _)) => write!(f, "{term} {sign} {operand}"),
+            None if *comparison == Comparison::IsNull => write!(f, "{term} is null"),
+            None => write!(f, "{term} is not null"),
+        }
     }
 }
 

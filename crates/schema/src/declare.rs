@@ -57,12 +57,34 @@ pub struct RecordDef(pub(crate) RecordDecl);
 #[must_use]
 pub struct IndexDef(IndexDecl);
 
+/// All that is declared in Rust.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs, reason = "described in lodger/options.proto")]
+pub struct Declared {
+    pub records: Vec<RecordDef>,
+    pub family: Option<String>,
+    pub removed: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct SchemaDecl {
+    #[prost(string, tag = "1")]
+    pub(crate) family: String,
+    #[prost(string, repeated, tag = "2")]
+    pub(crate) removed: Vec<String>,
+    /// What short names are relative to.
+    #[prost(string, tag = "100")]
+    pub(crate) package: String,
+}
+
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct RecordDecl {
     #[prost(string, repeated, tag = "1")]
     pub(crate) primary_key: Vec<String>,
     #[prost(message, repeated, tag = "2")]
     pub(crate) indexes: Vec<IndexDecl>,
+    #[prost(string, repeated, tag = "3")]
+    pub(crate) renamed_from: Vec<String>,
     #[prost(string, tag = "100")]
     pub(crate) message: String,
     #[prost(string, optional, tag = "101")]
@@ -118,6 +140,12 @@ impl RecordDef {
     /// Sets the string field that names the record's zone. It leads the primary key.
     pub fn zone(self, path: impl Into<String>) -> Self {
         Self(RecordDecl { zone: Some(path.into()), ..self.0 })
+    }
+
+    /// Takes over the records of the type that had this name in an earlier version of the schema.
+    pub fn renamed_from(mut self, name: impl Into<String>) -> Self {
+        self.0.renamed_from.push(name.into());
+        self
     }
 
     /// Adds an index.
@@ -196,6 +224,7 @@ impl RecordDecl {
         self.primary_key.extend(other.primary_key);
         self.zone = self.zone.take().or(other.zone);
         self.indexes.extend(other.indexes);
+        self.renamed_from.extend(other.renamed_from);
         Ok(())
     }
 }

@@ -4,13 +4,15 @@ use prost::Message;
 use prost_reflect::{DescriptorPool, FileDescriptor, MessageDescriptor};
 use prost_types::FileDescriptorProto;
 
-use crate::declare::RecordDecl;
-use crate::{Error, Index, RecordDef, RecordType, Site, digest, options, unknown};
+use crate::declare::{RecordDecl, SchemaDecl};
+use crate::{Declared, Error, Index, RecordDef, RecordType, Site, digest, options, unknown};
 
 /// A valid schema.
 #[derive(Clone, Debug)]
 pub struct Definition {
     records: Vec<RecordType>,
+    pub(crate) whole: SchemaDecl,
+    index_names: Vec<String>,
     hash: [u8; 16],
     encoded: Vec<u8>,
 }
@@ -23,17 +25,22 @@ struct Stored {
     files: Vec<FileDescriptorProto>,
     #[prost(message, repeated, tag = "2")]
     records: Vec<RecordDecl>,
+    #[prost(message, required, tag = "3")]
+    whole: SchemaDecl,
 }
 
 impl Definition {
     /// Gathers the record types in `roots` and the files that they import. There may be none.
     ///
     /// `declared` adds to the options. It may name messages of other files in the same pool.
-    pub fn collect(roots: &[FileDescriptor], declared: &[RecordDef]) -> Result<Self, Error> {
-        let Some(pool) = roots.first().map(FileDescriptor::parent_pool) else {
+    /// The first root's package is the schema's.
+    pub fn collect(roots: &[FileDescriptor], declared: &Declared) -> Result<Self, Error> {
+        let Some((pool, package)) =
+            roots.first().map(|root| (root.parent_pool(), root.package_name()))
+        else {
             return Err(Error::general("no .proto file was given"));
         };
-        for RecordDef(decl) in declared {
+        for RecordDef(decl) in &declared.records {
             find_message(pool, &decl.message)?;
         }
         let included = with_imports(roots);
@@ -43,7 +50,7 @@ impl Definition {
         {
             let mut decl = options::read(&message)?;
             for RecordDef(more) in
-                declared.iter().filter(|more| more.0.message == message.full_name())
+                declared.records.iter().filter(|more| more.0.message == message.full_name())
             {
                 decl.absorb(more.clone())
                     .map_err(|cause| Site::message(&more.message).error(cause))?;
@@ -52,12 +59,13 @@ impl Definition {
                 records.push(decl);
             }
         }
-        let files = pool.files().filter(|file| included.contains(file.name()));
-        let files = files.map(|file| FileDescriptorProto {
+        let files = || pool.files().filter(|file| included.contains(file.name()));
+        let whole = options::read_package(package, files(), declared)?;
+        let files = files().map(|file| FileDescriptorProto {
             source_code_info: None,
             ..file.file_descriptor_proto().clone()
         });
-        Self::decode(&Stored { files: files.collect(), records }.encode_to_vec())
+        Self::decode(&Stored { files: files.collect(), records, whole }.encode_to_vec())
     }
 
     /// Reads what [`encoded`](Self::encoded) returned.
@@ -75,7 +83,31 @@ impl Definition {
             stored.records.iter().map(resolve).collect::<Result<_, _>>()?;
         records.sort_by(|a, b| a.message.full_name().cmp(b.message.full_name()));
         check_shared_names(&records)?;
-        Ok(Self { hash: digest::of_schema(&records), records, encoded: encoded.to_vec() })
+        let whole = stored.whole;
+        let is_removed = |record: &&RecordType| is_among(record, &whole.removed, &whole.package);
+        if let Some(record) = records.iter().find(is_removed) {
+            return Err(Site::message(record.message.full_name())
+                .error("it is listed as removed, but is still a record type"));
+        }
+        let indexes = records.iter().flat_map(|record| &record.indexes);
+        let index_names = BTreeSet::from_iter(indexes.map(|index| index.name.clone()));
+        Ok(Self {
+            hash: digest::of_schema(&whole, &records),
+            index_names: index_names.into_iter().collect(),
+            records,
+            whole,
+            encoded: encoded.to_vec(),
+        })
+    }
+
+    /// Returns the name that all versions of the schema share.
+    pub fn family(&self) -> &str {
+        &self.whole.family
+    }
+
+    /// Returns the name of each index once, in order.
+    pub fn index_names(&self) -> &[String] {
+        &self.index_names
     }
 
     /// Returns the record types, by full name.
@@ -92,6 +124,13 @@ impl Definition {
     pub fn encoded(&self) -> &[u8] {
         &self.encoded
     }
+}
+
+/// Whether `names`, each in full or relative to `package`, hold the name of `record`.
+pub(crate) fn is_among(record: &RecordType, names: &[String], package: &str) -> bool {
+    let full = record.message.full_name();
+    let short = full.strip_prefix(package).and_then(|rest| rest.strip_prefix('.'));
+    names.iter().any(|name| name == full || Some(&**name) == short)
 }
 
 fn find_message(pool: &DescriptorPool, name: &str) -> Result<MessageDescriptor, Error> {

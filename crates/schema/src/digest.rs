@@ -4,11 +4,12 @@
 //! Comments, file names, unused messages and the order of declarations stay out, and an option at
 //! its default adds nothing, so that new options leave old hashes alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use prost_reflect::{Kind as FieldKind, MessageDescriptor};
 use sha2::{Digest, Sha256};
 
+use crate::declare::SchemaDecl;
 use crate::{Condition, Index, Kind, RecordType};
 
 /// Takes a sequence of facts, each set apart by its length.
@@ -29,6 +30,25 @@ impl Facts {
         }
     }
 
+    fn add_set(&mut self, label: &str, facts: impl IntoIterator<Item = impl ToString>) {
+        let facts = BTreeSet::from_iter(facts.into_iter().map(|fact| fact.to_string()));
+        facts.iter().for_each(|fact| self.add(label, fact));
+    }
+
+    /// Takes ranges with their ends included, and joins those that touch.
+    fn add_reserved(&mut self, ranges: impl Iterator<Item = (i64, i64)>) {
+        let mut ranges = Vec::from_iter(ranges);
+        ranges.sort_unstable();
+        ranges.dedup_by(|next, kept| {
+            let touches = next.0 <= kept.1 + 1;
+            kept.1 = if touches { next.1.max(kept.1) } else { kept.1 };
+            touches
+        });
+        ranges
+            .iter()
+            .for_each(|(first, last)| self.add("reserved", format_args!("{first} {last}")));
+    }
+
     fn finish<const N: usize>(self) -> [u8; N] {
         let hash = self.0.finalize();
         std::array::from_fn(|byte| hash[byte])
@@ -46,6 +66,11 @@ impl Facts {
                         .collect();
                     by_name.iter().for_each(|(name, number)| self.add(name, number));
                     self.add("default", values.default_value().number());
+                    self.add_reserved(
+                        values
+                            .reserved_ranges()
+                            .map(|range| ((*range.start()).into(), (*range.end()).into())),
+                    );
                 }
                 _ => {}
             }
@@ -54,6 +79,9 @@ impl Facts {
 
     fn add_fields(&mut self, message: &MessageDescriptor) {
         self.add_if("map", message.is_map_entry());
+        self.add_reserved(
+            message.reserved_ranges().map(|range| (range.start.into(), i64::from(range.end) - 1)),
+        );
         for field in message.fields() {
             let proto = field.field_descriptor_proto();
             self.add(field.name(), field.number());
@@ -74,9 +102,7 @@ impl Facts {
         index.group().iter().for_each(|column| self.add("group", column));
         index.key().iter().for_each(|column| self.add("key", column));
         index.covering.iter().for_each(|path| self.add("covering", path));
-        let mut conditions: Vec<String> = index.conditions.iter().map(condition).collect();
-        conditions.sort();
-        conditions.iter().for_each(|condition| self.add("where", condition));
+        self.add_set("where", index.conditions.iter().map(condition));
         self.add_if("dense", index.dense);
         self.add_if("shared", index.shared);
         self.add_if("stop_words", index.stop_words);
@@ -94,12 +120,15 @@ pub(crate) fn of_message(message: &MessageDescriptor) -> u64 {
 }
 
 /// `records` are in name order.
-pub(crate) fn of_schema(records: &[RecordType]) -> [u8; 16] {
+pub(crate) fn of_schema(whole: &SchemaDecl, records: &[RecordType]) -> [u8; 16] {
     let mut facts = Facts::default();
+    facts.add("family", &whole.family);
+    facts.add_set("removed", &whole.removed);
     for record in records {
         facts.add("record", record.message.full_name());
         facts.add_messages(&record.message);
         facts.add_if("zone", record.has_zone);
+        facts.add_set("renamed_from", &record.renamed_from);
         record.primary_key.iter().for_each(|column| facts.add("primary_key", column));
         record.indexes.iter().for_each(|index| facts.add_index(index));
     }

@@ -105,6 +105,23 @@ impl Index {
         self.custom_kind.as_deref().unwrap_or(self.kind.name())
     }
 
+    /// Whether `other`, in another version of the schema, has the same contents. Names, weights and
+    /// the widths of integers make no difference to those.
+    pub fn stores_like(&self, other: &Self) -> bool {
+        let options = |index: &Self| {
+            (index.kind, index.group_len, index.dense, index.shared, index.stop_words)
+        };
+        let implies = |ours: &Self, theirs: &Self| {
+            theirs.conditions.iter().all(|one| ours.conditions.iter().any(|own| own.is_like(one)))
+        };
+        options(self) == options(other)
+            && (&self.custom_kind, &self.analyzer, &self.covering)
+                == (&other.custom_kind, &other.analyzer, &other.covering)
+            && Column::are_alike(&self.columns, &other.columns)
+            && implies(self, other)
+            && implies(other, self)
+    }
+
     /// Whether entries of `other`, on another record type, can lie among ours.
     pub(crate) fn can_share_with(&self, other: &Self) -> bool {
         let alike = |(a, b): (&Column, &Column)| {

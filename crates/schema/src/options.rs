@@ -1,10 +1,37 @@
 //! Reads `lodger/options.proto`'s extensions from a message.
 
 use heck::ToSnakeCase;
-use prost_reflect::{DynamicMessage, FieldDescriptor, MessageDescriptor, Value};
+use prost_reflect::{DynamicMessage, FieldDescriptor, FileDescriptor, MessageDescriptor, Value};
 
-use crate::declare::{IndexDecl, RecordDecl};
-use crate::{Error, Kind, Site};
+use crate::declare::{IndexDecl, RecordDecl, SchemaDecl};
+use crate::{Declared, Error, Kind, Site};
+
+/// Returns what the files of one package, and Rust, declare about the schema as a whole.
+pub(crate) fn read_package(
+    package: &str,
+    files: impl Iterator<Item = FileDescriptor>,
+    declared: &Declared,
+) -> Result<SchemaDecl, Error> {
+    let (mut families, mut removed) =
+        (Vec::from_iter(declared.family.clone()), declared.removed.clone());
+    for file in files.filter(|file| file.package_name() == package) {
+        if let Some(option) = file.parent_pool().get_extension_by_name("lodger.schema")
+            && let Value::Message(decl) = &*file.options().get_extension(&option)
+        {
+            let decl: SchemaDecl =
+                decl.transcode_to().map_err(|error| Error::general(error.to_string()))?;
+            families.extend(Some(decl.family).filter(|family| !family.is_empty()));
+            removed.extend(decl.removed);
+        }
+    }
+    if let Some([one, other]) = families.array_windows().find(|[one, other]| one != other) {
+        return Err(Error::general(format!(
+            "the schema's family is both {one:?} and {other:?}; keep one"
+        )));
+    }
+    let family = families.pop().unwrap_or_else(|| package.to_owned());
+    Ok(SchemaDecl { family, removed, package: package.to_owned() })
+}
 
 /// Returns what the message's options declare, which may be nothing.
 pub(crate) fn read(message: &MessageDescriptor) -> Result<RecordDecl, Error> {

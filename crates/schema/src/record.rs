@@ -14,6 +14,8 @@ pub struct RecordType {
     pub has_zone: bool,
     /// The indexes, by name.
     pub indexes: Vec<Index>,
+    /// Short or full names that earlier versions of the schema had for it.
+    pub renamed_from: Vec<String>,
     /// A hash of the message and those inside it, which ties generated code to a schema.
     pub shape: u64,
 }
@@ -60,6 +62,7 @@ impl RecordType {
             message,
             primary_key,
             has_zone: decl.zone.is_some(),
+            renamed_from: decl.renamed_from.clone(),
             indexes,
         })
     }

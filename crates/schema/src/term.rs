@@ -70,6 +70,11 @@ impl Term {
         self.paths.first().filter(|_| self.function.is_none())
     }
 
+    /// Whether `other`, in another version of the schema, reads the same field numbers in the same way.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        (&self.function, &self.paths) == (&other.function, &other.paths)
+    }
+
     /// Whether a record can have more than one value.
     pub fn fans_out(&self) -> bool {
         self.paths.iter().any(Path::fans_out)
@@ -89,6 +94,12 @@ impl Column {
             Some((term, order)) if order.eq_ignore_ascii_case("asc") => (term, false),
             _ => (text, false),
         }
+    }
+
+    pub(crate) fn are_alike(ours: &[Self], theirs: &[Self]) -> bool {
+        let alike =
+            |(a, b): (&Self, &Self)| a.descending == b.descending && a.term.is_like(&b.term);
+        ours.len() == theirs.len() && ours.iter().zip(theirs).all(alike)
     }
 
     pub(crate) fn resolve(root: &MessageDescriptor, text: &str) -> Result<Self, String> {

@@ -26,7 +26,7 @@ pub struct Config {
     pub(crate) fingerprint: Fingerprint,
 }
 
-/// A hash of everything that decides what is stored. Weights don't, so they can change freely.
+/// A hash of everything that decides what is stored. Names and weights can change freely.
 pub(crate) type Fingerprint = [u8; 6];
 
 impl Config {
@@ -34,8 +34,8 @@ impl Config {
     pub fn new(analyzer: Analyzer, mut fields: Vec<Field>) -> Self {
         let mut rules = vec![FORMAT];
         rules.counted(&analyzer.rules());
+        rules.extend((fields.len() as u64).to_be_bytes());
         for field in &mut fields {
-            rules.counted(field.name.as_bytes());
             field.weight = if field.weight > 0.0 { field.weight.min(HEAVIEST) } else { 0.0 };
         }
         let [fingerprint @ .., _, _] = xxh3_64(&rules).to_le_bytes();

@@ -44,6 +44,6 @@ pub use config::{Config, Field};
 pub use document::Document;
 pub use error::{Error, ErrorKind, Result};
 pub use highlight::Highlight;
-pub use index::{Hit, Hits, Index, Order, Problem};
+pub use index::{Hit, Hits, Index, Order};
 pub use query::{Phrase, Query};
 pub use snippet::Snippet;

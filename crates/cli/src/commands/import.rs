@@ -30,7 +30,7 @@ pub(crate) struct Import {
     /// The file to read, or - for standard input
     file: PathBuf,
 
-    /// The schema; needed only to create the store, and the database if there is none
+    /// The schema; needed only to create or upgrade the store
     #[arg(long, value_name = "FILE.proto")]
     schema: Option<PathBuf>,
 

@@ -8,7 +8,7 @@ use crate::address::Db;
 use crate::failure::Result;
 use crate::output::{Output, counted, progress};
 
-/// Free the space of deleted stores and zones, and purge old deletions from the change feeds
+/// Free the space of what was deleted, purge old deletions from the change feeds, and build indexes
 #[derive(Args)]
 pub(crate) struct Maintain {
     #[command(flatten)]
@@ -25,16 +25,18 @@ impl Maintain {
             .db
             .open_keeping_deletions(Duration::from_secs(u64::from(self.keep_days) * 24 * 3600))?;
         let progress = progress::spinner("Maintaining".to_owned());
-        let Maintenance { stores_swept, zones_finished, deletions_purged, .. } = db.maintain()?;
+        let Maintenance { stores_swept, zones_finished, deletions_purged, indexes_built, .. } =
+            db.maintain()?;
         db.flush()?;
         drop(progress);
         let (stores, zones) =
             (counted(stores_swept, "deleted store"), counted(zones_finished, "zone"));
         let sentence = format!(
-            "Swept {stores}, finished {zones} and purged {}.",
+            "Swept {stores}, finished {zones} and {}, and purged {}.",
+            counted(indexes_built, "index build"),
             counted(deletions_purged, "deletion")
         );
-        let done = json!({"stores_swept": stores_swept, "zones_finished": zones_finished, "deletions_purged": deletions_purged});
+        let done = json!({"stores_swept": stores_swept, "zones_finished": zones_finished, "deletions_purged": deletions_purged, "indexes_built": indexes_built});
         out.answer(&done, sentence)
     }
 }

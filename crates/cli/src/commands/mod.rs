@@ -8,6 +8,7 @@ mod delete;
 mod export;
 mod get;
 mod import;
+mod index;
 mod maintain;
 mod move_store;
 mod query;
@@ -44,6 +45,8 @@ pub(crate) enum Command {
     Maintain(maintain::Maintain),
     #[command(subcommand)]
     Schema(schema::Schema),
+    #[command(subcommand)]
+    Index(index::Index),
     Completions(completions::Completions),
 }
 
@@ -67,6 +70,7 @@ impl Command {
             Self::Verify(command) => command.run(out),
             Self::Maintain(command) => command.run(out),
             Self::Schema(command) => command.run(out),
+            Self::Index(command) => command.run(out),
             Self::Completions(command) => command.run(out),
         }
     }

@@ -1,33 +1,174 @@
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
+use lodger::{Build, Database, RecordStore, TenantPath};
 use serde_json::json;
 
-use crate::failure::Result;
-use crate::output::Output;
+use crate::address::Db;
+use crate::building::Throttle;
+use crate::failure::{Result, reword};
+use crate::output::{Form, Output, counted};
 use crate::proto::ImportPath;
 
-/// Work with schemas
+/// Check, show and apply schemas
 #[derive(Subcommand)]
 pub(crate) enum Schema {
-    /// Compile a schema, check its keys and indexes, and list its record types
-    #[command(after_help = "Example:\n  lodger schema check proto/notes.proto -I vendor")]
-    Check {
-        /// The schema
-        #[arg(value_name = "FILE.proto")]
-        file: PathBuf,
-
-        #[command(flatten)]
-        imports: ImportPath,
-    },
+    Check(Check),
+    Show(Show),
+    Apply(Apply),
 }
 
 impl Schema {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let Self::Check { file, imports } = self;
-        let schema = imports.compile(&file)?;
+        match self {
+            Self::Check(command) => command.run(out),
+            Self::Show(command) => command.run(out),
+            Self::Apply(command) => command.run(out),
+        }
+    }
+}
+
+/// Compile a schema, check its keys and indexes, and list its record types
+#[derive(Args)]
+#[command(after_help = "Examples:
+  lodger schema check proto/notes.proto -I vendor
+  lodger schema check proto/notes.proto --against released/notes.proto")]
+pub(crate) struct Check {
+    /// The schema
+    #[arg(value_name = "FILE.proto")]
+    file: PathBuf,
+
+    /// Also check that stores with this earlier version could be upgraded
+    #[arg(long, value_name = "OLD.proto")]
+    against: Option<PathBuf>,
+
+    #[command(flatten)]
+    imports: ImportPath,
+}
+
+impl Check {
+    fn run(self, out: &mut Output) -> Result<()> {
+        let schema = self.imports.compile(&self.file)?;
+        if let Some(older) = &self.against {
+            schema.check_follows(&self.imports.compile(older)?)?;
+        }
         let (id, types) = (schema.id(), schema.record_types().collect::<Vec<_>>());
         let sentence = format!("The schema {id} is valid. Record types: {}", types.join(", "));
         out.answer(&json!({"types": types, "schema": id}), sentence)
+    }
+}
+
+/// Show a store's schema, or list all of a database's from the oldest to the newest
+#[derive(Args)]
+#[command(after_help = "Examples:\n  lodger schema show db\n  lodger schema show db user/42")]
+pub(crate) struct Show {
+    #[command(flatten)]
+    db: Db,
+
+    /// The store whose schema to show
+    tenant: Option<TenantPath>,
+}
+
+impl Show {
+    fn run(self, out: &mut Output) -> Result<()> {
+        let db = self.db.open()?;
+        if let Some(tenant) = &self.tenant {
+            let schema = RecordStore::open_existing(&db, tenant)?.schema();
+            return out.answer(&schema, &schema);
+        }
+        let is_brief = out.form == Form::Table;
+        let mut list = out.list("schemas");
+        for schema in db.schemas()? {
+            let types = Vec::from_iter(schema.record_types()).join(", ");
+            let brief = json!({"family": schema.family(), "schema": schema.id(), "types": types});
+            if is_brief { list.push(&brief) } else { list.push(&schema) }?;
+        }
+        list.end(&[]).map(drop)
+    }
+}
+
+/// Upgrade a store, or all stores of the schema's family, and build their new indexes
+///
+/// A store with a newer version stays as it is, unless you give --revert.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  lodger schema apply db user/42 --schema notes.proto
+  lodger schema apply db --all --schema notes.proto")]
+pub(crate) struct Apply {
+    #[command(flatten)]
+    db: Db,
+
+    /// The store to upgrade
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    tenant: Option<TenantPath>,
+
+    /// Upgrade every store whose schema is of the same family
+    #[arg(long)]
+    all: bool,
+
+    /// The schema
+    #[arg(long, value_name = "FILE.proto")]
+    schema: PathBuf,
+
+    /// Go back to this schema even if a store has a newer one; records keep their newer fields
+    #[arg(long)]
+    revert: bool,
+
+    #[command(flatten)]
+    throttle: Throttle,
+
+    #[command(flatten)]
+    imports: ImportPath,
+}
+
+impl Apply {
+    fn run(self, out: &mut Output) -> Result<()> {
+        let (schema, db) = (self.imports.compile(&self.schema)?, self.db.open()?);
+        let Some(tenant) = &self.tenant else { return self.run_on_all(&db, &schema, out) };
+        let before = RecordStore::open_existing(&db, tenant)?.schema();
+        let after = self.apply(&db, tenant, &schema)?;
+        let sentence = match after == schema {
+            true => format!("The store has the schema {}, with its indexes built.", after.id()),
+            false => format!(
+                "The store keeps its newer schema {}; to go back, give --revert.",
+                after.id()
+            ),
+        };
+        out.answer(&json!({"schema": after.id(), "changed": after != before}), sentence)
+    }
+
+    fn run_on_all(&self, db: &Database, schema: &lodger::Schema, out: &mut Output) -> Result<()> {
+        let (mut changed, mut outcome) = (0, Ok(()));
+        for tenant in db.tenants() {
+            let tenant = tenant?;
+            let applied = RecordStore::open_existing(db, &tenant).and_then(|store| {
+                let before = store.schema();
+                Ok(before.family() == schema.family() && self.apply(db, &tenant, schema)? != before)
+            });
+            changed += u64::from(matches!(applied, Ok(true)));
+            let place = |cause: &dyn std::fmt::Display| {
+                format!("the store {:?}: {cause}", tenant.to_string())
+            };
+            outcome = outcome
+                .and(applied.map(drop).map_err(|error| reword(&error, |cause| place(&cause))));
+        }
+        outcome?;
+        let sentence = format!("Gave {} the schema {}.", counted(changed, "store"), schema.id());
+        out.answer(&json!({"schema": schema.id(), "stores": changed}), sentence)
+    }
+
+    /// Returns the store's schema afterwards.
+    fn apply(
+        &self,
+        db: &Database,
+        tenant: &TenantPath,
+        schema: &lodger::Schema,
+    ) -> lodger::Result<lodger::Schema> {
+        let store = RecordStore::open(db, tenant, schema.clone())?;
+        if self.revert {
+            store.revert()?;
+        }
+        self.throttle.run(&store, Build::pending())?;
+        store.read(|tx| Ok(tx.schema()))
     }
 }

@@ -11,13 +11,17 @@ use crate::output::{Output, counted, escape, progress};
 ///
 /// It exits with 1 if it finds a problem.
 #[derive(Args)]
-#[command(after_help = "Examples:\n  lodger verify db\n  lodger verify db user/42")]
+#[command(after_help = "Examples:\n  lodger verify db\n  lodger verify db user/42 --repair")]
 pub(crate) struct Verify {
     #[command(flatten)]
     db: Db,
 
     /// The store to check [default: all]
     tenant: Option<TenantPath>,
+
+    /// Mend what can be computed from the records, and list what remains; mending the feed expires sync tokens
+    #[arg(long)]
+    repair: bool,
 }
 
 #[derive(Serialize)]
@@ -30,18 +34,23 @@ struct Problem {
 impl Verify {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let db = self.db.open()?;
-        let (mut stores, mut found) = (0, 0);
+        let (mut stores, mut found, mut mended) = (0, 0, 0);
         let report = |out: &mut Output| {
             let (mut list, progress) = (out.list("problems"), progress::spinner(String::new()));
             for tenant in one_or_all(&db, self.tenant) {
                 let tenant = tenant?;
                 progress.set_message(format!("Verifying {}", escape::line(&tenant.to_string())));
-                let problems = check(&db, &tenant)?;
+                let problems = check(&db, &tenant, self.repair.then_some(&mut mended))?;
                 (stores, found) = (stores + 1, found + problems.len() as u64);
                 problems.iter().try_for_each(|problem| progress.suspend(|| list.push(problem)))?;
             }
             drop(progress);
-            list.end(&[("stores", json!(stores))]).map(drop)
+            let out = list.end(&[("stores", json!(stores)), ("mended", json!(mended))])?;
+            if mended > 0 {
+                out.remark(format_args!("Mended {}.", counted(mended, "problem")))
+            } else {
+                Ok(())
+            }
         };
         match report(out) {
             // A reader that has left doesn't make the database sound.
@@ -55,9 +64,21 @@ impl Verify {
 }
 
 /// A store that can't be opened for a fault of its own is a problem, and the others still get checked.
-fn check(db: &Database, tenant: &TenantPath) -> lodger::Result<Vec<Problem>> {
+/// With a count of those that were `mended`, it is repaired.
+fn check(
+    db: &Database,
+    tenant: &TenantPath,
+    mended: Option<&mut u64>,
+) -> lodger::Result<Vec<Problem>> {
     let problem = |index, message| Problem { tenant: tenant.to_string(), index, message };
-    match RecordStore::open_existing(db, tenant).and_then(|store| store.verify()) {
+    let problems = |store: RecordStore| {
+        let Some(mended) = mended else { return store.verify() };
+        let repair = store.repair()?;
+        *mended +=
+            repair.found.iter().filter(|found| !repair.remaining.contains(found)).count() as u64;
+        Ok(repair.remaining)
+    };
+    match RecordStore::open_existing(db, tenant).and_then(problems) {
         Ok(found) => {
             Ok(found.into_iter().map(|found| problem(found.index, found.message)).collect())
         }

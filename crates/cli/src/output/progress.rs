@@ -14,6 +14,11 @@ pub(crate) fn bytes(total: Option<u64>) -> ProgressBar {
     }
 }
 
+/// Shows how many records are done, once it has been given a length.
+pub(crate) fn records() -> ProgressBar {
+    start(ProgressBar::no_length(), "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")
+}
+
 /// Shows that work of unknown length goes on.
 pub(crate) fn spinner(message: String) -> ProgressBar {
     start(ProgressBar::no_length().with_message(message), "{spinner} {wide_msg} {elapsed}")

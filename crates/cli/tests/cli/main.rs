@@ -7,6 +7,7 @@ mod conditions;
 mod databases;
 mod deletes;
 mod desk;
+mod evolution;
 mod exports;
 mod imports;
 mod keys;

@@ -27,7 +27,7 @@ fn deleting_a_store_spares_those_under_it_and_leaves_work_for_maintain() {
     assert_eq!(desk.json("maintain db", &[])["stores_swept"], 1);
     assert_eq!(desk.json("maintain db", &[])["stores_swept"], 0);
     assert_eq!(desk.json("tenants db", &[]), json!({"tenants": ["a/b"]}));
-    assert_eq!(desk.json("verify db", &[]), json!({"problems": [], "stores": 1}));
+    assert_eq!(desk.json("verify db", &[]), json!({"problems": [], "stores": 1, "mended": 0}));
     desk.refusal("verify db a", &[]).is("NotFound", &[]);
 }
 

@@ -15,8 +15,9 @@ use lodger_schema::Kind;
 use super::{Audit, Change, Entry, IndexKind, Update};
 use crate::Result;
 use crate::error::OrCorrupt;
-use crate::kv::tuple::unpack;
+use crate::kv::tuple::{Unpacker, unpack};
 use crate::kv::{Atomic, Counters};
+use crate::wire::Datum;
 
 pub(crate) const COUNT: u16 = 0;
 pub(crate) const SUM: u16 = 1;
@@ -40,6 +41,16 @@ impl IndexKind for Totals {
         }
         Ok(())
     }
+
+    fn verify(&self, audit: &mut Audit<'_>) -> Result<()> {
+        audit.replay_counters(self)
+    }
+}
+
+pub(crate) fn is_extreme(stored: &[u8]) -> bool {
+    let mut input = Unpacker::new(stored);
+    Datum::unpack(&mut input, |datum| datum != Datum::Null).unwrap_or(false)
+        && input.rest().is_empty()
 }
 
 pub(super) struct Ever;
@@ -69,6 +80,12 @@ impl IndexKind for Ever {
 
     /// The records that set the extremes may be gone, but none that is here can lie beyond them.
     fn verify(&self, audit: &mut Audit<'_>) -> Result<()> {
+        for row in audit.transaction().range(audit.subspace()) {
+            let (key, stored) = row?;
+            if !is_extreme(&stored) {
+                audit.report(format!("the extreme under {key:?} is damaged"));
+            }
+        }
         audit.for_each_record(|audit, change| {
             for (entry, operation) in Self::operations(change)? {
                 let stored = audit.transaction().get(audit.subspace().pack(entry.group()))?;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use lodger_schema::{Index, Kind, Path};
+use lodger_schema::{Index, Kind, Path, is_custom};
 
 use super::IndexKind;
 use super::aggregate::{Ever, Totals};
@@ -26,6 +26,7 @@ pub(crate) struct IndexModel {
     /// An unregistered kind or analyzer fails when it is used, so the rest can still be read.
     kind: Result<Arc<dyn IndexKind>>,
     text: Option<Result<TextModel>>,
+    functions: Result<()>,
 }
 
 impl IndexModel {
@@ -44,6 +45,10 @@ impl IndexModel {
             .iter()
             .map(|column| &column.term)
             .chain(def.conditions.iter().map(|test| &test.term));
+        let names = terms.clone().filter_map(|term| term.function.as_deref());
+        let functions = names
+            .filter(|name| is_custom(name))
+            .try_for_each(|name| extensions.function(name).map(drop));
         let paths = terms.flat_map(|term| &term.paths).chain(&def.covering);
         let mut inputs: Vec<u32> =
             paths.filter_map(|path| Some(path.steps().first()?.number)).collect();
@@ -58,12 +63,19 @@ impl IndexModel {
             inputs,
             kind,
             text: is_text.then(|| TextModel::compile(def, extensions)),
+            functions,
             def: def.clone(),
         })
     }
 
     pub(crate) fn kind(&self) -> Result<&dyn IndexKind> {
         self.kind.as_deref().map_err(Error::clone)
+    }
+
+    /// Fails unless this program has all that it takes to keep the index.
+    pub(crate) fn check_registered(&self) -> Result<()> {
+        let text = self.text.iter().try_for_each(|_| self.text().map(drop));
+        self.kind().and(text).and(self.functions.clone()).map_err(|error| error.within(self))
     }
 
     /// Only the kind knows, so a store can't be copied without it.

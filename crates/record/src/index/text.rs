@@ -12,9 +12,9 @@ use crate::extensions::Extensions;
 use crate::kv::Subspace;
 use crate::kv::tuple::Packed;
 use crate::store::Home;
-use crate::typed::Loaded;
+use crate::verify::Emit;
 use crate::wire::{self, Datum, Fields, PathTree};
-use crate::{Database, Durability, Result, kv};
+use crate::{Database, Durability, Error, Result, lookup};
 
 pub(crate) struct TextModel {
     pub(crate) config: Config,
@@ -114,39 +114,34 @@ impl IndexKind for Text {
         let (home, tx, (record_type, index)) =
             (audit.home(), audit.transaction(), audit.first_member());
         let text = index.text()?;
-        let stored_groups =
-            crate::lookup::groups(tx, audit.subspace().clone(), index.def.group_len, None);
-        let mut groups: BTreeMap<Vec<u8>, Vec<kv::Bytes>> =
-            stored_groups.map(|group| Ok((group?.0, Vec::new()))).collect::<Result<_>>()?;
-        audit.for_each_record(|_, change| {
-            if let Some(group) = index.text_group(change.new)? {
-                groups.entry(group).or_default().push(change.key.into());
-            }
-            Ok(())
-        })?;
-
-        for (group, keys) in groups {
-            let document = |key: &[u8]| -> Result<Option<Document>> {
-                let Some(stored) = tx.get(home.keys.record(record_type.id, key))? else {
-                    return Ok(None);
-                };
-                text.document(&Fields::parse(&Loaded::open(record_type, &stored)?.body)?).map(Some)
-            };
-            let mut failure = Ok(());
-            let documents = keys.iter().map_while(|key| {
-                Some((key.to_vec(), document(key).map_err(|error| failure = Err(error)).ok()??))
-            });
-            let problems = text.open(home, index.id, &group).verify(tx, documents)?;
-            failure?;
-            for problem in problems {
-                let place = problem.key.map_or_else(
-                    || format!("group {}", wire::describe(index.def.group(), &group)),
-                    |key| record_type.describe(&key),
-                );
-                audit.report(format!("{place}: {}", problem.message));
-            }
-        }
-        Ok(())
+        let expected = |audit: &mut Audit<'_>, emit: Emit<'_>| {
+            audit.for_each_record(|_, change| {
+                if let Some((group, record)) = index.text_group(change.new)?.zip(change.new) {
+                    let digest = text.config.digest(&text.document(record)?)?;
+                    emit(&[&group, change.key].concat(), digest.max(1), &|| {
+                        record_type.describe(change.key)
+                    });
+                }
+                Ok(())
+            })
+        };
+        let stored = |emit: Emit<'_>| {
+            lookup::groups(tx, home.keys.numbered(index.id), index.def.group_len, None)
+                .try_for_each(|group| {
+                    let (group, _) = group?;
+                    // An empty text has the digest 0, which would pass for no document at all.
+                    let visit = |key: &[u8], digest: u64| {
+                        emit(&[&group, key].concat(), digest.max(1), &|| record_type.describe(key))
+                    };
+                    text.open(home, index.id, &group).audit(tx, visit).map_err(|error| {
+                        Error::from(error).within(format_args!(
+                            "group {}",
+                            wire::describe(index.def.group(), &group)
+                        ))
+                    })
+                })
+        };
+        audit.compare(expected, stored)
     }
 }
 

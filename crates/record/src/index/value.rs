@@ -79,7 +79,7 @@ fn violation(change: &Change<'_>, columns: &[u8], stored: &[u8]) -> Result<Error
         false => change.record_type,
     };
     let message = format!(
-        "can't save {}: {} already has {} in the unique {}",
+        "{} is a duplicate: {} already has {} in the unique {}",
         change.record_type.describe(change.key),
         owner_type.describe(owner.rest()),
         wire::describe(&change.index.def.columns, columns),

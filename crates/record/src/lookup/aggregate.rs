@@ -12,7 +12,7 @@ use crate::kv::{Counters, Subspace};
 use crate::page::{Meter, Paging, paging_methods};
 use crate::store::Home;
 use crate::wire::{self, Datum};
-use crate::{Arg, FromValue, Page, Reader, Result, Stop, Value};
+use crate::{AnyRecord, Arg, FromValue, Page, Reader, Result, Stop, Value};
 
 /// A COUNT, SUM, MIN, MAX, MIN_EVER or MAX_EVER index, with groups of type `G` and values of type `V`.
 #[derive(Clone, Debug)]
@@ -72,7 +72,7 @@ impl<G, V> From<Aggregate<G, V>> for Groups<V> {
     }
 }
 
-impl<'t> Reader<'t> {
+impl Reader<'_> {
     /// Returns one group's count, sum or extreme, without a scan.
     ///
     /// Nulls are left out. With no values, a count or sum is zero and an extreme is `None`.
@@ -91,7 +91,8 @@ impl<'t> Reader<'t> {
     /// Returns a page of an aggregate's groups.
     pub fn groups<V: FromValue>(&self, groups: impl Into<Groups<V>>) -> Result<Page<Group<V>>> {
         let Groups { index: handle, paging, .. } = groups.into();
-        let (index, request) = (self.aggregate_index(&handle)?, ("groups", &*handle.name));
+        let index = self.aggregate_index(&handle)?;
+        let request = ("groups", index.id);
         let mut last: Option<Vec<u8>> = paging.resume(self, request)?.flatten();
         let Some(home) = &self.home else { return Ok(Page::last(Vec::new())) };
         let (space, meter, mut items) =
@@ -118,8 +119,8 @@ impl<'t> Reader<'t> {
         Ok(Page::last(items))
     }
 
-    fn aggregate_index(&self, handle: &IndexRef) -> Result<&'t IndexModel> {
-        let (_, index) = self.model().index_named(&handle.name)?;
+    fn aggregate_index(&self, handle: &IndexRef) -> Result<&IndexModel> {
+        let (_, index) = self.resolve_index::<AnyRecord>(&handle.name)?;
         match index.def.kind {
             Kind::Count | Kind::Sum | Kind::Min | Kind::Max | Kind::MinEver | Kind::MaxEver => {
                 Ok(index)

@@ -88,7 +88,10 @@ struct Board<'t> {
     group: Vec<u8>,
 }
 
-impl<'t> Reader<'t> {
+/// A score and a primary key, both packed.
+type Item = (Vec<u8>, Vec<u8>);
+
+impl Reader<'_> {
     /// Returns the rank of `score`, or the rank that it would have.
     pub fn rank<R: Row, S>(&self, index: RankIndex<R, (), S>, score: impl Arg<S>) -> Result<u64> {
         let (_, model) = self.rank_index::<R>(&index.0)?;
@@ -109,7 +112,7 @@ impl<'t> Reader<'t> {
         key: impl Arg<R::Key>,
     ) -> Result<Option<u64>> {
         let best = self.best_score::<R>(&index.0, values_of(key))?;
-        best.map(|(board, score, _)| board.ranks.count_before(self.kv(), &score)).transpose()
+        best.map(|(board, (score, _))| board.ranks.count_before(self.kv(), &score)).transpose()
     }
 
     /// Returns the position of a record's best score, or `None` if it has no entry in this group.
@@ -119,7 +122,7 @@ impl<'t> Reader<'t> {
         key: impl Arg<R::Key>,
     ) -> Result<Option<u64>> {
         let best = self.best_score::<R>(&index.0, values_of(key))?;
-        best.map(|(board, score, key)| {
+        best.map(|(board, (score, key))| {
             board.entries.count_before(self.kv(), &[score, key].concat())
         })
         .transpose()
@@ -151,7 +154,8 @@ impl<'t> Reader<'t> {
     pub fn ranking<R: Row>(&self, ranking: Ranking<R>) -> Result<Page<Ranked<R>>> {
         let Ranking { index, start, paging, .. } = ranking;
         let board = self.board::<R>(&index)?;
-        let (tx, request) = (self.kv(), ("ranking", &index, start));
+        let (tx, request) =
+            (self.kv(), ("ranking", &index, board.as_ref().map(|board| board.index.id), start));
         let mut last: Option<Vec<u8>> = paging.resume(self, request)?.flatten();
         let Some(board) = board else { return Ok(Page::last(Vec::new())) };
         let all = board.entries.items.range();
@@ -199,7 +203,7 @@ impl<'t> Reader<'t> {
         Ok(Page::last(items))
     }
 
-    fn rank_index<R: Row>(&self, handle: &IndexRef) -> Result<(&'t TypeModel, &'t IndexModel)> {
+    fn rank_index<R: Row>(&self, handle: &IndexRef) -> Result<(&TypeModel, &IndexModel)> {
         let (record_type, index) = self.resolve_index::<R>(&handle.name)?;
         if index.def.kind == Kind::Rank {
             Ok((record_type, index))
@@ -208,7 +212,7 @@ impl<'t> Reader<'t> {
         }
     }
 
-    fn board<R: Row>(&self, handle: &IndexRef) -> Result<Option<Board<'t>>> {
+    fn board<R: Row>(&self, handle: &IndexRef) -> Result<Option<Board<'_>>> {
         let (record_type, index) = self.rank_index::<R>(handle)?;
         let group = index.pack_group(handle.group.clone())?;
         Ok(self.home.as_ref().map(|home| {
@@ -219,12 +223,12 @@ impl<'t> Reader<'t> {
         }))
     }
 
-    /// Returns a record's best score in a group, and its primary key, both packed.
+    /// Returns a record's best entry in a group.
     fn best_score<R: Row>(
         &self,
         handle: &IndexRef,
         key: Vec<Value>,
-    ) -> Result<Option<(Board<'t>, Vec<u8>, Vec<u8>)>> {
+    ) -> Result<Option<(Board<'_>, Item)>> {
         let (record_type, key) = self.resolve_key::<R>(key)?;
         let Some(board) =
             self.board::<R>(handle)?.filter(|board| board.record_type.id == record_type.id)
@@ -237,7 +241,7 @@ impl<'t> Reader<'t> {
         };
         let entries = board.index.entries(Some(&Fields::parse(&record.body)?))?;
         let best = entries.iter().find(|entry| entry.group().0 == board.group && !entry.is_null());
-        Ok(best.map(|entry| (board, entry.key().0.to_vec(), key)))
+        Ok(best.map(|entry| (board, (entry.key().0.to_vec(), key))))
     }
 }
 

@@ -135,10 +135,14 @@ impl Reader<'_> {
     pub fn search<R: Row>(&self, search: Search<R>) -> Result<Page<Hit<R>>> {
         let (record_type, index) = self.resolve_index::<R>(&search.index.name)?;
         let (text, group) = (index.text()?, index.pack_group(search.index.group.clone())?);
-        let filter =
-            resolve(&search.filter.expr, record_type, &self.store.database().0.options.extensions)?;
-        let request =
-            ("search", &search.index, search.query.to_string(), &search.filter.expr, search.by_key);
+        let filter = resolve(&search.filter.expr, record_type, self)?;
+        let request = (
+            ("search", index.id),
+            &search.index,
+            search.query.to_string(),
+            &search.filter.expr,
+            search.by_key,
+        );
         let last: Option<(Vec<u8>, f32)> = search.paging.resume(self, &request)?.flatten();
         let Some(home) = &self.home else { return Ok(Page::last(Vec::new())) };
 

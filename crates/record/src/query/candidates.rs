@@ -12,6 +12,7 @@ use lodger_schema::{Column, Scalar, Step, Term};
 
 use super::plan::{Seek, Source};
 use super::set::ValueSet;
+use super::usable::Usable;
 use super::{Predicate, Table};
 
 /// The most ranges that several INs may multiply to. One IN is as long as it is.
@@ -50,14 +51,20 @@ struct Atom<'p> {
 pub(super) struct Search<'m> {
     /// The records come first.
     tables: &'m [Table],
+    usable: Usable,
     /// The only index that may be used.
     only: Option<String>,
     next_element: Cell<usize>,
 }
 
 impl<'m> Search<'m> {
-    pub(super) fn new(tables: &'m [Table], only: Option<&str>) -> Self {
-        Self { tables, only: only.map(str::to_owned), next_element: Cell::new(0) }
+    pub(super) fn new(tables: &'m [Table], usable: &Usable, only: Option<&str>) -> Self {
+        Self {
+            tables,
+            usable: usable.clone(),
+            only: only.map(str::to_owned),
+            next_element: Cell::new(0),
+        }
     }
 
     pub(super) fn candidates<'p>(&self, filter: &'p Predicate) -> Candidates<'m, 'p> {
@@ -69,7 +76,9 @@ impl<'m> Search<'m> {
         self.collect_atoms(filter, &[], &mut atoms);
         let is_allowed = |name: Option<&str>| self.only.is_none() || self.only.as_deref() == name;
         let mut found = Candidates::default();
-        for table in self.tables.iter().filter(|table| is_allowed(table.name())) {
+        let is_readable = |table: &&Table| table.index.is_none() || self.usable.allows(table.id);
+        for table in self.tables.iter().filter(is_readable).filter(|table| is_allowed(table.name()))
+        {
             // Two conditions on one list each give a range of their own, which can then be intersected.
             let list = table.columns.iter().find(|column| column.term.fans_out());
             let seeds =

@@ -238,6 +238,6 @@ impl<'a> Candidate<'a> {
                 .restore(&self.entry.key[..self.own_len], &self.key, covered)?
                 .into(),
         };
-        Ok(Loaded { record_type: wanted.record_type, envelope: None, body })
+        Loaded::new(wanted.record_type, None, body)
     }
 }

@@ -21,6 +21,7 @@ mod set;
 mod sort;
 mod stream;
 mod table;
+mod usable;
 
 use std::borrow::Cow;
 use std::marker::PhantomData;

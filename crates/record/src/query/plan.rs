@@ -6,6 +6,7 @@ use lodger_schema::{Column, Kind};
 
 use super::predicate::TextMatch;
 use super::set::ValueSet;
+use super::usable::Usable;
 use super::{Predicate, Table};
 use crate::kv::tuple::Pack;
 use crate::schema::TypeModel;
@@ -18,6 +19,7 @@ pub(super) struct Plan<'m> {
     pub(super) reverse: bool,
     /// If the rows must be sorted in memory: the declaration of an index that would spare that.
     pub(super) sort: Option<String>,
+    pub(super) usable: Usable,
 }
 
 pub(super) struct Branch<'m> {

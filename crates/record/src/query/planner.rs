@@ -9,8 +9,9 @@ use super::candidates::{Candidate, Search, total_cost};
 use super::plan::{Branch, Plan, Seek, Source, Target, Wanted};
 use super::scan::KeyScan;
 use super::set::ValueSet;
+use super::usable::Usable;
 use super::{Predicate, Request, resolve};
-use crate::extensions::Extensions;
+
 use crate::schema::TypeModel;
 use crate::wire::{self, Extractor, Projection};
 use crate::{Error, ErrorKind, Reader, Result, Row};
@@ -38,47 +39,58 @@ struct Choice<'m> {
 }
 
 pub(super) fn plan<'m, R: Row>(
-    reader: &Reader<'m>,
+    reader: &'m Reader<'_>,
     request: &Request,
     need: Need,
 ) -> Result<Plan<'m>> {
-    let extensions = &reader.store.database().0.options.extensions;
+    let usable = Usable::new(reader, request.paging.after.as_ref());
     let resolve = |record_type| {
-        Wanted::new(record_type, request, need, R::NEEDS_ENVELOPE, extensions).map(Arc::new)
+        Wanted::new(record_type, request, need, R::NEEDS_ENVELOPE, reader).map(Arc::new)
     };
     let wanted: Vec<Arc<Wanted<'m>>> =
         record_types::<R>(reader, request)?.into_iter().map(resolve).collect::<Result<_>>()?;
     check_comparable(&wanted)?;
+    for name in request.index.iter().chain(request.scan.iter().flat_map(|scan| &scan.index)) {
+        wanted
+            .iter()
+            .try_for_each(|one| reader.check_readable(one.record_type.index_named(name)?))?;
+    }
     let sort = |is_needed: bool| {
         wanted.first().filter(|_| is_needed).map(|first| suggest_index(first, wanted.len() > 1))
     };
     if let Some(scan) = &request.scan {
         let branches = Vec::from_iter(scan_branch(scan, &wanted)?);
-        return Ok(Plan { branches, reverse: scan.reverse, sort: sort(!request.order.is_empty()) });
+        return Ok(Plan {
+            branches,
+            reverse: scan.reverse,
+            sort: sort(!request.order.is_empty()),
+            usable,
+        });
     }
 
     let possible: Vec<&Arc<Wanted<'m>>> =
         wanted.iter().filter(|wanted| !wanted.filter.is_false()).collect();
     if possible.len() > 1
         && !request.order.is_empty()
-        && let Some(plan) = through_shared_index(&possible, request)
+        && let Some(plan) = through_shared_index(&possible, request, &usable)
     {
-        return Ok(plan);
+        return Ok(Plan { usable, ..plan });
     }
     let is_alone = possible.len() == 1;
     let choices: Vec<Choice<'m>> = possible
         .into_iter()
-        .map(|wanted| choose(wanted, request, is_alone))
+        .map(|wanted| choose(wanted, request, &usable, is_alone))
         .collect::<Result<_>>()?;
     Ok(Plan {
         reverse: choices.iter().any(|choice| choice.reverse == Some(true)),
         sort: sort(choices.iter().any(|choice| choice.reverse.is_none())),
         branches: choices.into_iter().flat_map(|choice| choice.branches).collect(),
+        usable,
     })
 }
 
 pub(super) fn record_types<'m, R: Row>(
-    reader: &Reader<'m>,
+    reader: &'m Reader<'_>,
     request: &Request,
 ) -> Result<Vec<&'m TypeModel>> {
     let model = reader.model();
@@ -86,10 +98,10 @@ pub(super) fn record_types<'m, R: Row>(
         match (R::TYPE, request.scan.as_ref().and_then(|scan| scan.index.as_ref())) {
             (Some((name, shape)), _) => vec![model.type_shaped(name, shape)?],
             (None, Some(name)) => {
-                let id = model.index_named(name)?.1.id;
+                model.index_named(name)?;
                 model
                     .indexes()
-                    .filter(|(_, index)| index.id == id)
+                    .filter(|(_, index)| index.def.name == *name)
                     .map(|(record_type, _)| record_type)
                     .collect()
             }
@@ -109,7 +121,7 @@ impl<'m> Wanted<'m> {
         request: &Request,
         need: Need,
         needs_envelope: bool,
-        extensions: &Extensions,
+        reader: &Reader<'_>,
     ) -> Result<Self> {
         let message = &record_type.def().message;
         let mut order = Vec::new();
@@ -135,8 +147,8 @@ impl<'m> Wanted<'m> {
         let selected = request.select.as_ref().map(select).transpose()?;
         Ok(Self {
             record_type,
-            filter: resolve(&request.filter.expr, record_type, extensions)?,
-            sort_key: Extractor::new(&order, extensions),
+            filter: resolve(&request.filter.expr, record_type, reader)?,
+            sort_key: Extractor::new(&order, &reader.store.database().0.options.extensions),
             order,
             output: if need == Need::Keys { Some(Projection::default()) } else { selected },
             needs_envelope: needs_envelope && need == Need::Records,
@@ -213,11 +225,13 @@ impl<'m> Branch<'m> {
 }
 
 /// `is_alone` is false if other types' rows will be sorted together with these.
-fn choose<'m>(wanted: &Arc<Wanted<'m>>, request: &Request, is_alone: bool) -> Result<Choice<'m>> {
-    if let Some(name) = &request.index {
-        wanted.record_type.index_named(name)?;
-    }
-    let found = Search::new(&wanted.record_type.tables, request.index.as_deref())
+fn choose<'m>(
+    wanted: &Arc<Wanted<'m>>,
+    request: &Request,
+    usable: &Usable,
+    is_alone: bool,
+) -> Result<Choice<'m>> {
+    let found = Search::new(&wanted.record_type.tables, usable, request.index.as_deref())
         .candidates(&wanted.filter);
     let conditions = wanted.filter.conjuncts();
     let in_any_order = wanted.order.is_empty().then_some(false);
@@ -280,9 +294,13 @@ fn choose<'m>(wanted: &Arc<Wanted<'m>>, request: &Request, is_alone: bool) -> Re
 }
 
 /// Several types come in order without a sort only if one index holds them all.
-fn through_shared_index<'m>(wanted: &[&Arc<Wanted<'m>>], request: &Request) -> Option<Plan<'m>> {
-    let usable = |wanted: &Wanted<'m>| -> Vec<(Seek<'m>, bool, f64)> {
-        let found = Search::new(&wanted.record_type.tables, request.index.as_deref())
+fn through_shared_index<'m>(
+    wanted: &[&Arc<Wanted<'m>>],
+    request: &Request,
+    usable: &Usable,
+) -> Option<Plan<'m>> {
+    let ordered = |wanted: &Wanted<'m>| -> Vec<(Seek<'m>, bool, f64)> {
+        let found = Search::new(&wanted.record_type.tables, usable, request.index.as_deref())
             .candidates(&wanted.filter)
             .whole;
         let in_order =
@@ -303,11 +321,11 @@ fn through_shared_index<'m>(wanted: &[&Arc<Wanted<'m>>], request: &Request) -> O
             });
         in_order.collect()
     };
-    let by_type: Vec<_> = wanted.iter().map(|wanted| usable(wanted)).collect();
+    let by_type: Vec<_> = wanted.iter().map(|wanted| ordered(wanted)).collect();
     let plans = by_type.first()?.iter().filter_map(|(first, reverse, cost)| {
         let mut seeks: Vec<&Seek<'m>> = Vec::new();
-        for usable in &by_type {
-            let (seek, ..) = usable.iter().find(|(seek, theirs, _)| {
+        for ordered in &by_type {
+            let (seek, ..) = ordered.iter().find(|(seek, theirs, _)| {
                 (seek.table.id, seek.fixed, theirs) == (first.table.id, first.fixed, reverse)
             })?;
             if seeks.iter().all(|known| known.sets != seek.sets) {
@@ -321,7 +339,7 @@ fn through_shared_index<'m>(wanted: &[&Arc<Wanted<'m>>], request: &Request) -> O
             is_covered: false,
         };
         let branches = vec![Branch { source, targets: wanted.iter().map(target).collect() }];
-        Some((Plan { branches, reverse: *reverse, sort: None }, cost))
+        Some((Plan { branches, reverse: *reverse, ..Plan::default() }, cost))
     });
     plans.min_by(|a, b| a.1.total_cmp(b.1)).map(|(plan, _)| plan)
 }

@@ -84,10 +84,7 @@ impl<R: Row> Records<R> {
         let Some(home) = reader.home.as_ref().filter(|_| plan.sort.is_some()) else {
             return Ok(State::Paging);
         };
-        let start: Option<super::run::Resume> =
-            self.request.paging.resume(reader, (&self.request, &plan))?;
-        let (after, skip) =
-            start.map_or((None, self.request.skip), |(_, after, _, skip)| (after, skip));
+        let (_, after, _, skip) = reader.resume(&plan, &self.request)?;
         let context = Context {
             tx: reader.kv(),
             home,

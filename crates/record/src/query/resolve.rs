@@ -12,7 +12,7 @@ use crate::extensions::Extensions;
 use crate::kv::tuple::pack;
 use crate::limits::{FILTER_CONDITIONS, FILTER_DEPTH};
 use crate::schema::TypeModel;
-use crate::{Error, ErrorKind, Result, Value, Version, wire};
+use crate::{Error, ErrorKind, Reader, Result, Value, Version, wire};
 
 /// The term that stands for a record's version.
 pub(super) const VERSION: &str = "version()";
@@ -20,9 +20,10 @@ pub(super) const VERSION: &str = "version()";
 pub(crate) fn resolve(
     filter: &Expr,
     record_type: &TypeModel,
-    extensions: &Extensions,
+    reader: &Reader<'_>,
 ) -> Result<Predicate> {
-    Scope { record_type, extensions, conditions: &Cell::new(0), prefix: "", depth: 0 }
+    let extensions = &reader.store.database().0.options.extensions;
+    Scope { record_type, reader, extensions, conditions: &Cell::new(0), prefix: "", depth: 0 }
         .resolve(filter, true)
 }
 
@@ -30,6 +31,7 @@ pub(crate) fn resolve(
 #[derive(Clone, Copy)]
 struct Scope<'a> {
     record_type: &'a TypeModel,
+    reader: &'a Reader<'a>,
     extensions: &'a Extensions,
     conditions: &'a Cell<usize>,
     /// The path that names are relative to.
@@ -73,6 +75,7 @@ impl Scope<'_> {
                 let index = self.record_type.index_named(&handle.name)?;
                 // Whatever is wrong with the query should show even if there is no record to try it on.
                 let text = index.text()?;
+                self.reader.check_readable(index)?;
                 text.config.matches(query, &text.config.analyze([])?)?;
                 let text = TextMatch {
                     index: Arc::clone(index),

@@ -5,6 +5,7 @@ use super::plan::{Plan, Wanted};
 use super::planner::{self, Need};
 use super::sort::{self, SortKey};
 use super::stream::{Context, Mark};
+use super::usable::Usable;
 use super::{Expr, Query, Request};
 use crate::error::OrCorrupt;
 use crate::kv::Bytes;
@@ -21,7 +22,7 @@ pub(super) type Resume = (u32, Option<Vec<u8>>, bool, u64);
 /// Takes a row: the query for its type, its primary key, and the record.
 type Visit<'v, 'a> = &'v mut dyn FnMut(&Wanted<'a>, &[u8], Loaded<'_>) -> Result<()>;
 
-impl<'t> Reader<'t> {
+impl Reader<'_> {
     /// Returns a page of the records that a [`Query`] or a [`Scan`](crate::Scan) finds.
     pub fn query<R: Row>(&self, query: impl Into<Query<R>>) -> Result<Page<R>> {
         self.page(&query.into().request)
@@ -63,13 +64,10 @@ impl<'t> Reader<'t> {
         Ok(planner::plan::<R>(self, &query.into().request, Need::Records)?.to_string())
     }
 
-    pub(crate) fn keys_matching<R: Row>(
-        &self,
-        query: &Query<R>,
-    ) -> Result<Vec<(&'t TypeModel, Vec<u8>)>> {
+    pub(crate) fn keys_matching<R: Row>(&self, query: &Query<R>) -> Result<Vec<(u32, Vec<u8>)>> {
         let (plan, mut keys) = (planner::plan::<R>(self, &query.request, Need::Keys)?, Vec::new());
-        let mut keep = |wanted: &Wanted<'t>, key: &[u8], _: Loaded<'_>| {
-            keys.push((wanted.record_type, key.to_vec()));
+        let mut keep = |wanted: &Wanted<'_>, key: &[u8], _: Loaded<'_>| {
+            keys.push((wanted.record_type.id, key.to_vec()));
             Ok(())
         };
         complete(self.run(&plan, &query.request, false, &mut keep)?)?;
@@ -83,22 +81,23 @@ impl<'t> Reader<'t> {
         })?;
         Ok(match end {
             None => Page::last(rows),
-            Some((stop, resume)) => Page::cut(rows, stop, self, (request, &plan), resume),
+            Some((stop, resume)) => {
+                Page::cut(rows, stop, self, (request, &plan), (&plan.usable, resume))
+            }
         })
     }
 
     /// Visits the rows of a page, and returns where to go on unless they were the last.
     ///
     /// With `peek`, a full page looks for one row more, so that the last page can say that it is.
-    fn run(
+    fn run<'t>(
         &self,
         plan: &Plan<'t>,
         request: &Request,
         peek: bool,
         visit: Visit<'_, 't>,
     ) -> Result<Option<(Stop, Resume)>> {
-        let start =
-            request.paging.resume(self, (request, plan))?.unwrap_or((0, None, false, request.skip));
+        let start = self.resume(plan, request)?;
         let Some(home) = &self.home else { return Ok(None) };
         let meter = Meter::new(request.paging.budget);
         let context = Context { tx: self.kv(), home, meter: &meter, reverse: plan.reverse };
@@ -152,7 +151,12 @@ impl<'t> Reader<'t> {
         )))
     }
 
-    pub(super) fn sort(
+    pub(super) fn resume(&self, plan: &Plan<'_>, request: &Request) -> Result<Resume> {
+        let place: Option<(Usable, Resume)> = request.paging.resume(self, (request, plan))?;
+        Ok(place.map_or((0, None, false, request.skip), |(_, resume)| resume))
+    }
+
+    pub(super) fn sort<'t>(
         &self,
         plan: &Plan<'t>,
         context: Context<'_>,
@@ -166,7 +170,7 @@ impl<'t> Reader<'t> {
     /// Loads and visits as many of `keys` as the budget allows, and returns how many that was.
     ///
     /// They may come from an earlier snapshot, so those that no longer match are passed over.
-    pub(super) fn visit_sorted(
+    pub(super) fn visit_sorted<'t>(
         &self,
         plan: &Plan<'t>,
         keys: &[SortKey],
@@ -198,7 +202,7 @@ impl<'t> Reader<'t> {
         Ok(done)
     }
 
-    fn visit_match(
+    fn visit_match<'t>(
         &self,
         plan: &Plan<'t>,
         key: &[u8],

@@ -1,14 +1,19 @@
 //! Schemas: as an application holds them, as the database keeps them, and compiled for use.
 
 mod catalog;
+mod family;
 mod model;
+mod outline;
+mod setup;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-pub(crate) use catalog::Catalog;
-use lodger_schema::{Definition, RecordType, unknown};
-pub(crate) use model::{Model, TypeModel};
+pub(crate) use catalog::{Catalog, SchemaHash};
+pub(crate) use family::Kinship;
+use lodger_schema::{Definition, RecordType, Succession, unknown};
+pub(crate) use model::{Model, Newer, TypeModel};
+pub(crate) use setup::Setup;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -38,16 +43,28 @@ impl Schema {
 
     /// Returns the full names of the record types.
     pub fn record_types(&self) -> impl Iterator<Item = &str> {
-        self.0
-            .iter()
-            .flat_map(|definition| definition.records())
-            .map(|record| record.message.full_name())
+        self.records().iter().map(|record| record.message.full_name())
+    }
+
+    /// Returns the name that all versions of the schema share: its package, unless it is named.
+    pub fn family(&self) -> &str {
+        self.0.as_ref().map_or("", |definition| definition.family())
+    }
+
+    /// Fails with `IncompatibleSchema` unless a store with the schema `older` could upgrade to this
+    /// one. The message lists each change that would misread stored data, and its remedy.
+    pub fn check_follows(&self, older: &Self) -> Result<()> {
+        follows(older.definition()?, self.definition()?).map(drop)
     }
 
     /// Returns the full name of the record type with this short or full name.
     pub fn record_type(&self, name: &str) -> Result<&str> {
         let records = self.definition()?.records();
         Ok(records[find_type(records, name)?].message.full_name())
+    }
+
+    fn records(&self) -> &[RecordType] {
+        self.0.as_ref().map_or(&[], |definition| definition.records())
     }
 
     pub(crate) fn of(definition: Arc<Definition>) -> Self {
@@ -59,7 +76,17 @@ impl Schema {
     }
 }
 
-pub(crate) fn hex(hash: &[u8]) -> String {
+fn follows(old: &Definition, new: &Definition) -> Result<Succession> {
+    Succession::check(old, new).map_err(|faults| {
+        let separator = if faults.len() == 1 { " " } else { "\n- " };
+        let faults: String =
+            faults.iter().take(50).map(|fault| format!("{separator}{fault}")).collect();
+        let message = format!("the schema can't follow its version {}:{faults}", hex(&old.hash()));
+        Error::new(ErrorKind::IncompatibleSchema, message)
+    })
+}
+
+fn hex(hash: &[u8]) -> String {
     hash.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

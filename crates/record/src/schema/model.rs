@@ -1,22 +1,21 @@
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lodger_schema::{Column, Definition, RecordType, unknown};
 use prost_reflect::MessageDescriptor;
 
-use super::find_type;
+use super::setup::{ABSENT, spelled_out};
+use super::{Kinship, find_type};
 use crate::error::OrCorrupt;
 use crate::extensions::Extensions;
 use crate::index::IndexModel;
 use crate::query::Table;
-use crate::wire::{self, Extractor, Fields};
+use crate::wire::{self, Extractor, Fields, Guard};
 use crate::{Error, ErrorKind, RecordKey, Result, Value, limits};
 
-/// A schema compiled for use, with the application's extensions looked up.
-///
-/// Types are numbered from 0 in name order, and indexes after them.
+/// A schema compiled for use, with a store's ids and the application's extensions.
 pub(crate) struct Model {
     pub(crate) definition: Arc<Definition>,
+    /// In name order, without those that the store has dropped.
     pub(crate) types: Vec<TypeModel>,
 }
 
@@ -30,28 +29,46 @@ pub(crate) struct TypeModel {
     pub(crate) tables: Vec<Table>,
     /// Whether a record could be nested too deep to decode.
     pub(crate) can_nest_deeply: bool,
+    /// If stored records may have been written with a newer definition.
+    pub(crate) guard: Option<Guard>,
+}
+
+/// A later version of a model's schema, which has written to the store.
+pub(crate) struct Newer {
+    pub(crate) definition: Arc<Definition>,
+    pub(crate) kinship: Kinship,
 }
 
 impl Model {
-    pub(super) fn compile(definition: Arc<Definition>, extensions: &Extensions) -> Result<Self> {
-        let records = definition.records();
-        let mut index_ids: BTreeMap<&str, u32> = records
-            .iter()
-            .flat_map(|record| &record.indexes)
-            .map(|index| (&*index.name, 0))
-            .collect();
-        index_ids.values_mut().zip(records.len() as u32..).for_each(|(id, next)| *id = next);
+    pub(super) fn compile(
+        definition: Arc<Definition>,
+        ids: &[u32],
+        newer: Option<&Newer>,
+        extensions: &Extensions,
+    ) -> Result<Self> {
+        let (records, names, ids) =
+            (definition.records(), definition.index_names(), spelled_out(ids, &definition));
+        let (type_ids, index_ids) = ids
+            .split_at_checked(records.len())
+            .filter(|(_, index_ids)| index_ids.len() == names.len())
+            .or_corrupt("the store's header")?;
+        let compile_index = |index: &lodger_schema::Index| {
+            let id = index_ids[names.partition_point(|name| *name < index.name)];
+            IndexModel::compile(id, index, extensions).map(Arc::new)
+        };
 
         let mut types = Vec::new();
-        for (place, record) in records.iter().enumerate() {
-            let id = place as u32;
-            let indexes: Vec<Arc<IndexModel>> = record
-                .indexes
-                .iter()
-                .map(|index| {
-                    IndexModel::compile(index_ids[&*index.name], index, extensions).map(Arc::new)
-                })
-                .collect::<Result<_>>()?;
+        for (place, (record, &id)) in
+            records.iter().zip(type_ids).enumerate().filter(|(_, (_, id))| **id != ABSENT)
+        {
+            let indexes: Vec<Arc<IndexModel>> =
+                record.indexes.iter().map(compile_index).collect::<Result<_>>()?;
+            let guard = newer.and_then(|Newer { definition, kinship }| {
+                let theirs = &definition.records()[kinship.counterparts[place]?];
+                let is_widened = kinship.widened[place].is_some();
+                (theirs.shape != record.shape)
+                    .then(|| Guard::new(&record.message, &theirs.message, is_widened))
+            });
             types.push(TypeModel {
                 id,
                 definition: Arc::clone(&definition),
@@ -60,6 +77,7 @@ impl Model {
                 tables: Table::all(id, record, &indexes),
                 indexes,
                 can_nest_deeply: is_recursive(&record.message),
+                guard,
             });
         }
         Ok(Self { definition, types })
@@ -67,20 +85,52 @@ impl Model {
 
     /// Finds a type by the short or full name that a person gave.
     pub(crate) fn type_named(&self, name: &str) -> Result<&TypeModel> {
-        Ok(&self.types[find_type(self.definition.records(), name)?])
+        let records = self.definition.records();
+        let record = &records[find_type(records, name)?];
+        self.type_shaped(record.message.full_name(), record.shape)
     }
 
     /// Finds the type that a generated struct or a dynamic record was made for.
     pub(crate) fn type_shaped(&self, name: &str, shape: u64) -> Result<&TypeModel> {
         let cause = match self.types.iter().find(|model| model.name() == name) {
             Some(model) if model.def().shape == shape => return Ok(model),
-            Some(_) => "defines it differently",
-            None => "has no such record type",
+            Some(_) => "the store was opened with a schema that defines it differently",
+            None if find_type(self.definition.records(), name).is_ok() => {
+                "a newer schema has removed it from the store"
+            }
+            None => "the store was opened with a schema that has no such record type",
         };
-        Err(Error::new(
-            ErrorKind::IncompatibleSchema,
-            format!("can't use {name}: the store's schema {cause}"),
-        ))
+        Err(Error::new(ErrorKind::IncompatibleSchema, format!("can't use {name}: {cause}")))
+    }
+
+    /// Returns the type and the packed form of a primary key that a caller gave.
+    pub(crate) fn resolve_key(
+        &self,
+        generated: Option<(&str, u64)>,
+        mut values: Vec<Value>,
+    ) -> Result<(&TypeModel, Vec<u8>)> {
+        let record_type = match generated {
+            Some((name, shape)) => self.type_shaped(name, shape)?,
+            // A `RecordKey` puts the name of its type last.
+            None => match values.pop() {
+                Some(Value::String(name)) => self.type_named(&name)?,
+                _ => return Err(Error::invalid("the key names no record type")),
+            },
+        };
+        Ok((record_type, record_type.pack_key(values)?))
+    }
+
+    /// Returns an index as each record type declares it. There are several if it is shared.
+    pub(crate) fn members(&self, id: u32) -> impl Iterator<Item = (&TypeModel, &Arc<IndexModel>)> {
+        self.indexes().filter(move |(_, index)| index.id == id)
+    }
+
+    /// Returns each index once, by name.
+    pub(crate) fn distinct_indexes(&self) -> Vec<&Arc<IndexModel>> {
+        let mut indexes = Vec::from_iter(self.indexes().map(|(_, index)| index));
+        indexes.sort_by_key(|index| &index.def.name);
+        indexes.dedup_by(|a, b| a.def.name == b.def.name);
+        indexes
     }
 
     /// Finds the type of a stored key.

@@ -7,13 +7,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use lodger_schema::Definition;
 use prost::Message;
 
 use super::RecordStore;
 use crate::error::OrCorrupt;
 use crate::kv::tuple::unpack;
 use crate::layout::StoreKeys;
-use crate::schema::{Catalog, Model, hex};
+use crate::schema::{Model, Newer, Setup};
 use crate::tenant::directory::{self, Listing};
 use crate::{Database, Error, ErrorKind, Result, TenantPath, Version, kv, random};
 
@@ -25,9 +26,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// What a store says about itself. It changes rarely, since every transaction reads it.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Header {
-    /// The hash of its schema in the catalog.
-    #[prost(bytes = "vec", tag = "1")]
-    pub(crate) schema: Vec<u8>,
+    #[prost(message, required, tag = "1")]
+    pub(crate) setup: Setup,
     /// Tells the store from any other that has had its path.
     #[prost(fixed64, tag = "2")]
     pub(crate) identity: u64,
@@ -51,14 +51,23 @@ pub(crate) struct Header {
     /// Whether this is a copy that is still being filled.
     #[prost(bool, tag = "9")]
     pub(crate) is_arriving: bool,
+    /// How often its counts of records and bytes have been corrected, so that no correction is made twice.
+    #[prost(uint32, tag = "10")]
+    pub(crate) recounts: u32,
 }
 
-/// A store as it is in the database.
+/// A store as it is in the database, and as one program sees it.
+#[derive(Clone)]
 pub(crate) struct Home {
     pub(crate) id: u64,
     pub(crate) keys: StoreKeys,
     pub(crate) header: Header,
+    /// The store's own schema, by which its indexes are kept.
     pub(crate) model: Arc<Model>,
+    /// The program's schema with the store's ids, by which the program's calls are understood.
+    pub(crate) view: Arc<Model>,
+    /// Whether the program's schema is the newer, so that the store is to be upgraded.
+    pub(crate) is_behind: bool,
     encoded_header: kv::Bytes,
 }
 
@@ -93,51 +102,87 @@ impl Home {
     pub(crate) fn load(db: &Database, tx: &kv::Transaction, id: u64) -> Result<Arc<Self>> {
         let stored = tx.get(StoreKeys::new(id).header())?.or_corrupt(HEADER)?;
         let header = Header::decode(&*stored).or_corrupt(HEADER)?;
-        let model = db.0.catalog.load(tx, &header.schema, &db.0.options.extensions)?;
-        Ok(Arc::new(Self {
-            id,
-            keys: StoreKeys::new(id),
-            header,
-            model,
-            encoded_header: (&*stored).into(),
-        }))
+        let definition = db.0.catalog.definition(tx, &header.setup.schema)?;
+        Self::new(db, id, &definition, header, (&*stored).into())
     }
 
     /// Chooses a home for a store. Nothing is written there yet.
-    pub(crate) fn plan(db: &Database, model: Arc<Model>, header: Header) -> Result<Arc<Self>> {
-        Ok(Self::new(db.0.store_ids.next(&db.0.kv)?, model, header))
+    pub(crate) fn plan(
+        db: &Database,
+        definition: &Arc<Definition>,
+        header: Header,
+    ) -> Result<Arc<Self>> {
+        let encoded = header.encode_to_vec().into();
+        Self::new(db, db.0.store_ids.next(&db.0.kv)?, definition, header, encoded)
     }
 
     pub(super) fn plan_for(store: &RecordStore) -> Result<Arc<Self>> {
-        let (schema, identity) = (store.0.model.definition.hash().to_vec(), random::id());
         let header = Header {
-            schema,
-            identity,
+            setup: Setup::new(store.definition()),
+            identity: random::id(),
             incarnation: 1,
             incarnation_id: random::id(),
             ..Header::default()
         };
-        Self::plan(&store.0.db, Arc::clone(&store.0.model), header)
+        Self::plan(&store.0.db, store.definition(), header)
     }
 
-    fn new(id: u64, model: Arc<Model>, header: Header) -> Arc<Self> {
-        Arc::new(Self {
-            id,
-            keys: StoreKeys::new(id),
-            encoded_header: header.encode_to_vec().into(),
-            header,
-            model,
-        })
+    fn new(
+        db: &Database,
+        id: u64,
+        definition: &Arc<Definition>,
+        header: Header,
+        encoded_header: kv::Bytes,
+    ) -> Result<Arc<Self>> {
+        let model = db.0.catalog.model(definition, &header.setup.ids, None)?;
+        let (keys, view) = (StoreKeys::new(id), Arc::clone(&model));
+        Ok(Arc::new(Self { id, keys, header, model, view, is_behind: false, encoded_header }))
     }
 
+    /// Returns the store as a program with the schema `ours` sees it.
+    pub(crate) fn seen_with(
+        self: Arc<Self>,
+        db: &Database,
+        tx: &kv::Transaction,
+        ours: &Arc<Definition>,
+    ) -> Result<Arc<Self>> {
+        let (catalog, setup, held) = (&db.0.catalog, &self.header.setup, &self.model.definition);
+        let is_same = ours.hash() == held.hash();
+        if is_same && setup.reverted_from.is_none() {
+            return Ok(self);
+        }
+        let kinship = catalog.relate(tx, ours, held)?;
+        let is_behind = kinship.is_current && !is_same;
+        let ids = match is_behind {
+            true => setup.changed(held, ours, &kinship.counterparts).ids,
+            false => setup.matching(held, ours, &kinship.counterparts, false),
+        };
+        let view = catalog.model(ours, &ids, self.newer_than(db, tx, ours)?.as_ref())?;
+        Ok(Arc::new(Self { view, is_behind, ..Arc::unwrap_or_clone(self) }))
+    }
+
+    /// Returns the newest schema that may have written to the store, if that is newer than `ours`.
+    pub(super) fn newer_than(
+        &self,
+        db: &Database,
+        tx: &kv::Transaction,
+        ours: &Arc<Definition>,
+    ) -> Result<Option<Newer>> {
+        let Setup { schema, reverted_from, .. } = &self.header.setup;
+        let definition = db.0.catalog.definition(tx, reverted_from.as_ref().unwrap_or(schema))?;
+        let kinship = db.0.catalog.relate(tx, ours, &definition)?;
+        Ok((!kinship.is_current).then_some(Newer { definition, kinship }))
+    }
+
+    /// After a change to the schema or the ids, the store must be loaded again.
     pub(crate) fn changed(&self, change: impl FnOnce(&mut Header)) -> Arc<Self> {
-        let mut header = self.header.clone();
-        change(&mut header);
-        Self::new(self.id, Arc::clone(&self.model), header)
+        let mut home = self.clone();
+        change(&mut home.header);
+        home.encoded_header = home.header.encode_to_vec().into();
+        Arc::new(home)
     }
 
     pub(crate) fn create(&self, tx: &mut kv::Transaction, path: &TenantPath) -> Result<()> {
-        Catalog::keep(tx, &self.model.definition)?;
         directory::list(tx, path, Listing::Here(self.id))?;
         self.write_header(tx)
     }
@@ -182,14 +227,7 @@ impl RecordStore {
             return Ok(Some(home));
         }
         let Some(home) = Home::find(&self.0.db, tx, &self.0.path)? else { return Ok(None) };
-        if !Arc::ptr_eq(&home.model, &self.0.model) {
-            let (path, theirs, ours) =
-                (self.0.path.to_string(), hex(&home.header.schema), self.schema().id());
-            let message = format!(
-                "the store {path:?} has the schema {theirs}, but was opened with {ours}; use the schema that created it"
-            );
-            return Err(Error::new(ErrorKind::IncompatibleSchema, message));
-        }
+        let home = home.seen_with(&self.0.db, tx, self.definition())?;
         *self.0.home.lock() = Some(Arc::clone(&home));
         Ok(Some(home))
     }

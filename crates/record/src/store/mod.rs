@@ -5,6 +5,7 @@ mod home;
 mod quota;
 mod reader;
 mod replace;
+mod upgrade;
 mod writer;
 
 use std::fmt;
@@ -12,14 +13,15 @@ use std::sync::Arc;
 
 pub(crate) use envelope::Envelope;
 pub(crate) use home::{Header, Home};
+use lodger_schema::Definition;
 use parking_lot::Mutex;
 pub use quota::Size;
-pub(crate) use quota::size_change;
+pub(crate) use quota::{counts, size_change};
 pub(crate) use reader::Access;
 pub use reader::Reader;
 pub(crate) use replace::Dating;
-pub(crate) use writer::Expect;
 pub use writer::Writer;
+pub(crate) use writer::{Expect, with_newer_fields};
 
 use crate::schema::Model;
 use crate::tenant::directory;
@@ -32,13 +34,17 @@ pub struct RecordStore(Arc<Handle>);
 struct Handle {
     db: Database,
     path: TenantPath,
+    /// The program's schema, with the ids that a new store gets.
     model: Arc<Model>,
     /// Where the store was last seen. Every transaction checks that it is still there.
     home: Mutex<Option<Arc<Home>>>,
 }
 
 impl RecordStore {
-    /// Opens the store at `path`. That writes nothing: a new store is created by its first save.
+    /// Opens the store at `path`. A new store is created by its first save, and until then nothing is written.
+    ///
+    /// A store with an older version of `schema` is upgraded, or the call fails with
+    /// `IncompatibleSchema`. One with a newer version stays as it is, and can be read and written.
     pub fn open(
         db: &Database,
         path: impl IntoIterator<Item = impl AsRef<str>>,
@@ -46,9 +52,11 @@ impl RecordStore {
     ) -> Result<Self> {
         let path = TenantPath::new(path);
         directory::check(&path)?;
-        let model = db.0.catalog.compile(schema.definition()?, &db.0.options.extensions)?;
-        let store = Self(Arc::new(Handle { db: db.clone(), path, model, home: Mutex::default() }));
-        store.read(|_| Ok(()))?;
+        let store = Self::at(db, path, schema.definition()?)?;
+        store.read(|tx| match tx.exists() {
+            true => Ok(()),
+            false => db.0.catalog.check(tx.kv(), store.definition()).map(drop),
+        })?;
         Ok(store)
     }
 
@@ -59,14 +67,25 @@ impl RecordStore {
     ) -> Result<Self> {
         let path = TenantPath::new(path);
         directory::check(&path)?;
-        let home = db.0.kv.try_read(|tx| Home::find(db, tx, &path))?;
-        let home = home.ok_or_else(|| directory::not_found(&path))?;
-        Ok(Self::at(db, path, home))
+        db.0.kv.try_read(|tx| {
+            let home = Home::find(db, tx, &path)?.ok_or_else(|| directory::not_found(&path))?;
+            let store = Self::at(db, path, &home.model.definition)?;
+            *store.0.home.lock() = Some(home.seen_with(db, tx, store.definition())?);
+            Ok(store)
+        })
     }
 
-    pub(crate) fn at(db: &Database, path: TenantPath, home: Arc<Home>) -> Self {
-        let model = Arc::clone(&home.model);
-        Self(Arc::new(Handle { db: db.clone(), path, model, home: Mutex::new(Some(home)) }))
+    pub(crate) fn at(
+        db: &Database,
+        path: TenantPath,
+        definition: &Arc<Definition>,
+    ) -> Result<Self> {
+        let model = db.0.catalog.model(definition, &[], None)?;
+        Ok(Self(Arc::new(Handle { db: db.clone(), path, model, home: Mutex::default() })))
+    }
+
+    fn definition(&self) -> &Arc<Definition> {
+        &self.0.model.definition
     }
 
     /// Returns the store's database.
@@ -81,10 +100,11 @@ impl RecordStore {
 
     /// Returns the schema that the store was opened with.
     pub fn schema(&self) -> Schema {
-        Schema::of(Arc::clone(&self.0.model.definition))
+        Schema::of(Arc::clone(self.definition()))
     }
 
-    /// Runs `work` on a snapshot of every commit that has returned. It never conflicts or waits.
+    /// Runs `work` on a snapshot of every commit that has returned. It never conflicts, and waits
+    /// only if it has to upgrade the store first.
     pub fn read<T>(&self, work: impl FnOnce(&Reader<'_>) -> Result<T>) -> Result<T> {
         self.try_read(work)
     }
@@ -94,7 +114,14 @@ impl RecordStore {
         &self,
         work: impl FnOnce(&Reader<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.0.db.try_read(|snapshot| work(&snapshot.store(self)?))
+        let untried = self.0.db.try_read(|snapshot| match snapshot.store(self)? {
+            reader if reader.needs_upgrade() => Ok(Err(work)),
+            reader => work(&reader).map(Ok),
+        })?;
+        untried.or_else(|work| {
+            self.write(|_| Ok(()))?;
+            self.0.db.try_read(|snapshot| work(&snapshot.store(self)?))
+        })
     }
 
     /// Runs `work` in a transaction and commits it. After a conflict, `work` runs again, so it

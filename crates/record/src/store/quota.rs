@@ -3,6 +3,7 @@
 use super::{Home, Reader, Writer};
 use crate::error::OrCorrupt;
 use crate::kv::Counters;
+use crate::schema::TypeModel;
 use crate::{Error, ErrorKind, Result, kv};
 
 /// The slots of a type's counters.
@@ -24,15 +25,17 @@ pub struct Size {
 impl Reader<'_> {
     /// Returns how much the store holds of each record type, in the order of their names.
     pub fn sizes(&self) -> Result<Vec<Size>> {
+        let types = &self.model().types;
         let counted = self
             .home
             .as_ref()
-            .map(|home| counts(self.kv().reader(), home))
+            .map(|home| counts(self.kv().reader(), home, types))
             .transpose()?
             .unwrap_or_default();
         let counted = counted.into_iter().chain(std::iter::repeat((0, 0)));
-        let types = self.model().types.iter().map(|record_type| record_type.name().to_owned());
         Ok(types
+            .iter()
+            .map(|record_type| record_type.name().to_owned())
             .zip(counted)
             .map(|(record_type, (records, bytes))| Size { record_type, records, bytes })
             .collect())
@@ -59,7 +62,7 @@ impl Writer<'_> {
         else {
             return Ok(());
         };
-        let used = counts(self.kv().snapshot(), home)?
+        let used = counts(self.kv().snapshot(), home, &home.model.types)?
             .iter()
             .fold(0, |sum, (_, bytes)| bytes.saturating_add(sum));
         if used.saturating_add(growth) <= quota {
@@ -73,10 +76,14 @@ impl Writer<'_> {
 }
 
 /// Returns the records and bytes of each type.
-fn counts(reader: kv::Reader<'_>, home: &Home) -> Result<Vec<(u64, u64)>> {
+pub(crate) fn counts<'m>(
+    reader: kv::Reader<'_>,
+    home: &Home,
+    types: impl IntoIterator<Item = &'m TypeModel>,
+) -> Result<Vec<(u64, u64)>> {
     const USAGE: &str = "the count of records and bytes";
     let keys: Vec<Vec<u8>> =
-        home.model.types.iter().map(|record_type| home.keys.usage(record_type.id)).collect();
+        types.into_iter().map(|record_type| home.keys.usage(record_type.id)).collect();
     let read = |stored: Option<kv::Bytes>| {
         let counters = Counters::decode(stored.as_deref()).or_corrupt(USAGE)?;
         let [records, bytes] =

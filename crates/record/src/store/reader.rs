@@ -6,7 +6,7 @@ use crate::error::OrCorrupt;
 use crate::index::IndexModel;
 use crate::schema::{Model, TypeModel};
 use crate::typed::{Loaded, values_of};
-use crate::{Arg, Error, Result, Row, Usage, Value, kv};
+use crate::{Arg, Result, Row, Schema, Usage, Value, kv};
 
 /// The reads of one store in a transaction. In a [`Writer`](super::Writer) they see its own writes.
 pub struct Reader<'t> {
@@ -57,6 +57,12 @@ impl<'t> Reader<'t> {
         self.home.is_some()
     }
 
+    /// Returns the schema that the store has now, which can be newer than the one that it was opened with.
+    pub fn schema(&self) -> Schema {
+        let model = self.home.as_ref().map_or(self.model(), |home| &home.model);
+        Schema::of(Arc::clone(&model.definition))
+    }
+
     /// Returns the keys and bytes that the whole transaction has read and written so far.
     pub fn usage(&self) -> Usage {
         self.kv().usage()
@@ -69,42 +75,28 @@ impl<'t> Reader<'t> {
         }
     }
 
-    pub(crate) fn model(&self) -> &'t Model {
-        &self.store.0.model
+    /// Returns the program's schema, with the store's ids.
+    pub(crate) fn model(&self) -> &Arc<Model> {
+        self.home.as_ref().map_or(&self.store.0.model, |home| &home.view)
     }
 
-    /// Returns the type and the packed form of a primary key that a caller gave.
-    pub(crate) fn resolve_key<R: Row>(
-        &self,
-        values: Vec<Value>,
-    ) -> Result<(&'t TypeModel, Vec<u8>)> {
-        self.resolve_key_of(R::TYPE, values)
+    pub(crate) fn resolve_key<R: Row>(&self, values: Vec<Value>) -> Result<(&TypeModel, Vec<u8>)> {
+        self.model().resolve_key(R::TYPE, values)
     }
 
-    pub(crate) fn resolve_key_of(
-        &self,
-        generated: Option<(&str, u64)>,
-        mut values: Vec<Value>,
-    ) -> Result<(&'t TypeModel, Vec<u8>)> {
-        let record_type = match generated {
-            Some((name, shape)) => self.model().type_shaped(name, shape)?,
-            // A `RecordKey` puts the name of its type last.
-            None => match values.pop() {
-                Some(Value::String(name)) => self.model().type_named(&name)?,
-                _ => return Err(Error::invalid("the key names no record type")),
-            },
-        };
-        Ok((record_type, record_type.pack_key(values)?))
-    }
-
-    /// Returns the index that a handle for rows of type `R` names.
+    /// Returns the index that a handle for rows of type `R` names, if it can be read.
     pub(crate) fn resolve_index<R: Row>(
         &self,
         name: &str,
-    ) -> Result<(&'t TypeModel, &'t Arc<IndexModel>)> {
-        let Some((type_name, shape)) = R::TYPE else { return self.model().index_named(name) };
-        let record_type = self.model().type_shaped(type_name, shape)?;
-        Ok((record_type, record_type.index_named(name)?))
+    ) -> Result<(&TypeModel, &Arc<IndexModel>)> {
+        let (record_type, index) = match R::TYPE {
+            None => self.model().index_named(name)?,
+            Some((type_name, shape)) => {
+                let record_type = self.model().type_shaped(type_name, shape)?;
+                (record_type, record_type.index_named(name)?)
+            }
+        };
+        self.check_readable(index).map(|()| (record_type, index))
     }
 
     /// Loads records by packed primary key, in one request.

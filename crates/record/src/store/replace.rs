@@ -13,11 +13,11 @@ use super::quota::size_change;
 use super::{Envelope, Home, Writer};
 use crate::index::{Change, Update};
 use crate::kv::Atomic;
-use crate::schema::TypeModel;
+
 use crate::sync::{FeedEntry, Tombstone, set_value};
 use crate::typed::Loaded;
 use crate::wire::Fields;
-use crate::{Result, Version, kv};
+use crate::{Result, Version, build};
 
 /// Where a change gets its version and times.
 #[derive(Clone, Copy)]
@@ -33,13 +33,15 @@ impl Writer<'_> {
     /// Returns the change's version. `new` is the record's encoding and the fields in that.
     pub(crate) fn replace(
         &mut self,
-        record_type: &TypeModel,
+        type_id: u32,
         key: &[u8],
         old: Option<Loaded<'_>>,
         new: Option<(&[u8], &Fields<'_>)>,
         dating: Dating,
     ) -> Result<Version> {
         let home = self.home.clone().map_or_else(|| Home::plan_for(self.store), Ok)?;
+        // The store's schema says which indexes there are, whichever version the program has.
+        let record_type = home.model.type_numbered(type_id)?;
         let (body, fields) = new.unzip();
         let entry = FeedEntry::new(&home.keys, record_type, key)?;
         let growth = size_change(old.as_ref().map(|old| &*old.body), body)?;
@@ -51,7 +53,9 @@ impl Writer<'_> {
         let mut update = Update::default();
         for index in &record_type.indexes {
             // What an index remembers of earlier records is copied after them, as it is.
-            if home.header.is_arriving && index.keeps_history()? {
+            if !build::takes(self.kv(), &home, index.id, type_id, key)?
+                || (home.header.is_arriving && index.keeps_history()?)
+            {
                 continue;
             }
             Change { home: &home, record_type, index, key, old: old_fields.as_ref(), new: fields }
@@ -93,37 +97,7 @@ impl Writer<'_> {
         })
     }
 
-    /// Clears an index and computes it again from the records, all in this transaction.
-    ///
-    /// `MIN_EVER` and `MAX_EVER` forget the records that are gone.
-    pub fn rebuild_index(&mut self, name: &str) -> Result<()> {
-        let id = self.model().index_named(name)?.1.id;
-        let Some(home) = self.home.clone() else { return Ok(()) };
-        self.as_one_write(|writer| {
-            writer.kv_mut()?.clear_range(&home.keys.numbered(id))?;
-            for (record_type, index) in home.model.indexes().filter(|(_, index)| index.id == id) {
-                let records = home.keys.numbered(record_type.id);
-                let mut unread = records.range();
-                while let rows =
-                    writer.kv().range(unread.clone()).limit(64).collect::<kv::Result<Vec<_>>>()?
-                    && let Some((last, _)) = rows.last()
-                {
-                    unread = unread.after(last);
-                    for (key, stored) in &rows {
-                        let (body, key) = (Envelope::open(stored)?.1, records.strip(key)?);
-                        let (new, mut update) = (Fields::parse(&body)?, Update::default());
-                        Change { home: &home, record_type, index, key, old: None, new: Some(&new) }
-                            .prepare(&mut update)?;
-                        update.check_all(writer.kv())?;
-                        writer.apply(&home, update)?;
-                    }
-                }
-            }
-            Ok(())
-        })
-    }
-
-    fn apply(&mut self, home: &Arc<Home>, update: Update<'_>) -> Result<()> {
+    pub(crate) fn apply(&mut self, home: &Arc<Home>, update: Update<'_>) -> Result<()> {
         for due in update.apply(self.kv_mut()?)? {
             self.notes.upkeep.add(home, due);
         }

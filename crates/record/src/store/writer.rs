@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::replace::Dating;
 use super::{Access, Header, Home, Reader};
-use crate::schema::TypeModel;
+use crate::schema::{Setup, TypeModel};
 use crate::transaction::Notes;
 use crate::typed::{Loaded, values_of};
 use crate::wire::Fields;
@@ -50,14 +50,14 @@ impl<'t> Writer<'t> {
     /// Deletes the record with this primary key, and returns whether there was one.
     pub fn delete<R: Row>(&mut self, key: impl Arg<R::Key>) -> Result<bool> {
         let (record_type, key) = self.resolve_key::<R>(values_of(key))?;
-        self.remove(record_type, &key)
+        self.remove(record_type.id, &key)
     }
 
     /// Deletes the records that `query` finds, up to its limit, and returns how many there were.
     pub fn delete_where<R: Row>(&mut self, query: impl Into<Query<R>>) -> Result<u64> {
         let doomed = self.reader.keys_matching(&query.into())?;
         self.as_one_write(|tx| {
-            doomed.iter().try_for_each(|(record_type, key)| tx.remove(record_type, key).map(drop))
+            doomed.iter().try_for_each(|(type_id, key)| tx.remove(*type_id, key).map(drop))
         })?;
         Ok(doomed.len() as u64)
     }
@@ -71,7 +71,8 @@ impl<'t> Writer<'t> {
 
     fn put<R: ToRecord>(&mut self, record: &R, expect: Expect) -> Result<()> {
         let (name, shape) = record.record_type();
-        let record_type = self.model().type_shaped(name, shape)?;
+        let model = Arc::clone(self.model());
+        let record_type = model.type_shaped(name, shape)?;
         let body = record.to_encoded();
         limits::check_bytes("record", body.len(), limits::RECORD_BYTES)?;
         if record_type.can_nest_deeply {
@@ -80,13 +81,19 @@ impl<'t> Writer<'t> {
         let fields = Fields::parse(&body)?;
         let key = record_type.key_of(&fields)?;
         let old = self.expect(record_type, &key, expect)?;
-        self.replace(record_type, &key, old, Some((&body, &fields)), Dating::Now).map(drop)
+        let carried = with_newer_fields(old.as_ref(), &key, &body)?;
+        let (body, fields) = match &carried {
+            Some(carried) => (&carried[..], Fields::parse(carried)?),
+            None => (&*body, fields),
+        };
+        self.replace(record_type.id, &key, old, Some((body, &fields)), Dating::Now).map(drop)
     }
 
-    pub(crate) fn remove(&mut self, record_type: &TypeModel, key: &[u8]) -> Result<bool> {
-        match self.expect(record_type, key, Expect::Anything)? {
+    pub(crate) fn remove(&mut self, type_id: u32, key: &[u8]) -> Result<bool> {
+        let Some(home) = self.home.clone() else { return Ok(false) };
+        match self.expect(home.model.type_numbered(type_id)?, key, Expect::Anything)? {
             None => Ok(false),
-            old => self.replace(record_type, key, old, None, Dating::Now).map(|_| true),
+            old => self.replace(type_id, key, old, None, Dating::Now).map(|_| true),
         }
     }
 
@@ -123,7 +130,11 @@ impl<'t> Writer<'t> {
         }
         let (home, path) =
             (planned.map_or_else(|| Home::plan_for(self.store), Ok)?, self.store.path());
-        self.as_one_write(|tx| home.create(tx.kv_mut()?, path))?;
+        let catalog = &self.store.database().0.catalog;
+        self.as_one_write(|tx| {
+            catalog.join(tx.kv_mut()?, &home.model.definition)?;
+            home.create(tx.kv_mut()?, path)
+        })?;
         Ok(Arc::clone(self.reader.home.insert(home)))
     }
 
@@ -133,6 +144,15 @@ impl<'t> Writer<'t> {
         home.write_header(self.kv_mut()?)?;
         self.reader.home = Some(home);
         Ok(())
+    }
+
+    /// Replaces the store's schema or ids. A new schema must be in the catalog.
+    pub(crate) fn change_setup(&mut self, setup: Setup) -> Result<Arc<Home>> {
+        self.change_header(|header| header.setup = setup)?;
+        let (id, db) = (self.settle(None)?.id, self.store.database());
+        let home =
+            Home::load(db, self.kv(), id)?.seen_with(db, self.kv(), self.store.definition())?;
+        Ok(Arc::clone(self.reader.home.insert(home)))
     }
 
     /// Runs writes that belong together. If they fail after the first, the transaction can't commit.
@@ -156,6 +176,23 @@ impl<'t> Writer<'t> {
             Access::Shared(_) => Err(Error::invalid("a snapshot can't be written to")),
         }
     }
+}
+
+/// Returns `given` with whatever a newer schema has stored in the record that it replaces.
+pub(crate) fn with_newer_fields(
+    old: Option<&Loaded<'_>>,
+    key: &[u8],
+    given: &[u8],
+) -> Result<Option<Vec<u8>>> {
+    let Some((old, guard)) = old.and_then(|old| Some((old, old.record_type.guard.as_ref()?)))
+    else {
+        return Ok(None);
+    };
+    let carried = guard
+        .carry(&old.body, given)
+        .map_err(|error| error.within(old.record_type.describe(key)))?;
+    limits::check_bytes("record", carried.as_ref().map_or(0, Vec::len), limits::RECORD_BYTES)?;
+    Ok(carried)
 }
 
 impl<'t> Deref for Writer<'t> {

@@ -1,9 +1,11 @@
+use std::sync::Arc;
+
 use prost_types::FieldMask;
 
 use super::{Version, mask};
 use crate::kv::tuple::Pack;
 use crate::query::Values;
-use crate::store::{Dating, Expect};
+use crate::store::{Dating, Expect, with_newer_fields};
 use crate::typed::{check_depth, values_of};
 use crate::wire::Fields;
 use crate::{Arg, Result, Row, ToRecord, Value, Writer, limits};
@@ -78,14 +80,15 @@ impl Writer<'_> {
 
     /// Returns the record's version afterwards, or `None` if there is no record.
     pub(super) fn edit_for_version(&mut self, edit: &Edit) -> Result<Option<Version>> {
+        let model = Arc::clone(self.model());
         let (record_type, key, given) = match &edit.action {
             Action::Save { record_type: (name, shape), encoded } => {
-                let record_type = self.model().type_shaped(name, *shape)?;
+                let record_type = model.type_shaped(name, *shape)?;
                 check_depth(record_type, encoded)?;
                 (record_type, record_type.key_of(&Fields::parse(encoded)?)?, Some(encoded))
             }
             Action::Delete { record_type, key } => {
-                let (record_type, key) = self.resolve_key_of(*record_type, key.clone())?;
+                let (record_type, key) = model.resolve_key(*record_type, key.clone())?;
                 (record_type, key, None)
             }
         };
@@ -106,6 +109,9 @@ impl Writer<'_> {
             )?),
             _ => given.cloned(),
         };
+        let carried =
+            body.as_ref().map(|body| with_newer_fields(old.as_ref(), &key, body)).transpose()?;
+        let body = carried.flatten().or(body);
         limits::check_bytes("record", body.as_ref().map_or(0, Vec::len), limits::RECORD_BYTES)?;
         let fields = body.as_deref().map(Fields::parse).transpose()?;
         let new = body.as_deref().zip(fields.as_ref());
@@ -113,7 +119,7 @@ impl Writer<'_> {
             Some(counter) => self.import(record_type, &key, old, new, counter),
             None if old.is_none() && new.is_none() => Ok(None),
             None => self
-                .replace(record_type, &key, old, new, Dating::Now)
+                .replace(record_type.id, &key, old, new, Dating::Now)
                 .map(|version| new.and(Some(version))),
         }
     }

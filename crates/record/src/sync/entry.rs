@@ -69,11 +69,20 @@ impl<'a> FeedEntry<'a> {
         record_type: &TypeModel,
         primary_key: &'a [u8],
     ) -> Result<Self> {
-        let zone = match record_type.def().has_zone {
+        Self::of(keys, record_type.id, record_type.def().has_zone, primary_key)
+    }
+
+    pub(crate) fn of(
+        keys: &'a StoreKeys,
+        type_id: u32,
+        has_zone: bool,
+        primary_key: &'a [u8],
+    ) -> Result<Self> {
+        let zone = match has_zone {
             true => Unpacker::new(primary_key).skip(1).or_corrupt("a primary key")?,
             false => DEFAULT_ZONE,
         };
-        Ok(Self { keys, type_id: record_type.id, primary_key, zone })
+        Ok(Self { keys, type_id, primary_key, zone })
     }
 
     pub(crate) fn check_zone_is_open(&self, header: &Header) -> Result<()> {

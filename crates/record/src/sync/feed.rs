@@ -110,7 +110,10 @@ impl Reader<'_> {
         let (mut changes, mut batch, mut last, mut more) = (Vec::new(), Vec::new(), first, false);
         let mut room = meter.records_to_load(feed.limit);
         for entry in Entries::after(self.kv(), home, feed.zone.as_deref(), &areas, rows) {
-            let entry = entry?;
+            let mut entry = entry?;
+            // The program gets the types that it knows as it knows them.
+            let known = home.view.types.iter().find(|known| known.id == entry.record_type.id);
+            entry.record_type = known.unwrap_or(entry.record_type);
             if batch.len() == room {
                 self.load_changes(std::mem::take(&mut batch), &meter, &mut changes)?;
                 room = meter.records_to_load(feed.limit - changes.len());

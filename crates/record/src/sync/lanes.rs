@@ -5,7 +5,7 @@ use std::iter::Peekable;
 use super::Version;
 use super::entry::{ALL_OTHER_ZONES, DEFAULT_ZONE};
 use crate::error::OrCorrupt;
-use crate::kv::tuple::{Packed, Unpacker, pack};
+use crate::kv::tuple::{Packed, pack, unpack};
 use crate::kv::{Bytes, Subspace, Versionstamp};
 use crate::layout::StoreArea;
 use crate::schema::TypeModel;
@@ -87,20 +87,35 @@ impl<'t, 'h> Entries<'t, 'h> {
     }
 
     fn advance(&mut self) -> Result<Option<Entry<'h>>> {
-        let mut first: Option<(Version, usize)> = None;
+        while let Some((version, place)) = self.first()? {
+            let (_, area, scan) = &mut self.lanes[place];
+            let (_, value) = scan.next().or_corrupt(FEED)??;
+            let (type_id, Packed(key)) = unpack(&value).or_corrupt(FEED)?;
+            // The entries of a removed type stay until they are swept.
+            if !self.home.header.setup.is_retired(type_id) {
+                let (record_type, key) =
+                    (self.home.model.type_numbered(type_id)?, value.tail(value.len() - key.len()));
+                return Ok(Some(Entry {
+                    version,
+                    is_save: *area == StoreArea::Saves,
+                    record_type,
+                    key,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the lowest version that is left, and its lane.
+    fn first(&mut self) -> Result<Option<(Version, usize)>> {
+        let mut first = None;
         for (place, (lane, _, scan)) in self.lanes.iter_mut().enumerate() {
             let Some(row) = scan.peek() else { continue };
             let version =
                 lane.unpack(&row.as_ref().map_err(kv::Error::clone)?.0).or_corrupt(FEED)?;
             first = first.into_iter().chain([(version, place)]).min();
         }
-        let Some((version, place)) = first else { return Ok(None) };
-        let (_, area, scan) = &mut self.lanes[place];
-        let (_, value) = scan.next().or_corrupt(FEED)??;
-        let mut owner = Unpacker::new(&value);
-        let record_type = self.home.model.type_numbered(owner.read().or_corrupt(FEED)?)?;
-        let key = value.tail(value.len() - owner.rest().len());
-        Ok(Some(Entry { version, is_save: *area == StoreArea::Saves, record_type, key }))
+        Ok(first)
     }
 }
 

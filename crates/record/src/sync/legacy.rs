@@ -3,12 +3,12 @@
 use super::lanes::last_between;
 use super::{Feed, FeedEntry, Progress, SyncToken, Version, head};
 use crate::kv::Versionstamp;
-use crate::layout::StoreArea;
+
 use crate::schema::TypeModel;
 use crate::store::{Dating, Envelope};
 use crate::typed::Loaded;
 use crate::wire::Fields;
-use crate::{Error, ErrorKind, Reader, Result, Writer, random};
+use crate::{Error, ErrorKind, Reader, Result, Writer};
 
 /// Returns a place among the changes with one counter. They are numbered from 1.
 fn at(counter: u64, order: u32) -> Result<Version> {
@@ -67,7 +67,7 @@ impl Writer<'_> {
             old.as_ref().and_then(|old| old.envelope).map_or(now, |envelope| envelope.created);
         self.as_one_write(|writer| {
             writer.replace(
-                record_type,
+                record_type.id,
                 key,
                 old,
                 new,
@@ -76,10 +76,8 @@ impl Writer<'_> {
             // The engine doesn't vouch for these versions, so no token may outlive them in a crash.
             writer.notes.must_sync = true;
             if version <= end_of_feed {
-                // Some client may have read past this place. Under a new id, the store knows no token.
-                let history = writer.settle(None)?.keys.area(StoreArea::History);
-                writer.kv_mut()?.clear_range(&history)?;
-                writer.change_header(|header| header.incarnation_id = random::id())?;
+                // Some client may have read past this place.
+                writer.expire_tokens()?;
             }
             Ok(new.and(Some(version)))
         })

@@ -62,7 +62,9 @@ impl Progress {
                 ErrorKind::Moved,
                 "the store has moved to the database that issued this token",
             )),
-            None => Err(expired("the store has been made anew, restored or given older records")),
+            None => Err(expired(
+                "the store has been made anew, restored, repaired, given older records or rid of a record type",
+            )),
             Some(false) => Err(expired("changes that it covers were lost in a crash or a restore")),
             Some(true) if self.position.max(self.began) < home.header.purged()? => {
                 Err(expired("deletions since then have been purged"))

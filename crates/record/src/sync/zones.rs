@@ -6,7 +6,7 @@ use super::entry::ALL_OTHER_ZONES;
 use super::token::{Progress, expired};
 use super::{Entries, SyncToken, Tombstone, Version, head};
 use crate::error::OrCorrupt;
-use crate::kv::tuple::unpack;
+use crate::kv::tuple::{Unpacker, unpack};
 use crate::layout::StoreArea;
 use crate::store::Home;
 use crate::token::Scope;
@@ -59,17 +59,7 @@ impl Reader<'_> {
                 let was_deleted =
                     self.zone_deletion(home, &zone)?.is_some_and(|version| version > position);
                 let areas = [(StoreArea::Saves, position), (StoreArea::Deletions, position)];
-                if Entries::after(
-                    self.kv(),
-                    home,
-                    Some(&zone),
-                    &areas[..if was_deleted { 1 } else { 2 }],
-                    1,
-                )
-                .next()
-                .transpose()?
-                .is_none()
-                {
+                if !self.has_entries(home, &zone, &areas[..if was_deleted { 1 } else { 2 }])? {
                     changed.remove(&zone);
                 }
                 deleted.extend(was_deleted.then_some(zone));
@@ -88,18 +78,13 @@ impl Reader<'_> {
         else {
             return Ok(());
         };
-        Err(
-            match Entries::after(self.kv(), home, Some(zone), &[(StoreArea::Saves, deletion)], 1)
-                .next()
-                .transpose()?
-            {
-                Some(_) => expired("its zone has been deleted and made again"),
-                None => Error::new(
-                    ErrorKind::ZoneDeleted,
-                    format!("the zone {zone:?} has been deleted; drop its records and its token"),
-                ),
-            },
-        )
+        Err(match self.has_entries(home, zone, &[(StoreArea::Saves, deletion)])? {
+            true => expired("its zone has been deleted and made again"),
+            false => Error::new(
+                ErrorKind::ZoneDeleted,
+                format!("the zone {zone:?} has been deleted; drop its records and its token"),
+            ),
+        })
     }
 
     fn zone_deletion(&self, home: &Home, zone: &str) -> Result<Option<Version>> {
@@ -110,7 +95,22 @@ impl Reader<'_> {
     fn zones_in(&self, home: &Home, area: StoreArea) -> Result<Vec<String>> {
         let lanes =
             lookup::groups(self.kv(), home.keys.area(area), 1, Some(ALL_OTHER_ZONES.to_vec()));
-        lanes.map(|lane| unpack(&lane?.0).or_corrupt("a zone's name")).collect()
+        let mut zones = Vec::new();
+        for lane in lanes {
+            let (lane, (_, first_entry)) = lane?;
+            let zone: String = unpack(&lane).or_corrupt("a zone's name")?;
+            let type_id = Unpacker::new(&first_entry).read().or_corrupt("the change feed")?;
+            if !home.header.setup.is_retired(type_id)
+                || self.has_entries(home, &zone, &[(area, Version::default())])?
+            {
+                zones.push(zone);
+            }
+        }
+        Ok(zones)
+    }
+
+    fn has_entries(&self, home: &Home, zone: &str, after: &[(StoreArea, Version)]) -> Result<bool> {
+        Ok(Entries::after(self.kv(), home, Some(zone), after, 1).next().transpose()?.is_some())
     }
 }
 
@@ -127,17 +127,7 @@ impl Writer<'_> {
     pub fn delete_zone(&mut self, zone: &str) -> Result<bool> {
         let Some(home) = self.home.clone() else { return Ok(false) };
         let key = zone_key(&home, zone)?;
-        if Entries::after(
-            self.kv(),
-            &home,
-            Some(zone),
-            &[(StoreArea::Saves, Version::default())],
-            1,
-        )
-        .next()
-        .transpose()?
-        .is_none()
-        {
+        if !self.has_entries(&home, zone, &[(StoreArea::Saves, Version::default())])? {
             return Ok(false);
         }
         self.as_one_write(|writer| {
@@ -174,7 +164,7 @@ impl Writer<'_> {
             {
                 return Ok(Some(after));
             }
-            self.remove(entry.record_type, &entry.key)?;
+            self.remove(entry.record_type.id, &entry.key)?;
             after = entry.version;
         }
         Ok(None)

@@ -3,7 +3,7 @@
 pub(crate) mod directory;
 mod ids;
 mod path;
-mod sweep;
+pub(crate) mod sweep;
 
 pub use directory::Tenants;
 pub(crate) use ids::StoreIds;

@@ -1,56 +1,110 @@
-//! Freeing the keys of deleted stores, a short transaction at a time.
+//! Freeing the keys of deleted stores, types and indexes, a short transaction at a time.
 
 use crate::error::OrCorrupt;
-use crate::kv::KeyRange;
-use crate::layout::{DatabaseArea, StoreKeys};
+use crate::kv::tuple::{pack, unpack};
+use crate::kv::{Bytes, KeyRange, Subspace};
+use crate::layout::{DatabaseArea, StoreArea, StoreKeys};
+use crate::store::Envelope;
+use crate::sync::FeedEntry;
 use crate::{Database, Durability, Error, Result, kv};
 
 const KEYS_PER_STEP: usize = 4096;
 const BYTES_PER_STEP: usize = 16 << 20;
+const TRASH: &str = "the list of what is to be swept";
+
+/// What is to go from a store.
+#[derive(Clone, Copy)]
+pub(crate) enum Debris {
+    Everything,
+    Index(u32),
+    Type { id: u32, has_zone: bool },
+}
+
+/// Sweeps a part of a store if one step is enough, and otherwise notes it for later.
+pub(crate) fn discard_part(tx: &mut kv::Transaction, store: u64, debris: Debris) -> Result<()> {
+    if step(tx, store, debris, &KeyRange::from(..))?.is_none() {
+        return Ok(());
+    }
+    let (id, has_zone) = match debris {
+        Debris::Everything => (None, None),
+        Debris::Index(id) => (Some(id), None),
+        Debris::Type { id, has_zone } => (Some(id), Some(has_zone)),
+    };
+    Ok(tx
+        .set(DatabaseArea::Trash.space().pack((store, id.as_slice())), pack(has_zone.as_slice()))?)
+}
 
 impl Database {
-    /// Returns how many stores it has finished.
-    pub(crate) fn sweep(&self, goes_on: &dyn Fn() -> bool) -> Result<u64> {
+    /// Sweeps one store, or else all, and returns how many deleted ones it has finished.
+    pub(crate) fn sweep(&self, only: Option<u64>, goes_on: &dyn Fn() -> bool) -> Result<u64> {
         let trash = DatabaseArea::Trash.space();
-        let mut done = 0;
-        let mut waiting = trash.range();
-        while let Some((note, _)) =
+        let (mut waiting, mut done) = (trash.child(only.as_slice()).range(), 0);
+        while let Some((note, details)) =
             self.0.kv.read(|tx| tx.range(waiting.clone()).limit(1).next().transpose())?
         {
-            let store: u64 = trash.unpack(&note).or_corrupt("the list of deleted stores")?;
-            let mut rest = Some(StoreKeys::new(store).all().range());
+            let (store, id): (u64, Vec<u32>) = trash.unpack(&note).or_corrupt(TRASH)?;
+            let debris = match (&id[..], &unpack::<Vec<bool>>(&details).or_corrupt(TRASH)?[..]) {
+                ([], _) => Debris::Everything,
+                (&[id, ..], []) => Debris::Index(id),
+                (&[id, ..], &[has_zone, ..]) => Debris::Type { id, has_zone },
+            };
+            let mut rest = Some(KeyRange::from(..));
             while let Some(range) = rest {
                 if !goes_on() {
                     return Ok(done);
                 }
-                rest = self.0.kv.try_transact(|tx| sweep_step(tx, &range, &note))?;
+                rest = self.0.kv.try_transact(|tx| {
+                    tx.set_durability(Durability::Relaxed);
+                    let rest = step(tx, store, debris, &range)?;
+                    if rest.is_none() {
+                        tx.clear(&note)?;
+                    }
+                    Ok::<_, Error>(rest)
+                })?;
             }
-            done += 1;
+            done += u64::from(id.is_empty());
             waiting = waiting.after(&note);
         }
         Ok(done)
     }
 }
 
-/// Clears the first keys of `range` and returns the rest. With the last of them goes the `note`.
-fn sweep_step(
+/// Clears the first keys of the debris in `range`, and returns the range that is left, if any is.
+fn step(
     tx: &mut kv::Transaction,
+    store: u64,
+    debris: Debris,
     range: &KeyRange,
-    note: &[u8],
-) -> Result<Option<KeyRange>, Error> {
-    tx.set_durability(Durability::Relaxed);
-    let (mut keys, mut bytes) = (Vec::new(), 0);
-    for row in tx.snapshot().range(range.clone()).limit(KEYS_PER_STEP) {
-        let (key, value) = row?;
-        bytes += key.len() + value.len();
-        keys.push(key);
-        if bytes >= BYTES_PER_STEP {
-            break;
+) -> Result<Option<KeyRange>> {
+    let keys = StoreKeys::new(store);
+    // In key order.
+    let spaces = match debris {
+        Debris::Everything => vec![keys.all().clone()],
+        Debris::Index(id) => vec![keys.area(StoreArea::Builds).child(id), keys.numbered(id)],
+        Debris::Type { id, .. } => vec![keys.area(StoreArea::Deleted).child(id), keys.numbered(id)],
+    };
+    let (mut rows, mut bytes, mut rest) = (Vec::<(&Subspace, Bytes, Bytes)>::new(), 0, None);
+    'spaces: for space in &spaces {
+        for row in
+            tx.snapshot().range(space.range().intersect(range.clone())).expecting(KEYS_PER_STEP)
+        {
+            let (key, value) = row?;
+            if rows.len() == KEYS_PER_STEP || bytes >= BYTES_PER_STEP {
+                rest = Some((key..).into());
+                break 'spaces;
+            }
+            bytes += key.len() + value.len();
+            rows.push((space, key, value));
         }
     }
-    keys.iter().try_for_each(|key| tx.clear(key))?;
-    if keys.is_empty() {
-        tx.clear(note)?;
+    for (space, key, value) in rows {
+        if let Debris::Type { id, has_zone } = debris {
+            let is_record = *space == keys.numbered(id);
+            let saved = is_record.then(|| Envelope::open(&value)).transpose()?;
+            FeedEntry::of(&keys, id, has_zone, space.strip(&key)?)?
+                .withdraw(tx, saved.map(|(it, _)| it.version))?;
+        }
+        tx.clear(key)?;
     }
-    Ok(keys.last().map(|last| range.clone().after(last)))
+    Ok(rest)
 }

@@ -8,13 +8,14 @@ use super::parcel::{Change, Manifest, Parcel};
 use crate::error::OrCorrupt;
 use crate::kv::tuple::{Packed, pack, unpack};
 use crate::layout::{DatabaseArea, StoreArea};
-use crate::schema::Catalog;
+
 use crate::store::{Dating, Envelope, Expect, Header, Home};
 use crate::sync::Tombstone;
 use crate::tenant::directory::{self, Listing};
 use crate::wire::Fields;
 use crate::{
-    Database, Durability, Error, ErrorKind, RecordStore, Result, TenantPath, Writer, kv, random,
+    Database, Durability, Error, ErrorKind, RecordStore, Result, Schema, TenantPath, Writer, kv,
+    random,
 };
 
 pub(super) struct Arrival {
@@ -102,31 +103,23 @@ impl Arrival {
     pub(super) fn begin(db: &Database, manifest: &Manifest, replacing: Replacing) -> Result<Self> {
         let path = TenantPath::new(&manifest.path);
         directory::check(&path)?;
-        let Header { schema, identity, incarnation, .. } = manifest.header.clone();
-        let model = match &manifest.schema[..] {
-            [] => {
-                db.0.kv.try_read(|tx| db.0.catalog.load(tx, &schema, &db.0.options.extensions))?
-            }
-            encoded => {
-                let definition = Definition::decode(encoded)
-                    .map_err(|error| Error::new(ErrorKind::InvalidSchema, error.to_string()))?;
-                db.0.catalog.compile(&Arc::new(definition), &db.0.options.extensions)?
-            }
+        let Header { setup, identity, incarnation, .. } = manifest.header.clone();
+        let decode = |encoded: &Vec<u8>| Schema::decode(encoded)?.definition().cloned();
+        let versions: Vec<Arc<Definition>> =
+            manifest.schemas.iter().map(decode).collect::<Result<_>>()?;
+        let definition = match versions.iter().find(|version| version.hash()[..] == setup.schema) {
+            Some(definition) => Arc::clone(definition),
+            None => db.0.kv.try_read(|tx| db.0.catalog.definition(tx, &setup.schema))?,
         };
-        let incarnation = incarnation.checked_add(1).or_corrupt("the store's incarnation")?;
-        let schema = model.definition.hash().to_vec();
-        let home = Home::plan(
-            db,
-            model,
-            Header {
-                schema,
-                identity,
-                incarnation,
-                incarnation_id: random::id(),
-                is_arriving: true,
-                ..Header::default()
-            },
-        )?;
+        let header = Header {
+            setup,
+            identity,
+            incarnation: incarnation.checked_add(1).or_corrupt("the store's incarnation")?,
+            incarnation_id: random::id(),
+            is_arriving: true,
+            ..Header::default()
+        };
+        let home = Home::plan(db, &definition, header)?;
         db.0.kv.try_transact(|tx| {
             tx.set_durability(Durability::Relaxed);
             // Until a moving store is here, nobody may take the path for free and start an empty one.
@@ -134,19 +127,22 @@ impl Arrival {
                 directory::list(tx, &path, Listing::Elsewhere)?;
             }
             discard_arrival(db, tx, &path)?;
-            Catalog::keep(tx, &home.model.definition)?;
+            db.0.catalog.adopt(tx, &versions)?;
             tx.set(key(&path), pack(home.id))?;
             home.write_header(tx)
         })?;
-        Ok(Self { store: RecordStore::at(db, path, Arc::clone(&home)), home })
+        Self::at(db, path, home)
+    }
+
+    fn at(db: &Database, path: TenantPath, home: Arc<Home>) -> Result<Self> {
+        Ok(Self { store: RecordStore::at(db, path, &home.model.definition)?, home })
     }
 
     pub(super) fn find(db: &Database, path: &TenantPath) -> Result<Option<Self>> {
         let home =
             db.0.kv
                 .try_read(|tx| arriving(tx, path)?.map(|id| Home::load(db, tx, id)).transpose())?;
-        Ok(home
-            .map(|home| Self { store: RecordStore::at(db, path.clone(), Arc::clone(&home)), home }))
+        home.map(|home| Self::at(db, path.clone(), home)).transpose()
     }
 
     /// Returns the note that was left with the last parcel.
@@ -244,7 +240,8 @@ fn overtaken() -> Error {
 
 /// `is_live` if the source is being written while it is read.
 fn replay(tx: &mut Writer<'_>, change: &Change, is_live: bool) -> Result<()> {
-    let record_type = tx.model().type_numbered(change.type_id)?;
+    let model = Arc::clone(tx.model());
+    let record_type = model.type_numbered(change.type_id)?;
     if !change.deleted.is_empty() {
         let Tombstone { version, time } = Tombstone::decode(&change.stored)?;
         let (old, dating) = (
@@ -252,7 +249,7 @@ fn replay(tx: &mut Writer<'_>, change: &Change, is_live: bool) -> Result<()> {
             Envelope { version, created: time, modified: time },
         );
         return tx
-            .replace(record_type, &change.deleted, old, None, Dating::Given(dating))
+            .replace(record_type.id, &change.deleted, old, None, Dating::Given(dating))
             .map(drop);
     }
     let (envelope, body) = Envelope::open(&change.stored[..].into())?;
@@ -261,15 +258,15 @@ fn replay(tx: &mut Writer<'_>, change: &Change, is_live: bool) -> Result<()> {
     loop {
         let old = tx.expect(record_type, &key, Expect::Anything)?;
         let Err(error) =
-            tx.replace(record_type, &key, old, Some((&body, &fields)), Dating::Given(envelope))
+            tx.replace(record_type.id, &key, old, Some((&body, &fields)), Dating::Given(envelope))
         else {
             return Ok(());
         };
         // At the source this record has the unique value, so our copy of the other one is out of
         // date. That one has changed since, which means that the feed will bring it again.
         let Some((type_id, stale)) = error.holder().filter(|_| is_live) else { return Err(error) };
-        let stale_type = tx.model().type_numbered(type_id)?;
+        let stale_type = model.type_numbered(type_id)?;
         let old = tx.expect(stale_type, stale, Expect::Present)?;
-        tx.replace(stale_type, stale, old, None, Dating::Unrecorded)?;
+        tx.replace(type_id, stale, old, None, Dating::Unrecorded)?;
     }
 }

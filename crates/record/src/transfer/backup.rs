@@ -8,6 +8,7 @@ use super::export;
 use super::frames::{Frame, FrameReader, FrameWriter, read_failed};
 use super::parcel::Parcel;
 use crate::error::OrCorrupt;
+use crate::schema::SchemaHash;
 use crate::store::{Header, Home};
 use crate::tenant::directory;
 use crate::{Database, Durability, ErrorKind, RecordStore, Result, TenantPath, limits};
@@ -24,7 +25,7 @@ impl RecordStore {
 impl Database {
     /// Writes every store to `out`, each as it was at one moment, and returns how many there were.
     ///
-    /// Writers aren't held up, but what they write while one store is being read stays in memory.
+    /// Writers aren't held up.
     pub fn backup(&self, out: impl Write) -> Result<u64> {
         let (mut frames, mut schemas, mut stores) = (FrameWriter::start(out)?, BTreeSet::new(), 0);
         for path in self.tenants() {
@@ -104,14 +105,11 @@ fn write_store(
     db: &Database,
     path: &TenantPath,
     frames: &mut FrameWriter<impl Write>,
-    schemas: &mut BTreeSet<Vec<u8>>,
+    schemas: &mut BTreeSet<SchemaHash>,
 ) -> Result<()> {
     db.0.kv.try_read_for(limits::LONG_READ, |tx| {
         let home = Home::find(db, tx, path)?.ok_or_else(|| directory::not_found(path))?;
-        let mut manifest = export::manifest(path, &home);
-        if !schemas.insert(home.header.schema.clone()) {
-            manifest.schema.clear();
-        }
+        let manifest = export::manifest(db, tx, path, &home, schemas)?;
         frames.write(&Frame { manifest: Some(manifest), parcel: None })?;
         let mut send =
             |parcel: Parcel| frames.write(&Frame { manifest: None, parcel: Some(parcel) });

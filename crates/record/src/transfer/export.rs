@@ -1,12 +1,15 @@
 //! Reading a store as parcels of bounded size.
 
+use std::collections::BTreeSet;
+
 use super::parcel::{Change, Manifest, Parcel, Row};
 use crate::error::OrCorrupt;
 use crate::kv::Subspace;
 use crate::layout::StoreArea;
+use crate::schema::SchemaHash;
 use crate::store::Home;
 use crate::sync::{Ending, Entries, requests_after};
-use crate::{Result, TenantPath, Version, kv};
+use crate::{Database, IndexState, Result, TenantPath, Version, kv};
 
 const ITEMS: usize = 1000;
 /// Small, since the index entries of a record can be many times its size.
@@ -15,12 +18,27 @@ const BYTES: usize = 1 << 20;
 /// The last change and the last request that have been exported.
 pub(super) type Cursor = (Version, Version);
 
-pub(super) fn manifest(path: &TenantPath, home: &Home) -> Manifest {
-    Manifest {
-        path: path.segments().to_vec(),
-        header: home.header.clone(),
-        schema: home.model.definition.encoded().to_vec(),
+/// `sent` holds the schemas that the receiver has already.
+pub(super) fn manifest(
+    db: &Database,
+    tx: &kv::Transaction,
+    path: &TenantPath,
+    home: &Home,
+    sent: &mut BTreeSet<SchemaHash>,
+) -> Result<Manifest> {
+    let (catalog, setup) = (&db.0.catalog, &home.header.setup);
+    let mut versions = catalog.versions(tx, home.model.definition.family())?;
+    for hash in [&setup.schema].into_iter().chain(&setup.reverted_from) {
+        if versions.iter().all(|version| version.hash()[..] != **hash) {
+            versions.push(catalog.definition(tx, hash)?);
+        }
     }
+    if versions.iter().all(|version| sent.contains(&version.hash())) {
+        versions.clear();
+    }
+    sent.extend(versions.iter().map(|version| version.hash()));
+    let schemas = versions.iter().map(|version| version.encoded().to_vec()).collect();
+    Ok(Manifest { path: path.segments().to_vec(), header: home.header.clone(), schemas })
 }
 
 /// Returns the next changes and requests, and whether more are waiting.
@@ -65,7 +83,12 @@ pub(super) fn last_parcels(
 ) -> Result<()> {
     let mut spaces: Vec<Subspace> =
         [StoreArea::History, StoreArea::DeletedZones].map(|area| home.keys.area(area)).into();
-    for (_, index) in home.model.indexes() {
+    // A build that is under way starts again at the destination.
+    for (_, index) in home
+        .model
+        .indexes()
+        .filter(|(_, it)| home.header.setup.state(it.id) == IndexState::Readable)
+    {
         spaces.extend(index.keeps_history()?.then(|| home.keys.numbered(index.id)));
     }
     let (key, value) = Ending::row(tx, home)?;

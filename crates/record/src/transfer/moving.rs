@@ -130,9 +130,12 @@ impl<'a> Mover<'a> {
                 self.lift_fence()?;
                 is_fenced = false;
                 (self.before_step)()?;
+                let describe = |tx: &_| {
+                    export::manifest(self.source, tx, &self.path, &home, &mut Default::default())
+                };
                 Arrival::begin(
                     self.destination,
-                    &export::manifest(&self.path, &home),
+                    &self.source.0.kv.try_read(describe)?,
                     Replacing::Absence,
                 )?
             }
@@ -301,8 +304,8 @@ fn read_parcel(
     arrival: &Home,
 ) -> Result<(Parcel, bool, [Bookmark; 2])> {
     let (ours, theirs) = (&home.header, &arrival.header);
-    if (ours.identity, ours.incarnation + 1, &ours.schema)
-        != (theirs.identity, theirs.incarnation, &theirs.schema)
+    if (ours.identity, ours.incarnation + 1, &ours.setup)
+        != (theirs.identity, theirs.incarnation, &theirs.setup)
     {
         return Err(Error::new(
             ErrorKind::TokenExpired,

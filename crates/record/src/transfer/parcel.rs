@@ -9,9 +9,10 @@ pub(super) struct Manifest {
     pub(super) path: Vec<String>,
     #[prost(message, required, tag = "2")]
     pub(super) header: Header,
-    /// The encoded schema. A backup leaves it out if an earlier store in the file has it.
-    #[prost(bytes = "vec", tag = "3")]
-    pub(super) schema: Vec<u8>,
+    /// The encoded versions of its schema, oldest first. A backup leaves them out if an earlier store
+    /// in the file has them all.
+    #[prost(bytes = "vec", repeated, tag = "3")]
+    pub(super) schemas: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -86,7 +86,16 @@ pub(super) mod sealed {
 impl<'m> Loaded<'m> {
     pub(crate) fn open(record_type: &'m TypeModel, stored: &Bytes) -> Result<Self> {
         let (envelope, body) = Envelope::open(stored)?;
-        Ok(Self { record_type, envelope: Some(envelope), body })
+        Self::new(record_type, Some(envelope), body)
+    }
+
+    pub(crate) fn new(
+        record_type: &'m TypeModel,
+        envelope: Option<Envelope>,
+        body: Bytes,
+    ) -> Result<Self> {
+        record_type.guard.as_ref().map_or(Ok(()), |guard| guard.check_widths(&body))?;
+        Ok(Self { record_type, envelope, body })
     }
 
     pub(crate) fn version(&self) -> Option<Version> {

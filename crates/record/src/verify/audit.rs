@@ -1,12 +1,16 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{MOST_PROBLEMS, compare, for_each_record};
-use crate::index::{Change, IndexKind, IndexModel, Update};
-use crate::kv::Subspace;
+use super::compare::{
+    Emit, compare, digest, digest_of_counters, digest_of_stored_counters, stored_rows,
+};
+use super::{MOST_PROBLEMS, for_each_record};
+use crate::index::{Change, IndexKind, IndexModel, Update, Write};
 use crate::kv::tuple::Pack;
+use crate::kv::{Atomic, Bytes, Subspace};
 use crate::schema::TypeModel;
 use crate::store::Home;
-use crate::{Error, Result, kv};
+use crate::{Result, kv};
 
 /// One index of one store, while its kind [verifies](IndexKind::verify) it.
 pub struct Audit<'a> {
@@ -24,10 +28,14 @@ impl<'a> Audit<'a> {
         home: &'a Home,
         index: &IndexModel,
     ) -> Result<Vec<String>> {
-        let members = home.model.indexes().filter(|(_, member)| member.id == index.id);
-        let members = members.map(|(record_type, member)| (record_type, &**member)).collect();
+        let members = home
+            .model
+            .members(index.id)
+            .map(|(record_type, member)| (record_type, &**member))
+            .collect();
         let mut audit =
             Self { tx, home, space: home.keys.numbered(index.id), members, problems: Vec::new() };
+        index.check_registered()?;
         index.kind()?.verify(&mut audit)?;
         Ok(audit.problems)
     }
@@ -74,19 +82,66 @@ impl<'a> Audit<'a> {
     }
 
     /// Has `kind` prepare every record as new, and reports where the keys under the tuple `prefix`
-    /// differ from what it would write.
+    /// differ from what it would write. It takes memory for each key with an atomic operation.
     pub fn replay(&mut self, kind: &(impl IndexKind + ?Sized), prefix: impl Pack) -> Result<()> {
-        let problems = compare(self.tx, &self.space.child(prefix), "entry", |emit| {
-            self.for_each_record(|_, change| {
-                let mut update = Update::default();
-                change.prepare_as(kind, &mut update)?;
-                let owner = || change.record_type.describe(change.key);
-                update.writes.into_iter().try_for_each(|(key, write)| emit(key, write, &owner))
+        let (tx, space) = (self.tx, self.space.child(prefix));
+        let expected = |audit: &mut Self, emit: Emit<'_>| {
+            let mut gathered: BTreeMap<Vec<u8>, (Option<Bytes>, String)> = BTreeMap::new();
+            audit.for_each_write(kind, |key, write, owner| {
+                match write {
+                    Write::Set(value) => emit(&key, digest(&value), owner),
+                    Write::Clear => {}
+                    Write::Atomic(operation) => {
+                        let (value, _) =
+                            gathered.entry(key).or_insert_with(|| (None, group_of(owner)));
+                        *value = operation.apply(value.take())?;
+                    }
+                }
+                Ok(())
             })?;
-            Ok::<_, Error>(())
-        })?;
+            for (key, (value, owner)) in gathered {
+                value.inspect(|value| emit(&key, digest(value), &|| owner.clone()));
+            }
+            Ok(())
+        };
+        self.compare(expected, |emit| stored_rows(tx, &space, |value| Some(digest(value)), emit))
+    }
+
+    /// Like [`replay`](Self::replay), in bounded memory, for a kind that only adds to counters.
+    pub(crate) fn replay_counters(&mut self, kind: &impl IndexKind) -> Result<()> {
+        let (tx, space) = (self.tx, self.space.clone());
+        let expected = |audit: &mut Self, emit: Emit<'_>| {
+            audit.for_each_write(kind, |key, write, owner| {
+                if let Write::Atomic(Atomic::AddCounters(added)) = write {
+                    emit(&key, digest_of_counters(&added), &|| group_of(owner));
+                }
+                Ok(())
+            })
+        };
+        self.compare(expected, |emit| stored_rows(tx, &space, digest_of_stored_counters, emit))
+    }
+
+    pub(crate) fn compare(
+        &mut self,
+        mut expected: impl FnMut(&mut Self, Emit<'_>) -> Result<()>,
+        stored: impl FnMut(Emit<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let problems = compare("entry", |emit| expected(self, emit), stored)?;
         problems.into_iter().for_each(|problem| self.report(problem));
         Ok(())
+    }
+
+    fn for_each_write(
+        &mut self,
+        kind: &(impl IndexKind + ?Sized),
+        mut visit: impl FnMut(Vec<u8>, Write, &dyn Fn() -> String) -> Result<()>,
+    ) -> Result<()> {
+        self.for_each_record(|_, change| {
+            let mut update = Update::default();
+            change.prepare_as(kind, &mut update)?;
+            let owner = || change.record_type.describe(change.key);
+            update.writes.into_iter().try_for_each(|(key, write)| visit(key, write, &owner))
+        })
     }
 
     pub(crate) fn home(&self) -> &'a Home {
@@ -96,6 +151,10 @@ impl<'a> Audit<'a> {
     pub(crate) fn first_member(&self) -> (&'a TypeModel, &'a IndexModel) {
         self.members[0]
     }
+}
+
+fn group_of(owner: &dyn Fn() -> String) -> String {
+    format!("the group that holds {}", owner())
 }
 
 impl fmt::Debug for Audit<'_> {

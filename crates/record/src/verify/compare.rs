@@ -1,100 +1,108 @@
-//! Comparing the keys that records imply with those that are stored, without holding either.
+//! Comparing the rows that records imply with those that are stored, without holding either.
 //!
-//! The two come in different orders. So each key goes to one of a few thousand buckets, which adds
-//! the hashes of expected rows and subtracts those of stored ones. A bucket that doesn't end at zero
-//! holds a difference, and only then are a few such buckets read again, in full, to name it.
+//! The two come in different orders. So each row is reduced to a digest and goes, by its key, to one
+//! of a few thousand buckets, which adds expected digests and subtracts stored ones. A bucket that
+//! doesn't end at zero holds a difference, and only a few such buckets are read again to name it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::MOST_PROBLEMS;
-use crate::index::Write;
-use crate::kv::{Bytes, Subspace};
+use crate::kv::{Counters, Subspace};
 use crate::{Result, kv};
 
 const BUCKETS: usize = 4096;
+/// No further bucket is read again once this many rows would be held.
+const ROWS_HELD: u64 = 100_000;
 
-/// Takes a key, what a record writes there, and a way to name that record.
-pub(super) type Emit<'e> = &'e mut dyn FnMut(Vec<u8>, Write, Owner<'_>) -> Result<()>;
-type Owner<'o> = &'o dyn Fn() -> String;
+/// Digests are added modulo this prime, so that they see every bit of a 128-bit sum.
+const MODULUS: u64 = (1 << 61) - 1;
 
-/// Describes how `space` differs from what `replay` emits. `what` is the name for one of its rows.
-pub(super) fn compare(
+/// Takes the key and digest of a row, and a way to name it or what it belongs to. The digests of
+/// one key add up.
+pub(crate) type Emit<'e> = &'e mut dyn FnMut(&[u8], u64, &dyn Fn() -> String);
+
+pub(super) fn digest(value: &[u8]) -> u64 {
+    xxh3_64(value)
+}
+
+/// The digests of additions sum to the digest of their result, so groups needn't be held.
+pub(super) fn digest_of_counters(counters: &Counters) -> u64 {
+    counters.iter().fold(0, |sum, (slot, count)| {
+        multiply_add(count.rem_euclid(MODULUS.into()) as u64, digest(&slot.to_be_bytes()), sum)
+    })
+}
+
+pub(super) fn digest_of_stored_counters(stored: &[u8]) -> Option<u64> {
+    let counters = Counters::decode(Some(stored)).ok().filter(|counters| !counters.is_zero());
+    Some(counters.map_or_else(|| digest(stored), |counters| digest_of_counters(&counters)))
+}
+
+fn multiply_add(a: u64, b: u64, sum: u64) -> u64 {
+    ((u128::from(a) * u128::from(b) + u128::from(sum)) % u128::from(MODULUS)) as u64
+}
+
+/// Emits the rows under `space`, but for those that `digest` passes over.
+pub(super) fn stored_rows(
     tx: &kv::Transaction,
     space: &Subspace,
-    what: &str,
-    mut replay: impl FnMut(Emit<'_>) -> Result<()>,
-) -> Result<Vec<String>> {
-    let bucket = |key: &[u8]| xxh3_64(key) as usize % BUCKETS;
-    let hash = |key: &[u8], value: &[u8]| xxh3_64_with_seed(value, xxh3_64(key));
-    let mut sums = vec![0u64; BUCKETS];
-    for_each_expected(&mut replay, |key, value, _| {
-        sums[bucket(key)] = sums[bucket(key)].wrapping_add(hash(key, value))
-    })?;
+    digest: impl Fn(&[u8]) -> Option<u64>,
+    emit: Emit<'_>,
+) -> Result<()> {
     for row in tx.range(space) {
         let (key, value) = row?;
-        sums[bucket(&key)] = sums[bucket(&key)].wrapping_sub(hash(&key, &value));
+        if let Some(digest) = digest(&value) {
+            emit(&key, digest, &|| format!("{:?}", key.tail(space.prefix().len())));
+        }
     }
-    let suspects: BTreeSet<usize> =
-        (0..BUCKETS).filter(|&bucket| sums[bucket] != 0).take(MOST_PROBLEMS).collect();
+    Ok(())
+}
+
+/// Describes how two sets of rows differ. `what` is the name for one of them.
+pub(crate) fn compare(
+    what: &str,
+    mut expected: impl FnMut(Emit<'_>) -> Result<()>,
+    mut stored: impl FnMut(Emit<'_>) -> Result<()>,
+) -> Result<Vec<String>> {
+    let mut buckets = vec![(0u64, 0u64); BUCKETS];
+    let mut add = |key: &[u8], digest: u64, sign: u64| {
+        let hash = xxh3_64(key);
+        let (sum, rows) = &mut buckets[hash as usize % BUCKETS];
+        *sum = multiply_add(multiply_add(digest, sign, 0), hash, *sum);
+        *rows += 1;
+    };
+    expected(&mut |key, digest, _| add(key, digest, 1))?;
+    stored(&mut |key, digest, _| add(key, digest, MODULUS - 1))?;
+
+    let (mut suspects, mut held) = (BTreeSet::new(), 0);
+    for (bucket, (_, rows)) in buckets.iter().enumerate().filter(|(_, (sum, _))| *sum != 0) {
+        if suspects.len() < MOST_PROBLEMS && held < ROWS_HELD {
+            held += rows;
+            suspects.insert(bucket);
+        }
+    }
     if suspects.is_empty() {
         return Ok(Vec::new());
     }
 
-    let mut expected: BTreeMap<Vec<u8>, Vec<(u64, String)>> = BTreeMap::new();
-    for_each_expected(&mut replay, |key, value, owner| {
-        if suspects.contains(&bucket(key)) {
-            expected.entry(key.to_vec()).or_default().push((hash(key, value), owner()));
+    let mut rows: BTreeMap<Vec<u8>, [Option<(u64, String)>; 2]> = BTreeMap::new();
+    let mut hold = |side: usize, key: &[u8], digest: u64, name: &dyn Fn() -> String| {
+        if suspects.contains(&(xxh3_64(key) as usize % BUCKETS)) {
+            let (sum, _) =
+                rows.entry(key.to_vec()).or_default()[side].get_or_insert_with(|| (0, name()));
+            *sum = multiply_add(digest, 1, *sum);
         }
-    })?;
-    let mut problems = Vec::new();
-    for row in tx.range(space) {
-        let (key, value) = row?;
-        if problems.len() >= MOST_PROBLEMS {
-            return Ok(problems);
+    };
+    expected(&mut |key, digest, name| hold(0, key, digest, name))?;
+    stored(&mut |key, digest, name| hold(1, key, digest, name))?;
+    let problems = rows.into_values().filter_map(|sides| match sides {
+        [Some((_, owner)), None] => Some(format!("the {what} of {owner} is missing")),
+        [None, Some((_, row))] => Some(format!("no record accounts for the {what} {row}")),
+        [Some((ours, owner)), Some((theirs, _))] if ours != theirs => {
+            Some(format!("the {what} of {owner} is wrong"))
         }
-        match expected.remove(&*key) {
-            Some(owners) => {
-                let wrong = owners.iter().filter(|(expected, _)| *expected != hash(&key, &value));
-                problems.extend(wrong.map(|(_, owner)| format!("the {what} of {owner} is wrong")));
-            }
-            None if suspects.contains(&bucket(&key)) => {
-                problems.push(format!(
-                    "no record accounts for the {what} {:?}",
-                    key.tail(space.prefix().len())
-                ));
-            }
-            None => {}
-        }
-    }
-    problems.extend(
-        expected.values().flatten().map(|(_, owner)| format!("the {what} of {owner} is missing")),
-    );
-    Ok(problems)
-}
-
-/// Atomic operations have to be gathered first, which takes memory for each key that they touch.
-fn for_each_expected(
-    replay: &mut impl FnMut(Emit<'_>) -> Result<()>,
-    mut visit: impl FnMut(&[u8], &[u8], Owner<'_>),
-) -> Result<()> {
-    let mut gathered: BTreeMap<Vec<u8>, (Option<Bytes>, String)> = BTreeMap::new();
-    replay(&mut |key, write, owner| {
-        match write {
-            Write::Set(value) => visit(&key, &value, owner),
-            Write::Clear => {}
-            Write::Atomic(operation) => {
-                let (value, _) = gathered
-                    .entry(key)
-                    .or_insert_with(|| (None, format!("the group that holds {}", owner())));
-                *value = operation.apply(value.take())?;
-            }
-        }
-        Ok(())
-    })?;
-    for (key, (value, owner)) in gathered {
-        value.inspect(|value| visit(&key, value, &|| owner.clone()));
-    }
-    Ok(())
+        _ => None,
+    });
+    Ok(problems.take(MOST_PROBLEMS).collect())
 }

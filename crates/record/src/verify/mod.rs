@@ -2,23 +2,25 @@
 
 mod audit;
 mod compare;
+mod feed;
+mod repair;
 
 use std::fmt;
 
 pub use audit::Audit;
-use compare::{Emit, compare};
+pub(crate) use compare::Emit;
+use compare::{compare, digest_of_counters, digest_of_stored_counters, stored_rows};
 use prost_reflect::DynamicMessage;
+pub use repair::Repair;
 
 use crate::error::OrCorrupt;
-use crate::index::Write;
-use crate::kv::Atomic;
-use crate::kv::tuple::Packed;
+
 use crate::layout::StoreArea;
 use crate::schema::TypeModel;
 use crate::store::{Access, Envelope, Home, size_change};
-use crate::sync::{FeedEntry, Tombstone};
+
 use crate::wire::Fields;
-use crate::{Error, ErrorKind, Reader, RecordStore, Result, kv};
+use crate::{Error, ErrorKind, IndexState, Reader, RecordStore, Result, kv};
 
 /// The most problems that are listed for one index.
 const MOST_PROBLEMS: usize = 100;
@@ -42,39 +44,58 @@ impl fmt::Display for Problem {
     }
 }
 
+/// What is checked, and mended, as one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Records,
+    Feed,
+    Usage,
+    Index(u32),
+}
+
 impl RecordStore {
-    /// Recomputes every index and the change feed from the records, and returns what differs: up to
-    /// 100 problems for each.
+    /// Recomputes every readable index, the change feed and the counts of records and bytes from the
+    /// records, and returns what differs: up to 100 problems for each.
     ///
-    /// It reads one snapshot for as long as it takes. Writers aren't held up, but what they write
-    /// meanwhile stays in memory until it ends.
+    /// It reads one snapshot for as long as it takes, and holds no writer up.
     pub fn verify(&self) -> Result<Vec<Problem>> {
-        self.database().0.kv.try_read_for(crate::limits::LONG_READ, |tx| {
-            let Some(home) = Reader::new(Access::Shared(tx), self, 0)?.home else {
-                return Ok(Vec::new());
-            };
-            let mut problems = Vec::new();
-            let mut add = |index: Option<&str>, messages: Result<Vec<String>>| {
+        Ok(self.findings()?.into_iter().map(|(_, problem)| problem).collect())
+    }
+
+    fn findings(&self) -> Result<Vec<(Part, Problem)>> {
+        self.at_leisure(|tx, home| {
+            let mut findings = Vec::new();
+            let mut add = |part: Part, index: Option<&String>, messages: Result<Vec<String>>| {
                 let messages = match messages {
                     Err(error) if is_finding(&error) => vec![error.to_string()],
                     messages => messages?,
                 };
                 let listed = messages.into_iter().take(MOST_PROBLEMS);
-                problems.extend(
-                    listed.map(|message| Problem { index: index.map(str::to_owned), message }),
+                findings.extend(
+                    listed.map(|message| (part, Problem { index: index.cloned(), message })),
                 );
                 Ok::<_, Error>(())
             };
-            add(None, check_records(tx, &home))?;
-            add(None, check_feed(tx, &home))?;
-            add(None, check_usage(tx, &home))?;
-            let mut indexes: Vec<_> = home.model.indexes().map(|(_, index)| index).collect();
-            indexes.sort_by_key(|index| index.id);
-            indexes.dedup_by_key(|index| index.id);
-            for index in indexes {
-                add(Some(&index.def.name), Audit::run(tx, &home, index))?;
+            add(Part::Records, None, check_records(tx, home))?;
+            add(Part::Feed, None, feed::check(tx, home))?;
+            add(Part::Usage, None, check_usage(tx, home))?;
+            for index in home.model.distinct_indexes() {
+                if home.header.setup.state(index.id) == IndexState::Readable {
+                    add(Part::Index(index.id), Some(&index.def.name), Audit::run(tx, home, index))?;
+                }
             }
-            Ok(problems)
+            Ok(findings)
+        })
+    }
+
+    /// Reads the store, if it exists, with no limit on the time.
+    fn at_leisure<T: Default>(
+        &self,
+        read: impl FnOnce(&kv::Transaction, &Home) -> Result<T>,
+    ) -> Result<T> {
+        self.database().0.kv.try_read_for(crate::limits::LONG_READ, |tx| {
+            let home = Reader::new(Access::Shared(tx), self, 0)?.home;
+            home.map_or_else(|| Ok(T::default()), |home| read(tx, &home))
         })
     }
 }
@@ -140,52 +161,30 @@ fn check_records(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
     Ok(problems)
 }
 
-/// The feed holds each record once. Deletions can't be recomputed, but must agree with their markers.
-fn check_feed(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
-    let expect = |emit: Emit<'_>, area, record_type: &TypeModel, key: &[u8], version| {
-        let entry = FeedEntry::new(&home.keys, record_type, key)?;
-        let owner = || record_type.describe(key);
-        entry
-            .keys(area, version)
-            .try_for_each(|key| emit(key.as_bytes().to_vec(), Write::Set(entry.value()), &owner))
-    };
-    let mut problems = compare(tx, &home.keys.area(StoreArea::Saves), "feed entry", |emit| {
-        home.model.types.iter().try_for_each(|record_type| {
-            for_each_record(tx, home, record_type, |record| {
-                expect(emit, StoreArea::Saves, record_type, record.key, record.envelope.version)
-            })
-        })
-    })?;
-    let markers = home.keys.area(StoreArea::Deleted);
-    problems.extend(compare(tx, &home.keys.area(StoreArea::Deletions), "deletion", |emit| {
-        for row in tx.range(&markers) {
-            let (marker, tombstone) = row?;
-            let (type_id, Packed(key)) = markers.unpack(&marker).or_corrupt("a deletion")?;
-            // The deletion of a record that exists then shows as one that nothing accounts for.
-            if tx.get(home.keys.record(type_id, key))?.is_none() {
-                let version = Tombstone::decode(&tombstone)?.version;
-                expect(
-                    emit,
-                    StoreArea::Deletions,
-                    home.model.type_numbered(type_id)?,
-                    key,
-                    version,
-                )?;
+fn check_usage(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
+    let expected = |emit: Emit<'_>| {
+        for record_type in &home.model.types {
+            let counters = recount(tx, home, record_type)?;
+            if !counters.is_zero() {
+                emit(&home.keys.usage(record_type.id), digest_of_counters(&counters), &|| {
+                    record_type.name().to_owned()
+                });
             }
         }
         Ok(())
-    })?);
-    Ok(problems)
+    };
+    let space = home.keys.area(StoreArea::Usage);
+    compare("count of records and bytes", expected, |emit| {
+        stored_rows(tx, &space, digest_of_stored_counters, emit)
+    })
 }
 
-fn check_usage(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
-    compare(tx, &home.keys.area(StoreArea::Usage), "count of records and bytes", |emit| {
-        home.model.types.iter().try_for_each(|record_type| {
-            for_each_record(tx, home, record_type, |record| {
-                let growth =
-                    Write::Atomic(Atomic::AddCounters(size_change(None, Some(record.body))?));
-                emit(home.keys.usage(record_type.id), growth, &|| record_type.name().to_owned())
-            })
-        })
-    })
+fn recount(tx: &kv::Transaction, home: &Home, record_type: &TypeModel) -> Result<kv::Counters> {
+    let mut total = kv::Counters::default();
+    for_each_record(tx, home, record_type, |record| {
+        Ok(size_change(None, Some(record.body))?
+            .iter()
+            .try_for_each(|(slot, count)| total.add(slot, count))?)
+    })?;
+    Ok(total)
 }

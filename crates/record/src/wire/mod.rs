@@ -9,6 +9,7 @@ mod datum;
 mod extractor;
 mod fields;
 mod function;
+mod guard;
 mod projection;
 mod tree;
 
@@ -17,5 +18,6 @@ pub(crate) use datum::{Datum, describe, operand, pack_columns, unpack_value, unp
 pub(crate) use extractor::Extractor;
 pub(crate) use fields::Fields;
 pub(crate) use function::KeyFunction;
+pub(crate) use guard::Guard;
 pub(crate) use projection::Projection;
 pub(crate) use tree::{PathTree, any_element};

@@ -27,7 +27,7 @@ use lodger_kv::{Reader, Subspace, Transaction};
 
 use self::manifest::Manifest;
 pub use self::search::{Hit, Hits, Order};
-pub use self::verify::Problem;
+
 use crate::layout::Layout;
 use crate::segment::{Segment, SegmentWriter, Summary};
 use crate::{Config, Document, Result, limits};

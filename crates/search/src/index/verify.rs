@@ -1,4 +1,4 @@
-//! Checking an index against the documents that it should hold.
+//! Reducing an index to what can be compared with the documents that it should hold.
 //!
 //! Postings are stored by term and documents come by key. To compare them without holding either,
 //! each side is reduced to a digest for each document, which is a sum and so takes terms in any order.
@@ -13,84 +13,40 @@ use crate::document::Body;
 use crate::error::ensure;
 use crate::postings::{BlockReader, Blocks};
 use crate::segment::{Keys, Lengths, Terms};
-use crate::{Document, ErrorKind, Result};
+use crate::{Config, Document, Result};
 
-/// A difference between an index and its documents.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    /// The key of the document, if it is about one.
-    pub key: Option<Vec<u8>>,
-    /// What is wrong.
-    pub message: String,
+fn add_posting(digest: &mut u64, term: &[u8], field: u8, positions: &[u8]) {
+    let hash = xxh3_64_with_seed(positions, xxh3_64_with_seed(term, field.into()));
+    *digest = digest.wrapping_add(hash);
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Digest {
-    words: u32,
-    postings: u64,
-}
+impl Config {
+    /// Returns the digest that an index with `document` in it gives for its key.
+    pub fn digest(&self, document: &Document) -> Result<u64> {
+        self.digest_of(document.body())
+    }
 
-impl Digest {
-    fn add(&mut self, term: &[u8], field: u8, positions: &[u8]) {
-        let hash = xxh3_64_with_seed(positions, xxh3_64_with_seed(term, field.into()));
-        self.postings = self.postings.wrapping_add(hash);
+    fn digest_of(&self, body: Body<'_>) -> Result<u64> {
+        let (mut digest, mut entries) = (body.words()?.into(), Vec::new());
+        body.read_entries(self.fields.len(), &mut entries)?;
+        let in_order = entries.is_sorted_by_key(|entry| entry.term);
+        ensure(in_order, "a logged document's terms are out of order")?;
+        entries.iter().for_each(|it| add_posting(&mut digest, it.term, it.field, it.positions));
+        Ok(digest)
     }
 }
 
 impl Index<'_> {
-    /// Compares the index with `documents`, which must come in key order.
-    ///
-    /// Damage and a changed analyzer are problems, not errors. It holds every key in memory.
-    pub fn verify(
-        &self,
-        tx: &Transaction,
-        documents: impl Iterator<Item = (Vec<u8>, Document)>,
-    ) -> Result<Vec<Problem>> {
-        let mut stored = match self.stored_digests(tx) {
-            Ok(stored) => stored.into_iter().peekable(),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::AnalyzerChanged) =>
-            {
-                return Ok(vec![Problem { key: None, message: error.to_string() }]);
-            }
-            Err(error) => return Err(error),
-        };
-        let about = |key, message: &str| Problem { key: Some(key), message: message.to_owned() };
-        let surplus = |(key, _)| about(key, "the index has a document that it shouldn't");
-        let mut problems = Vec::new();
-        for (key, document) in documents {
-            problems.extend(std::iter::from_fn(|| stored.next_if(|it| it.0 < key)).map(surplus));
-            match stored.next_if(|it| it.0 == key) {
-                None => problems.push(about(key, "the document is missing from the index")),
-                Some((_, digest)) if digest != self.digest(document.body())? => {
-                    problems.push(about(key, "the index has other words than the document"));
-                }
-                Some(_) => {}
-            }
-        }
-        problems.extend(stored.map(surplus));
-        Ok(problems)
-    }
-
-    fn digest(&self, body: Body<'_>) -> Result<Digest> {
-        let (mut digest, mut entries) = (Digest { words: body.words()?, postings: 0 }, Vec::new());
-        body.read_entries(self.config.fields.len(), &mut entries)?;
-        let in_order = entries.is_sorted_by_key(|entry| entry.term);
-        ensure(in_order, "a logged document's terms are out of order")?;
-        entries.iter().for_each(|entry| digest.add(entry.term, entry.field, entry.positions));
-        Ok(digest)
-    }
-
-    fn stored_digests(&self, tx: &Transaction) -> Result<Vec<(Vec<u8>, Digest)>> {
+    /// Reads the whole index, checks its structure, and gives `visit` the key and
+    /// [digest](Config::digest) of each document, in no order. It holds one segment's digests at a time.
+    pub fn audit(&self, tx: &Transaction, mut visit: impl FnMut(&[u8], u64)) -> Result<()> {
         let view = View::read(self, tx)?;
         self.check_for_strays(tx)?;
-        let logged = view.logged.iter().map(|it| Ok((it.key().to_vec(), self.digest(it.body())?)));
-        let mut digests: Vec<_> = logged.collect::<Result<_>>()?;
-        for segment in &view.segments {
-            digests.extend(live_documents(segment, digest_postings(segment)?)?);
+        for change in &view.logged {
+            visit(change.key(), self.config.digest_of(change.body())?);
         }
-        digests.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(digests)
+        let mut segments = view.segments.iter();
+        segments.try_for_each(|segment| visit_live(segment, digest_postings(segment)?, &mut visit))
     }
 
     /// Checks that there are no keys between the ranges that the manifest accounts for.
@@ -116,8 +72,8 @@ impl Index<'_> {
 }
 
 /// Returns a digest for each document, and checks what the dictionary says of each term.
-fn digest_postings(Overlaid { segment, .. }: &Overlaid<'_>) -> Result<Vec<Digest>> {
-    let mut digests = vec![Digest::default(); segment.summary.docs as usize];
+fn digest_postings(Overlaid { segment, .. }: &Overlaid<'_>) -> Result<Vec<u64>> {
+    let mut digests = vec![0; segment.summary.docs as usize];
     let (mut terms, mut previous) = (Terms::from(segment, &[], 64)?, None);
     while let Some(term) = terms.term() {
         ensure(previous.as_deref() < Some(term), "terms are out of order")?;
@@ -128,7 +84,12 @@ fn digest_postings(Overlaid { segment, .. }: &Overlaid<'_>) -> Result<Vec<Digest
             while let Some(posting) = block.next()? {
                 ensure(last <= Some(posting.doc), "postings are out of order")?;
                 docs += u32::from(last.replace(posting.doc) != Some(posting.doc));
-                digests[posting.doc as usize].add(term, posting.field, block.positions()?);
+                add_posting(
+                    &mut digests[posting.doc as usize],
+                    term,
+                    posting.field,
+                    block.positions()?,
+                );
             }
             ends.extend(last);
             Ok(())
@@ -144,20 +105,20 @@ fn digest_postings(Overlaid { segment, .. }: &Overlaid<'_>) -> Result<Vec<Digest
 }
 
 /// Adds keys and lengths to the digests, and checks the segment's totals.
-fn live_documents(
+fn visit_live(
     Overlaid { segment, dead }: &Overlaid<'_>,
-    digests: Vec<Digest>,
-) -> Result<Vec<(Vec<u8>, Digest)>> {
+    digests: Vec<u64>,
+    visit: &mut impl FnMut(&[u8], u64),
+) -> Result<()> {
     let (mut keys, mut finder, mut lengths) =
         (Keys::default(), Keys::default(), Lengths::new(segment));
-    let mut live = Vec::new();
+    let (mut live, mut words) = (0, 0);
     for (doc, digest) in (0..).zip(digests).filter(|&(doc, _)| !dead.contains(doc)) {
-        let key = keys.get(segment, doc)?;
+        let (key, length) = (keys.get(segment, doc)?, u64::from(lengths.get(segment, doc)?));
         ensure(finder.find(segment, key)? == Ok(doc), "a key doesn't lead to its document")?;
-        live.push((key.to_vec(), Digest { words: lengths.get(segment, doc)?, ..digest }));
+        visit(key, digest.wrapping_add(length));
+        (live, words) = (live + 1, words + length);
     }
-    let words: u64 = live.iter().map(|(_, digest)| u64::from(digest.words)).sum();
-    let totals = (segment.summary.live() as usize, segment.summary.words);
-    ensure(totals == (live.len(), words), "a segment's totals are wrong")?;
-    Ok(live)
+    let totals = (segment.summary.live(), segment.summary.words);
+    ensure(totals == (live, words), "a segment's totals are wrong")
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use lodger_kv::Transaction;
-use lodger_search::{Analyzer, Document, ErrorKind, Problem, Query, Result};
+use lodger_search::{Analyzer, Document, ErrorKind, Query, Result};
 
 use crate::shelf::{Shelf, subspace};
 
@@ -27,43 +27,39 @@ fn varied() -> (Shelf, Vec<(Vec<u8>, Document)>) {
     (shelf, documents)
 }
 
-fn verify(shelf: &Shelf, tx: &Transaction, documents: &[(Vec<u8>, Document)]) -> Vec<Problem> {
-    shelf.index().verify(tx, documents.iter().cloned()).unwrap()
+fn is_sound(shelf: &Shelf, tx: &Transaction, documents: &[(Vec<u8>, Document)]) -> bool {
+    let mut stored = Vec::new();
+    let outcome = shelf.index().audit(tx, |key, digest| stored.push((key.to_vec(), digest)));
+    stored.sort();
+    let expected =
+        documents.iter().map(|(key, it)| (key.clone(), shelf.config.digest(it).unwrap()));
+    outcome.is_ok() && expected.eq(stored)
 }
 
 #[test]
-fn verify_names_documents_that_are_missing_surplus_or_different() {
-    let (shelf, mut documents) = varied();
+fn an_audit_shows_reordered_words_and_a_key_that_was_put_twice() {
+    let (shelf, documents) = varied();
     let mut tx = shelf.db.begin().unwrap();
-    assert_eq!(verify(&shelf, &tx, &documents), []);
+    assert!(is_sound(&shelf, &tx, &documents));
 
-    documents[3].1 = shelf.body("common word3 common rare3");
-    documents.remove(5);
-    documents.push((b"unsaved".to_vec(), shelf.body("")));
+    let mut reordered = documents.clone();
+    reordered[3].1 = shelf.body("common word3 common rare3");
+    assert!(!is_sound(&shelf, &tx, &reordered));
     shelf.put(&mut tx, "00007", &text(7));
-    let problems = verify(&shelf, &tx, &documents);
-    let problems: Vec<_> =
-        problems.iter().map(|it| (it.key.as_deref().unwrap(), &*it.message)).collect();
-    let expected: [(&[u8], _); 4] = [
-        (b"00003", "the index has other words than the document"),
-        (b"00005", "the index has a document that it shouldn't"),
-        (b"00007", "the index has a document that it shouldn't"),
-        (b"unsaved", "the document is missing from the index"),
-    ];
-    assert_eq!(problems, expected);
+    assert!(!is_sound(&shelf, &tx, &documents));
 }
 
 #[test]
-fn verify_notices_any_lost_key_and_a_stray_one() {
+fn an_audit_notices_any_lost_key_and_a_stray_one() {
     let (shelf, documents) = varied();
     for (key, _) in shelf.rows() {
         let mut tx = shelf.db.begin().unwrap();
         tx.clear(&key).unwrap();
-        assert_ne!(verify(&shelf, &tx, &documents), [], "{}", key.escape_ascii());
+        assert!(!is_sound(&shelf, &tx, &documents), "{}", key.escape_ascii());
     }
     let mut tx = shelf.db.begin().unwrap();
     tx.set(subspace().pack((2, 99, 0)), b"x").unwrap();
-    assert_ne!(verify(&shelf, &tx, &documents), []);
+    assert!(!is_sound(&shelf, &tx, &documents));
 }
 
 #[test]
@@ -82,7 +78,7 @@ fn damaged_values_give_errors_and_never_panics() {
         }
         let mut tx = shelf.db.begin().unwrap();
         tx.set(key, value).unwrap();
-        verify(&shelf, &tx, &documents);
+        is_sound(&shelf, &tx, &documents);
         let searched = shelf.find_in(&tx, &query).map(drop);
         let results = [searched, shelf.index().upkeep(&mut tx).map(drop)];
         for error in results.into_iter().filter_map(Result::err) {

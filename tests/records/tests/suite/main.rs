@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod edits;
+mod evolution;
 mod indexes;
 mod manual;
 mod model;

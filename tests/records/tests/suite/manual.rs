@@ -8,7 +8,9 @@
 use std::time::Duration;
 
 use lodger::prost_types::FieldMask;
-use lodger::{Batch, Budget, Database, Edit, ErrorKind, Feed, RecordStore, Stop, Stored};
+use lodger::{
+    Batch, Budget, Build, Database, Edit, ErrorKind, Feed, IndexState, RecordStore, Stop, Stored,
+};
 use notes::Note;
 
 mod notes {

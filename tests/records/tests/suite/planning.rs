@@ -28,13 +28,13 @@ fn book(id: u64) -> Book {
             .into(),
         tags: vec![format!("t{}", id % 200), format!("u{}", id % 300), "all".into()],
         ratings: [(format!("r{}", id % 150), (id % 5) as i32)].into(),
-        state: if id % 250 == 0 { State::Lent } else { State::Shelved }.into(),
+        state: if id.is_multiple_of(250) { State::Lent } else { State::Shelved }.into(),
         due: at(id),
         added: at(2 * id),
         barcode: Some(format!("B{id}")),
         blurb: format!("about w{}", id % 170),
-        price: (id % 500 != 0).then_some(id as f64 / 4.0),
-        format: (id % 2 == 0).then_some(book::Format::Pages(id as u32)),
+        price: (!id.is_multiple_of(500)).then_some(id as f64 / 4.0),
+        format: (id.is_multiple_of(2)).then_some(book::Format::Pages(id as u32)),
         cover: Vec::new(),
     }
 }
@@ -68,7 +68,8 @@ fn books(filter: Filter<Book>) -> Query<Book> {
 #[test]
 fn indexed_plans_read_in_proportion_to_their_result() {
     let time = |seconds| at(seconds).unwrap();
-    let cases: [(Query<Book>, &str, fn(&Book) -> bool); 19] = [
+    type Case = (Query<Book>, &'static str, fn(&Book) -> bool);
+    let cases: [Case; 19] = [
         (books(Book::ID.eq(7)), "look up library.Book by primary key", |book| book.id == 7),
         (books(Book::ID.range(10..20)), "by primary key: id >= 10 and id < 20", |book| {
             (10..20).contains(&book.id)

@@ -15,9 +15,21 @@ pub(super) fn check_lists(audit: &mut Audit<'_>) -> Result<()> {
     let (tx, space, def) =
         (audit.transaction(), audit.subspace().clone(), &audit.first_member().1.def);
     let areas = 0..if def.dense { DISTINCT_SCORES + 3 } else { DISTINCT_SCORES };
-    let groups = areas.flat_map(|area| lookup::groups(tx, space.child(area), def.group_len, None));
-    let groups: BTreeSet<Vec<u8>> = groups.map(|group| Ok(group?.0)).collect::<Result<_>>()?;
-    for group in groups {
+    let mut areas = Vec::from_iter(areas.map(|area| {
+        lookup::groups(tx, space.child(area), def.group_len, None)
+            .map(|group| group.map(|(group, _)| group))
+            .peekable()
+    }));
+    // Each group that has a key in any area, once. An error sorts first.
+    while let Some(group) = areas
+        .iter_mut()
+        .filter_map(|area| area.peek().cloned())
+        .min_by_key(|group| group.clone().ok())
+    {
+        let group = group?;
+        areas.iter_mut().for_each(|area| {
+            drop(area.next_if(|next| next.as_ref().is_ok_and(|next| *next == group)))
+        });
         let [entries, scores] =
             [ENTRIES, DISTINCT_SCORES].map(|area| SkipList::new(&space, area, Packed(&group)));
         let check = || -> Result<Option<&str>> {
@@ -105,7 +117,10 @@ fn lists_each_score(
         let item = row?.0.tail(entries.items.prefix().len());
         let expected = scores.key(Unpacker::new(&item).skip(columns).or_corrupt(LIST)?);
         if expected != previous
-            && listed.next().transpose()?.is_none_or(|(key, _)| *key != *expected)
+            && listed
+                .next()
+                .transpose()?
+                .is_none_or(|(key, value)| *key != *expected || !value.is_empty())
         {
             return Ok(false);
         }

@@ -169,8 +169,15 @@ impl<'a> World<'a> {
     }
 
     fn check_storage(&self) {
-        let documents = self.docs.iter().map(|(key, texts)| (key.clone(), self.analyze(texts)));
-        assert_eq!(self.db.try_read(|tx| self.index.verify(tx, documents)).unwrap(), []);
+        let digest = |texts| self.index.config.digest(&self.analyze(texts)).unwrap();
+        let expected: Vec<_> =
+            self.docs.iter().map(|(key, it)| (key.clone(), digest(it))).collect();
+        let mut stored = Vec::new();
+        let audit =
+            |tx: &_| self.index.audit(tx, |key, digest| stored.push((key.to_vec(), digest)));
+        self.db.try_read(audit).unwrap();
+        stored.sort();
+        assert_eq!(stored, expected);
     }
 }
 

@@ -107,12 +107,12 @@ fn check(
 #[test]
 fn queries_give_the_rows_of_a_full_scan() {
     let seeds = std::env::var("LODGER_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
-    let db = Database::temporary().unwrap();
     let mut plans = String::new();
     for seed in 0..seeds {
         let mut rng = Rng::with_seed(seed);
         let (schema, key, indexed) = generate::schema(&mut rng);
-        let store = RecordStore::open(&db, [seed.to_string()], schema.clone()).unwrap();
+        let store =
+            RecordStore::open(&Database::temporary().unwrap(), ["a"], schema.clone()).unwrap();
         let mut things = BTreeMap::new();
         let fill = |tx: &mut lodger::Writer<'_>| {
             for _ in 0..70 {

@@ -1,0 +1,149 @@
+//! Giving a store another version of its schema.
+//!
+//! No record is rewritten. One commit changes the header, which keeps the ids of the types and indexes
+//! that go on, so that every transaction under way conflicts and starts again with the new schema.
+//! What is dropped is left to the sweep, and what is new to a [build](crate::build), unless the store
+//! is small enough for those to be done at once.
+
+use std::sync::Arc;
+
+use super::{Home, Reader, RecordStore, Writer, counts};
+use crate::kv::tuple::pack;
+use crate::layout::StoreArea;
+use crate::schema::{Newer, TypeModel};
+use crate::sync::head;
+use crate::tenant::sweep::{self, Debris};
+use crate::{Build, Database, Durability, Error, ErrorKind, Result, Schema};
+
+impl Database {
+    /// Upgrades every store that has an older version of `schema`, builds the new indexes, and returns
+    /// how many stores it upgraded. Without it, each store is upgraded when it is first used.
+    ///
+    /// It works beside other work, and can be cut off and called again. One store's error is
+    /// returned after the others have had their turn.
+    pub fn upgrade_stores(&self, schema: &Schema) -> Result<u64> {
+        let (definition, mut upgraded) = (schema.definition()?, 0);
+        self.0.kv.try_read(|tx| self.0.catalog.check(tx, definition))?;
+        let outcome = self.for_each_store(&|| true, |held| {
+            if held.definition().family() != definition.family() {
+                return Ok(());
+            }
+            let store = RecordStore::at(self, held.path().clone(), definition)?;
+            if self.read(|snapshot| Ok(snapshot.store(&store)?.needs_upgrade()))? {
+                store.write(|tx| {
+                    tx.set_durability(Durability::Relaxed);
+                    Ok(())
+                })?;
+                upgraded += 1;
+            }
+            store.build(Build::pending())
+        });
+        self.flush().and(outcome).map(|()| upgraded)
+    }
+}
+
+impl RecordStore {
+    /// Gives the store the schema that it was opened with, even if that is older than its own.
+    ///
+    /// The newer indexes are dropped, and the older ones built again. Records keep their newer fields.
+    /// It is refused while the store has records of a type that the older schema lacks, or has
+    /// narrower integers for. A program with the newer schema would upgrade the store again.
+    pub fn revert(&self) -> Result<()> {
+        self.write(|tx| match tx.home.clone() {
+            Some(home) if home.model.definition.hash() != self.definition().hash() => {
+                tx.change_schema(&home)
+            }
+            _ => Ok(()),
+        })
+    }
+}
+
+impl Reader<'_> {
+    /// A store that is fenced for a move is upgraded at its destination.
+    pub(crate) fn needs_upgrade(&self) -> bool {
+        self.home.as_ref().is_some_and(|home| home.is_behind && home.header.successor.is_none())
+    }
+}
+
+impl Writer<'_> {
+    pub(crate) fn upgrade(&mut self) -> Result<()> {
+        match self.home.as_ref().filter(|home| home.is_behind).cloned() {
+            Some(home) => self.change_schema(&home),
+            None => Ok(()),
+        }
+    }
+
+    fn change_schema(&mut self, old: &Arc<Home>) -> Result<()> {
+        let (db, ours, held) =
+            (self.store.database(), self.store.definition(), &old.model.definition);
+        let kinship = db.0.catalog.relate(self.kv(), ours, held)?;
+        let mut setup = old.header.setup.changed(held, ours, &kinship.counterparts);
+        let removed = Vec::from_iter(old.model.types.iter().filter(|it| setup.is_retired(it.id)));
+        let newer = old.newer_than(db, self.kv(), ours)?;
+        if let Some(newer) = newer.as_ref().filter(|_| !kinship.is_current) {
+            self.check_revert(old, &removed, newer)?;
+        }
+        setup.reverted_from = newer.map(|newer| newer.definition.hash().to_vec());
+
+        self.as_one_write(|writer| {
+            if kinship.is_current {
+                db.0.catalog.join(writer.kv_mut()?, ours)?;
+            }
+            removed.iter().try_for_each(|record_type| writer.drop_type(old, record_type))?;
+            for index in old.model.distinct_indexes().iter().filter(|it| setup.is_retired(it.id)) {
+                sweep::discard_part(writer.kv_mut()?, old.id, Debris::Index(index.id))?;
+            }
+            let fresh = Vec::from_iter(
+                setup.building.iter().copied().filter(|id| *id >= old.header.setup.next_id),
+            );
+            writer.change_setup(setup)?;
+            fresh.into_iter().try_for_each(|index| writer.build_if_small(index))
+        })
+    }
+
+    /// Its records leave the feed with no deletions, so whoever may hold some has to start again.
+    fn drop_type(&mut self, home: &Home, record_type: &TypeModel) -> Result<()> {
+        let traces = [
+            home.keys.numbered(record_type.id),
+            home.keys.area(StoreArea::Deleted).child(record_type.id),
+        ];
+        if traces
+            .iter()
+            .find_map(|space| self.kv().range(space).limit(1).next())
+            .transpose()?
+            .is_none()
+        {
+            return Ok(());
+        }
+        // The end of the feed mustn't move back as the entries are swept.
+        let end = pack(head(self.kv(), home)?);
+        self.change_header(|header| header.last_purged = Some(end))?;
+        self.expire_tokens()?;
+        let (tx, has_zone) = (self.kv_mut()?, record_type.def().has_zone);
+        tx.clear(home.keys.usage(record_type.id))?;
+        sweep::discard_part(tx, home.id, Debris::Type { id: record_type.id, has_zone })
+    }
+
+    fn check_revert(&self, home: &Home, removed: &[&TypeModel], newer: &Newer) -> Result<()> {
+        let lacking = removed
+            .iter()
+            .map(|record_type| (*record_type, "which the older schema lacks".to_owned()));
+        let narrower = home.view.types.iter().filter_map(|record_type| {
+            let field = newer.kinship.widened[record_type.origin().1].as_ref()?;
+            Some((
+                record_type,
+                format!("where {field} may hold values that are too wide for the older schema"),
+            ))
+        });
+        for (record_type, fault) in lacking.chain(narrower) {
+            if let [(records @ 1.., _)] = counts(self.kv().reader(), home, [record_type])?[..] {
+                let message = format!(
+                    "can't revert the store: it has {records} records of {}, {fault}; delete them, or write a new version of the schema",
+                    record_type.name()
+                );
+                return Err(Error::new(ErrorKind::IncompatibleSchema, message));
+            }
+        }
+        Ok(())
+    }
+}

@@ -5,14 +5,13 @@ use std::ops::Deref;
 use byteview::ByteView;
 
 /// An immutable key or value that is cheap to clone.
-///
-/// One that was read may share memory with the engine's cache. Copy it to keep it for long.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bytes(pub(crate) ByteView);
 
 impl Bytes {
     /// Returns the bytes from `start` on, without copying. Empty if `start` is past the end.
     #[must_use]
+    #[inline]
     pub fn tail(&self, start: usize) -> Self {
         Self(self.0.slice(start.min(self.len())..))
     }
@@ -30,12 +29,14 @@ impl Bytes {
 impl Deref for Bytes {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         &self.0
     }
 }
 
 impl AsRef<[u8]> for Bytes {
+    #[inline]
     fn as_ref(&self) -> &[u8] {
         self
     }

@@ -23,13 +23,6 @@ impl Span {
             + if self.ends_are_shared() { 0 } else { self.end.len() }
     }
 
-    /// Copies the ends, since a key that a scan returned keeps a whole block of the engine's alive.
-    pub(crate) fn detach(&mut self) {
-        if !self.ends_are_shared() {
-            (self.start, self.end) = (self.start[..].into(), self.end[..].into());
-        }
-    }
-
     fn ends_are_shared(&self) -> bool {
         std::ptr::eq(&*self.start, &*self.end)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::engine::{self, Engine};
+use crate::engine::{self, Engine, Purpose};
 use crate::lease::Lessor;
 use crate::reservation::Reservations;
 use crate::retry::Retry;
@@ -76,7 +76,7 @@ impl Database {
 
     /// Begins a transaction that the caller commits, and retries if it wants to.
     pub fn begin(&self) -> Result<Transaction> {
-        Transaction::begin(self, self.0.options.max_age, true)
+        Transaction::begin(self, Purpose::Handle, self.0.options.max_age, true)
     }
 
     /// Runs `work` in a transaction and commits it. After a conflict, `work` runs again.
@@ -95,7 +95,7 @@ impl Database {
         let _span = tracing::debug_span!("transact").entered();
         let mut retry = Retry::new(&self.0);
         loop {
-            let mut tx = self.begin()?;
+            let mut tx = Transaction::begin(self, Purpose::Closure, self.0.options.max_age, true)?;
             let value = work(&mut tx)?;
             if retry.commit(tx)? {
                 return Ok(value);
@@ -113,24 +113,33 @@ impl Database {
         &self,
         work: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.try_read_for(self.0.options.max_age, work)
+        let _span = tracing::debug_span!("read").entered();
+        work(&Transaction::begin(self, Purpose::Closure, self.0.options.max_age, false)?)
     }
 
     /// Like [`try_read`](Self::try_read), with an age limit of its own.
     ///
-    /// Whatever is written in the meantime stays in memory until the read ends.
+    /// It is for work that takes long, such as a backup. It keeps the files of its own moment, but
+    /// nothing that is written later, and adds nothing to the cache. Its reads of single keys are slower.
     pub fn try_read_for<T, E: From<Error>>(
         &self,
         max_age: Duration,
         work: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
         let _span = tracing::debug_span!("read").entered();
-        work(&Transaction::begin(self, max_age, false)?)
+        work(&Transaction::begin(self, Purpose::LongRead, max_age, false)?)
     }
 
     /// Puts every commit that has returned on disk, relaxed ones included.
     pub fn flush(&self) -> Result<()> {
         tracing::debug_span!("flush").in_scope(|| self.0.engine.flush())
+    }
+
+    /// Rewrites the files without what has been overwritten or removed, beside other work.
+    ///
+    /// That also happens by itself, bit by bit. Call it after a large import or deletion.
+    pub fn compact(&self) -> Result<()> {
+        tracing::info_span!("compact").in_scope(|| self.0.engine.compact())
     }
 
     /// Returns the counters since the database was opened.

@@ -105,7 +105,8 @@ mod tests {
     #[test]
     fn a_forgotten_transaction_loses_its_snapshot() {
         let db = Database::options().max_age(Duration::from_millis(200)).temporary().unwrap();
-        let snapshot = Arc::downgrade(&db.0.engine.snapshot().unwrap());
+        let snapshot =
+            Arc::downgrade(&db.0.engine.snapshot(crate::engine::Purpose::Handle).unwrap());
         let forgotten = db.begin().unwrap();
         let _watch = forgotten.watch_key("elsewhere");
         let mut half_read = forgotten.range(..);

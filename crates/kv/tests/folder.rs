@@ -69,6 +69,7 @@ fn a_snapshot_includes_earlier_runs_but_not_the_versions_between_them() {
     let second = commit(&db);
     let tx = db.begin().unwrap();
     let third = commit(&db);
-    let included = [first, first + 1, second - 1, second, third].map(|v| tx.includes_commit(v));
+    let included =
+        [first, first + 1, second - 1, second, third].map(|v| tx.includes_commit("key", v));
     assert_eq!(included.map(Result::unwrap), [true, false, false, true, false]);
 }

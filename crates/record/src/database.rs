@@ -55,6 +55,13 @@ impl Database {
         Ok(self.0.kv.flush()?)
     }
 
+    /// Rewrites the files without what has been overwritten or removed, beside other work.
+    ///
+    /// That also happens by itself, bit by bit. Call it after a large import or deletion.
+    pub fn compact(&self) -> Result<()> {
+        Ok(self.0.kv.compact()?)
+    }
+
     /// Returns the counters since the database was opened.
     pub fn stats(&self) -> Stats {
         self.0.kv.stats()

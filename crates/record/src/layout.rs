@@ -36,7 +36,7 @@
 //! Lanes are explained in [`sync`](crate::sync).
 
 use crate::kv::Subspace;
-use crate::kv::tuple::{Packed, pack};
+use crate::kv::tuple::{Pack, Packed, pack};
 
 #[derive(Clone, Copy)]
 pub(crate) enum DatabaseArea {
@@ -97,7 +97,13 @@ impl StoreKeys {
     }
 
     pub(crate) fn record(&self, type_id: u32, primary_key: &[u8]) -> Vec<u8> {
-        self.0.pack((type_id, Packed(primary_key)))
+        let mut key = Vec::with_capacity(16 + primary_key.len());
+        self.put_record(type_id, primary_key, &mut key);
+        key
+    }
+
+    pub(crate) fn put_record(&self, type_id: u32, primary_key: &[u8], out: &mut Vec<u8>) {
+        (Packed(self.0.prefix()), type_id, Packed(primary_key)).pack_into(out);
     }
 
     pub(crate) fn deleted(&self, type_id: u32, primary_key: &[u8]) -> Vec<u8> {

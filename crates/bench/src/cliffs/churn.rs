@@ -118,6 +118,7 @@ pub(super) fn disk(site: &Site) -> Result<()> {
             import(&mut theirs, &site.data, 0..site.size(200_000), revision)?;
         }
         db.maintain()?;
+        db.compact()?;
         theirs.vacuum()?;
         let [ours, theirs] = [&our_setup, &their_setup].map(|setup| footprint::disk(&setup.folder));
         let ratio = figure(ours as f64 / theirs as f64);

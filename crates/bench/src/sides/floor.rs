@@ -83,6 +83,11 @@ impl Store for Floor {
         Ok(batch.commit()?)
     }
 
+    fn tidy(&mut self) -> Result<()> {
+        self.keyspace.rotate_memtable_and_wait()?;
+        Ok(self.keyspace.major_compact()?)
+    }
+
     fn get(&self, name: &str) -> Result<Option<Package>> {
         Ok(self.load(name.as_bytes())?.map(|(record, _)| record))
     }

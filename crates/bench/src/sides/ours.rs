@@ -104,6 +104,10 @@ impl<S: Shape> Store for Packages<S> {
         Ok(self.store.write(|tx| records.iter().try_for_each(|record| tx.save(record)))?)
     }
 
+    fn tidy(&mut self) -> Result<()> {
+        Ok(self.store.database().compact()?)
+    }
+
     fn delete(&mut self, name: &str) -> Result<()> {
         Ok(self.store.write(|tx| tx.delete::<S>(name).map(drop))?)
     }

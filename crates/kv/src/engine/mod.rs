@@ -6,12 +6,13 @@
 mod fjall;
 mod resolve;
 
+use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::conflict::{KeySet, Span};
 use crate::stats::Meter;
-use crate::{Atomic, Bytes, Durability, KeyRange, Options, Result, Watch};
+use crate::{Atomic, Bytes, Durability, Error, KeyRange, Options, Result, Watch};
 
 pub(crate) fn open(
     location: &Path,
@@ -23,26 +24,34 @@ pub(crate) fn open(
 
 pub(crate) trait Engine: Send + Sync {
     /// Returns a snapshot that holds every commit that has returned.
-    fn snapshot(&self) -> Result<Arc<dyn Snapshot>>;
+    fn snapshot(&self, purpose: Purpose) -> Result<Arc<dyn Snapshot>>;
 
-    /// Applies the request if nothing that it read has been written since, and returns its version.
-    ///
-    /// The caller keeps the request's snapshot alive until this returns.
-    fn commit(&self, request: CommitRequest) -> Result<u64>;
+    /// Applies the request if nothing that it read has been written since `read`, and returns its version.
+    fn commit(&self, read: &dyn Snapshot, request: CommitRequest) -> Result<u64>;
 
     /// Returns a watch that fires once a visible commit that `since` lacks has written into `range`.
-    ///
-    /// The caller keeps that snapshot alive until this returns.
-    fn watch(&self, since: ReadVersion, range: KeyRange) -> Result<Watch>;
+    fn watch(&self, since: &dyn Snapshot, range: KeyRange) -> Result<Watch>;
 
     /// Makes relaxed commits durable.
     fn flush(&self) -> Result<()>;
+
+    /// Gives back the space of whatever has been overwritten or removed.
+    fn compact(&self) -> Result<()>;
+}
+
+/// What a snapshot is taken for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// For a transaction in the caller's hands. It is of the moment of the call.
+    Handle,
+    /// For a closure. It may be of any moment up to the first read.
+    Closure,
+    /// For a closure that may take hours, and never commits.
+    LongRead,
 }
 
 /// The whole database at one moment. Keys and ranges have been checked by the caller.
-pub(crate) trait Snapshot: Send + Sync {
-    fn read_version(&self) -> ReadVersion;
-
+pub(crate) trait Snapshot: Any + Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
 
     fn get_many(&self, keys: &[&[u8]]) -> Result<Vec<Option<Bytes>>>;
@@ -51,19 +60,25 @@ pub(crate) trait Snapshot: Send + Sync {
     /// there is one.
     fn scan(&self, range: &KeyRange, reverse: bool, limit: usize) -> Result<Batch>;
 
-    /// Whether the commit that was given `version` is part of this snapshot.
-    fn includes(&self, version: u64) -> Result<bool>;
+    /// Whether the commit that was given `version` in the partition of `key` is part of this snapshot.
+    fn includes(&self, key: &[u8], version: u64) -> Result<bool>;
 
-    /// The versions below its own that belong to no commit in this snapshot.
-    fn gaps(&self) -> Result<Vec<std::ops::Range<u64>>>;
+    /// The versions below the last in the partition of `key` that belong to no commit in this snapshot.
+    fn gaps(&self, key: &[u8]) -> Result<Vec<std::ops::Range<u64>>>;
 }
 
-/// Names a snapshot to the engine that made it, and means nothing to anyone else.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ReadVersion(u64);
+/// Gives an engine back a snapshot that it made.
+fn own<S: Snapshot>(snapshot: &dyn Snapshot) -> Result<&S> {
+    let snapshot: &dyn Any = snapshot;
+    snapshot.downcast_ref().ok_or_else(|| Error::invalid("the snapshot is another engine's"))
+}
 
+/// A key and its value.
+pub(crate) type Row = (Bytes, Bytes);
+
+#[derive(Clone)]
 pub(crate) struct Batch {
-    pub(crate) rows: Vec<(Bytes, Bytes)>,
+    pub(crate) rows: Vec<Row>,
     /// Whether the range is known to have no more rows.
     pub(crate) complete: bool,
 }
@@ -75,7 +90,6 @@ impl Batch {
 }
 
 pub(crate) struct CommitRequest {
-    pub(crate) read_version: ReadVersion,
     pub(crate) reads: KeySet,
     /// Keys that count as written beyond those that the mutations name.
     pub(crate) write_conflicts: Vec<Span>,
@@ -87,6 +101,12 @@ pub(crate) struct CommitRequest {
 }
 
 impl CommitRequest {
+    /// Makes a request that changes no value.
+    fn touching(reads: KeySet, write_conflicts: Vec<Span>) -> Self {
+        let (cleared, mutations) = Default::default();
+        Self { reads, write_conflicts, cleared, mutations, durability: Durability::Relaxed }
+    }
+
     /// Returns the keys that it writes, with their stamps still pending.
     pub(crate) fn writes(&self) -> KeySet {
         let keys = self.mutations.iter().map(|(key, _)| Span::key(key.clone()));

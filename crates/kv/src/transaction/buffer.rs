@@ -49,6 +49,10 @@ impl Buffer {
         self.cleared.is_empty() && self.mutations.is_empty()
     }
 
+    pub(super) fn has_cleared_ranges(&self) -> bool {
+        !self.cleared.is_empty()
+    }
+
     pub(super) fn lookup(&self, key: &[u8]) -> Lookup<'_> {
         match self.mutations.get(key) {
             Some(mutation) => mutation.into(),

@@ -51,7 +51,6 @@ impl Transaction {
         let snapshot = self.lease.redeem()?;
         let (cleared, mutations) = take(&mut self.buffer).into_parts();
         let request = CommitRequest {
-            read_version: snapshot.read_version(),
             reads: KeySet::new(self.reads.take().unwrap_or_default().into_inner().into_spans()),
             write_conflicts: take(&mut self.write_conflicts).into_spans(),
             cleared,
@@ -62,7 +61,7 @@ impl Transaction {
         #[cfg(feature = "tokio")]
         crate::unblock::check_awaited()?;
 
-        let version = db.engine.commit(request).inspect_err(|error| {
+        let version = db.engine.commit(&*snapshot, request).inspect_err(|error| {
             if error.kind() == ErrorKind::Conflict {
                 db.meter.count_conflict();
             }

@@ -27,10 +27,6 @@ impl Footprint {
     }
 
     pub(super) fn add(&mut self, span: Span) -> Place {
-        // Doing this only when the next read begins spares a scan a copy for each row.
-        if let Some(last) = self.spans.last_mut() {
-            last.detach();
-        }
         if self.weight + span.weight() > limits::CONFLICT_BYTES {
             let keys = KeySet::new(std::mem::take(&mut self.spans));
             let keys = keys.coarsen(limits::CONFLICT_BYTES / 2);

@@ -137,7 +137,12 @@ mod tests {
             assert!(is_new(&db, i64::from(key / 100), key));
         }
         let all = KeyRange { start: entry(0, b""), end: entry(1000, b"") };
-        let stored = db.0.engine.snapshot().unwrap().scan(&all, false, usize::MAX).unwrap();
+        let stored =
+            db.0.engine
+                .snapshot(crate::engine::Purpose::Handle)
+                .unwrap()
+                .scan(&all, false, usize::MAX)
+                .unwrap();
         assert_eq!(stored.rows.len(), 200);
     }
 }

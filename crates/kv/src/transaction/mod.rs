@@ -23,7 +23,7 @@ pub(crate) use self::idempotency::Sweep;
 pub use self::reader::Reader;
 pub use self::scan::Scan;
 use crate::conflict::Span;
-use crate::engine::StampAt;
+use crate::engine::{Purpose, StampAt};
 use crate::lease::Lease;
 use crate::{
     Atomic, Bytes, Database, Durability, Error, ErrorKind, KeyRange, Receipt, Result, Stamped,
@@ -48,11 +48,16 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    pub(crate) fn begin(db: &Database, max_age: Duration, can_commit: bool) -> Result<Self> {
+    pub(crate) fn begin(
+        db: &Database,
+        purpose: Purpose,
+        max_age: Duration,
+        can_commit: bool,
+    ) -> Result<Self> {
         #[cfg(feature = "tokio")]
         crate::unblock::check_awaited()?;
         Ok(Self {
-            lease: db.0.lessor.grant(db.0.engine.snapshot()?, max_age),
+            lease: db.0.lessor.grant(db.0.engine.snapshot(purpose)?, max_age),
             buffer: Buffer::default(),
             reads: can_commit.then(RefCell::default),
             write_conflicts: Footprint::default(),
@@ -90,19 +95,20 @@ impl Transaction {
         Reader::new(self, None)
     }
 
-    /// Returns whether the commit that was given `version` is part of what this transaction reads.
+    /// Returns whether the commit that was given `version`, in the partition that `key` lies in, is
+    /// part of what this transaction reads.
     ///
     /// It isn't if it came later, or if it was relaxed and a power cut took it back.
-    pub fn includes_commit(&self, version: u64) -> Result<bool> {
+    pub fn includes_commit(&self, key: impl AsRef<[u8]>, version: u64) -> Result<bool> {
         self.count_read(1, 0);
-        self.lease.with(|snapshot| snapshot.includes(version))
+        self.lease.with(|snapshot| snapshot.includes(key.as_ref(), version))
     }
 
     /// Returns, in order, the versions up to the latest that [`includes_commit`](Self::includes_commit)
     /// denies. There is a range for each time that the database was opened and written.
-    pub fn lost_versions(&self) -> Result<Vec<std::ops::Range<u64>>> {
+    pub fn lost_versions(&self, key: impl AsRef<[u8]>) -> Result<Vec<std::ops::Range<u64>>> {
         self.count_read(1, 0);
-        self.lease.with(|snapshot| snapshot.gaps())
+        self.lease.with(|snapshot| snapshot.gaps(key.as_ref()))
     }
 
     /// Returns a watch that fires once any commit after this transaction's snapshot, its own
@@ -121,7 +127,7 @@ impl Transaction {
     /// ```
     pub fn watch(&self, range: impl Into<KeyRange>) -> Result<Watch> {
         let range = range.into();
-        self.lease.with(|snapshot| self.db.0.engine.watch(snapshot.read_version(), range))
+        self.lease.with(|snapshot| self.db.0.engine.watch(snapshot, range))
     }
 
     /// Like [`watch`](Self::watch), for one key.

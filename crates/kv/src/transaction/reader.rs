@@ -36,6 +36,10 @@ impl<'a> Reader<'a> {
     /// Returns the value of each key, in one request to the engine.
     pub fn get_many<K: AsRef<[u8]>>(self, keys: &[K]) -> Result<Vec<Option<Bytes>>> {
         let keys = keys.iter().map(K::as_ref);
+        if self.reads.is_none() && self.tx.buffer.is_empty() {
+            keys.clone().try_for_each(limits::check_key)?;
+            return self.fetch(&Vec::from_iter(keys));
+        }
         let lookups: Vec<(&[u8], Lookup<'_>)> =
             keys.map(|key| Ok((key, self.lookup(key)?))).collect::<Result<_>>()?;
         let wanted: Vec<&[u8]> = lookups
@@ -43,13 +47,7 @@ impl<'a> Reader<'a> {
             .filter(|(_, lookup)| matches!(lookup, Lookup::Stored(_)))
             .map(|(key, _)| *key)
             .collect();
-        let mut stored = Vec::new();
-        if !wanted.is_empty() {
-            stored = self.tx.lease.with(|snapshot| snapshot.get_many(&wanted))?;
-            let found = stored.iter().flatten().map(|value| value.len());
-            self.tx.count_read(wanted.len(), wanted.iter().map(|key| key.len()).chain(found).sum());
-        }
-        let mut stored = stored.into_iter();
+        let mut stored = self.fetch(&wanted)?.into_iter();
         let values = lookups.into_iter().map(|(key, lookup)| match lookup {
             Lookup::Known(value) => Ok(value),
             Lookup::Stored(_) => lookup.over(key, stored.next().flatten()),
@@ -60,6 +58,16 @@ impl<'a> Reader<'a> {
     /// Returns the rows of `range` in key order.
     pub fn range(self, range: impl Into<KeyRange>) -> Scan<'a> {
         Scan::new(self, range.into())
+    }
+
+    fn fetch(self, keys: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let stored = self.tx.lease.with(|snapshot| snapshot.get_many(keys))?;
+        let found = stored.iter().flatten().map(|value| value.len());
+        self.tx.count_read(keys.len(), keys.iter().map(|key| key.len()).chain(found).sum());
+        Ok(stored)
     }
 
     /// Asks the buffer about `key`, and notes the read if the answer depends on what is stored.

@@ -72,6 +72,28 @@ impl<'a> Scan<'a> {
         Self { batch: rows.clamp(1, LARGEST_BATCH), ..self }
     }
 
+    /// Returns all the rows that are left. Where the transaction has written none of them, that is
+    /// cheaper than taking them one by one.
+    pub fn rows(mut self) -> Result<Vec<(Bytes, Bytes)>> {
+        if self.mutations.clone().next().is_some() {
+            return self.collect();
+        }
+        let mut rows = Vec::new();
+        while rows.len() < self.remaining {
+            self.fetch().inspect_err(|_| self.note_read(None))?;
+            match std::mem::take(&mut self.fetched) {
+                fetched if fetched.as_slice().is_empty() => break,
+                fetched if rows.is_empty() => rows = fetched.collect(),
+                fetched => rows.extend(fetched),
+            }
+        }
+        rows.truncate(self.remaining);
+        if self.remaining > 0 {
+            self.note_read(rows.get(self.remaining - 1).map(|(key, _)| key));
+        }
+        Ok(rows)
+    }
+
     fn advance(&mut self) -> Result<Option<(Bytes, Bytes)>> {
         loop {
             if self.fetched.as_slice().is_empty() {
@@ -113,7 +135,9 @@ impl<'a> Scan<'a> {
                 Some((last, _)) => self.pass(last),
                 None => self.unfetched.end = Bytes::default(),
             }
-            batch.rows.retain(|(key, _)| tx.buffer.cleared_around(key).is_none());
+            if tx.buffer.has_cleared_ranges() {
+                batch.rows.retain(|(key, _)| tx.buffer.cleared_around(key).is_none());
+            }
             self.fetched = batch.rows.into_iter();
         }
         Ok(())

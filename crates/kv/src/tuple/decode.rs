@@ -30,16 +30,37 @@ impl<'a> Unpacker<'a> {
         T::unpack_from(self)
     }
 
-    /// Passes over `count` elements and returns their bytes.
+    /// Reads the next element, or what is inside it if it is [descending](super::Desc).
+    #[inline]
+    pub fn read_either_way(&mut self) -> Result<Element<'a>> {
+        if self.eat(code::DESC) {
+            self.descending(|inner| inner.element(1))
+        } else {
+            self.element(0)
+        }
+    }
+
+    /// Passes over `count` elements and returns their bytes. Text isn't checked to be UTF-8.
     pub fn skip(&mut self, count: usize) -> Result<&'a [u8]> {
         let start = self.rest;
-        (0..count).try_for_each(|_| self.element(0).map(drop))?;
+        (0..count).try_for_each(|_| self.pass(0))?;
         Ok(&start[..start.len() - self.rest.len()])
     }
 
     /// Returns the bytes that haven't been read.
     pub fn rest(&self) -> &'a [u8] {
         self.rest
+    }
+
+    /// Passes over an element, without decoding those that are common in keys.
+    fn pass(&mut self, depth: usize) -> Result<()> {
+        if self.eat(code::STRING) {
+            self.escaped().map(drop)
+        } else if depth < MAX_DEPTH && self.eat(code::DESC) {
+            self.descending(|inner| inner.pass(depth + 1))
+        } else {
+            self.element(depth).map(drop)
+        }
     }
 
     pub(super) fn element(&mut self, depth: usize) -> Result<Element<'a>> {

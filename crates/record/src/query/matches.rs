@@ -230,14 +230,11 @@ impl<'a> Candidate<'a> {
             && self.target.residual.is_true()
             && wanted.order.is_empty();
         let covered = self.entry.value.as_deref().unwrap_or_default();
-        let body = match needs_no_fields {
-            true => Bytes::default(),
-            false => self
-                .entry
-                .table
-                .restore(&self.entry.key[..self.own_len], &self.key, covered)?
-                .into(),
-        };
-        Loaded::new(wanted.record_type, None, body)
+        let mut body = Vec::new();
+        if !needs_no_fields {
+            let key = [&self.entry.key[..self.own_len], &self.key];
+            self.entry.table.recipe(None).restore(&key, covered, &mut body)?;
+        }
+        Loaded::new(wanted.record_type, None, body.into())
     }
 }

@@ -5,6 +5,7 @@
 //! [streams](stream) walk its key ranges; and [`matches`] loads and tests the records.
 
 mod candidates;
+mod direct;
 mod explain;
 mod field;
 mod filter;

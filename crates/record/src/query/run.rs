@@ -1,5 +1,6 @@
 //! Running a query for one page.
 
+use super::direct::Direct;
 use super::matches::{Matches, Place};
 use super::plan::{Plan, Wanted};
 use super::planner::{self, Need};
@@ -76,9 +77,17 @@ impl Reader<'_> {
 
     pub(super) fn page<R: Row>(&self, request: &Request) -> Result<Page<R>> {
         let (plan, mut rows) = (planner::plan::<R>(self, request, Need::Records)?, Vec::new());
-        let end = self.run(&plan, request, true, &mut |wanted, _, record| {
-            wanted.present(record).map(|row| rows.push(row))
-        })?;
+        let start = self.resume(&plan, request)?;
+        let end = match (Direct::of(&plan, request), &start) {
+            (Some(direct), (0, position, is_past, 0)) if *is_past == position.is_some() => {
+                let resume;
+                (rows, resume) = direct.page(self, position.as_deref())?;
+                resume.map(|resume| (Stop::Limit, resume))
+            }
+            _ => self.run(&plan, request, true, &mut |wanted, _, record| {
+                wanted.present(record).map(|row| rows.push(row))
+            })?,
+        };
         Ok(match end {
             None => Page::last(rows),
             Some((stop, resume)) => {

@@ -93,25 +93,53 @@ impl Table {
         Ok((key.len() - input.rest().len(), has_null))
     }
 
-    /// Returns a record with the fields that an entry's key and covered fields tell.
+    /// Says how to make records from entries, with at least the fields in `wanted`, or else all.
+    pub(super) fn recipe(&self, wanted: Option<&Projection>) -> Recipe<'_> {
+        let covering = self.index.as_ref().map(|index| &index.covering);
+        let mut is_exact = wanted.zip(covering).is_some_and(|(ours, theirs)| ours.includes(theirs));
+        let field = |column| {
+            let path = restorable(column)?;
+            let Some(wanted) = wanted else { return Some(path) };
+            let is_whole = wanted.keeps_whole(path.steps().first()?.number)?;
+            is_exact &= is_whole;
+            Some(path)
+        };
+        let fields = self.columns.iter().map(field).collect();
+        Recipe { columns: &self.columns, fields, is_exact }
+    }
+}
+
+pub(super) struct Recipe<'t> {
+    columns: &'t [Column],
+    /// The field that each column is written to, if any.
+    fields: Vec<Option<&'t Path>>,
+    /// Whether the records get no field that isn't wanted.
+    pub(super) is_exact: bool,
+}
+
+impl Recipe<'_> {
+    /// Appends the fields that an entry tells. Its key comes in parts that hold whole columns.
     pub(super) fn restore(
         &self,
-        own_columns: &[u8],
-        primary_key: &[u8],
+        key: &[&[u8]],
         covered: &[u8],
-    ) -> Result<Vec<u8>> {
-        let mut record = covered.to_vec();
-        let (own, key) = self.columns.split_at_checked(self.own_columns).or_corrupt("an index")?;
-        for (columns, packed) in [(own, own_columns), (key, primary_key)] {
-            let mut input = Unpacker::new(packed);
-            for column in columns {
-                Datum::unpack(&mut input, |datum| {
-                    restorable(column)
-                        .inspect(|path| datum.write(path, &column.term.scalar, &mut record));
-                })?;
+        record: &mut Vec<u8>,
+    ) -> Result<()> {
+        record.extend_from_slice(covered);
+        let (mut parts, mut input) =
+            (key.iter().filter(|part| !part.is_empty()), Unpacker::new(&[]));
+        for (column, field) in self.columns.iter().zip(&self.fields) {
+            if input.rest().is_empty() {
+                input = Unpacker::new(parts.next().or_corrupt("an index")?);
+            }
+            match field {
+                Some(path) => Datum::unpack(&mut input, |datum| {
+                    datum.write(path, &column.term.scalar, record);
+                })?,
+                None => drop(input.skip(1).or_corrupt("an index")?),
             }
         }
-        Ok(record)
+        Ok(())
     }
 }
 

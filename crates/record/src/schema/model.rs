@@ -19,7 +19,9 @@ pub(crate) struct Model {
     pub(crate) types: Vec<TypeModel>,
 }
 
-pub(crate) struct TypeModel {
+/// Public only so that a sealed trait can name it.
+pub struct TypeModel {
+    name: Arc<str>,
     pub(crate) id: u32,
     definition: Arc<Definition>,
     place: usize,
@@ -70,6 +72,7 @@ impl Model {
                     .then(|| Guard::new(&record.message, &theirs.message, is_widened))
             });
             types.push(TypeModel {
+                name: record.message.full_name().into(),
                 id,
                 definition: Arc::clone(&definition),
                 place,
@@ -166,7 +169,7 @@ impl TypeModel {
     }
 
     pub(crate) fn name(&self) -> &str {
-        self.def().message.full_name()
+        &self.name
     }
 
     pub(crate) fn key_columns(&self) -> &[Column] {
@@ -207,7 +210,11 @@ impl TypeModel {
     }
 
     pub(crate) fn unpack_key(&self, key: &[u8]) -> Result<RecordKey> {
-        Ok(RecordKey::of(self.def(), wire::unpack_values(self.key_columns(), key)?))
+        Ok(RecordKey::of(
+            self.def(),
+            Arc::clone(&self.name),
+            wire::unpack_values(self.key_columns(), key)?,
+        ))
     }
 
     /// Names a record in a message.

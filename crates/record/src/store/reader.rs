@@ -105,13 +105,21 @@ impl<'t> Reader<'t> {
         keys: impl Iterator<Item = (&'m TypeModel, &'k [u8])> + Clone,
     ) -> Result<Vec<Option<Loaded<'m>>>> {
         let Some(home) = &self.home else { return Ok(keys.map(|_| None).collect()) };
-        let full_keys: Vec<Vec<u8>> =
-            keys.clone().map(|(record_type, key)| home.keys.record(record_type.id, key)).collect();
-        let stored = self.kv().get_many(&full_keys)?;
-        let open = |((record_type, _), stored): ((&'m TypeModel, _), Option<kv::Bytes>)| {
-            stored.map(|stored| Loaded::open(record_type, &stored)).transpose()
-        };
-        keys.zip(stored).map(open).collect()
+        // The full keys share one buffer.
+        let (mut packed, mut ends) = (Vec::with_capacity(1024), Vec::with_capacity(128));
+        for (record_type, key) in keys.clone() {
+            home.keys.put_record(record_type.id, key, &mut packed);
+            ends.push(packed.len());
+        }
+        let mut start = 0;
+        let full_keys =
+            ends.into_iter().map(|end| &packed[std::mem::replace(&mut start, end)..end]);
+        let stored = self.kv().get_many(&Vec::from_iter(full_keys))?;
+        let mut records = Vec::with_capacity(stored.len());
+        for ((record_type, _), stored) in keys.zip(stored) {
+            records.push(stored.map(|stored| Loaded::open(record_type, &stored)).transpose()?);
+        }
+        Ok(records)
     }
 
     /// Like [`fetch`](Self::fetch), for records that an index says are there.

@@ -107,7 +107,8 @@ impl Reader<'_> {
         let meter = Meter::new(feed.budget);
         let areas = [(StoreArea::Saves, first), (StoreArea::Deletions, first.max(known.began))];
         let rows = meter.keys_to_fetch(feed.limit.saturating_add(1));
-        let (mut changes, mut batch, mut last, mut more) = (Vec::new(), Vec::new(), first, false);
+        let (mut changes, mut batch) = (Vec::with_capacity(rows.min(128)), Vec::new());
+        let (mut last, mut more) = (first, false);
         let mut room = meter.records_to_load(feed.limit);
         for entry in Entries::after(self.kv(), home, feed.zone.as_deref(), &areas, rows) {
             let mut entry = entry?;

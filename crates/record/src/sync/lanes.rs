@@ -108,14 +108,16 @@ impl<'t, 'h> Entries<'t, 'h> {
 
     /// Returns the lowest version that is left, and its lane.
     fn first(&mut self) -> Result<Option<(Version, usize)>> {
-        let mut first = None;
+        let mut first: Option<(&[u8], usize)> = None;
         for (place, (lane, _, scan)) in self.lanes.iter_mut().enumerate() {
             let Some(row) = scan.peek() else { continue };
-            let version =
-                lane.unpack(&row.as_ref().map_err(kv::Error::clone)?.0).or_corrupt(FEED)?;
-            first = first.into_iter().chain([(version, place)]).min();
+            // Packed versions sort as they do.
+            let packed = &row.as_ref().map_err(kv::Error::clone)?.0[lane.prefix().len()..];
+            if first.is_none_or(|(lowest, _)| packed < lowest) {
+                first = Some((packed, place));
+            }
         }
-        Ok(first)
+        first.map(|(packed, place)| Ok((unpack(packed).or_corrupt(FEED)?, place))).transpose()
     }
 }
 

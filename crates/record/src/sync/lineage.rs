@@ -25,7 +25,11 @@ impl Ending {
     /// Returns the key within the store, and the value, that would end its present incarnation here.
     pub(crate) fn row(tx: &kv::Transaction, home: &Home) -> Result<(Vec<u8>, Vec<u8>)> {
         let (last, number) = (head(tx, home)?, home.header.incarnation);
-        let mut gaps = if last.incarnation == number { tx.lost_versions()? } else { Vec::new() };
+        let mut gaps = if last.incarnation == number {
+            tx.lost_versions(home.keys.header())?
+        } else {
+            Vec::new()
+        };
         gaps.retain(|gap| gap.start < last.stamp.version());
         let gaps: Vec<(u64, u64)> =
             gaps.into_iter().map(|gap| (gap.start, gap.end - gap.start)).collect();
@@ -70,7 +74,7 @@ pub(super) fn has_history(
     if issuer == home.header.incarnation_id {
         return Ok(Some(
             seen.incarnation < home.header.incarnation
-                || tx.includes_commit(seen.stamp.version())?,
+                || tx.includes_commit(home.keys.header(), seen.stamp.version())?,
         ));
     }
     Ok(Ending::load(tx, home, issuer)?.map(|Ending { last, number, gaps }| {

@@ -82,7 +82,7 @@ impl AnyRecord {
         for path in self.def().primary_key.iter().flat_map(|column| &column.term.paths) {
             values.extend(self.values_at(path)?);
         }
-        Ok(RecordKey::of(self.def(), values))
+        Ok(RecordKey::of(self.def(), self.record_type().into(), values))
     }
 
     /// Returns the values at a dotted path: one, unless the path crosses a list.
@@ -175,8 +175,7 @@ impl sealed::Decode for AnyRecord {
 
     fn from_loaded(loaded: Loaded<'_>) -> Result<Self> {
         let (definition, place) = loaded.record_type.origin();
-        // A copy, since the caller may keep it long after the cache would have let its block go.
-        Ok(Self { definition, place, encoded: (&*loaded.body).into() })
+        Ok(Self { definition, place, encoded: loaded.body })
     }
 }
 

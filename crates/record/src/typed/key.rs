@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 use lodger_schema::RecordType;
 use serde::ser::SerializeSeq;
@@ -8,7 +9,7 @@ use crate::Value;
 /// The type and primary key of a record, for code that has no generated types.
 #[derive(Clone, Debug)]
 pub struct RecordKey {
-    record_type: String,
+    record_type: Arc<str>,
     values: Vec<Value>,
     /// A bit for each value that proto3's JSON mapping writes as a string: the 64-bit integers.
     quoted: u16,
@@ -21,19 +22,19 @@ impl RecordKey {
         values: impl IntoIterator<Item = impl Into<Value>>,
     ) -> Self {
         Self {
-            record_type: record_type.into(),
+            record_type: record_type.into().into(),
             values: values.into_iter().map(Into::into).collect(),
             quoted: 0,
         }
     }
 
-    pub(crate) fn of(record_type: &RecordType, values: Vec<Value>) -> Self {
+    pub(crate) fn of(record_type: &RecordType, name: Arc<str>, values: Vec<Value>) -> Self {
         let is_wide = record_type
             .primary_key
             .iter()
             .map(|column| column.term.scalar.integer_bits() == Some(64));
         let quoted = is_wide.rfold(0, |later, is_wide| later << 1 | u16::from(is_wide));
-        Self { record_type: record_type.message.full_name().to_owned(), values, quoted }
+        Self { record_type: name, values, quoted }
     }
 
     /// Returns the name of the type. In a key that came from a store it is the full name.

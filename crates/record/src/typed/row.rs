@@ -63,7 +63,7 @@ pub struct Loaded<'m> {
 }
 
 pub(super) mod sealed {
-    use super::{Cow, Loaded, Result};
+    use super::{Cow, Loaded, Result, TypeModel};
 
     pub trait Decode: Sized {
         /// The name and shape of the record type, if Rust's type fixes it.
@@ -71,6 +71,11 @@ pub(super) mod sealed {
         const NEEDS_ENVELOPE: bool = false;
 
         fn from_loaded(loaded: Loaded<'_>) -> Result<Self>;
+
+        /// Takes a record that was put together from an index.
+        fn from_part(record_type: &TypeModel, body: &[u8]) -> Result<Self> {
+            Self::from_loaded(Loaded { record_type, envelope: None, body: body.into() })
+        }
     }
 
     pub trait Encode {
@@ -98,6 +103,11 @@ impl<'m> Loaded<'m> {
         Ok(Self { record_type, envelope, body })
     }
 
+    pub(crate) fn decode_part<R: Row>(record_type: &TypeModel, body: &[u8]) -> Result<R> {
+        record_type.guard.as_ref().map_or(Ok(()), |guard| guard.check_widths(body))?;
+        R::from_part(record_type, body)
+    }
+
     pub(crate) fn version(&self) -> Option<Version> {
         self.envelope.map(|envelope| envelope.version)
     }
@@ -115,7 +125,11 @@ impl<R: Record> sealed::Decode for R {
     const TYPE: Option<(&'static str, u64)> = Some((R::NAME, R::SHAPE));
 
     fn from_loaded(loaded: Loaded<'_>) -> Result<Self> {
-        R::decode(&*loaded.body).or_corrupt("a stored record")
+        Self::from_part(loaded.record_type, &loaded.body)
+    }
+
+    fn from_part(_: &TypeModel, body: &[u8]) -> Result<Self> {
+        R::decode(body).or_corrupt("a stored record")
     }
 }
 

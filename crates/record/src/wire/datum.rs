@@ -114,35 +114,35 @@ impl<'a> Datum<'a> {
     /// Appends the value to a record as the field at `path`, which crosses no list.
     pub(crate) fn write(self, path: &Path, scalar: &Scalar, out: &mut Vec<u8>) {
         let Some((leaf, parents)) = path.steps().split_last() else { return };
-        let mut field = Vec::new();
+        let start = out.len();
         let mut put_number = |bits: u64| {
-            encoding::encode_key(leaf.number, wire_type(scalar), &mut field);
+            encoding::encode_key(leaf.number, wire_type(scalar), out);
             match wire_type(scalar) {
-                WireType::ThirtyTwoBit => field.extend((bits as u32).to_le_bytes()),
-                WireType::SixtyFourBit => field.extend(bits.to_le_bytes()),
-                _ => encoding::encode_varint(bits, &mut field),
+                WireType::ThirtyTwoBit => out.extend((bits as u32).to_le_bytes()),
+                WireType::SixtyFourBit => out.extend(bits.to_le_bytes()),
+                _ => encoding::encode_varint(bits, out),
             }
         };
-        match (self.to_value(scalar), scalar) {
-            (Value::Bool(value), _) => put_number(value.into()),
-            (Value::Int(value), Scalar::Sint32 | Scalar::Sint64) => {
+        match (self, scalar) {
+            (Self::Null, _) => return,
+            (Self::Bool(value), _) => put_number(value.into()),
+            (Self::Int(_), Scalar::Timestamp | Scalar::Duration) => match self.to_value(scalar) {
+                Value::Timestamp(time) => put_bytes(leaf.number, &time.encode_to_vec(), out),
+                Value::Duration(time) => put_bytes(leaf.number, &time.encode_to_vec(), out),
+                _ => return,
+            },
+            (Self::Int(value), Scalar::Sint32 | Scalar::Sint64) => {
                 put_number((value << 1 ^ value >> 127) as u64);
             }
-            (Value::Int(value), _) => put_number(value as u64),
-            (Value::Float(value), Scalar::Float) => put_number((value as f32).to_bits().into()),
-            (Value::Float(value), _) => put_number(value.to_bits()),
-            (Value::String(text), _) => put_bytes(leaf.number, text.as_bytes(), &mut field),
-            (Value::Bytes(bytes), _) => put_bytes(leaf.number, &bytes, &mut field),
-            (Value::Timestamp(time), _) => {
-                put_bytes(leaf.number, &time.encode_to_vec(), &mut field)
-            }
-            (Value::Duration(time), _) => put_bytes(leaf.number, &time.encode_to_vec(), &mut field),
-            _ => return,
+            (Self::Int(value), _) => put_number(value as u64),
+            (Self::Float(value), Scalar::Float) => put_number((value as f32).to_bits().into()),
+            (Self::Float(value), _) => put_number(value.to_bits()),
+            (Self::Text(text), _) => put_bytes(leaf.number, text.as_bytes(), out),
+            (Self::Bytes(bytes), _) => put_bytes(leaf.number, bytes, out),
         }
         for parent in parents.iter().rev() {
-            put_bytes(parent.number, &std::mem::take(&mut field), &mut field);
+            put_bytes(parent.number, &out.split_off(start), out);
         }
-        out.append(&mut field);
     }
 
     /// Calls `read` with the next column of a stored key.
@@ -150,10 +150,7 @@ impl<'a> Datum<'a> {
         input: &mut Unpacker<'_>,
         read: impl FnOnce(Datum<'_>) -> T,
     ) -> Result<T> {
-        let element = match input.read().or_corrupt("a stored key")? {
-            Element::Desc(element) => *element,
-            element => element,
-        };
+        let element = input.read_either_way().or_corrupt("a stored key")?;
         Ok(read(match &element {
             Element::Null => Datum::Null,
             Element::Bool(value) => Datum::Bool(*value),
@@ -219,7 +216,11 @@ pub(crate) fn unpack_value(scalar: &Scalar, input: &mut Unpacker<'_>) -> Result<
 /// Reads a value for each of `columns` from the front of `packed`.
 pub(crate) fn unpack_values(columns: &[Column], packed: &[u8]) -> Result<Vec<Value>> {
     let mut input = Unpacker::new(packed);
-    columns.iter().map(|column| unpack_value(&column.term.scalar, &mut input)).collect()
+    let mut values = Vec::with_capacity(columns.len());
+    for column in columns {
+        values.push(unpack_value(&column.term.scalar, &mut input)?);
+    }
+    Ok(values)
 }
 
 /// Shows packed columns in a message, such as `("work", 7)`.

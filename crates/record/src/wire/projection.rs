@@ -32,6 +32,11 @@ impl Projection {
         self.0.is_empty()
     }
 
+    /// Whether it keeps all of a field rather than parts, or `None` if it keeps nothing of it.
+    pub(crate) fn keeps_whole(&self, number: u32) -> Option<bool> {
+        self.0.get(&number).map(Option::is_none)
+    }
+
     /// Whether it keeps all that `other` keeps.
     pub(crate) fn includes(&self, other: &Self) -> bool {
         other.0.iter().all(|(number, theirs)| match (self.0.get(number), theirs) {

@@ -68,7 +68,7 @@ impl Subject for Keys {
         let steps = tx.get(pack("steps"))?.unwrap_or((&[0; 8]).into());
         ensure!(*steps == (log.len() as u64).to_le_bytes(), "the number of steps is wrong");
         for &version in log.keys() {
-            ensure!(tx.includes_commit(version)?, "commit {version} is there but disowned");
+            ensure!(tx.includes_commit("any", version)?, "commit {version} is there but disowned");
         }
         let is_taken = |step| self.0.begin()?.set_idempotency_key(name(step));
         for next in (0..WRITERS).map(|writer| Step::next(log, writer)) {
@@ -82,7 +82,7 @@ impl Subject for Keys {
     fn check_lost(&self, versions: &[u64]) -> Result<()> {
         let tx = self.0.begin()?;
         for &version in versions {
-            ensure!(!tx.includes_commit(version)?, "commit {version} is lost but claimed");
+            ensure!(!tx.includes_commit("any", version)?, "commit {version} is lost but claimed");
         }
         Ok(())
     }

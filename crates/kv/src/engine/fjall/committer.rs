@@ -7,8 +7,8 @@
 //! 2. gives it the next version, and resolves its stamps, atomic operations and range clears
 //!    against the latest snapshot with the group's writes so far laid over it.
 //!
-//! Then it writes the group as one atomic batch, syncs once if any member asked for that, and takes
-//! the next snapshot.
+//! Then it writes the group as one atomic batch, syncs once if any member asked for that, updates the
+//! [cache](super::cache) and takes the next snapshot.
 //!
 //! Invariants:
 //! - Snapshots are taken here only, between batches. One taken during a batch can see half of it,
@@ -23,14 +23,18 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::cache::Cache;
 use super::history::History;
 use super::snapshot::FjallSnapshot;
-use super::storage::{MAX_STALL, Storage};
+use super::storage::{Storage, stalled};
 use super::versions::Versions;
 use crate::engine::resolve::{Latest, resolve};
 use crate::engine::{CommitRequest, Snapshot};
 use crate::stats::Meter;
 use crate::{Bytes, Durability, Error, ErrorKind, KeyRange, Result};
+
+/// A request, after the version of the snapshot that it read.
+pub(super) type Queued = (u64, CommitRequest);
 
 pub(super) struct Committer {
     latest: Arc<FjallSnapshot>,
@@ -54,10 +58,12 @@ impl Committer {
     pub(super) fn recover(
         storage: Storage,
         history: Arc<Mutex<History>>,
+        cache: Arc<Cache>,
         meter: Arc<Meter>,
     ) -> Result<Self> {
-        let versions = Versions::recover(&storage.snapshot(0))?;
-        let latest = Arc::new(storage.snapshot(versions.last()));
+        let view = storage.view();
+        let versions = Versions::recover(&view)?;
+        let latest = Arc::new(FjallSnapshot { version: versions.last(), view, cache });
         Ok(Self { latest, history, versions, failure: None, meter, storage })
     }
 
@@ -66,7 +72,7 @@ impl Committer {
     }
 
     /// Returns the version or the error of each request.
-    pub(super) fn commit(&mut self, requests: Vec<CommitRequest>) -> Vec<Result<u64>> {
+    pub(super) fn commit(&mut self, requests: Vec<Queued>) -> Vec<Result<u64>> {
         let count = requests.len();
         let _span = tracing::debug_span!("commit_group", requests = count).entered();
         if let Err(error) = self.check_running().and_then(|()| self.wait_for_room()) {
@@ -84,15 +90,21 @@ impl Committer {
         self.storage.sync().inspect_err(|error| drop(self.stop(error.clone())))
     }
 
+    /// Does the part that must lie between two batches, and returns a handle for the rest.
+    pub(super) fn begin_compaction(&mut self) -> Result<Storage> {
+        self.check_running().and_then(|()| self.wait_for_room())?;
+        self.storage.fill_journal().inspect_err(|error| drop(self.stop(error.clone())))?;
+        Ok(self.storage.clone())
+    }
+
     fn wait_for_room(&mut self) -> Result<()> {
         if self.storage.wait_for_room().inspect_err(|error| drop(self.stop(error.clone())))? {
             return Ok(());
         }
-        let message = format!("the disk has not kept up with writes for {MAX_STALL:?}");
-        Err(Error::new(ErrorKind::Storage, message))
+        Err(stalled())
     }
 
-    fn commit_group(&mut self, requests: Vec<CommitRequest>) -> Vec<Result<u64>> {
+    fn commit_group(&mut self, requests: Vec<Queued>) -> Vec<Result<u64>> {
         self.history.lock().trim();
         let mut group =
             Group { base: self.latest(), writes: BTreeMap::new(), commits: 0, sync: false };
@@ -110,8 +122,8 @@ impl Committer {
         outcomes
     }
 
-    fn accept(&mut self, request: CommitRequest, group: &mut Group) -> Result<u64> {
-        self.history.lock().check(request.read_version.0, &request.reads)?;
+    fn accept(&mut self, (read_version, request): Queued, group: &mut Group) -> Result<u64> {
+        self.history.lock().check(read_version, &request.reads)?;
         let sync = request.durability == Durability::Synced;
         let version = self.versions.next();
         let resolved = resolve(request, version, group)?;
@@ -126,10 +138,16 @@ impl Committer {
 
     fn write(&mut self, mut group: Group) -> Result<()> {
         group.sync |= self.versions.persist(&mut group.writes);
-        self.storage.write(group.writes, group.sync)?;
-        self.latest = Arc::new(self.storage.snapshot(self.versions.last()));
+        self.storage.write(&group.writes, group.sync)?;
+        self.latest.cache.follow(&group.writes, self.versions.last());
+        self.take_snapshot();
         self.meter.count_group(group.commits);
         Ok(())
+    }
+
+    fn take_snapshot(&mut self) {
+        let (version, cache) = (self.versions.last(), Arc::clone(&self.latest.cache));
+        self.latest = Arc::new(FjallSnapshot { version, view: self.storage.view(), cache });
     }
 
     pub(super) fn check_running(&self) -> Result<()> {

@@ -52,6 +52,13 @@ impl History {
         after < self.forgotten || self.between(after, last).any(|written| written.meets(span))
     }
 
+    /// Whether the commits after `after` are at most `most`, and none of them writes into `span`.
+    pub(super) fn has_spared(&self, span: &Span, after: u64, most: usize) -> bool {
+        let mut newer = self.between(after, u64::MAX).enumerate();
+        after >= self.forgotten
+            && newer.all(|(place, written)| place < most && !written.meets(span))
+    }
+
     /// Returns what the commits after `after`, up to `last`, wrote, newest first.
     pub(super) fn between(&self, after: u64, last: u64) -> impl Iterator<Item = &KeySet> {
         let newer = self.commits.iter().rev().take_while(move |commit| commit.version > after);

@@ -8,6 +8,7 @@
 //! A watch misses nothing, because publishing and watching both hold the lock on the [`history`]:
 //! a commit is either published before, and found there, or announced to the watch afterwards.
 
+mod cache;
 mod committer;
 mod folder;
 mod history;
@@ -15,6 +16,7 @@ mod inspect;
 mod queue;
 mod snapshot;
 mod storage;
+mod trees;
 mod versions;
 
 use std::path::Path;
@@ -22,20 +24,22 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
-use self::committer::Committer;
+use self::cache::Cache;
+use self::committer::{Committer, Queued};
 use self::folder::Folder;
 use self::history::History;
 use self::queue::Queue;
 use self::snapshot::FjallSnapshot;
 use self::storage::Storage;
-use super::{CommitRequest, Engine, ReadVersion, Snapshot};
+use super::{CommitRequest, Engine, Purpose, Snapshot, own};
+use crate::conflict::KeySet;
 use crate::stats::Meter;
 use crate::watch::{Wakeups, Watchers};
 use crate::{Error, ErrorKind, KeyRange, Options, Result, Watch};
 
 pub(super) struct FjallEngine {
     published: RwLock<Arc<FjallSnapshot>>,
-    queue: Queue<CommitRequest, Result<u64>>,
+    queue: Queue<Queued, Result<u64>>,
     committer: Mutex<Committer>,
     /// Unlike the committer, never locked while the disk is at work.
     history: Arc<Mutex<History>>,
@@ -49,8 +53,9 @@ impl FjallEngine {
         let folder = Folder::lock(path, options.create)?;
         let data = folder.data(|fresh| Storage::create(fresh, options))?;
         let history = Arc::default();
-        let committer =
-            Committer::recover(Storage::open(&data, options)?, Arc::clone(&history), meter)?;
+        let cache = Arc::new(Cache::new(options.cache_bytes, Arc::clone(&history)));
+        let storage = Storage::open(&data, options)?;
+        let committer = Committer::recover(storage, Arc::clone(&history), cache, meter)?;
         Ok(Self {
             published: RwLock::new(committer.latest()),
             queue: Queue::default(),
@@ -78,13 +83,14 @@ impl FjallEngine {
 }
 
 impl Engine for FjallEngine {
-    fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
-        Ok(self.published.read().clone())
+    fn snapshot(&self, purpose: Purpose) -> Result<Arc<dyn Snapshot>> {
+        let published = Arc::clone(&self.published.read());
+        Ok(if purpose == Purpose::LongRead { Arc::new(published.detach()) } else { published })
     }
 
-    fn commit(&self, request: CommitRequest) -> Result<u64> {
+    fn commit(&self, read: &dyn Snapshot, request: CommitRequest) -> Result<u64> {
         let mut wakeups = Wakeups::default();
-        self.queue.submit(request, |group| {
+        self.queue.submit((own::<FjallSnapshot>(read)?.version, request), |group| {
             let mut committer = self.committer.lock();
             let outcomes = committer.commit(group);
             self.publish(&committer, &mut wakeups);
@@ -92,10 +98,11 @@ impl Engine for FjallEngine {
         })
     }
 
-    fn watch(&self, since: ReadVersion, range: KeyRange) -> Result<Watch> {
+    fn watch(&self, since: &dyn Snapshot, range: KeyRange) -> Result<Watch> {
+        let since = own::<FjallSnapshot>(since)?.version;
         let history = self.history.lock();
         let published = self.published.read().version;
-        if history.may_have_written(since.0, published, &range.clone().into()) {
+        if history.may_have_written(since, published, &range.clone().into()) {
             return Ok(Watch::ended(Ok(())));
         }
         Ok(self.watchers.register(range))
@@ -105,6 +112,19 @@ impl Engine for FjallEngine {
         let mut wakeups = Wakeups::default();
         let mut committer = self.committer.lock();
         committer.flush().inspect_err(|_| self.publish(&committer, &mut wakeups))
+    }
+
+    fn compact(&self) -> Result<()> {
+        let storage = self.committer.lock().begin_compaction()?;
+        // fjall drops a past version or a file only once the published snapshot is newer, and looks
+        // for those only when it seals a memtable that isn't empty.
+        let advance = || {
+            let nothing = CommitRequest::touching(KeySet::default(), Vec::new());
+            self.commit(&*self.snapshot(Purpose::Closure)?, nothing).and_then(|_| storage.seal())
+        };
+        advance()?;
+        storage.merge()?;
+        advance()
     }
 }
 
@@ -120,8 +140,8 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::conflict::{KeySet, Span};
-    use crate::{Durability, limits};
+    use crate::conflict::Span;
+    use crate::limits;
 
     fn open(folder: &tempfile::TempDir) -> FjallEngine {
         FjallEngine::open(folder.path(), &Options::default(), Arc::default()).unwrap()
@@ -129,25 +149,20 @@ mod tests {
 
     /// Commits a transaction that read the key `a`, and counts as having written `written`.
     fn commit(engine: &FjallEngine, snapshot: &dyn Snapshot, written: Vec<Span>) -> Result<u64> {
-        engine.commit(CommitRequest {
-            read_version: snapshot.read_version(),
-            reads: KeySet::new(vec![Span::key(b"a".into())]),
-            write_conflicts: written,
-            cleared: Vec::new(),
-            mutations: Vec::new(),
-            durability: Durability::Relaxed,
-        })
+        let reads = KeySet::new(vec![Span::key(b"a".into())]);
+        engine.commit(snapshot, CommitRequest::touching(reads, written))
     }
 
     #[test]
     fn history_lasts_only_as_long_as_a_snapshot_needs_it() {
         let folder = tempfile::tempdir().unwrap();
         let engine = open(&folder);
-        let commit_nothing = || commit(&engine, &*engine.snapshot().unwrap(), Vec::new()).unwrap();
+        let commit_nothing =
+            || commit(&engine, &*engine.snapshot(Purpose::Closure).unwrap(), Vec::new()).unwrap();
         let kept = || engine.history.lock().between(0, u64::MAX).count();
 
-        let old = engine.snapshot().unwrap();
-        let _watch = engine.watch(old.read_version(), KeyRange::key("a")).unwrap();
+        let old = engine.snapshot(Purpose::Closure).unwrap();
+        let _watch = engine.watch(&*old, KeyRange::key("a")).unwrap();
         (0..100).for_each(|_| _ = commit_nothing());
         assert_eq!(kept(), 100);
         drop(old);
@@ -162,14 +177,35 @@ mod tests {
         let heavy: Vec<Span> =
             (128..250).map(|fill| Span::key(vec![fill; limits::KEY_BYTES].into())).collect();
 
-        let old = engine.snapshot().unwrap();
+        let old = engine.snapshot(Purpose::Closure).unwrap();
         for _ in 0..300 {
-            commit(&engine, &*engine.snapshot().unwrap(), heavy.clone()).unwrap();
+            commit(&engine, &*engine.snapshot(Purpose::Closure).unwrap(), heavy.clone()).unwrap();
         }
         let weight: usize = engine.history.lock().between(0, u64::MAX).map(KeySet::weight).sum();
         assert!(weight < history::MAX_WEIGHT + limits::CONFLICT_BYTES);
         assert_eq!(commit(&engine, &*old, Vec::new()).unwrap_err().kind(), ErrorKind::Conflict);
-        let watch = engine.watch(old.read_version(), KeyRange::key("a")).unwrap();
+        let watch = engine.watch(&*old, KeyRange::key("a")).unwrap();
         assert!(watch.wait(Duration::ZERO).unwrap());
+    }
+
+    #[test]
+    fn a_long_read_keeps_its_state_and_no_later_memtable() {
+        let options = Options::default().durability(crate::Durability::Relaxed);
+        let db = options.write_buffer_bytes(1 << 20).temporary().unwrap();
+        let fill = |byte: u8| {
+            db.transact(|tx| (1..=50).try_for_each(|key| tx.set([key], [byte; 4000]))).unwrap();
+        };
+        fill(0);
+        db.try_read_for(Duration::MAX, |tx| {
+            let tracked = Arc::downgrade(&db.0.engine.snapshot(Purpose::Closure)?);
+            (1..=50).for_each(fill);
+            db.compact()?;
+            assert_eq!(tracked.strong_count(), 0);
+            assert_eq!(tx.get([7])?.unwrap()[0], 0);
+            assert_eq!(tx.get([77])?, None);
+            assert_eq!(Vec::from_iter(tx.range(..).map(|row| row.unwrap().1[0])), [0; 50]);
+            Ok::<_, Error>(())
+        })
+        .unwrap();
     }
 }

@@ -1,8 +1,9 @@
-use fjall::Readable;
+use std::sync::Arc;
 
-use super::storage::failed;
+use super::cache::Cache;
+use super::trees::View;
 use super::versions;
-use crate::engine::{Batch, ReadVersion, Snapshot};
+use crate::engine::{Batch, Snapshot};
 use crate::{Bytes, KeyRange, Result};
 
 /// A scan returns early once it holds this much, so that large values don't pile up.
@@ -12,63 +13,79 @@ const BATCH_BYTES: usize = 1 << 20;
 pub(super) struct FjallSnapshot {
     /// The last commit that it holds.
     pub(super) version: u64,
-    pub(super) snapshot: fjall::Snapshot,
-    pub(super) keyspace: fjall::Keyspace,
+    pub(super) view: View,
+    pub(super) cache: Arc<Cache>,
 }
 
 impl FjallSnapshot {
-    pub(super) fn keys(&self, range: &KeyRange) -> impl Iterator<Item = Result<Bytes>> + use<> {
-        self.iter(range).map(|row| row.key().map(bytes).map_err(read_failed))
+    /// Returns the same state in a form that can be kept for hours.
+    pub(super) fn detach(&self) -> Self {
+        Self { version: self.version, view: self.view.detach(), cache: Arc::clone(&self.cache) }
     }
 
-    fn iter(&self, range: &KeyRange) -> fjall::Iter {
-        // fjall panics on an empty key, even as a bound. No stored key is lower than this one.
-        let start = range.start().max(&[0]);
-        self.snapshot.range(&self.keyspace, start..range.end())
+    pub(super) fn keys(&self, range: &KeyRange) -> impl Iterator<Item = Result<Bytes>> + use<> {
+        self.view.rows(range).map(|row| row.map(|(key, _)| key[..].into()))
+    }
+
+    /// Rows are copied, since each would otherwise keep a whole block of fjall's alive.
+    fn scan_stored(&self, range: &KeyRange, reverse: bool, limit: usize) -> Result<Batch> {
+        let mut stored = self.view.rows(range);
+        let (mut rows, mut size) = (Vec::with_capacity(limit.min(64)), 0);
+        while rows.len() < limit && size < BATCH_BYTES {
+            let row = if reverse { stored.next_back() } else { stored.next() };
+            let Some((key, value)) = row.transpose()? else {
+                return Ok(Batch { rows, complete: true });
+            };
+            size += key.len() + value.len();
+            rows.push((key[..].into(), value[..].into()));
+        }
+        Ok(Batch { rows, complete: false })
     }
 }
 
 impl Snapshot for FjallSnapshot {
-    fn read_version(&self) -> ReadVersion {
-        ReadVersion(self.version)
-    }
-
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        Ok(self.snapshot.get(&self.keyspace, key).map_err(read_failed)?.map(bytes))
+        if let Some(value) = self.cache.points.get(key, self.version) {
+            return Ok(value);
+        }
+        let stored = self.view.get(key)?;
+        Ok(match self.view.is_detached() {
+            true => stored.as_deref().map(Bytes::from),
+            false => self.cache.points.offer(key, stored.as_deref(), self.version),
+        })
     }
 
     fn get_many(&self, keys: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
-        keys.iter().map(|key| self.get(key)).collect()
+        let mut values = Vec::with_capacity(keys.len());
+        for key in keys {
+            values.push(self.get(key)?);
+        }
+        Ok(values)
     }
 
     fn scan(&self, range: &KeyRange, reverse: bool, limit: usize) -> Result<Batch> {
-        let mut iter = self.iter(range);
-        let mut rows = Vec::with_capacity(limit.min(64));
-        let mut size = 0;
-        while rows.len() < limit && size < BATCH_BYTES {
-            let Some(row) = (if reverse { iter.next_back() } else { iter.next() }) else {
-                return Ok(Batch { rows, complete: true });
-            };
-            let (key, value) = row.into_inner().map_err(read_failed)?;
-            size += key.len() + value.len();
-            rows.push((bytes(key), bytes(value)));
+        if self.view.is_detached() {
+            return self.scan_stored(range, reverse, limit);
         }
-        Ok(Batch { rows, complete: false })
+        let mut rest = range.clone();
+        let mut rows = self.cache.ranges.scan(&mut rest, reverse, limit, self.version);
+        if rows.len() == limit || rest.is_empty() {
+            return Ok(Batch { complete: rows.len() < limit, rows });
+        }
+        let mut stored = self.scan_stored(&rest, reverse, limit - rows.len())?;
+        self.cache.ranges.offer(rest, reverse, &stored, self.version);
+        if rows.is_empty() {
+            return Ok(stored);
+        }
+        rows.append(&mut stored.rows);
+        Ok(Batch { rows, ..stored })
     }
 
-    fn gaps(&self) -> Result<Vec<std::ops::Range<u64>>> {
+    fn gaps(&self, _: &[u8]) -> Result<Vec<std::ops::Range<u64>>> {
         versions::gaps(self)
     }
 
-    fn includes(&self, version: u64) -> Result<bool> {
+    fn includes(&self, _: &[u8], version: u64) -> Result<bool> {
         Ok(version <= self.version && !versions::is_in_gap(self, version)?)
     }
-}
-
-fn bytes(slice: fjall::Slice) -> Bytes {
-    Bytes(slice.into())
-}
-
-fn read_failed(error: fjall::Error) -> crate::Error {
-    failed("read from", error)
 }

@@ -6,17 +6,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use fjall::config::{CompressionPolicy, PartitioningPolicy, PinningPolicy};
 use fjall::{AbstractTree, CompressionType, KeyspaceCreateOptions, PersistMode};
 
-use super::snapshot::FjallSnapshot;
+use super::cache::Cache;
+use super::trees::View;
 use super::{inspect, versions};
-use crate::{Bytes, Error, ErrorKind, Options, Result};
+use crate::{Bytes, Error, ErrorKind, Options, Result, limits};
 
 const KEYSPACE: &str = "kv";
 
 /// How long a commit waits for flushes and compactions to catch up.
-pub(super) const MAX_STALL: Duration = Duration::from_secs(60);
+const MAX_STALL: Duration = Duration::from_secs(60);
 
+#[derive(Clone)]
 pub(super) struct Storage {
     keyspace: fjall::Keyspace,
     db: fjall::Database,
@@ -24,13 +27,23 @@ pub(super) struct Storage {
 
 impl Storage {
     pub(super) fn create(path: &Path, options: &Options) -> Result<()> {
-        let settings =
-            || KeyspaceCreateOptions::default().max_memtable_size(options.write_buffer_bytes);
+        // Below the top level, filters and indexes come in pieces that are small enough to cache.
+        let settings = || {
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(options.write_buffer_bytes)
+                .filter_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+                .index_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+                .index_block_pinning_policy(PinningPolicy::new([true, false]))
+                .data_block_compression_policy(CompressionPolicy::new([
+                    CompressionType::None,
+                    CompressionType::Lz4,
+                ]))
+        };
         let db = open_database(path, options, workers())?;
         let keyspace = db.keyspace(KEYSPACE, settings).map_err(|error| failed("create", error))?;
         // This also keeps snapshots off sequence number 0, which fjall's garbage collection takes
         // to mean "none so far", and so can overlook an open snapshot.
-        Self { keyspace, db }.write(versions::first_batch(), true)
+        Self { keyspace, db }.write(&versions::first_batch(), true)
     }
 
     pub(super) fn open(path: &Path, options: &Options) -> Result<Self> {
@@ -81,8 +94,8 @@ impl Storage {
     }
 
     /// Must not be called while a batch is being written.
-    pub(super) fn snapshot(&self, version: u64) -> FjallSnapshot {
-        FjallSnapshot { version, snapshot: self.db.snapshot(), keyspace: self.keyspace.clone() }
+    pub(super) fn view(&self) -> View {
+        View::Tracked(self.db.snapshot(), self.keyspace.clone())
     }
 
     /// Waits until the next batch can't run into fjall's own stalls. Returns `false` if that takes
@@ -91,8 +104,14 @@ impl Storage {
     /// Those begin at 4 sealed memtables or 30 runs in level 0, and never end if the worker that
     /// should clear them has died, as it does on a full disk. One batch can seal two memtables.
     pub(super) fn wait_for_room(&self) -> Result<bool> {
+        self.wait_while(|keyspace| {
+            keyspace.sealed_memtable_count() >= 2 || keyspace.l0_table_count() >= 26
+        })
+    }
+
+    fn wait_while(&self, is_behind: impl Fn(&fjall::Keyspace) -> bool) -> Result<bool> {
         let mut began = None;
-        while self.keyspace.sealed_memtable_count() >= 2 || self.keyspace.l0_table_count() >= 26 {
+        while is_behind(&self.keyspace) {
             // This fails once a worker has.
             self.db.persist(PersistMode::Buffer).map_err(|error| failed("write to", error))?;
             if began.get_or_insert_with(Instant::now).elapsed() > MAX_STALL {
@@ -103,22 +122,50 @@ impl Storage {
         Ok(true)
     }
 
-    pub(super) fn write(&self, writes: BTreeMap<Bytes, Option<Bytes>>, sync: bool) -> Result<()> {
+    pub(super) fn write(&self, writes: &BTreeMap<Bytes, Option<Bytes>>, sync: bool) -> Result<()> {
         let mode = if sync { PersistMode::SyncData } else { PersistMode::Buffer };
         let mut batch = fjall::OwnedWriteBatch::with_capacity(self.db.clone(), writes.len())
             .durability(Some(mode));
         for (key, value) in writes {
             match value {
-                Some(value) => batch.insert(&self.keyspace, key.0, value.0),
-                None => batch.remove(&self.keyspace, key.0),
+                Some(value) => batch.insert(&self.keyspace, key.0.clone(), value.0.clone()),
+                None => batch.remove(&self.keyspace, key.0.clone()),
             }
         }
         batch.commit().map_err(|error| failed("write to", error))
     }
 
+    /// Makes the next flush start a new journal, so that this one is deleted and not replayed at
+    /// each open. fjall does that only past 64 MB, so we write as much, to a key that ends up removed.
+    pub(super) fn fill_journal(&self) -> Result<()> {
+        let (key, filler) = (limits::system_key("filler").0, fjall::Slice::from(vec![0; 1 << 20]));
+        let mut batch = self.db.batch();
+        (0..62).for_each(|_| batch.insert(&self.keyspace, key.clone(), filler.clone()));
+        batch.remove(&self.keyspace, key);
+        batch.commit().map_err(|error| failed("write to", error))
+    }
+
+    /// Sends the memtable on its way to a table.
+    pub(super) fn seal(&self) -> Result<()> {
+        self.keyspace.rotate_memtable().map(drop).map_err(|error| failed("write to", error))
+    }
+
+    /// Waits for what has been sealed, and merges all tables.
+    pub(super) fn merge(&self) -> Result<()> {
+        if !self.wait_while(|keyspace| keyspace.sealed_memtable_count() > 0)? {
+            return Err(stalled());
+        }
+        self.keyspace.major_compact().map_err(|error| failed("compact", error))
+    }
+
     pub(super) fn sync(&self) -> Result<()> {
         self.db.persist(PersistMode::SyncData).map_err(|error| failed("sync", error))
     }
+}
+
+pub(super) fn stalled() -> Error {
+    let message = format!("the disk has not kept up with writes for {MAX_STALL:?}");
+    Error::new(ErrorKind::Storage, message)
 }
 
 /// With a single worker, fjall can deadlock.
@@ -128,7 +175,7 @@ fn workers() -> usize {
 
 fn open_database(path: &Path, options: &Options, workers: usize) -> Result<fjall::Database> {
     fjall::Database::builder(path)
-        .cache_size(options.cache_bytes)
+        .cache_size(Cache::block_bytes(options.cache_bytes))
         .worker_threads_unchecked(workers)
         // Recovery checks a compressed entry by compressing it again, which another lz4 may do differently.
         .journal_compression(CompressionType::None)

@@ -17,6 +17,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use super::trees::View;
 use crate::engine::Snapshot;
 use crate::limits::system_key as key;
 use crate::tuple::{self, Unpack};
@@ -37,9 +38,9 @@ pub(super) struct Versions {
 }
 
 impl Versions {
-    pub(super) fn recover(snapshot: &impl Snapshot) -> Result<Self> {
+    pub(super) fn recover(view: &View) -> Result<Self> {
         let clock = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
-        Self::resume(&snapshot.get(&state_key())?.unwrap_or_default(), clock)
+        Self::resume(view.get(&state_key())?.as_deref().unwrap_or_default(), clock)
     }
 
     fn resume(state: &[u8], clock: u64) -> Result<Self> {

@@ -1,0 +1,100 @@
+//! Single keys, present or absent.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use parking_lot::RwLock;
+use quick_cache::unsync::DefaultLifecycle;
+use quick_cache::{Weighter, unsync};
+
+use crate::Bytes;
+
+const SHARDS: usize = 64;
+const BUCKETS: usize = 64;
+
+/// What an entry takes beyond its key and value, in the table and in the allocator.
+const OVERHEAD: u64 = 112;
+const USUAL_WEIGHT: u64 = 400;
+
+pub(in crate::engine::fjall) struct Points {
+    shards: Vec<RwLock<Shard>>,
+    hasher: RandomState,
+}
+
+struct Shard {
+    entries: unsync::Cache<Bytes, Entry, BySize, RandomState>,
+    /// For the keys that hash to each bucket, the last version that wrote any.
+    written: [u64; BUCKETS],
+}
+
+struct Entry {
+    value: Option<Bytes>,
+    since: u64,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<Bytes, Entry> for BySize {
+    fn weight(&self, key: &Bytes, entry: &Entry) -> u64 {
+        OVERHEAD + (key.len() + entry.value.as_ref().map_or(0, |value| value.len())) as u64
+    }
+}
+
+impl Points {
+    pub(super) fn new(bytes: u64) -> Self {
+        let bytes = bytes / SHARDS as u64;
+        let shard = |_| {
+            let (items, lifecycle) = ((bytes / USUAL_WEIGHT) as usize, DefaultLifecycle::default());
+            let entries =
+                unsync::Cache::with(items, bytes, BySize, RandomState::default(), lifecycle);
+            RwLock::new(Shard { entries, written: [0; BUCKETS] })
+        };
+        Self { shards: (0..SHARDS).map(shard).collect(), hasher: RandomState::default() }
+    }
+
+    /// Returns what `key` holds at `version`, if that is known.
+    pub(in crate::engine::fjall) fn get(&self, key: &[u8], version: u64) -> Option<Option<Bytes>> {
+        let shard = self.place(key).0.read();
+        let entry = shard.entries.get(key).filter(|entry| entry.since <= version)?;
+        Some(entry.value.clone())
+    }
+
+    /// Takes what was read at `version`, and returns a copy of it.
+    pub(in crate::engine::fjall) fn offer(
+        &self,
+        key: &[u8],
+        value: Option<&[u8]>,
+        version: u64,
+    ) -> Option<Bytes> {
+        let ((shard, bucket), (key, value)) = (self.place(key), copy(key, value));
+        let mut shard = shard.write();
+        let since = shard.written[bucket];
+        if since <= version {
+            shard.entries.insert(key, Entry { value: value.clone(), since });
+        }
+        value
+    }
+
+    pub(super) fn follow(&self, key: &[u8], value: Option<&[u8]>, version: u64) {
+        let (shard, bucket) = self.place(key);
+        let mut shard = shard.write();
+        shard.written[bucket] = version;
+        if shard.entries.contains_key(key) {
+            // A value that is too heavy to keep takes the old one out with it.
+            let (key, value) = copy(key, value);
+            shard.entries.insert(key, Entry { value, since: version });
+        }
+    }
+
+    fn place(&self, key: &[u8]) -> (&RwLock<Shard>, usize) {
+        let hash = self.hasher.hash_one(key) as usize;
+        (&self.shards[hash % SHARDS], hash / SHARDS % BUCKETS)
+    }
+}
+
+/// Puts a key beside its value, so that a hit waits for memory only once.
+fn copy(key: &[u8], value: Option<&[u8]>) -> (Bytes, Option<Bytes>) {
+    let both = Bytes::concat(key, value.unwrap_or_default());
+    (Bytes(both.0.slice(..key.len())), value.map(|_| both.tail(key.len())))
+}

@@ -1,0 +1,64 @@
+//! fjall's memtables and tables at one moment.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use fjall::{AbstractTree, Readable, Slice};
+
+use super::storage::failed;
+use crate::{Error, KeyRange, Result};
+
+type Rows = Box<dyn DoubleEndedIterator<Item = Result<(Slice, Slice)>>>;
+
+#[derive(Clone)]
+pub(super) enum View {
+    /// fjall keeps every later memtable and table for as long as this lives.
+    Tracked(fjall::Snapshot, fjall::Keyspace),
+    /// This holds only the memtables and tables of its own moment, but has no Bloom filters. It is
+    /// a closure because the type that lists them can't be named.
+    Detached(Arc<dyn Fn(Range<Slice>) -> Rows + Send + Sync>),
+}
+
+impl View {
+    pub(super) fn detach(&self) -> Self {
+        let Self::Tracked(snapshot, keyspace) = self else { return self.clone() };
+        let seqno = snapshot.seqno();
+        let files = keyspace.tree.get_version_history_lock().get_version_for_snapshot(seqno);
+        Self::Detached(Arc::new(move |range| {
+            let entries = lsm_tree::Tree::create_internal_range(files.clone(), &range, seqno, None);
+            Box::new(entries.map(|entry| {
+                entry.map(|entry| (entry.key.user_key, entry.value)).map_err(read_failed)
+            }))
+        }))
+    }
+
+    pub(super) fn is_detached(&self) -> bool {
+        matches!(self, Self::Detached(_))
+    }
+
+    pub(super) fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
+        match self {
+            Self::Tracked(snapshot, keyspace) => snapshot.get(keyspace, key).map_err(read_failed),
+            Self::Detached(rows) => {
+                let row = rows(key.into()..[key, &[0]].concat().into()).next();
+                Ok(row.transpose()?.map(|(_, value)| value))
+            }
+        }
+    }
+
+    pub(super) fn rows(&self, range: &KeyRange) -> Rows {
+        // fjall panics on an empty key, even as a bound. No stored key is lower than this one.
+        let (start, end) = (range.start().max(&[0]), range.end());
+        match self {
+            Self::Tracked(snapshot, keyspace) => {
+                let rows = snapshot.range(keyspace, start..end);
+                Box::new(rows.map(|row| row.into_inner().map_err(read_failed)))
+            }
+            Self::Detached(rows) => rows(start.into()..end.into()),
+        }
+    }
+}
+
+fn read_failed(error: impl Into<fjall::Error>) -> Error {
+    failed("read from", error.into())
+}

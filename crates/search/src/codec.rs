@@ -1,5 +1,7 @@
 //! The primitives of every stored value: varints, counted bytes and front-coded bytes.
 
+use std::cmp::Ordering;
+
 use crate::error::ensure;
 use crate::{Error, Result};
 
@@ -31,13 +33,19 @@ impl Output for Vec<u8> {
         self.extend_from_slice(bytes);
     }
 
+    #[inline]
     fn front_coded(&mut self, previous: &mut Vec<u8>, bytes: &[u8]) {
-        let shared = previous.iter().zip(bytes).take_while(|(a, b)| a == b).count();
+        let shared = shared_length(previous, bytes);
         self.varint(shared as u64);
         self.counted(&bytes[shared..]);
         previous.truncate(shared);
         previous.extend_from_slice(&bytes[shared..]);
     }
+}
+
+#[inline]
+fn shared_length(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
 /// The part of a value that is yet to be read. Reading past its end is an error.
@@ -56,17 +64,25 @@ impl<'a> Input<'a> {
                 self.0 = rest;
                 Ok(byte.into())
             }
-            _ => self.long_varint(),
+            [low, high @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                Ok(u64::from(low & 0x7f) | u64::from(high) << 7)
+            }
+            _ => {
+                let number;
+                (number, *self) = self.long_varint()?;
+                Ok(number)
+            }
         }
     }
 
-    fn long_varint(&mut self) -> Result<u64> {
+    /// It takes a copy, so that the input of a hot loop can stay in registers.
+    fn long_varint(self) -> Result<(u64, Self)> {
         let mut number = 0;
         for (at, &byte) in self.0.iter().enumerate().take(10) {
             number |= u64::from(byte & 0x7f) << (7 * at);
             if byte < 0x80 {
-                self.0 = &self.0[at + 1..];
-                return Ok(number);
+                return Ok((number, Self(&self.0[at + 1..])));
             }
         }
         Err(Error::corrupt("a number has no end"))
@@ -81,9 +97,22 @@ impl<'a> Input<'a> {
     /// Reads `count` varints without decoding them.
     #[inline]
     pub(crate) fn varints(&mut self, count: usize) -> Result<&'a [u8]> {
-        let Some(last) = count.checked_sub(1) else { return Ok(&[]) };
-        let end = self.0.iter().enumerate().filter(|(_, byte)| **byte < 0x80).nth(last);
-        self.take(end.map_or(usize::MAX, |(at, _)| at + 1))
+        const LAST_BYTES: u64 = u64::from_le_bytes([0x80; 8]);
+        let (mut left, mut length) = (count, 0);
+        // Eight bytes can't end more than eight numbers.
+        while left >= 8
+            && let Some(word) = self.0[length..].first_chunk()
+        {
+            let ends = (!u64::from_le_bytes(*word) & LAST_BYTES) >> 7;
+            left -= (ends.wrapping_mul(LAST_BYTES >> 7) >> 56) as usize;
+            length += 8;
+        }
+        while left > 0 {
+            let Some(&byte) = self.0.get(length) else { return self.take(usize::MAX) };
+            left -= usize::from(byte < 0x80);
+            length += 1;
+        }
+        self.take(length)
     }
 
     #[inline]
@@ -119,5 +148,30 @@ impl<'a> Input<'a> {
         mut item: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<Vec<T>> {
         (0..self.varint()?).map(|_| item(self)).collect()
+    }
+}
+
+/// Compares rising front-coded entries with a goal, without spelling them out.
+pub(crate) struct Seeker<'a> {
+    goal: &'a [u8],
+    /// How much of the goal the last entry had, which was before it.
+    matched: usize,
+}
+
+impl<'a> Seeker<'a> {
+    pub(crate) fn new(goal: &'a [u8]) -> Self {
+        Self { goal, matched: 0 }
+    }
+
+    /// Reads an entry and compares it with the goal. All that came before it must have been less.
+    #[inline]
+    pub(crate) fn compare_next(&mut self, input: &mut Input<'_>) -> Result<Ordering> {
+        let (shared, suffix): (usize, _) = (input.number()?, input.counted()?);
+        Ok(self.matched.cmp(&shared).then_with(|| {
+            let rest = &self.goal[shared..];
+            let same = shared_length(suffix, rest);
+            self.matched += same;
+            suffix.get(same).cmp(&rest.get(same))
+        }))
     }
 }

@@ -2,10 +2,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::codec::Output;
 use crate::matching::{Matcher, Plan, Postings};
-use crate::{Analyzer, Document, Error, ErrorKind, Query, Result};
+use crate::{Analyzer, Cache, Document, Error, ErrorKind, Query, Result};
 
 /// Raised whenever the same documents would be stored as other bytes.
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 
 const HEAVIEST: f32 = 1e9;
 
@@ -24,6 +24,7 @@ pub struct Config {
     pub(crate) analyzer: Analyzer,
     pub(crate) fields: Vec<Field>,
     pub(crate) fingerprint: Fingerprint,
+    pub(crate) cache: Cache,
 }
 
 /// A hash of everything that decides what is stored. Names and weights can change freely.
@@ -39,7 +40,13 @@ impl Config {
             field.weight = if field.weight > 0.0 { field.weight.min(HEAVIEST) } else { 0.0 };
         }
         let [fingerprint @ .., _, _] = xxh3_64(&rules).to_le_bytes();
-        Self { analyzer, fields, fingerprint }
+        Self { analyzer, fields, fingerprint, cache: Cache::shared().for_new_owner() }
+    }
+
+    /// Sets the cache of the indexes with this config. Without it, the whole process shares one of 32 MiB.
+    #[must_use]
+    pub fn with_cache(self, cache: &Cache) -> Self {
+        Self { cache: cache.for_new_owner(), ..self }
     }
 
     /// Turns texts, each with the number of its field, into a document.

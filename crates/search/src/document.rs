@@ -9,6 +9,7 @@ use crate::analysis::{Purpose, push_term};
 use crate::codec::{Input, Output};
 use crate::config::Fingerprint;
 use crate::error::ensure;
+use crate::order::Headed;
 use crate::{Config, Result, limits};
 
 const TEXT_GAP: u64 = 2048;
@@ -55,7 +56,7 @@ impl Document {
         limits::check("bytes of text in a document", size, limits::DOCUMENT_BYTES)?;
 
         let mut terms = Vec::with_capacity(size);
-        let mut occurrences = Vec::with_capacity(size / 5);
+        let mut occurrences = Vec::with_capacity(size / 5 + 4);
         let mut starts = vec![0; config.fields.len()];
         let mut words = 0;
         for (number, (field, text)) in texts.into_iter().enumerate() {
@@ -95,7 +96,13 @@ impl Occurrence {
         let start = terms.len();
         push_term(terms, term);
         let term = &terms[start..];
-        Self { head: head(term), start: start as u32, length: term.len() as u8, field, position }
+        Self {
+            head: Headed::new(term).head,
+            start: start as u32,
+            length: term.len() as u8,
+            field,
+            position,
+        }
     }
 
     fn term<'a>(&self, terms: &'a [u8]) -> &'a [u8] {
@@ -103,14 +110,10 @@ impl Occurrence {
     }
 }
 
-/// Returns a number that never sorts against the order of the terms.
-pub(crate) fn head(term: &[u8]) -> u64 {
-    term.iter().zip((0..8).rev()).fold(0, |head, (&byte, at)| head | u64::from(byte) << (8 * at))
-}
-
 fn encode(words: u32, terms: &[u8], mut occurrences: Vec<Occurrence>) -> Vec<u8> {
     let by_term = |a: &Occurrence, b: &Occurrence| {
-        a.head.cmp(&b.head).then_with(|| a.term(terms).cmp(b.term(terms)))
+        let term = |it: &Occurrence| Headed { head: it.head, bytes: it.term(terms) };
+        a.head.cmp(&b.head).then_with(|| term(a).cmp(&term(b)))
     };
     occurrences.sort_unstable_by(|a, b| {
         by_term(a, b).then_with(|| (a.field, a.position).cmp(&(b.field, b.position)))
@@ -122,13 +125,17 @@ fn encode(words: u32, terms: &[u8], mut occurrences: Vec<Occurrence>) -> Vec<u8>
     body.varint(words);
     let mut positions = Vec::new();
     for same in occurrences.chunk_by(|a, b| a.field == b.field && by_term(a, b).is_eq()) {
+        body.counted(same[0].term(terms));
+        body.push(same[0].field);
+        if let &[Occurrence { position: position @ ..0x80, .. }] = same {
+            body.extend([1, position as u8]);
+            continue;
+        }
         positions.clear();
         same.iter().fold(0, |previous, next| {
             positions.varint(next.position - previous);
             next.position
         });
-        body.counted(same[0].term(terms));
-        body.push(same[0].field);
         body.counted(&positions);
     }
     body

@@ -3,19 +3,19 @@
 //! | Key | Value |
 //! |---|---|
 //! | `(0)` | The manifest: the segments, the merges under way, and where the log starts |
-//! | `(1, epoch, stamp)` | A log entry: one document put or removed |
-//! | `(2, segment, 0)` | A bit for each document of the segment that has since been replaced |
+//! | `(1, epoch, stamp)` | A row of the log: documents that one transaction put or removed |
+//! | `(2, segment, 0, 0)` | A bit for each document of the segment that has since been replaced |
 //! | `(2, segment, 1, page)` | The keys of some documents |
-//! | `(2, segment, 2, key)` | The number of the page that ends with this key |
+//! | `(2, segment, 2, pages)` | The last key of some pages, up to so many |
 //! | `(2, segment, 3, page)` | The lengths of some documents |
-//! | `(2, segment, 4, term)` | The dictionary page that ends with this term |
-//! | `(2, segment, 5, block)` | A block of postings |
-//! | `(2, segment, 6, part)` | Where the documents of an unfinished merge came from |
+//! | `(2, segment, 4, page)` | A page of the dictionary |
+//! | `(2, segment, 5, pages)` | The last term of some pages, up to so many |
+//! | `(2, segment, 6, block)` | A block of postings |
+//! | `(2, segment, 7, part)` | Where the documents of an unfinished merge came from |
 //!
 //! Only the manifest and the dead bits are ever overwritten, and no scan crosses them. Numbers of
 //! segments aren't used again and the log is read from its start, so no scan meets a cleared key.
 
-use lodger_kv::tuple::Pack;
 use lodger_kv::{KeyRange, Stamped, Subspace, Versionstamp};
 
 use crate::{Error, Result};
@@ -39,12 +39,16 @@ impl Layout {
         self.0.pack_stamped((LOG, epoch), stamp, ())
     }
 
-    pub(crate) fn log(&self) -> KeyRange {
-        self.0.child(LOG).range()
+    /// Returns the places of a transaction's own rows, from one stamp on.
+    pub(crate) fn pending_log_from(&self, epoch: u32, order: u32) -> KeyRange {
+        let key = |order| self.0.pack((LOG, epoch, Versionstamp::pending(order)));
+        (key(order)..key(u32::MAX)).into()
     }
 
     pub(crate) fn log_after(&self, mark: Mark) -> KeyRange {
-        self.log().after(&self.0.pack((LOG, mark)))
+        let mut start = self.0.pack((LOG, mark));
+        start.push(0);
+        (start..self.0.pack(LOG + 1)).into()
     }
 
     /// Returns the log after one mark, up to and including another.
@@ -58,35 +62,39 @@ impl Layout {
         Ok((epoch, stamp))
     }
 
-    pub(crate) fn segment(&self, id: u64) -> SegmentLayout {
-        SegmentLayout(self.0.child((SEGMENTS, id)))
+    pub(crate) fn segment(&self, id: u64) -> SegmentLayout<'_> {
+        SegmentLayout { index: &self.0, id }
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Section {
     Dead = 0,
     Keys = 1,
-    KeyPages = 2,
+    KeyDirectory = 2,
     Lengths = 3,
     Dictionary = 4,
-    Blocks = 5,
-    Origins = 6,
+    TermDirectory = 5,
+    Blocks = 6,
+    Origins = 7,
 }
 
-pub(crate) struct SegmentLayout(Subspace);
+#[derive(Clone, Copy)]
+pub(crate) struct SegmentLayout<'a> {
+    index: &'a Subspace,
+    id: u64,
+}
 
-impl SegmentLayout {
-    pub(crate) fn key(&self, section: Section, suffix: impl Pack) -> Vec<u8> {
-        self.0.pack((section as u16, suffix))
+impl SegmentLayout<'_> {
+    pub(crate) fn key(self, section: Section, number: u32) -> Vec<u8> {
+        self.index.pack((SEGMENTS, self.id, section as u16, number))
     }
 
-    /// Returns the keys of a section from the one with this suffix on.
-    pub(crate) fn from(&self, section: Section, suffix: impl Pack) -> KeyRange {
-        (self.key(section, suffix)..self.0.pack(section as u16 + 1)).into()
+    pub(crate) fn section(self, section: Section) -> KeyRange {
+        self.index.child((SEGMENTS, self.id, section as u16)).range()
     }
 
-    pub(crate) fn all(&self) -> KeyRange {
-        self.0.range()
+    pub(crate) fn all(self) -> KeyRange {
+        self.index.child((SEGMENTS, self.id)).range()
     }
 }

@@ -25,6 +25,7 @@
 //! ```
 
 mod analysis;
+mod cache;
 mod codec;
 mod config;
 mod document;
@@ -34,12 +35,14 @@ mod index;
 mod layout;
 pub mod limits;
 mod matching;
+mod order;
 mod postings;
 mod query;
 mod segment;
 mod snippet;
 
 pub use analysis::{Analyzer, Token};
+pub use cache::Cache;
 pub use config::{Config, Field};
 pub use document::Document;
 pub use error::{Error, ErrorKind, Result};

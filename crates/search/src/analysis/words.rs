@@ -23,6 +23,9 @@ enum Class {
 
 /// Passes on each word, normalized and in lower case but with its accents.
 pub(super) fn split(text: &str, sink: &mut Sink<'_>) -> Result<()> {
+    if text.is_ascii() {
+        return split_ascii(text, sink);
+    }
     let mut word = String::new();
     let mut position = 0u32;
     let mut emit = |word: &str, range| -> Result<()> {
@@ -54,6 +57,21 @@ pub(super) fn split(text: &str, sink: &mut Sink<'_>) -> Result<()> {
             emit(BREAK, previous..start)?;
         }
         word.chars().try_for_each(|c| emit(c.encode_utf8(&mut [0; 4]), start..end))?;
+    }
+    Ok(())
+}
+
+/// Gives the same words as the general case, without decoding and copying each.
+fn split_ascii(text: &str, sink: &mut Sink<'_>) -> Result<()> {
+    let text = text.to_ascii_lowercase();
+    let (mut start, mut position) = (0, 0u32);
+    for word in text.as_bytes().split(|byte| !byte.is_ascii_alphanumeric()) {
+        let range = start..start + word.len();
+        start = range.end + 1;
+        if !word.is_empty() {
+            sink(&text[range.clone()], position, range)?;
+            position = position.saturating_add(1);
+        }
     }
     Ok(())
 }

@@ -8,8 +8,8 @@ use super::manifest::Manifest;
 use super::policy::Policy;
 use super::view::{Overlaid, View};
 use crate::Result;
-use crate::document::head;
 use crate::layout::Section;
+use crate::order::Headed;
 use crate::segment::SegmentWriter;
 
 impl Index<'_> {
@@ -32,20 +32,20 @@ impl Index<'_> {
         let segments: Vec<_> = segments.collect();
         for (summary, dead) in &segments {
             if !manifest.segments.contains(summary) {
-                tx.set(self.layout.segment(summary.id).key(Section::Dead, ()), dead.as_bytes())?;
+                tx.set(self.layout.segment(summary.id).key(Section::Dead, 0), dead.as_bytes())?;
             }
         }
         manifest.segments = segments.into_iter().map(|(summary, _)| summary).collect();
 
+        tx.clear_range(self.layout.log_between(manifest.folded, end))?;
+        manifest.folded = end;
         if !logged.is_empty() {
             let mut writer = self.writer(manifest.new_segment());
             self.invert(&logged, &mut writer)?;
-            let (summary, rows) = writer.finish();
-            rows.store(tx)?;
+            let (summary, rows) = writer.finish(false);
+            rows.store(tx, self.layout.segment(summary.id))?;
             manifest.segments.push(summary);
         }
-        tx.clear_range(self.layout.log_between(manifest.folded, end))?;
-        manifest.folded = end;
         Ok(weight)
     }
 
@@ -54,16 +54,27 @@ impl Index<'_> {
         for (doc, change) in (0..).zip(documents) {
             writer.add_document(change.key(), change.body().words()?);
             change.body().read_entries(self.config.fields.len(), &mut entries)?;
-            postings.extend(entries.iter().map(|&entry| (head(entry.term), doc, entry)));
+            postings.extend(entries.iter().map(|&entry| (doc, entry)));
         }
         writer.end_documents(false);
-        // The sort is stable, so each term's postings stay in order of document and field.
-        postings.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| a.2.term.cmp(b.2.term)));
-        for same in postings.chunk_by(|a, b| a.0 == b.0 && a.2.term == b.2.term) {
-            for &(_, doc, entry) in same {
-                writer.add_posting(doc, entry.field, entry.positions)?;
+
+        // Sorting plain numbers is quickest, and leaves only terms with one head to be told apart.
+        // Both sorts keep each term's postings in order of document and field.
+        let heads = postings.iter().map(|(_, entry)| Headed::new(entry.term).head);
+        let mut order: Vec<u128> =
+            heads.zip(0..).map(|(head, at)| u128::from(head) << 64 | at).collect();
+        order.sort_unstable();
+        let posting = |place: u128| &postings[place as u64 as usize];
+        let term =
+            |place: u128| Headed { head: (place >> 64) as u64, bytes: posting(place).1.term };
+        for same_head in order.chunk_by_mut(|a, b| a >> 64 == b >> 64) {
+            same_head.sort_by_key(|&place| term(place));
+            for same in same_head.chunk_by(|&a, &b| term(a) == term(b)) {
+                for &(doc, entry) in same.iter().map(|&place| posting(place)) {
+                    writer.add_posting(doc, entry.field, entry.positions)?;
+                }
+                writer.end_term(term(same[0]).bytes);
             }
-            writer.end_term(same[0].2.term);
         }
         Ok(())
     }

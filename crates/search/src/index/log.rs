@@ -1,80 +1,120 @@
 //! The changes that are in no segment yet.
 //!
-//! An entry is a byte of flags, the fingerprint of the analyzer, the counted key of the document,
-//! and unless it is a removal, the document.
+//! A row is the fingerprint of the analyzer, then entries. An entry is the counted key of a document,
+//! the length of the document together with a flag, and the document, which a removal lacks.
 
-use lodger_kv::{Bytes, Reader};
+use std::ops::Range;
+
+use lodger_kv::{Bytes, Reader, Transaction, Versionstamp};
 
 use super::Index;
 use crate::codec::{Input, Output};
-use crate::config::Fingerprint;
 use crate::document::Body;
 use crate::error::ensure;
 use crate::layout::Mark;
 use crate::{Document, Result};
 
 /// The flag of an entry whose key was in the index before it.
-const REPLACES: u8 = 1;
+const REPLACES: usize = 1;
 
-pub(super) fn encode(
-    fingerprint: Fingerprint,
+/// A key costs more to write and to clear than a short document costs to index. So in a large
+/// transaction, entries share the row of the first of every so many stamps.
+const STAMPS_PER_ROW: u32 = 16;
+
+/// A row that is this long takes no more entries.
+const SHARED_ROW_BYTES: usize = 2048;
+
+/// Each rewrite of a row counts towards the transaction's limit, so sharing stops at this size.
+const SHARING_BYTES: u64 = 8 << 20;
+
+/// Adds an entry, and returns its weight.
+pub(super) fn append(
+    index: &Index<'_>,
+    tx: &mut Transaction,
     key: &[u8],
     replaces: bool,
     document: Option<&Document>,
-) -> Vec<u8> {
+) -> Result<usize> {
+    let order = tx.next_stamp()?.order();
+    let (order, start) = shared_row(index, tx, order)?.unwrap_or((order, None));
+    let start = start.as_deref().unwrap_or(&index.config.fingerprint);
+
     let body = document.map_or(&[][..], |document| document.body().0);
-    let mut entry = Vec::with_capacity(10 + key.len() + body.len());
-    entry.push(if replaces { REPLACES } else { 0 });
-    entry.extend_from_slice(&fingerprint);
-    entry.counted(key);
-    entry.extend_from_slice(body);
-    entry
+    let mut row = Vec::with_capacity(start.len() + key.len() + body.len() + 6);
+    row.extend_from_slice(start);
+    row.counted(key);
+    row.varint((body.len() << 1 | if replaces { REPLACES } else { 0 }) as u64);
+    row.extend_from_slice(body);
+    let place = index.layout.new_log_entry((index.epoch, Versionstamp::pending(order)));
+    tx.set_stamped_key(&place, &row)?;
+    Ok(weight(key.len() + body.len(), replaces))
 }
 
-/// What an entry costs a search, in bytes: its size, something for being a key, and more if the
+/// Returns the stamp of the row that an entry should join, with what it holds so far. Once a row
+/// is closed it stays so, which keeps the entries in order.
+fn shared_row(
+    index: &Index<'_>,
+    tx: &mut Transaction,
+    order: u32,
+) -> Result<Option<(u32, Option<Bytes>)>> {
+    let first = order - order % STAMPS_PER_ROW;
+    if first == 0 || first == order || tx.usage().bytes_written >= SHARING_BYTES {
+        return Ok(None);
+    }
+    let rest = index.layout.pending_log_from(index.epoch, first);
+    let row = tx.snapshot().get(rest.start())?;
+    if row.is_none() {
+        // This clears nothing, but the transaction needn't ask the engine about later rows.
+        tx.clear_range(rest)?;
+    }
+    Ok(row.as_ref().is_none_or(|row| row.len() < SHARED_ROW_BYTES).then_some((first, row)))
+}
+
+/// What an entry costs a search, in bytes: its size, something for being an entry, and more if the
 /// document that it replaces must be looked up.
-pub(super) fn weight(entry: &[u8]) -> usize {
-    entry.len() + if entry.first() == Some(&REPLACES) { 4096 } else { 1024 }
+fn weight(bytes: usize, replaces: bool) -> usize {
+    bytes + if replaces { 4096 } else { 1024 }
 }
 
 /// The net effect of the entries for one key.
 pub(super) struct Change {
-    entry: Bytes,
-    key_start: usize,
-    body_start: usize,
+    row: Bytes,
+    key: Range<usize>,
+    body: Range<usize>,
     /// Whether a segment has the key.
     pub(super) replaces: bool,
 }
 
 impl Change {
-    fn decode(index: &Index<'_>, entry: Bytes) -> Result<Self> {
-        let mut input = Input(&entry);
-        let [flags] = input.array()?;
-        ensure(flags <= REPLACES, "a log entry has unknown flags")?;
-        index.config.check_fingerprint(input.array()?)?;
-        let key = input.counted()?;
-        let body_start = entry.len() - input.0.len();
-        let key_start = body_start - key.len();
-        Ok(Self { entry, key_start, body_start, replaces: flags == REPLACES })
+    /// Reads the entry at the start of `input`, which is the end of `row`.
+    fn decode(row: &Bytes, input: &mut Input<'_>) -> Result<Self> {
+        let place = |bytes: &[u8], rest: Input<'_>| {
+            let end = row.len() - rest.0.len();
+            end - bytes.len()..end
+        };
+        let key = place(input.counted()?, *input);
+        let head: usize = input.number()?;
+        let body = place(input.take(head >> 1)?, *input);
+        Ok(Self { row: row.clone(), key, body, replaces: head & REPLACES != 0 })
     }
 
     pub(super) fn key(&self) -> &[u8] {
-        &self.entry[self.key_start..self.body_start]
+        &self.row[self.key.clone()]
     }
 
     pub(super) fn is_removal(&self) -> bool {
-        self.body_start == self.entry.len()
+        self.body.is_empty()
     }
 
     pub(super) fn body(&self) -> Body<'_> {
-        Body(&self.entry[self.body_start..])
+        Body(&self.row[self.body.clone()])
     }
 }
 
 pub(super) struct Log {
     /// In key order.
     pub(super) changes: Vec<Change>,
-    /// The last committed entry that was read, or where the reading began.
+    /// The last committed row that was read, or where the reading began.
     pub(super) end: Mark,
     pub(super) weight: usize,
 }
@@ -97,15 +137,21 @@ impl Log {
     ) -> Result<Self> {
         let mut log = Self { changes: Vec::new(), end: after, weight: 0 };
         for row in reader.range(index.layout.log_after(after)).expecting(128) {
-            let (key, entry) = row?;
+            let (key, row) = row?;
             let mark = index.layout.mark(&key)?;
             match extent {
                 Extent::Committed(most) if mark.1.is_pending() || log.weight >= most => break,
                 _ if mark.1.is_pending() => {}
                 _ => log.end = mark,
             }
-            log.weight += weight(&entry);
-            log.changes.push(Change::decode(index, entry)?);
+            let mut input = Input(&row);
+            index.config.check_fingerprint(input.array()?)?;
+            ensure(!input.is_empty(), "a row of the log is empty")?;
+            while !input.is_empty() {
+                let change = Change::decode(&row, &mut input)?;
+                log.weight += weight(change.key.len() + change.body.len(), change.replaces);
+                log.changes.push(change);
+            }
         }
         log.changes.sort_by(|a, b| a.key().cmp(b.key()));
         log.changes.dedup_by(|later, earlier| {

@@ -1,6 +1,7 @@
 //! The one value that says what an index consists of. Only upkeep writes it.
 
 use lodger_kv::{Reader, Transaction, Versionstamp};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::merge::Merge;
 use super::{Index, policy};
@@ -51,9 +52,12 @@ impl Manifest {
         Ok(tx.set(index.layout.manifest(), value)?)
     }
 
+    /// The hash starts from the place in the log. So an index that is rebuilt after damage shares no
+    /// hash with the old one, whose damaged rows may still be cached.
     pub(super) fn new_segment(&mut self) -> Summary {
         self.next_id += 1;
-        Summary { id: self.next_id, ..Summary::default() }
+        let contents = xxh3_64_with_seed(&self.folded.1.to_bytes(), self.folded.0.into());
+        Summary { id: self.next_id, contents, ..Summary::default() }
     }
 
     /// Starts the merges that the policy asks for.

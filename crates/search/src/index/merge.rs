@@ -14,6 +14,7 @@ use super::manifest::Manifest;
 use crate::codec::{Input, Output};
 use crate::error::ensure;
 use crate::layout::Section;
+use crate::order::Headed;
 use crate::postings::{BlockReader, Doc};
 use crate::segment::{
     Dead, Keys, Lengths, Rows, SEGMENT_DOCS, Segment, SegmentWriter, Summary, Terms,
@@ -79,17 +80,17 @@ impl Index<'_> {
             None => false,
         };
         let mut rows;
-        (merge.output, rows) = writer.finish();
-        let spent = step.spent.max(1);
+        (merge.output, rows) = writer.finish(!is_done);
+        let (spent, layout) = (step.spent.max(1), self.layout.segment(merge.output.id));
         if is_done {
             step.carry_over_deaths(&mut merge.output, &mut rows)?;
-            rows.store(tx)?;
+            rows.store(tx, layout)?;
             self.swap(tx, manifest, &merge, known > 0)?;
         } else {
             if !origins.is_empty() {
-                rows.push(Section::Origins, known as u64, origins);
+                rows.push(Section::Origins, known as u32, origins);
             }
-            rows.store(tx)?;
+            rows.store(tx, layout)?;
             manifest.merges.push(merge);
         }
         Ok(spent)
@@ -103,7 +104,7 @@ impl Index<'_> {
         has_origins: bool,
     ) -> Result<()> {
         if has_origins {
-            tx.clear_range(self.layout.segment(merge.output.id).from(Section::Origins, ()))?;
+            tx.clear_range(self.layout.segment(merge.output.id).section(Section::Origins))?;
         }
         for &id in &merge.inputs {
             tx.clear_range(self.layout.segment(id).all())?;
@@ -126,14 +127,13 @@ struct Step<'t> {
 struct Source<'t> {
     segment: Segment<'t>,
     dead: Dead,
-    lengths: Lengths,
     /// The new number of each document that the merge has got to, unless it was left out.
     renumbered: Vec<Option<Doc>>,
 }
 
 impl<'t> Step<'t> {
     fn resume(
-        index: &Index<'_>,
+        index: &'t Index<'_>,
         reader: Reader<'t>,
         manifest: &Manifest,
         merge: &Merge,
@@ -143,12 +143,11 @@ impl<'t> Step<'t> {
             let summary = manifest.segments.iter().find(|segment| segment.id == id);
             let summary = summary.ok_or_else(|| Error::corrupt("a merge has lost an input"))?;
             let segment = index.segment(reader, *summary);
-            let (dead, lengths) = (Dead::read(&segment)?, Lengths::new(&segment));
-            Ok(Source { segment, dead, lengths, renumbered: Vec::new() })
+            Ok(Source { dead: Dead::read(&segment)?, segment, renumbered: Vec::new() })
         });
         let inputs = inputs.collect::<Result<_>>()?;
         let mut step = Self { inputs, origins: 0, next_doc: 0, spent: 0, budget };
-        for row in reader.range(index.layout.segment(merge.output.id).from(Section::Origins, ())) {
+        for row in reader.range(index.layout.segment(merge.output.id).section(Section::Origins)) {
             let (_, origins) = row?;
             origins.iter().try_for_each(|&origin| step.renumber(origin))?;
             step.origins += origins.len();
@@ -173,36 +172,47 @@ impl<'t> Step<'t> {
         writer: &mut SegmentWriter,
         origins: &mut Vec<u8>,
     ) -> Result<bool> {
-        let mut keys: Vec<Keys> = self.inputs.iter().map(|_| Keys::default()).collect();
-        loop {
-            let mut lowest: Option<(&[u8], usize, Doc)> = None;
-            for (at, (input, keys)) in self.inputs.iter().zip(&mut keys).enumerate() {
-                let doc = input.renumbered.len() as Doc;
-                if doc < input.segment.summary.docs {
-                    let key = keys.get(&input.segment, doc)?;
-                    if lowest.is_none_or(|(lowest, ..)| key < lowest) {
-                        lowest = Some((key, at, doc));
-                    }
-                }
+        let mut keys: Vec<Keys> = self.inputs.iter().map(|it| Keys::new(&it.segment)).collect();
+        let lengths =
+            self.inputs.iter().map(|it| Lengths::from(&it.segment, it.renumbered.len() as Doc));
+        let lengths: Vec<_> = lengths.collect::<Result<_>>()?;
+        // The next key of each input that has one, the lowest last.
+        let mut queue: Vec<(Vec<u8>, usize)> = Vec::new();
+        let mut enqueue = |queue: &mut Vec<(Vec<u8>, usize)>,
+                           input: &Source<'_>,
+                           at: usize,
+                           mut key: Vec<u8>| {
+            let doc = input.renumbered.len() as Doc;
+            if doc < input.segment.summary.docs {
+                keys[at].get(&input.segment, doc)?.clone_into(&mut key);
+                let headed = Headed::new(&key);
+                let lower =
+                    queue.iter().rev().take_while(|(other, _)| Headed::new(other) < headed).count();
+                queue.insert(queue.len() - lower, (key, at));
             }
-            let Some((key, at, doc)) = lowest else {
-                writer.end_documents(false);
-                return Ok(true);
-            };
-            let input = &mut self.inputs[at];
-            let origin = if input.dead.contains(doc) {
+            Ok::<_, Error>(())
+        };
+        for (at, input) in self.inputs.iter().enumerate() {
+            enqueue(&mut queue, input, at, Vec::new())?;
+        }
+        while let Some((key, at)) = queue.pop() {
+            let doc = self.inputs[at].renumbered.len() as Doc;
+            let origin = if self.inputs[at].dead.contains(doc) {
                 at as u8 | LEFT_OUT
             } else if self.spent >= self.budget && writer.is_between_pages() {
                 writer.end_documents(true);
                 return Ok(false);
             } else {
-                writer.add_document(key, input.lengths.get(&input.segment, doc)?);
+                writer.add_document(&key, lengths[at].get(doc)?);
                 self.spent += key.len() + OVERHEAD;
                 at as u8
             };
             self.renumber(origin)?;
             origins.push(origin);
+            enqueue(&mut queue, &self.inputs[at], at, key)?;
         }
+        writer.end_documents(false);
+        Ok(true)
     }
 
     /// Copies terms from `term` on, and returns whether they are done. If not, `term` is the next.
@@ -210,24 +220,34 @@ impl<'t> Step<'t> {
         let cursors = self.inputs.iter().map(|input| Terms::from(&input.segment, term, 16));
         let mut cursors: Vec<_> = cursors.collect::<Result<_>>()?;
         let (mut postings, mut positions) = (Vec::new(), Vec::new());
-        while let Some(lowest) = cursors.iter().filter_map(Terms::term).min() {
-            lowest.clone_into(term);
+        while let Some(lowest) = cursors.iter().filter_map(Terms::headed).min() {
+            lowest.bytes.clone_into(term);
             if self.spent >= self.budget {
                 return Ok(false);
             }
+            let lowest = Some(Headed { head: lowest.head, bytes: term });
+            let is_alone = cursors.iter().filter(|cursor| cursor.headed() == lowest).count() == 1;
             for (input, cursor) in self.inputs.iter().zip(&mut cursors) {
-                if cursor.term() != Some(term) {
+                if cursor.headed() != lowest {
                     continue;
                 }
-                cursor.each_block(&input.segment, |block| {
+                cursor.each_block(|block| {
                     self.spent += block.len() + OVERHEAD;
-                    let mut block = BlockReader::new(block, input.segment.shape)?;
+                    let mut block = BlockReader::new(block, input.segment.shape);
                     while let Some(posting) = block.next()? {
-                        if let Some(&Some(doc)) = input.renumbered.get(posting.doc as usize) {
-                            let start = positions.len();
-                            positions.extend_from_slice(block.positions()?);
-                            postings.push((doc, posting.field, start..positions.len()));
+                        let Some(&Some(doc)) = input.renumbered.get(posting.doc as usize) else {
+                            continue;
+                        };
+                        if is_alone {
+                            writer.add_posting(doc, posting.field, block.positions()?)?;
+                            continue;
                         }
+                        let start = positions.len();
+                        match block.positions()? {
+                            &[position] => positions.push(position),
+                            several => positions.extend_from_slice(several),
+                        }
+                        postings.push((doc, posting.field, start..positions.len()));
                     }
                     Ok(())
                 })?;
@@ -246,16 +266,17 @@ impl<'t> Step<'t> {
 
     fn carry_over_deaths(self, output: &mut Summary, rows: &mut Rows) -> Result<()> {
         let mut dead = Dead::default();
-        for mut input in self.inputs {
+        for input in self.inputs {
+            let lengths = Lengths::read(&input.segment, input.dead.iter())?;
             for old in input.dead.iter() {
                 if let Some(&Some(new)) = input.renumbered.get(old as usize) {
-                    output.bury(input.lengths.get(&input.segment, old)?)?;
+                    output.bury(new, lengths.get(old)?)?;
                     dead.insert(new);
                 }
             }
         }
         if !dead.is_empty() {
-            rows.push(Section::Dead, (), dead.as_bytes().to_vec());
+            rows.push(Section::Dead, 0, dead.as_bytes().to_vec());
         }
         Ok(())
     }

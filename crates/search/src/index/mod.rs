@@ -1,7 +1,7 @@
 //! An index in a subspace: a short log in front of immutable segments.
 //!
-//! A write appends one entry to the [`log`] under a versionstamp and reads nothing, so writers never
-//! conflict, whatever words they share. A search reads the [`manifest`], the log and the segments
+//! A write appends one entry to the [`log`] under a versionstamp and depends on nothing, so writers
+//! never conflict, whatever words they share. A search reads the [`manifest`], the log and the segments
 //! together, so an entry counts from the moment when it is written. Upkeep only changes how the
 //! same contents are stored: it [`fold`]s the log into a segment, and [`merge`]s segments.
 //!
@@ -30,7 +30,7 @@ pub use self::search::{Hit, Hits, Order};
 
 use crate::layout::Layout;
 use crate::segment::{Segment, SegmentWriter, Summary};
-use crate::{Config, Document, Result, limits};
+use crate::{Cache, Config, Document, Result, limits};
 
 /// A text index in a subspace of its own. The handle is cheap, and holds no state.
 #[derive(Clone, Debug)]
@@ -38,6 +38,7 @@ pub struct Index<'a> {
     config: &'a Config,
     layout: Layout,
     epoch: u32,
+    cache: Option<&'a Cache>,
 }
 
 impl<'a> Index<'a> {
@@ -46,7 +47,7 @@ impl<'a> Index<'a> {
     /// `epoch` must never fall, and must rise when the subspace is copied to another database,
     /// whose versions may be lower.
     pub fn new(config: &'a Config, subspace: Subspace, epoch: u32) -> Self {
-        Self { config, layout: Layout(subspace), epoch }
+        Self { config, layout: Layout(subspace), epoch, cache: Some(&config.cache) }
     }
 
     /// Indexes `new` under `key`, and returns whether [upkeep](Self::upkeep) is due.
@@ -88,7 +89,7 @@ impl<'a> Index<'a> {
         let mut budget = policy.step_bytes;
         manifest.start_merges();
         while budget > 0 && !manifest.merges.is_empty() {
-            budget = budget.saturating_sub(self.merge(tx, &mut manifest, budget)?);
+            budget = budget.saturating_sub(self.uncached().merge(tx, &mut manifest, budget)?);
             manifest.start_merges();
         }
         if manifest != before {
@@ -105,17 +106,19 @@ impl<'a> Index<'a> {
         document: Option<&Document>,
     ) -> Result<bool> {
         limits::check("bytes in the key of a document", key.len(), limits::KEY_BYTES)?;
-        let entry = log::encode(self.config.fingerprint, key, replaces, document);
-        let place = self.layout.new_log_entry((self.epoch, tx.next_stamp()?));
-        tx.set_stamped_key(&place, &entry)?;
-        Ok(policy::upkeep_is_due(log::weight(&entry)))
+        Ok(policy::upkeep_is_due(log::append(self, tx, key, replaces, document)?))
     }
 
-    fn segment<'t>(&self, reader: Reader<'t>, summary: Summary) -> Segment<'t> {
-        Segment::new(reader, &self.layout, self.config.fields.len(), summary)
+    /// For work that reads each row once, or must see what is really stored.
+    fn uncached(&self) -> Self {
+        Self { cache: None, ..self.clone() }
+    }
+
+    fn segment<'t>(&'t self, reader: Reader<'t>, summary: Summary) -> Segment<'t> {
+        Segment::new(reader, &self.layout, self.cache, self.config.fields.len(), summary)
     }
 
     fn writer(&self, summary: Summary) -> SegmentWriter {
-        SegmentWriter::new(&self.layout, self.config.fields.len(), summary)
+        SegmentWriter::new(self.config.fields.len(), summary)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::segment::{SEGMENT_DOCS, Summary};
 
-/// The mean [weight](super::log::weight) of the log when it is folded.
+/// The mean weight of the log when it is folded.
 const USUAL_LOG: usize = 64 << 10;
 
 /// The fewest and the most segments in a merge by size.

@@ -60,20 +60,14 @@ impl Index<'_> {
             Order::Key => None,
         };
 
-        let wanted = limit.saturating_add(1);
-        let mut best = Vec::new();
+        let mut best = Vec::with_capacity(parts.len());
+        let mut top = Top { wanted: limit.saturating_add(1), floor: 0.0 };
         for (part, postings) in parts.iter().zip(&postings) {
             let matches = Matcher::new(&plan, postings, bm25.as_ref()).matches()?;
-            let mut ranks: Vec<_> =
-                matches.iter().map(|it| Rank::new(it.score.to_f32(), it.doc)).collect();
-            if let Some(after) = &after {
-                after.drop_earlier(part, &mut ranks)?;
-            }
-            if ranks.len() > wanted {
-                ranks.select_nth_unstable(wanted);
-                ranks.truncate(wanted);
-            }
-            best.push(ranks);
+            let ranks = matches.iter().map(|it| Rank::new(it.score.to_f32(), it.doc));
+            let first =
+                after.as_ref().map(|after| after.first_rank(part, ranks.clone())).transpose()?;
+            best.push(top.of(ranks.filter(|&rank| first.is_none_or(|first| rank >= first))));
         }
         page(&parts, best, limit)
     }
@@ -88,17 +82,57 @@ impl Index<'_> {
     }
 }
 
+/// Picks the best ranks of one part after another.
+struct Top {
+    wanted: usize,
+    /// Enough hits have been seen with this score or more.
+    floor: f32,
+}
+
+impl Top {
+    fn of(&mut self, ranks: impl Iterator<Item = Rank>) -> Vec<Rank> {
+        // Most matches are no better than those so far, and cost one comparison.
+        let (mut best, mut worst) = (Vec::new(), Rank::new(self.floor, Doc::MAX));
+        for rank in ranks {
+            if rank <= worst {
+                best.push(rank);
+                if best.len() / 2 >= self.wanted {
+                    worst = self.trim(&mut best);
+                }
+            }
+        }
+        if best.len() >= self.wanted {
+            self.trim(&mut best);
+        }
+        best
+    }
+
+    /// Keeps as many as are wanted, and returns the worst of them.
+    fn trim(&mut self, best: &mut Vec<Rank>) -> Rank {
+        let worst = *best.select_nth_unstable(self.wanted - 1).1;
+        best.truncate(self.wanted);
+        self.floor = worst.score();
+        worst
+    }
+}
+
 /// Merges the best ranks of each part.
 fn page(parts: &[Part<'_>], best: Vec<Vec<Rank>>, limit: usize) -> Result<Hits> {
     // Keys are read only for documents whose score could put them on the page.
     let mut all = best.concat();
     let lowest = if all.len() > limit { all.select_nth_unstable(limit).1.score() } else { 0.0 };
-    let mut hits = Vec::new();
+    let mut hits = Vec::with_capacity(all.len());
     for (part, mut ranks) in parts.iter().zip(best) {
         ranks.retain(|rank| rank.score() >= lowest);
+        if ranks.is_empty() {
+            continue;
+        }
         ranks.sort_unstable_by_key(|rank| rank.doc());
-        let keys = part.keys(&ranks.iter().map(|rank| rank.doc()).collect::<Vec<_>>())?;
-        hits.extend(keys.into_iter().zip(ranks).map(|(key, it)| Hit { key, score: it.score() }));
+        let docs: Vec<_> = ranks.iter().map(|rank| rank.doc()).collect();
+        let mut scores = ranks.iter().map(|rank| rank.score());
+        part.each_key(&docs, |key| {
+            hits.extend(scores.next().map(|score| Hit { key: key.into(), score }))
+        })?;
     }
     hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.key.cmp(&b.key)));
     let more = hits.len() > limit;
@@ -140,11 +174,10 @@ impl<'a> Cursor<'a> {
         Ok(Self { score, key: &hit.key })
     }
 
-    fn drop_earlier(&self, part: &Part<'_>, ranks: &mut Vec<Rank>) -> Result<()> {
-        let ties = ranks.iter().any(|rank| rank.score() == self.score);
-        let first = Rank::new(self.score, if ties { part.first_after(self.key)? } else { 0 });
-        ranks.retain(|&rank| rank >= first);
-        Ok(())
+    /// Returns the lowest rank that a later hit can have, among those of a part.
+    fn first_rank(&self, part: &Part<'_>, mut ranks: impl Iterator<Item = Rank>) -> Result<Rank> {
+        let ties = ranks.any(|rank| rank.score() == self.score);
+        Ok(Rank::new(self.score, if ties { part.first_after(self.key)? } else { 0 }))
     }
 }
 
@@ -172,18 +205,18 @@ impl<'a> Part<'a> {
     fn first_after(&self, key: &[u8]) -> Result<Doc> {
         Ok(match self {
             Self::Segment(it) => {
-                Keys::default().find(&it.segment, key)?.map_or_else(|at| at, |at| at + 1)
+                let found = Keys::find(&it.segment, &[key])?.pop();
+                found.map_or(0, |found| found.map_or_else(|at| at, |at| at + 1))
             }
             Self::Log(changes) => changes.partition_point(|it| it.key() <= key) as Doc,
         })
     }
 
-    fn keys(&self, docs: &[Doc]) -> Result<Vec<Vec<u8>>> {
+    fn each_key(&self, docs: &[Doc], mut visit: impl FnMut(&[u8])) -> Result<()> {
         match self {
-            Self::Segment(it) => Keys::many(&it.segment, docs),
-            Self::Log(changes) => {
-                Ok(docs.iter().map(|&doc| changes[doc as usize].key().to_vec()).collect())
-            }
+            Self::Segment(it) => Keys::each(&it.segment, docs, visit)?,
+            Self::Log(changes) => docs.iter().for_each(|&doc| visit(changes[doc as usize].key())),
         }
+        Ok(())
     }
 }

@@ -12,7 +12,7 @@ use super::view::{Overlaid, View};
 use crate::document::Body;
 use crate::error::ensure;
 use crate::postings::{BlockReader, Blocks};
-use crate::segment::{Keys, Lengths, Terms};
+use crate::segment::{KEYS_PER_PAGE, Keys, Lengths, Terms};
 use crate::{Config, Document, Result};
 
 fn add_posting(digest: &mut u64, term: &[u8], field: u8, positions: &[u8]) {
@@ -40,7 +40,8 @@ impl Index<'_> {
     /// Reads the whole index, checks its structure, and gives `visit` the key and
     /// [digest](Config::digest) of each document, in no order. It holds one segment's digests at a time.
     pub fn audit(&self, tx: &Transaction, mut visit: impl FnMut(&[u8], u64)) -> Result<()> {
-        let view = View::read(self, tx)?;
+        let index = self.uncached();
+        let view = View::read(&index, tx)?;
         self.check_for_strays(tx)?;
         for change in &view.logged {
             visit(change.key(), self.config.digest_of(change.body())?);
@@ -75,12 +76,15 @@ impl Index<'_> {
 fn digest_postings(Overlaid { segment, .. }: &Overlaid<'_>) -> Result<Vec<u64>> {
     let mut digests = vec![0; segment.summary.docs as usize];
     let (mut terms, mut previous) = (Terms::from(segment, &[], 64)?, None);
+    let directory = Terms::directory(segment)?;
     while let Some(term) = terms.term() {
         ensure(previous.as_deref() < Some(term), "terms are out of order")?;
-        previous = Some(term.to_vec());
+        let term = &*previous.insert(term.to_vec());
+        let page = directory.as_ref().map_or(0, |directory| directory.page_of(term));
+        ensure(page == terms.page(), "a term doesn't lead to its page")?;
         let (mut docs, mut last, mut ends) = (0, None, Vec::new());
-        terms.each_block(segment, |block| {
-            let mut block = BlockReader::new(block, segment.shape)?;
+        terms.each_block(|block| {
+            let mut block = BlockReader::new(block, segment.shape);
             while let Some(posting) = block.next()? {
                 ensure(last <= Some(posting.doc), "postings are out of order")?;
                 docs += u32::from(last.replace(posting.doc) != Some(posting.doc));
@@ -96,7 +100,7 @@ fn digest_postings(Overlaid { segment, .. }: &Overlaid<'_>) -> Result<Vec<u64>> 
         })?;
         let list = terms.list()?;
         ensure(list.docs == docs, "a term's count of documents is wrong")?;
-        if let Blocks::Stored { last_docs, .. } = list.blocks {
+        if let Blocks::Stored { last_docs, .. } = list.blocks()? {
             ensure(last_docs == ends, "a term's list of blocks is wrong")?;
         }
         terms.advance()?;
@@ -110,12 +114,18 @@ fn visit_live(
     digests: Vec<u64>,
     visit: &mut impl FnMut(&[u8], u64),
 ) -> Result<()> {
-    let (mut keys, mut finder, mut lengths) =
-        (Keys::default(), Keys::default(), Lengths::new(segment));
+    let (mut keys, lengths) = (Keys::new(segment), Lengths::from(segment, 0)?);
+    let (directory, mut previous) = (Keys::directory(segment)?, None);
     let (mut live, mut words) = (0, 0);
-    for (doc, digest) in (0..).zip(digests).filter(|&(doc, _)| !dead.contains(doc)) {
-        let (key, length) = (keys.get(segment, doc)?, u64::from(lengths.get(segment, doc)?));
-        ensure(finder.find(segment, key)? == Ok(doc), "a key doesn't lead to its document")?;
+    for (doc, digest) in (0..).zip(digests) {
+        let (key, length) = (keys.get(segment, doc)?, u64::from(lengths.get(doc)?));
+        ensure(previous.as_deref() < Some(key), "keys are out of order")?;
+        previous = Some(key.to_vec());
+        let page = directory.as_ref().map_or(0, |directory| directory.page_of(key));
+        ensure(page == doc / KEYS_PER_PAGE, "a key doesn't lead to its document")?;
+        if dead.contains(doc) {
+            continue;
+        }
         visit(key, digest.wrapping_add(length));
         (live, words) = (live + 1, words + length);
     }

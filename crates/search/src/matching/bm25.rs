@@ -72,7 +72,10 @@ impl Bm25 {
     #[inline]
     pub(super) fn score(&self, phrase: usize, counts: &[Posting], words: u32) -> Score {
         let weighted = |it: &Posting| self.weights[usize::from(it.field)] * f64::from(it.count);
-        let count: f64 = counts.iter().map(weighted).sum();
+        let count: f64 = match counts {
+            [only] => weighted(only),
+            _ => counts.iter().map(weighted).sum(),
+        };
         let penalty = K1 * (1.0 - B) + self.penalty_per_word * f64::from(words);
         Score((self.ceilings[phrase] * count / (count + penalty)) as i64)
     }

@@ -119,6 +119,9 @@ impl<'a> Matcher<'a> {
 
     fn starts(&self, number: usize, within: Within<'_>) -> Result<Starts> {
         let phrase = &self.plan.phrases[number];
+        if self.phrase_cost(number) == 0 {
+            return Ok(Starts { phrase: number, places: Vec::new() });
+        }
         let mut slots: Vec<_> = phrase.slots.iter().collect();
         slots.sort_by_cached_key(|slot| self.postings.cost(slot));
         let mut starts: Option<Vec<Place>> = None;
@@ -161,16 +164,18 @@ impl<'a> Matcher<'a> {
 
     /// Turns the counts of a phrase, in order of document and field, into matches.
     fn scored(&self, phrase: usize, counts: &[Posting]) -> Result<Vec<Match>> {
-        let by_doc = counts.chunk_by(|a, b| a.doc == b.doc);
-        let Some(bm25) = self.bm25 else {
-            return Ok(by_doc.map(|it| Match { doc: it[0].doc, score: Score::ZERO }).collect());
-        };
-        let docs: Vec<Doc> = by_doc.clone().map(|counts| counts[0].doc).collect();
-        let scored = by_doc.zip(self.postings.lengths(&docs)?).map(|(counts, words)| Match {
-            doc: counts[0].doc,
-            score: bm25.score(phrase, counts, words),
-        });
-        Ok(scored.collect())
+        let mut matches = Vec::with_capacity(counts.len());
+        match self.bm25 {
+            Some(bm25) => self.postings.each_length(counts, |counts, words| {
+                matches
+                    .push(Match { doc: counts[0].doc, score: bm25.score(phrase, counts, words) });
+            })?,
+            None => {
+                let by_doc = counts.chunk_by(|a, b| a.doc == b.doc);
+                matches.extend(by_doc.map(|it| Match { doc: it[0].doc, score: Score::ZERO }));
+            }
+        }
+        Ok(matches)
     }
 
     /// Returns an upper bound on the number of matches.

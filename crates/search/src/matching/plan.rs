@@ -72,6 +72,14 @@ impl Plan {
         let root = planner.step(query.root()?, None)?.unwrap_or(NOTHING);
         Ok(Self { root, ..planner.plan })
     }
+
+    /// Returns whether the plan is just its first pattern, in any field.
+    pub(super) fn is_one_pattern(&self) -> bool {
+        let is_plain = |it: &Phrase| {
+            it.field.is_none() && matches!(&*it.slots, [word] if word.patterns == [0])
+        };
+        matches!(self.root, Step::Phrase(phrase) if is_plain(&self.phrases[phrase]))
+    }
 }
 
 struct Planner<'a> {

@@ -3,26 +3,32 @@
 //! Documents that aren't in a segment yet are given the form of one, with only the terms that the
 //! plan asks for. So the log, a lone document and a segment are all matched by the same code.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 
 use super::places::{Place, seek};
 use super::plan::Slot;
 use super::{Plan, Within};
 use crate::Result;
+use crate::cache::{self, Item};
 use crate::document::Body;
+use crate::order::Headed;
 use crate::postings::{BlockReader, BlockWriter, Blocks, Doc, List, Posting, Shape, each_position};
 use crate::segment::{Dead, Lengths, Segment, Terms};
 
 pub(crate) struct Postings<'a> {
-    /// For each pattern of the plan, the lists of the terms that it accepts.
-    lists: Vec<Vec<List>>,
+    /// The lists of the terms that each pattern of the plan accepts, with its number, in that order.
+    lists: Vec<(usize, List)>,
+    /// A plan of one pattern needs the same postings for its statistics and for its matches, so
+    /// they are kept from the one for the other.
+    is_one_pattern: bool,
+    counted: Cell<Option<Vec<Posting>>>,
     shape: Shape,
     source: Source<'a>,
 }
 
 enum Source<'a> {
     Memory { lengths: Vec<u32> },
-    Segment { segment: &'a Segment<'a>, dead: &'a Dead, lengths: RefCell<Lengths> },
+    Segment { segment: &'a Segment<'a>, dead: &'a Dead },
 }
 
 impl<'a> Postings<'a> {
@@ -38,14 +44,21 @@ impl<'a> Postings<'a> {
             lengths.push(body.words()?);
             body.read_entries(plan.fields, &mut entries)?;
             for (pattern, block) in plan.patterns.iter().zip(&mut blocks) {
-                let first = entries.partition_point(|entry| *entry.term < *pattern.term);
+                let term = Headed::new(&pattern.term);
+                let first = entries.partition_point(|entry| Headed::new(entry.term) < term);
                 for entry in entries[first..].iter().take_while(|it| pattern.accepts(it.term)) {
                     block.push(doc, entry.field, entry.positions)?;
                 }
             }
         }
         Ok(Self {
-            lists: blocks.into_iter().map(|block| vec![block.into_list()]).collect(),
+            lists: blocks
+                .into_iter()
+                .enumerate()
+                .filter_map(|(at, it)| Some((at, it.into_list()?)))
+                .collect(),
+            is_one_pattern: plan.is_one_pattern(),
+            counted: Cell::default(),
             shape: Shape { docs: lengths.len() as u32, fields: plan.fields },
             source: Source::Memory { lengths },
         })
@@ -56,21 +69,23 @@ impl<'a> Postings<'a> {
         segment: &'a Segment<'a>,
         dead: &'a Dead,
     ) -> Result<Self> {
-        let lists = plan.patterns.iter().map(|pattern| {
-            let (mut terms, mut lists) = (Terms::from(segment, &pattern.term, 1)?, Vec::new());
+        let mut lists = Vec::new();
+        for (number, pattern) in plan.patterns.iter().enumerate() {
+            let mut terms = Terms::from(segment, &pattern.term, 1)?;
             while terms.term().is_some_and(|term| pattern.accepts(term)) {
-                lists.push(terms.list()?);
+                lists.push((number, terms.list()?));
                 if !pattern.prefix {
                     break;
                 }
                 terms.advance()?;
             }
-            Ok(lists)
-        });
+        }
         Ok(Self {
-            lists: lists.collect::<Result<_>>()?,
+            lists,
+            is_one_pattern: plan.is_one_pattern(),
+            counted: Cell::default(),
             shape: segment.shape,
-            source: Source::Segment { segment, dead, lengths: Lengths::new(segment).into() },
+            source: Source::Segment { segment, dead },
         })
     }
 
@@ -87,49 +102,76 @@ impl<'a> Postings<'a> {
     }
 
     pub(super) fn live_docs(&self) -> Vec<Doc> {
-        (0..self.shape.docs).filter(|&doc| !self.is_dead(doc)).collect()
+        let dead = self.dead();
+        (0..self.shape.docs).filter(|&doc| dead.is_none_or(|dead| !dead.contains(doc))).collect()
     }
 
-    pub(super) fn lengths(&self, docs: &[Doc]) -> Result<Vec<u32>> {
+    /// Visits the postings of each document in turn, with its length.
+    #[inline]
+    pub(super) fn each_length(
+        &self,
+        postings: &[Posting],
+        mut visit: impl FnMut(&[Posting], u32),
+    ) -> Result<()> {
         match &self.source {
             Source::Memory { lengths } => {
-                Ok(docs.iter().map(|&doc| lengths[doc as usize]).collect())
+                let by_doc = postings.chunk_by(|a, b| a.doc == b.doc);
+                by_doc.for_each(|same| visit(same, lengths[same[0].doc as usize]));
+                Ok(())
             }
-            Source::Segment { segment, lengths, .. } => lengths.borrow_mut().many(segment, docs),
+            Source::Segment { segment, .. } => Lengths::each(segment, postings, visit),
         }
     }
 
     /// Returns an upper bound on the number of documents that fill `slot`.
     pub(super) fn cost(&self, slot: &Slot) -> u64 {
-        self.lists_of(slot).map(|list| u64::from(list.docs)).sum()
+        self.lists_of(&slot.patterns).map(|list| u64::from(list.docs)).sum()
     }
 
     /// Returns how many live documents have a term that the pattern accepts.
     pub(super) fn frequency(&self, pattern: usize) -> Result<u64> {
-        match (&*self.lists[pattern], &self.source) {
+        match (self.lists_of_one(pattern), self.dead()) {
             ([], _) => Ok(0),
-            ([list], Source::Segment { dead, .. }) if !dead.is_empty() => {
-                let (mut first, mut previous, mut live) = (0, None, list.docs);
-                let wanted = |last| dead.touches(std::mem::replace(&mut first, last), last);
-                self.each_block(list, wanted, |mut block| {
-                    while let Some(Posting { doc, .. }) = block.next()? {
-                        let is_lost = dead.contains(doc) && previous.replace(doc) != Some(doc);
-                        live = live.saturating_sub(is_lost.into());
-                    }
-                    Ok(())
-                })?;
-                Ok(live.into())
+            ([(_, list)], None) => Ok(list.docs.into()),
+            _ if self.is_one_pattern => {
+                let counts = self.count(&[pattern], None, None)?;
+                let docs = counts.chunk_by(|a, b| a.doc == b.doc).count();
+                self.counted.set(Some(counts));
+                Ok(docs as u64)
             }
-            ([list], _) => Ok(list.docs.into()),
-            (lists, _) => {
+            ([(_, list)], Some(dead)) => self.live_frequency(list, dead).map(u64::from),
+            _ => {
                 let mut seen = vec![0u64; self.shape.docs.div_ceil(64) as usize];
-                self.each_posting(lists.iter(), None, None, |Posting { doc, .. }, _| {
+                self.each_posting(&[pattern], None, None, |Posting { doc, .. }, _| {
                     seen[doc as usize / 64] |= 1 << (doc % 64);
                     Ok(())
                 })?;
                 Ok(seen.iter().map(|bits| u64::from(bits.count_ones())).sum())
             }
         }
+    }
+
+    /// This reads all of a common word, of which the search itself may need one block. So it is cached.
+    fn live_frequency(&self, list: &List, dead: &Dead) -> Result<u32> {
+        let place = match (&self.source, list.blocks()?) {
+            (Source::Segment { segment, .. }, Blocks::Stored { first, .. }) => {
+                segment.cached(Item::LiveDocs(first))
+            }
+            _ => None,
+        };
+        let live = cache::derived(place, || {
+            let (mut previous, mut live) = (None, list.docs);
+            let wanted = |first, last| dead.touches(first, last);
+            self.each_block([list].into_iter(), wanted, |_, mut block| {
+                while let Some(Posting { doc, .. }) = block.next()? {
+                    let is_new = previous.replace(doc) != Some(doc);
+                    live = live.saturating_sub((dead.contains(doc) & is_new).into());
+                }
+                Ok(())
+            })?;
+            Ok((live, size_of_val(&live)))
+        })?;
+        Ok(*live)
     }
 
     /// Returns how often `slot` is filled, in order of document and field.
@@ -139,17 +181,30 @@ impl<'a> Postings<'a> {
         field: Option<u8>,
         within: Within<'_>,
     ) -> Result<Vec<Posting>> {
-        let mut counts = Vec::new();
-        self.each_posting(self.lists_of(slot), field, within, |posting, _| {
+        self.counted.take().map_or_else(|| self.count(&slot.patterns, field, within), Ok)
+    }
+
+    fn count(
+        &self,
+        patterns: &[usize],
+        field: Option<u8>,
+        within: Within<'_>,
+    ) -> Result<Vec<Posting>> {
+        let mut counts = Vec::with_capacity(self.room(patterns, within));
+        self.each_posting(patterns, field, within, |posting, _| {
             counts.push(posting);
             Ok(())
         })?;
-        counts.sort_by_key(|posting| u64::from(posting.doc) << 8 | u64::from(posting.field));
-        counts.dedup_by(|next, kept| {
-            let same = (next.doc, next.field) == (kept.doc, kept.field);
-            kept.count = kept.count.saturating_add(if same { next.count } else { 0 });
-            same
-        });
+        // In memory, all the terms of a prefix share one list.
+        if matches!(self.source, Source::Memory { .. }) || self.lists_of(patterns).nth(1).is_some()
+        {
+            counts.sort_by_key(|posting| u64::from(posting.doc) << 8 | u64::from(posting.field));
+            counts.dedup_by(|next, kept| {
+                let same = (next.doc, next.field) == (kept.doc, kept.field);
+                kept.count = kept.count.saturating_add(if same { next.count } else { 0 });
+                same
+            });
+        }
         Ok(counts)
     }
 
@@ -160,11 +215,12 @@ impl<'a> Postings<'a> {
         field: Option<u8>,
         within: Within<'_>,
     ) -> Result<Vec<Place>> {
-        let mut starts = Vec::new();
-        self.each_posting(self.lists_of(slot), field, within, |posting, block| {
+        let mut starts = Vec::with_capacity(self.room(&slot.patterns, within));
+        self.each_posting(&slot.patterns, field, within, |posting, block| {
             each_position(block.positions()?, |position| {
-                let start = position.checked_sub(slot.offset);
-                starts.extend(start.map(|start| Place::new(posting.doc, posting.field, start)));
+                if let Some(start) = position.checked_sub(slot.offset) {
+                    starts.push(Place::new(posting.doc, posting.field, start));
+                }
             })
         })?;
         starts.sort();
@@ -172,61 +228,96 @@ impl<'a> Postings<'a> {
         Ok(starts)
     }
 
-    fn lists_of(&self, slot: &Slot) -> impl Iterator<Item = &List> {
-        slot.patterns.iter().flat_map(|&pattern| &self.lists[pattern])
+    fn lists_of_one(&self, pattern: usize) -> &[(usize, List)] {
+        let rest = &self.lists[self.lists.partition_point(|it| it.0 < pattern)..];
+        &rest[..rest.partition_point(|it| it.0 == pattern)]
     }
 
-    #[inline]
-    fn is_dead(&self, doc: Doc) -> bool {
-        matches!(self.source, Source::Segment { dead, .. } if dead.contains(doc))
+    fn lists_of(&self, patterns: &[usize]) -> impl Iterator<Item = &List> {
+        patterns.iter().flat_map(|&pattern| self.lists_of_one(pattern)).map(|(_, list)| list)
+    }
+
+    /// Guesses how many postings there will be.
+    fn room(&self, patterns: &[usize], within: Within<'_>) -> usize {
+        let docs: u64 = self.lists_of(patterns).map(|list| u64::from(list.docs)).sum();
+        docs.min(within.map_or(self.shape.docs.into(), |docs| docs.len() as u64)) as usize
+    }
+
+    /// Returns the dead documents, if there are any.
+    fn dead(&self) -> Option<&'a Dead> {
+        match self.source {
+            Source::Segment { dead, .. } if !dead.is_empty() => Some(dead),
+            _ => None,
+        }
     }
 
     /// Visits the live postings of each list in turn.
-    fn each_posting<'l>(
+    #[inline]
+    fn each_posting(
         &self,
-        lists: impl Iterator<Item = &'l List>,
+        patterns: &[usize],
         field: Option<u8>,
         within: Within<'_>,
         mut visit: impl FnMut(Posting, &mut BlockReader<'_>) -> Result<()>,
     ) -> Result<()> {
-        for list in lists {
-            let (mut unplaced, mut unseen) = (within, within);
-            let wanted = |last| {
-                unplaced.as_mut().is_none_or(|docs| {
-                    let before = docs.len();
-                    gallop(docs, |doc| doc <= last);
-                    docs.len() < before
-                })
-            };
-            self.each_block(list, wanted, |mut block| {
-                while let Some(posting) = block.next()? {
-                    let is_wanted = match &mut unseen {
-                        None => !self.is_dead(posting.doc),
-                        Some([]) => break,
-                        Some(docs) => gallop(docs, |doc| doc < posting.doc) == Some(posting.doc),
-                    };
-                    if is_wanted && field.is_none_or(|field| field == posting.field) {
-                        visit(posting, &mut block)?;
-                    }
+        let (dead, in_field) =
+            (self.dead(), |it: Posting| field.is_none_or(|field| field == it.field));
+        let from = |docs: &[Doc], first| docs.partition_point(|&doc| doc < first);
+        let wanted = |first, last| {
+            within.is_none_or(|docs| docs.get(from(docs, first)).is_some_and(|&doc| doc <= last))
+        };
+        self.each_block(self.lists_of(patterns), wanted, |first, mut block| {
+            let mut docs = within.map(|docs| &docs[from(docs, first)..]);
+            loop {
+                let posting = match &mut docs {
+                    None => match block.next()? {
+                        Some(it) if dead.is_some_and(|dead| dead.contains(it.doc)) => continue,
+                        Some(it) => it,
+                        None => return Ok(()),
+                    },
+                    Some([]) => return Ok(()),
+                    Some(docs) => match block.seek(docs[0])? {
+                        Some(it) if gallop(docs, |doc| doc < it.doc) == Some(it.doc) => it,
+                        Some(_) => continue,
+                        None => return Ok(()),
+                    },
+                };
+                if in_field(posting) {
+                    visit(posting, &mut block)?;
                 }
-                Ok(())
-            })?;
-        }
-        Ok(())
+            }
+        })
     }
 
-    fn each_block(
+    /// Visits blocks, each with the lowest document that it could hold. Those of one list come in
+    /// order. `wanted` gets the bounds of each stored block, and all are then fetched together.
+    #[inline]
+    fn each_block<'l>(
         &self,
-        list: &List,
-        wanted: impl FnMut(Doc) -> bool,
-        mut visit: impl FnMut(BlockReader<'_>) -> Result<()>,
+        lists: impl Iterator<Item = &'l List>,
+        wanted: impl Fn(Doc, Doc) -> bool,
+        mut visit: impl FnMut(Doc, BlockReader<'_>) -> Result<()>,
     ) -> Result<()> {
-        let mut visit = |block: &[u8]| visit(BlockReader::new(block, self.shape)?);
-        match (&self.source, &list.blocks) {
-            (Source::Segment { segment, .. }, _) => segment.each_block(list, wanted, visit),
-            (Source::Memory { .. }, Blocks::Inline(block)) => visit(block),
-            (Source::Memory { .. }, Blocks::Stored { .. }) => Ok(()),
+        let mut stored = Vec::new();
+        for list in lists {
+            match list.blocks()? {
+                Blocks::Inline(block) => visit(0, BlockReader::new(block, self.shape))?,
+                Blocks::Stored { first, last_docs } => {
+                    let mut lowest = 0;
+                    for (at, last) in (0..).zip(last_docs) {
+                        if wanted(lowest, last) {
+                            stored.push((first.saturating_add(at), lowest));
+                        }
+                        lowest = last.saturating_add(1);
+                    }
+                }
+            }
         }
+        let Source::Segment { segment, .. } = &self.source else { return Ok(()) };
+        let mut lowest = stored.iter().map(|&(_, lowest)| lowest);
+        segment.each_block(stored.iter().map(|&(number, _)| number), |block| {
+            visit(lowest.next().unwrap_or(0), BlockReader::new(block, self.shape))
+        })
     }
 }
 

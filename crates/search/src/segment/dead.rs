@@ -9,11 +9,12 @@ use crate::postings::Doc;
 pub(crate) struct Dead(Vec<u8>);
 
 impl Dead {
+    /// The row changes while the segment's hash stays, so it is never cached as a row.
     pub(crate) fn read(segment: &Segment<'_>) -> Result<Self> {
         if segment.summary.dead == 0 {
             return Ok(Self::default());
         }
-        let bits = segment.row(Section::Dead, ())?;
+        let bits = segment.stored_row(Section::Dead, 0)?;
         let end = bits.last().map_or(0, |last| 8 * bits.len() - last.leading_zeros() as usize);
         ensure(end <= segment.summary.docs as usize, "a dead document is out of range")?;
         Ok(Self(bits.to_vec()))

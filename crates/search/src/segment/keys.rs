@@ -1,36 +1,48 @@
 //! The keys of a segment's documents, front-coded in pages of a fixed count.
 //!
-//! A document's number gives its page. For the way back, each page but the last is listed under the
-//! key that it ends with.
+//! A document's number gives its page. The way back is through a [`Directory`].
+
+use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::Arc;
 
 use lodger_kv::Bytes;
 
+use super::directory::{Directory, DirectoryWriter};
+use super::walk::Walk;
 use super::{Rows, Segment};
 use crate::Result;
-use crate::codec::{Input, Output};
-use crate::error::ensure;
+use crate::codec::{Input, Output, Seeker};
 use crate::layout::Section;
 use crate::postings::Doc;
 
-pub(super) const KEYS_PER_PAGE: u32 = 64;
+pub(crate) const KEYS_PER_PAGE: u32 = 64;
 
-/// Reads keys. It is quickest when it is asked for them in rising order.
-#[derive(Default)]
+/// How many pages a reader of all keys fetches at first.
+const PAGES_AHEAD: u32 = 64;
+
+/// Reads most of the keys of a segment, in rising order.
 pub(crate) struct Keys {
     /// The document whose key is in `key`, and the rest of its page.
     doc: Option<Doc>,
     key: Vec<u8>,
     page: Bytes,
     offset: usize,
+    pages: Walk,
 }
 
 impl Keys {
+    pub(crate) fn new(segment: &Segment<'_>) -> Self {
+        let pages = Walk::new(Section::Keys, page_count(segment), PAGES_AHEAD);
+        Self { doc: None, key: Vec::new(), page: Bytes::default(), offset: 0, pages }
+    }
+
     pub(crate) fn get(&mut self, segment: &Segment<'_>, doc: Doc) -> Result<&[u8]> {
         let page = doc / KEYS_PER_PAGE;
         let next = match self.doc.take() {
             Some(current) if current <= doc && current / KEYS_PER_PAGE == page => current + 1,
             _ => {
-                (self.page, self.offset) = (segment.row(Section::Keys, page)?, 0);
+                (self.page, self.offset) = (self.pages.row(segment, page)?, 0);
                 self.key.clear();
                 page * KEYS_PER_PAGE
             }
@@ -42,74 +54,99 @@ impl Keys {
         Ok(&self.key)
     }
 
-    /// Returns the keys of `docs`, which must be in rising order.
-    pub(crate) fn many(segment: &Segment<'_>, docs: &[Doc]) -> Result<Vec<Vec<u8>>> {
+    /// Visits the keys of `docs`, which must be in rising order.
+    pub(crate) fn each(
+        segment: &Segment<'_>,
+        docs: &[Doc],
+        mut visit: impl FnMut(&[u8]),
+    ) -> Result<()> {
         let mut by_page = docs.chunk_by(|a, b| a / KEYS_PER_PAGE == b / KEYS_PER_PAGE);
         let pages = by_page.clone().map(|docs| docs[0] / KEYS_PER_PAGE);
-        let (mut keys, mut key) = (Vec::with_capacity(docs.len()), Vec::new());
+        let mut key = Vec::with_capacity(128);
         segment.each_row(Section::Keys, pages, |page| {
             let (mut input, mut next) = (Input(&page), 0);
             key.clear();
             for place in by_page.next().unwrap_or_default().iter().map(|doc| doc % KEYS_PER_PAGE) {
                 (next..=place).try_for_each(|_| input.front_coded(&mut key))?;
-                keys.push(key.clone());
+                visit(&key);
                 next = place + 1;
             }
             Ok(())
-        })?;
-        Ok(keys)
+        })
     }
 
-    /// Returns the document with `key`, or else as an error the first one after it.
-    pub(crate) fn find(&mut self, segment: &Segment<'_>, key: &[u8]) -> Result<Result<Doc, Doc>> {
-        let docs = segment.summary.docs;
-        let last_page = docs.saturating_sub(1) / KEYS_PER_PAGE;
-        let mut page = last_page;
-        if last_page > 0 {
-            let later = segment.layout.from(Section::KeyPages, key);
-            if let Some((_, number)) = segment.reader.range(later).limit(1).next().transpose()? {
-                page = Input(&number).number()?;
-                ensure(page <= last_page, "a page of keys is out of range")?;
-            }
-        }
-        let end = docs.min((page + 1) * KEYS_PER_PAGE);
-        for doc in page * KEYS_PER_PAGE..end {
-            match self.get(segment, doc)?.cmp(key) {
-                std::cmp::Ordering::Less => {}
-                std::cmp::Ordering::Equal => return Ok(Ok(doc)),
-                std::cmp::Ordering::Greater => return Ok(Err(doc)),
-            }
-        }
-        Ok(Err(end))
+    /// Returns the document with each of `keys`, or else as an error the first one after it. They
+    /// must be in rising order.
+    pub(crate) fn find(segment: &Segment<'_>, keys: &[&[u8]]) -> Result<Vec<Result<Doc, Doc>>> {
+        let (docs, directory) = (segment.summary.docs, Self::directory(segment)?);
+        let page_of = |key| directory.as_ref().map_or(0, |directory| directory.page_of(key));
+        let placed: Vec<_> = keys.iter().map(|&key| (page_of(key), key)).collect();
+        let mut by_page = placed.chunk_by(|a, b| a.0 == b.0);
+        let pages = by_page.clone().map(|same| same[0].0);
+        let mut found = Vec::with_capacity(keys.len());
+        segment.each_row(
+            Section::Keys,
+            pages.take_while(|&it| it < page_count(segment)),
+            |page| {
+                for &(number, key) in by_page.next().unwrap_or_default() {
+                    let first = number * KEYS_PER_PAGE;
+                    found.push(find_in_page(&page, first..docs.min(first + KEYS_PER_PAGE), key)?);
+                }
+                Ok(())
+            },
+        )?;
+        found.resize(keys.len(), Err(docs));
+        Ok(found)
     }
+
+    pub(crate) fn directory(segment: &Segment<'_>) -> Result<Option<Arc<Directory>>> {
+        Directory::read(segment, Section::KeyDirectory, page_count(segment))
+    }
+}
+
+fn page_count(segment: &Segment<'_>) -> u32 {
+    segment.summary.docs.div_ceil(KEYS_PER_PAGE)
+}
+
+fn find_in_page(page: &[u8], docs: Range<Doc>, key: &[u8]) -> Result<Result<Doc, Doc>> {
+    let (mut input, mut seeker) = (Input(page), Seeker::new(key));
+    for doc in docs.clone() {
+        match seeker.compare_next(&mut input)? {
+            Ordering::Less => {}
+            Ordering::Equal => return Ok(Ok(doc)),
+            Ordering::Greater => return Ok(Err(doc)),
+        }
+    }
+    Ok(Err(docs.end))
 }
 
 #[derive(Default)]
 pub(super) struct KeyWriter {
     page: Vec<u8>,
     last: Vec<u8>,
+    directory: DirectoryWriter,
 }
 
 impl KeyWriter {
     pub(super) fn push(&mut self, rows: &mut Rows, doc: Doc, key: &[u8]) {
         if doc.is_multiple_of(KEYS_PER_PAGE) {
-            self.flush(rows, doc, true);
+            self.end_page(rows, doc);
         }
         self.page.front_coded(&mut self.last, key);
     }
 
-    /// Writes the page that ends before the document `end`.
+    /// Writes all that is left of the documents before `end`.
     pub(super) fn flush(&mut self, rows: &mut Rows, end: Doc, more_follow: bool) {
-        if self.page.is_empty() {
-            return;
+        self.end_page(rows, end);
+        self.directory.flush(rows, Section::KeyDirectory, end.div_ceil(KEYS_PER_PAGE), more_follow);
+    }
+
+    fn end_page(&mut self, rows: &mut Rows, end: Doc) {
+        if !self.page.is_empty() {
+            rows.push(Section::Keys, (end - 1) / KEYS_PER_PAGE, self.page.clone());
+            self.directory.push(&self.last);
+            self.page.clear();
+            self.last.clear();
         }
-        let page = (end - 1) / KEYS_PER_PAGE;
-        rows.push(Section::Keys, page, std::mem::take(&mut self.page));
-        if more_follow {
-            let mut number = Vec::new();
-            number.varint(page);
-            rows.push(Section::KeyPages, &*self.last, number);
-        }
-        self.last.clear();
     }
 }

@@ -1,31 +1,28 @@
 use lodger_kv::Transaction;
-use lodger_kv::tuple::Pack;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Summary;
 use super::dictionary::DictionaryWriter;
 use super::keys::{KEYS_PER_PAGE, KeyWriter};
 use super::lengths::{self, LENGTHS_PER_PAGE};
 use crate::Result;
-use crate::layout::{Layout, Section, SegmentLayout};
+use crate::layout::{Section, SegmentLayout};
 use crate::postings::{Doc, ListWriter};
 
 const _: () = assert!(LENGTHS_PER_PAGE.is_multiple_of(KEYS_PER_PAGE));
 
-/// Keys and values of one segment, held back while the transaction is being read from.
-pub(crate) struct Rows {
-    layout: SegmentLayout,
-    rows: Vec<(Vec<u8>, Vec<u8>)>,
-    bytes: usize,
-}
+/// Rows of one segment, held back while the transaction is being read from.
+#[derive(Default)]
+pub(crate) struct Rows(Vec<(Section, u32, Vec<u8>)>);
 
 impl Rows {
-    pub(crate) fn push(&mut self, section: Section, suffix: impl Pack, value: Vec<u8>) {
-        self.bytes += value.len();
-        self.rows.push((self.layout.key(section, suffix), value));
+    pub(crate) fn push(&mut self, section: Section, number: u32, row: Vec<u8>) {
+        self.0.push((section, number, row));
     }
 
-    pub(crate) fn store(self, tx: &mut Transaction) -> Result<()> {
-        Ok(self.rows.into_iter().try_for_each(|(key, value)| tx.set(key, value))?)
+    pub(crate) fn store(self, tx: &mut Transaction, layout: SegmentLayout<'_>) -> Result<()> {
+        let mut rows = self.0.into_iter();
+        Ok(rows.try_for_each(|(section, number, row)| tx.set(layout.key(section, number), row))?)
     }
 }
 
@@ -41,14 +38,14 @@ pub(crate) struct SegmentWriter {
 
 impl SegmentWriter {
     /// Goes on from `summary`, which is empty but for its id if the segment is new.
-    pub(crate) fn new(index: &Layout, fields: usize, summary: Summary) -> Self {
+    pub(crate) fn new(fields: usize, summary: Summary) -> Self {
         Self {
             summary,
-            rows: Rows { layout: index.segment(summary.id), rows: Vec::new(), bytes: 0 },
+            rows: Rows::default(),
             keys: KeyWriter::default(),
             lengths: Vec::new(),
             list: ListWriter::new(fields, summary.blocks),
-            dictionary: DictionaryWriter::default(),
+            dictionary: DictionaryWriter::new(summary.term_pages),
         }
     }
 
@@ -89,10 +86,14 @@ impl SegmentWriter {
         }
     }
 
-    pub(crate) fn finish(mut self) -> (Summary, Rows) {
-        self.dictionary.flush(&mut self.rows);
+    pub(crate) fn finish(mut self, more_follow: bool) -> (Summary, Rows) {
+        self.summary.term_pages = self.dictionary.finish(&mut self.rows, more_follow);
         self.summary.blocks = self.list.next_block;
-        self.summary.bytes += self.rows.bytes as u64;
+        for (section, number, row) in &self.rows.0 {
+            let place = u64::from(*number) << 8 | *section as u64;
+            self.summary.contents = xxh3_64_with_seed(row, self.summary.contents ^ place);
+            self.summary.bytes += row.len() as u64;
+        }
         (self.summary, self.rows)
     }
 

@@ -34,7 +34,7 @@ fn three_notes_take_three_small_keys() {
 
 #[test]
 fn a_rare_word_and_a_common_one_cost_about_the_rare_one() {
-    let shelf = Shelf::new(Analyzer::default());
+    let shelf = Shelf::uncached();
     let text = |number| "common ".repeat(10) + if number == 17_000 { "rare" } else { "" };
     shelf.fill(0..20_000, text);
     let rare = top_ten(&shelf, "rare");
@@ -51,6 +51,57 @@ fn hits_from_all_over_a_segment_take_few_requests() {
     shelf.fill(0..1500, |number| if number % 150 == 0 { "spread" } else { "other" }.into());
     // The manifest, the log, the dictionary, lengths and keys.
     assert_eq!(top_ten(&shelf, "spread").requests, 5);
+    // Then only the first two.
+    assert_eq!(top_ten(&shelf, "spread").requests, 2);
+}
+
+#[test]
+fn a_prefix_of_many_common_words_takes_few_requests() {
+    let shelf = Shelf::uncached();
+    shelf.fill(0..1500, |_| (0..20).map(|word| format!("w{word} ")).collect());
+    assert_eq!(top_ten(&shelf, "w*").requests, top_ten(&shelf, "w7").requests);
+}
+
+#[test]
+fn many_edits_take_as_many_requests_as_few() {
+    let requests = |edits: usize| {
+        let shelf = Shelf::uncached();
+        shelf.fill(0..1500, |_| "old".into());
+        let (mut tx, old, new) = (shelf.db.begin().unwrap(), shelf.body("old"), shelf.body("new"));
+        for number in (0..1500).step_by(1500 / edits) {
+            // As a record's version does.
+            tx.next_stamp().unwrap();
+            shelf
+                .index()
+                .put(&mut tx, format!("{number:05}").as_bytes(), Some(&old), &new)
+                .unwrap();
+        }
+        let writing = tx.usage().requests;
+        tx.commit().unwrap();
+        let searching = top_ten(&shelf, "new").requests;
+        let mut tx = shelf.db.begin().unwrap();
+        shelf.index().upkeep(&mut tx).unwrap();
+        (writing, searching, tx.usage().requests)
+    };
+    assert_eq!(requests(300), requests(15));
+}
+
+#[test]
+fn a_merge_takes_few_requests_for_each_input() {
+    let shelf = Shelf::uncached();
+    let text =
+        |number| (0..10).map(|word| format!("w{} ", (number + word) % 100)).collect::<String>();
+    shelf.fill(0..1500, text);
+    shelf.fill(1500..3000, text);
+    let mut tx = shelf.db.begin().unwrap();
+    for number in 3000..4500 {
+        shelf.put(&mut tx, &format!("{number:05}"), &text(number));
+    }
+    tx.commit().unwrap();
+    let mut tx = shelf.db.begin().unwrap();
+    shelf.index().upkeep(&mut tx).unwrap();
+    let usage = tx.usage();
+    assert!(usage.keys_read > 300 && usage.requests < 20, "{usage:?}");
 }
 
 #[test]

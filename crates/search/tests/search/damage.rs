@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use lodger_kv::Transaction;
-use lodger_search::{Analyzer, Document, ErrorKind, Query, Result};
+use lodger_search::{Document, ErrorKind, Query, Result};
 
 use crate::shelf::{Shelf, subspace};
 
@@ -12,7 +12,7 @@ fn text(number: u32) -> String {
 
 /// Has stored blocks, several pages of keys, dead documents, and a log that is ready to be folded.
 fn varied() -> (Shelf, Vec<(Vec<u8>, Document)>) {
-    let shelf = Shelf::new(Analyzer::default());
+    let shelf = Shelf::uncached();
     shelf.fill(0..200, text);
     let document = |number| (format!("{number:05}").into_bytes(), shelf.body(&text(number)));
     let mut documents: Vec<_> = (0..200).map(document).collect();

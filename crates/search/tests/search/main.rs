@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod analyzers;
+mod caching;
 mod costs;
 mod damage;
 mod highlights;

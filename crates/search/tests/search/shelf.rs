@@ -1,7 +1,7 @@
 //! An index of titles and bodies, in a database of its own.
 
 use lodger_kv::{Database, Subspace, Transaction};
-use lodger_search::{Analyzer, Config, Document, Field, Index, Order, Query, Result};
+use lodger_search::{Analyzer, Cache, Config, Document, Field, Index, Order, Query, Result};
 
 pub(crate) const TITLE: usize = 0;
 pub(crate) const BODY: usize = 1;
@@ -24,6 +24,16 @@ impl Shelf {
     pub(crate) fn new(analyzer: Analyzer) -> Self {
         fastrand::seed(1);
         Self { db: Database::temporary().unwrap(), config: config(analyzer) }
+    }
+
+    /// Makes a shelf whose searches read everything from the database.
+    pub(crate) fn uncached() -> Self {
+        Self::with_cache(&Cache::new(0))
+    }
+
+    pub(crate) fn with_cache(cache: &Cache) -> Self {
+        let Self { db, config } = Self::new(Analyzer::default());
+        Self { db, config: config.with_cache(cache) }
     }
 
     pub(crate) fn index(&self) -> Index<'_> {

@@ -164,7 +164,7 @@ impl<'a> Seeker<'a> {
     }
 
     /// Reads an entry and compares it with the goal. All that came before it must have been less.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compare_next(&mut self, input: &mut Input<'_>) -> Result<Ordering> {
         let (shared, suffix): (usize, _) = (input.number()?, input.counted()?);
         Ok(self.matched.cmp(&shared).then_with(|| {

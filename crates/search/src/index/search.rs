@@ -130,9 +130,7 @@ fn page(parts: &[Part<'_>], best: Vec<Vec<Rank>>, limit: usize) -> Result<Hits> 
         ranks.sort_unstable_by_key(|rank| rank.doc());
         let docs: Vec<_> = ranks.iter().map(|rank| rank.doc()).collect();
         let mut scores = ranks.iter().map(|rank| rank.score());
-        part.each_key(&docs, |key| {
-            hits.extend(scores.next().map(|score| Hit { key: key.into(), score }))
-        })?;
+        part.each_key(&docs, |key| hits.extend(scores.next().map(|score| Hit { key, score })))?;
     }
     hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.key.cmp(&b.key)));
     let more = hits.len() > limit;
@@ -212,10 +210,12 @@ impl<'a> Part<'a> {
         })
     }
 
-    fn each_key(&self, docs: &[Doc], mut visit: impl FnMut(&[u8])) -> Result<()> {
+    fn each_key(&self, docs: &[Doc], mut visit: impl FnMut(Vec<u8>)) -> Result<()> {
         match self {
             Self::Segment(it) => Keys::each(&it.segment, docs, visit)?,
-            Self::Log(changes) => docs.iter().for_each(|&doc| visit(changes[doc as usize].key())),
+            Self::Log(changes) => {
+                docs.iter().for_each(|&doc| visit(changes[doc as usize].key().into()))
+            }
         }
         Ok(())
     }

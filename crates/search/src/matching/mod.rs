@@ -129,7 +129,7 @@ impl<'a> Matcher<'a> {
             let docs = starts.as_deref().map(places::docs);
             let implied = self.postings.starts(slot, phrase.field, docs.as_deref().or(within))?;
             let common = match starts {
-                Some(starts) => places::intersect(starts, &implied),
+                Some(starts) => places::intersect(&starts, implied),
                 None => implied,
             };
             starts = Some(common);

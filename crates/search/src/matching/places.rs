@@ -32,7 +32,13 @@ impl Place {
 }
 
 pub(super) fn docs(places: &[Place]) -> Vec<Doc> {
-    places.chunk_by(|a, b| a.doc() == b.doc()).map(|same| same[0].doc()).collect()
+    let (mut docs, mut kept, mut last) = (vec![0; places.len()], 0, None);
+    for place in places {
+        docs[kept] = place.doc();
+        kept += usize::from(last.replace(place.doc()) != Some(place.doc()));
+    }
+    docs.truncate(kept);
+    docs
 }
 
 pub(super) fn count(places: &[Place]) -> Vec<Posting> {
@@ -42,9 +48,17 @@ pub(super) fn count(places: &[Place]) -> Vec<Posting> {
         .collect()
 }
 
-pub(super) fn intersect(mut places: Vec<Place>, mut others: &[Place]) -> Vec<Place> {
-    places.retain(|&place| seek(&mut others, |other| other < place) == Some(place));
-    places
+pub(super) fn intersect(places: &[Place], mut others: Vec<Place>) -> Vec<Place> {
+    let (mut ours, mut theirs, mut kept) = (0, 0, 0);
+    while let (Some(&place), Some(&other)) = (places.get(ours), others.get(theirs)) {
+        // No processor could predict which list moves on, so that takes no branch.
+        others[kept] = other;
+        kept += usize::from(place == other);
+        ours += usize::from(place <= other);
+        theirs += usize::from(other <= place);
+    }
+    others.truncate(kept);
+    others
 }
 
 /// The starts of a phrase, and its length.
@@ -100,7 +114,7 @@ pub(super) fn keep_near_in_order(operands: &mut [Operand<'_>], distance: u32) {
 
 /// Drops the leading items that are `before` some goal, and returns the first that is left.
 #[inline]
-pub(super) fn seek<T: Copy>(items: &mut &[T], before: impl Fn(T) -> bool) -> Option<T> {
+fn seek<T: Copy>(items: &mut &[T], before: impl Fn(T) -> bool) -> Option<T> {
     *items = &items[items.iter().take_while(|&&item| before(item)).count()..];
     items.first().copied()
 }

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use super::places::{Place, seek};
+use super::places::Place;
 use super::plan::Slot;
 use super::{Plan, Within};
 use crate::Result;
@@ -162,7 +162,7 @@ impl<'a> Postings<'a> {
         let live = cache::derived(place, || {
             let (mut previous, mut live) = (None, list.docs);
             let wanted = |first, last| dead.touches(first, last);
-            self.each_block([list].into_iter(), wanted, |_, mut block| {
+            self.each_block([list].into_iter(), wanted, |_, block| {
                 while let Some(Posting { doc, .. }) = block.next()? {
                     let is_new = previous.replace(doc) != Some(doc);
                     live = live.saturating_sub((dead.contains(doc) & is_new).into());
@@ -195,9 +195,7 @@ impl<'a> Postings<'a> {
             counts.push(posting);
             Ok(())
         })?;
-        // In memory, all the terms of a prefix share one list.
-        if matches!(self.source, Source::Memory { .. }) || self.lists_of(patterns).nth(1).is_some()
-        {
+        if self.may_interleave(patterns) {
             counts.sort_by_key(|posting| u64::from(posting.doc) << 8 | u64::from(posting.field));
             counts.dedup_by(|next, kept| {
                 let same = (next.doc, next.field) == (kept.doc, kept.field);
@@ -223,9 +221,16 @@ impl<'a> Postings<'a> {
                 }
             })
         })?;
-        starts.sort();
-        starts.dedup();
+        if self.may_interleave(&slot.patterns) {
+            starts.sort();
+            starts.dedup();
+        }
         Ok(starts)
+    }
+
+    /// Returns whether postings can come from several terms. In memory, a prefix's share one list.
+    fn may_interleave(&self, patterns: &[usize]) -> bool {
+        matches!(self.source, Source::Memory { .. }) || self.lists_of(patterns).nth(1).is_some()
     }
 
     fn lists_of_one(&self, pattern: usize) -> &[(usize, List)] {
@@ -266,26 +271,14 @@ impl<'a> Postings<'a> {
         let wanted = |first, last| {
             within.is_none_or(|docs| docs.get(from(docs, first)).is_some_and(|&doc| doc <= last))
         };
-        self.each_block(self.lists_of(patterns), wanted, |first, mut block| {
+        self.each_block(self.lists_of(patterns), wanted, |first, block| {
             let mut docs = within.map(|docs| &docs[from(docs, first)..]);
-            loop {
-                let posting = match &mut docs {
-                    None => match block.next()? {
-                        Some(it) if dead.is_some_and(|dead| dead.contains(it.doc)) => continue,
-                        Some(it) => it,
-                        None => return Ok(()),
-                    },
-                    Some([]) => return Ok(()),
-                    Some(docs) => match block.seek(docs[0])? {
-                        Some(it) if gallop(docs, |doc| doc < it.doc) == Some(it.doc) => it,
-                        Some(_) => continue,
-                        None => return Ok(()),
-                    },
-                };
-                if in_field(posting) {
-                    visit(posting, &mut block)?;
+            while let Some(posting) = block.next_among(&mut docs)? {
+                if in_field(posting) && dead.is_none_or(|dead| !dead.contains(posting.doc)) {
+                    visit(posting, block)?;
                 }
             }
+            Ok(())
         })
     }
 
@@ -296,12 +289,12 @@ impl<'a> Postings<'a> {
         &self,
         lists: impl Iterator<Item = &'l List>,
         wanted: impl Fn(Doc, Doc) -> bool,
-        mut visit: impl FnMut(Doc, BlockReader<'_>) -> Result<()>,
+        mut visit: impl FnMut(Doc, &mut BlockReader<'_>) -> Result<()>,
     ) -> Result<()> {
         let mut stored = Vec::new();
         for list in lists {
             match list.blocks()? {
-                Blocks::Inline(block) => visit(0, BlockReader::new(block, self.shape))?,
+                Blocks::Inline(block) => visit(0, &mut BlockReader::new(block, self.shape))?,
                 Blocks::Stored { first, last_docs } => {
                     let mut lowest = 0;
                     for (at, last) in (0..).zip(last_docs) {
@@ -316,16 +309,7 @@ impl<'a> Postings<'a> {
         let Source::Segment { segment, .. } = &self.source else { return Ok(()) };
         let mut lowest = stored.iter().map(|&(_, lowest)| lowest);
         segment.each_block(stored.iter().map(|&(number, _)| number), |block| {
-            visit(lowest.next().unwrap_or(0), BlockReader::new(block, self.shape))
+            visit(lowest.next().unwrap_or(0), &mut BlockReader::new(block, self.shape))
         })
     }
-}
-
-/// Like [`seek`], but it takes long strides first, for goals that may be far off.
-#[inline]
-fn gallop(docs: &mut &[Doc], before: impl Fn(Doc) -> bool) -> Option<Doc> {
-    if docs.get(8).is_some_and(|&doc| before(doc)) {
-        *docs = &docs[docs.partition_point(|&doc| before(doc))..];
-    }
-    seek(docs, before)
 }

@@ -18,7 +18,7 @@ use crate::order::Headed;
 use crate::postings::{Blocks, List, ListWriter};
 
 /// A page ends with the term that takes it past this size.
-const PAGE_BYTES: usize = 2048;
+const PAGE_BYTES: usize = 1024;
 
 /// How many blocks a cursor fetches at first, if it is asked for any.
 const BLOCKS_AHEAD: u32 = 64;

@@ -11,10 +11,11 @@ use lodger_kv::Bytes;
 use super::directory::{Directory, DirectoryWriter};
 use super::walk::Walk;
 use super::{Rows, Segment};
-use crate::Result;
 use crate::codec::{Input, Output, Seeker};
+use crate::error::ensure;
 use crate::layout::Section;
 use crate::postings::Doc;
+use crate::{Error, Result, limits};
 
 pub(crate) const KEYS_PER_PAGE: u32 = 64;
 
@@ -58,18 +59,20 @@ impl Keys {
     pub(crate) fn each(
         segment: &Segment<'_>,
         docs: &[Doc],
-        mut visit: impl FnMut(&[u8]),
+        mut visit: impl FnMut(Vec<u8>),
     ) -> Result<()> {
         let mut by_page = docs.chunk_by(|a, b| a / KEYS_PER_PAGE == b / KEYS_PER_PAGE);
         let pages = by_page.clone().map(|docs| docs[0] / KEYS_PER_PAGE);
-        let mut key = Vec::with_capacity(128);
         segment.each_row(Section::Keys, pages, |page| {
             let (mut input, mut next) = (Input(&page), 0);
-            key.clear();
-            for place in by_page.next().unwrap_or_default().iter().map(|doc| doc % KEYS_PER_PAGE) {
-                (next..=place).try_for_each(|_| input.front_coded(&mut key))?;
-                visit(&key);
-                next = place + 1;
+            let mut entries = [(0, &[][..]); KEYS_PER_PAGE as usize];
+            for doc in by_page.next().unwrap_or_default() {
+                let end = (doc % KEYS_PER_PAGE) as usize + 1;
+                for entry in entries.iter_mut().take(end).skip(next) {
+                    *entry = (input.number()?, input.counted()?);
+                }
+                visit(spell_last(&entries[..end])?);
+                next = end;
             }
             Ok(())
         })
@@ -102,6 +105,24 @@ impl Keys {
     pub(crate) fn directory(segment: &Segment<'_>) -> Result<Option<Arc<Directory>>> {
         Directory::read(segment, Section::KeyDirectory, page_count(segment))
     }
+}
+
+/// Takes front-coded entries, as a shared length and a suffix each. It goes backwards, since few of
+/// them have a part of the last.
+fn spell_last(entries: &[(usize, &[u8])]) -> Result<Vec<u8>> {
+    let length = entries.last().map_or(0, |(shared, suffix)| shared.saturating_add(suffix.len()));
+    ensure(length <= limits::KEY_BYTES, "a key is too long")?;
+    let (mut key, mut unknown) = (vec![0; length], length);
+    for &(shared, suffix) in entries.iter().rev() {
+        if shared < unknown {
+            key[shared..unknown].copy_from_slice(Input(suffix).take(unknown - shared)?);
+            unknown = shared;
+        }
+        if unknown == 0 {
+            return Ok(key);
+        }
+    }
+    Err(Error::corrupt("a shared prefix is too long"))
 }
 
 fn page_count(segment: &Segment<'_>) -> u32 {

@@ -136,14 +136,14 @@ impl Reader<'_> {
         let (record_type, index) = self.resolve_index::<R>(&search.index.name)?;
         let (text, group) = (index.text()?, index.pack_group(search.index.group.clone())?);
         let filter = resolve(&search.filter.expr, record_type, self)?;
-        let request = (
-            ("search", index.id),
-            &search.index,
-            search.query.to_string(),
-            &search.filter.expr,
-            search.by_key,
-        );
-        let last: Option<(Vec<u8>, f32)> = search.paging.resume(self, &request)?.flatten();
+        let request = || {
+            let (query, filter) = (search.query.to_string(), &search.filter.expr);
+            (("search", index.id), &search.index, query, filter, search.by_key)
+        };
+        let last: Option<(Vec<u8>, f32)> = match search.paging.after {
+            Some(_) => search.paging.resume(self, request())?.flatten(),
+            None => None,
+        };
         let Some(home) = &self.home else { return Ok(Page::last(Vec::new())) };
 
         let mut last = last.map(|(key, score)| lodger_search::Hit { key, score });
@@ -158,17 +158,15 @@ impl Reader<'_> {
         let mut has_advanced = false;
         let stop = 'page: loop {
             let found = postings.search(self.kv(), &search.query, order, last.as_ref(), round)?;
-            let mut unseen = &found.hits[..];
-            while !unseen.is_empty() {
+            let mut unseen = found.hits.into_iter();
+            while unseen.len() > 0 {
                 if let Some(stop) = meter.exhausted().filter(|_| has_advanced) {
                     break 'page if items.len() == limit { Stop::Limit } else { stop };
                 }
-                let batch =
-                    unseen.split_off(..meter.records_to_load(unseen.len())).unwrap_or_default();
-                for (hit, record) in batch
-                    .iter()
-                    .zip(self.fetch_indexed(batch.iter().map(|hit| (record_type, &hit.key[..])))?)
-                {
+                let batch = unseen.as_slice().iter().take(meter.records_to_load(unseen.len()));
+                let records = self.fetch_indexed(batch.map(|hit| (record_type, &hit.key[..])))?;
+                items.reserve(records.len().min(limit - items.len()));
+                for (record, hit) in records.into_iter().zip(&mut unseen) {
                     meter.spend(1, hit.key.len());
                     meter.loaded(record.body.len());
                     if filter.is_true()
@@ -179,7 +177,7 @@ impl Reader<'_> {
                         }
                         items.push(search.present(text, record, hit.score)?);
                     }
-                    (last, has_advanced) = (Some(hit.clone()), true);
+                    (last, has_advanced) = (Some(hit), true);
                 }
             }
             if !found.more {
@@ -190,7 +188,7 @@ impl Reader<'_> {
             }
             round = round.saturating_mul(4);
         };
-        Ok(Page::cut(items, stop, self, &request, last.map(|hit| (hit.key, hit.score))))
+        Ok(Page::cut(items, stop, self, request(), last.map(|hit| (hit.key, hit.score))))
     }
 
     /// Returns how many hits a search has on all its pages.

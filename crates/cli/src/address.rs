@@ -1,16 +1,14 @@
 //! The arguments that say which database, store, type and index a command works on.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use lodger::{Database, Options, RecordStore, Result, TenantPath, Value};
 
-use crate::failure::invalid;
-
 #[derive(Args)]
 pub(crate) struct Db {
-    /// The database's folder
+    /// The database's folder, or a postgres:// URL
     #[arg(value_name = "DB")]
     location: PathBuf,
 }
@@ -22,25 +20,15 @@ impl Db {
 
     /// Opens a database that exists, so that a mistyped path never becomes one.
     pub(crate) fn open(&self) -> Result<Database> {
-        options().create(false).open(self.folder()?)
+        options().create(false).open(&self.location)
     }
 
     pub(crate) fn open_keeping_deletions(&self, time: Duration) -> Result<Database> {
-        options().create(false).keep_deletions(time).open(self.folder()?)
+        options().create(false).keep_deletions(time).open(&self.location)
     }
 
     pub(crate) fn open_or_create(&self) -> Result<Database> {
-        options().open(self.folder()?)
-    }
-
-    fn folder(&self) -> Result<&Path> {
-        // Only the scheme is repeated, since the rest of a URL may hold a password.
-        match self.location.to_string_lossy().split_once("://") {
-            Some((scheme, _)) if !scheme.contains('/') => Err(invalid(format!(
-                "{scheme}:// databases are not supported by this version; give a folder"
-            ))),
-            _ => Ok(&self.location),
-        }
+        options().open(&self.location)
     }
 }
 

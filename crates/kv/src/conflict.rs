@@ -16,6 +16,17 @@ impl Span {
         Self { start: key.clone(), end: key, includes_end: true }
     }
 
+    #[cfg(feature = "postgres")]
+    pub(crate) fn is_key(&self) -> bool {
+        self.includes_end && self.start == self.end
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn range(&self) -> KeyRange {
+        let end = if self.includes_end { Bytes::after(&self.end) } else { self.end.clone() };
+        KeyRange { start: self.start.clone(), end }
+    }
+
     /// Roughly the memory that the span holds.
     pub(crate) fn weight(&self) -> usize {
         size_of::<Self>()

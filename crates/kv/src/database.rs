@@ -29,11 +29,12 @@ pub(crate) struct Shared {
 }
 
 impl Database {
-    /// Opens the database in the folder `path`, and creates it if the folder is missing or empty.
+    /// Opens the database in a folder, and creates it if the folder is missing or empty. With the
+    /// `postgres` feature, `location` can also be a `postgres://` URL.
     ///
     /// A folder can be open only once at a time: clone the handle to share it.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::options().open(path)
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(location)
     }
 
     /// Opens an empty database for a test. Its commits are relaxed, and it is deleted on drop.
@@ -82,7 +83,8 @@ impl Database {
     /// Runs `work` in a transaction and commits it. After a conflict, `work` runs again.
     ///
     /// If `work` fails or panics, nothing is committed. If it keeps losing, the commits that beat it
-    /// are made to wait, so it can't starve. No other error is retried.
+    /// are made to wait, so it can't starve. It also runs again if its connection to a server is lost
+    /// before the commit has happened. No other error is retried.
     pub fn transact<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
         self.try_transact(work)
     }
@@ -95,10 +97,19 @@ impl Database {
         let _span = tracing::debug_span!("transact").entered();
         let mut retry = Retry::new(&self.0);
         loop {
-            let mut tx = Transaction::begin(self, Purpose::Closure, self.0.options.max_age, true)?;
-            let value = work(&mut tx)?;
-            if retry.commit(tx)? {
-                return Ok(value);
+            let mut tx = Transaction::begin(self, retry.purpose(), self.0.options.max_age, true)?;
+            let outcome = work(&mut tx);
+            match tx.confirm() {
+                Err(error) if error.kind() == ErrorKind::Conflict => {
+                    drop(tx);
+                    retry.prepare_another(error, None)?;
+                }
+                confirmed => {
+                    let value = outcome?;
+                    if confirmed.and_then(|()| retry.commit(tx))? {
+                        return Ok(value);
+                    }
+                }
             }
         }
     }
@@ -114,7 +125,7 @@ impl Database {
         work: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
         let _span = tracing::debug_span!("read").entered();
-        work(&Transaction::begin(self, Purpose::Closure, self.0.options.max_age, false)?)
+        work(&Transaction::begin(self, Purpose::Read, self.0.options.max_age, false)?)
     }
 
     /// Like [`try_read`](Self::try_read), with an age limit of its own.
@@ -140,6 +151,11 @@ impl Database {
     /// That also happens by itself, bit by bit. Call it after a large import or deletion.
     pub fn compact(&self) -> Result<()> {
         tracing::info_span!("compact").in_scope(|| self.0.engine.compact())
+    }
+
+    /// Returns whether it is on a server, where [prefetching](Transaction::prefetch) saves time.
+    pub fn is_remote(&self) -> bool {
+        self.0.engine.is_remote()
     }
 
     /// Returns the counters since the database was opened.

@@ -16,7 +16,7 @@ pub enum ErrorKind {
     TooLarge,
     /// The call can never succeed as it stands.
     InvalidArgument,
-    /// There is no database at the path.
+    /// There is no database at the path or URL.
     NotFound,
     /// The database is already open, in this process or another.
     Locked,
@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Corrupt,
     /// Storage failed, and nothing was written.
     Storage,
+    /// The server can't be reached, or has no connection to spare. Nothing was written; try again later.
+    Unavailable,
     /// Storage failed during a commit, which may or may not have happened.
     OutcomeUnknown,
     /// The database was closed, or the future dropped, before the call ended. Nothing was written.
@@ -58,6 +60,26 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    pub(crate) fn written_since(key: &crate::Bytes) -> Self {
+        Self::new(
+            ErrorKind::Conflict,
+            format!("another transaction wrote {key:?} after this one read it"),
+        )
+    }
+
+    pub(crate) fn history_forgotten() -> Self {
+        let message = "too much was committed while this transaction ran to check it for conflicts";
+        Self::new(ErrorKind::Conflict, message)
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::new(ErrorKind::Cancelled, "the database was closed")
+    }
+
+    pub(crate) fn no_thread(cause: std::io::Error) -> Self {
+        Self::caused_by(ErrorKind::Storage, "can't start a thread", cause)
     }
 
     /// Returns what went wrong.

@@ -73,7 +73,7 @@ impl Lessor {
                     watched.iter().for_each(reclaim);
                 }
             })
-            .map_err(|error| Error::caused_by(ErrorKind::Storage, "can't start a thread", error))?;
+            .map_err(Error::no_thread)?;
         Ok(Self { shards, _stop: stop })
     }
 

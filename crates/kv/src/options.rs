@@ -11,7 +11,7 @@ pub enum Durability {
     #[default]
     Synced,
     /// The death of the process, but not of the machine. A power cut can take back the commits
-    /// since the last synced one, newest first and each one whole.
+    /// since the last synced one, newest first and each one whole. PostgreSQL syncs these too.
     Relaxed,
 }
 
@@ -88,9 +88,9 @@ impl Options {
         self
     }
 
-    /// Opens the database in the folder `path`.
-    pub fn open(self, path: impl AsRef<Path>) -> Result<Database> {
-        Database::open_with(path.as_ref(), self, None)
+    /// Opens the database in a folder, or at a `postgres://` URL.
+    pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
+        Database::open_with(location.as_ref(), self, None)
     }
 
     /// Opens an empty database that is deleted when its last handle is dropped.

@@ -6,7 +6,7 @@ use crate::{Bytes, Subspace, limits};
 ///
 /// Rust's ranges over bytes and a [`Subspace`] convert into it. It never reaches the reserved keys,
 /// and one that ends before it starts is empty.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct KeyRange {
     pub(crate) start: Bytes,
     pub(crate) end: Bytes,

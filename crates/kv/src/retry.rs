@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::conflict::KeySet;
 use crate::database::Shared;
+use crate::engine::Purpose;
 use crate::reservation::Reservation;
 use crate::{Error, ErrorKind, Result, Transaction};
 
@@ -41,12 +42,24 @@ impl<'a> Retry<'a> {
         match tx.commit() {
             Ok(_) => Ok(true),
             Err(error) if error.kind() == ErrorKind::Conflict => {
-                self.check_limits(error)?;
-                self.wait(reads);
-                Ok(false)
+                self.prepare_another(error, reads).map(|()| false)
             }
             Err(error) => Err(error),
         }
+    }
+
+    pub(crate) fn purpose(&self) -> Purpose {
+        match (self.retries, &self.reservation) {
+            (0, _) if self.db.options.max_retries > 0 => Purpose::FirstAttempt,
+            (_, None) => Purpose::LaterAttempt,
+            (_, Some(_)) => Purpose::Urgent,
+        }
+    }
+
+    pub(crate) fn prepare_another(&mut self, conflict: Error, reads: Option<KeySet>) -> Result<()> {
+        self.check_limits(conflict)?;
+        self.wait(reads);
+        Ok(())
     }
 
     fn check_limits(&self, conflict: Error) -> Result<()> {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Requests to the engine. On a networked engine each is a round trip.
+    /// Requests to the engine. On PostgreSQL each takes a round trip, unless it was prefetched.
     pub requests: u64,
     /// Keys looked up or scanned in the engine. The transaction's own writes don't count.
     pub keys_read: u64,
@@ -28,6 +28,8 @@ pub struct Stats {
     pub groups: u64,
     /// The most commits that shared a batch.
     pub largest_group: u64,
+    /// Round trips to the server. The embedded engine makes none.
+    pub round_trips: u64,
     /// The reads of all transactions that have ended, and the writes of those that committed.
     pub usage: Usage,
 }
@@ -39,6 +41,7 @@ pub(crate) struct Meter {
     conflicts: AtomicU64,
     groups: AtomicU64,
     largest_group: AtomicU64,
+    round_trips: AtomicU64,
     requests: AtomicU64,
     keys_read: AtomicU64,
     bytes_read: AtomicU64,
@@ -59,6 +62,11 @@ impl Meter {
         self.bytes_written.fetch_add(usage.bytes_written, Relaxed);
     }
 
+    #[cfg(feature = "postgres")]
+    pub(crate) fn count_round_trip(&self) {
+        self.round_trips.fetch_add(1, Relaxed);
+    }
+
     pub(crate) fn count_conflict(&self) {
         self.conflicts.fetch_add(1, Relaxed);
     }
@@ -74,6 +82,7 @@ impl Meter {
             conflicts: self.conflicts.load(Relaxed),
             groups: self.groups.load(Relaxed),
             largest_group: self.largest_group.load(Relaxed),
+            round_trips: self.round_trips.load(Relaxed),
             usage: Usage {
                 requests: self.requests.load(Relaxed),
                 keys_read: self.keys_read.load(Relaxed),

@@ -23,11 +23,12 @@ pub(crate) struct Shared {
 }
 
 impl Database {
-    /// Opens the database in the folder `path`, and creates it if the folder is missing or empty.
+    /// Opens the database in a folder, and creates it if the folder is missing or empty. With the
+    /// `postgres` feature, `location` can also be a `postgres://` URL.
     ///
     /// A folder can be open only once at a time: clone the handle to share it.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::options().open(path)
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(location)
     }
 
     /// Opens an empty database for a test. Its commits are relaxed, and it is deleted on drop.

@@ -58,6 +58,8 @@ pub enum ErrorKind {
     Corrupt,
     /// Storage failed, and nothing was written.
     Storage,
+    /// The server can't be reached, or has no connection to spare. Nothing was written; try again later.
+    Unavailable,
     /// Storage failed during a commit, which may or may not have happened.
     OutcomeUnknown,
     /// The future for this call was dropped, or what it waited on has closed.
@@ -193,6 +195,7 @@ impl From<kv::ErrorKind> for ErrorKind {
             kv::ErrorKind::Locked => Self::Locked,
             kv::ErrorKind::UnsupportedFormat => Self::UnsupportedFormat,
             kv::ErrorKind::Corrupt => Self::Corrupt,
+            kv::ErrorKind::Unavailable => Self::Unavailable,
             kv::ErrorKind::OutcomeUnknown => Self::OutcomeUnknown,
             kv::ErrorKind::Cancelled => Self::Cancelled,
             _ => Self::Storage,

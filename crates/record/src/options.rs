@@ -93,10 +93,10 @@ impl Options {
         self
     }
 
-    /// Opens the database in the folder `path`.
-    pub fn open(self, path: impl AsRef<Path>) -> Result<Database> {
+    /// Opens the database in a folder, or at a `postgres://` URL.
+    pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
         self.extensions.check_names()?;
-        Ok(Database::over(self.kv.clone().open(path)?, self))
+        Ok(Database::over(self.kv.clone().open(location)?, self))
     }
 
     /// Opens an empty database that is deleted when its last handle is dropped.

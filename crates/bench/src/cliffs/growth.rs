@@ -41,7 +41,7 @@ pub(super) fn scores(site: &Site, score: fn(u32) -> u32) -> Result<()> {
     let player = |id| Player { id, score: score(id) };
     at_two_sizes(site.size(1_000_000), |numbers| {
         let players: Vec<_> = (count..numbers.end as u32).map(player).collect();
-        players.chunks(BATCH).try_for_each(|batch| board.save(batch))?;
+        players.chunks(BATCH).try_for_each(|batch| Board::save(&mut board, batch))?;
         count += players.len() as u32;
         let rank =
             site.cost("rank of a score", || score(rng.u32(..count)), |score| board.rank(score))?;
@@ -56,7 +56,12 @@ pub(super) fn scores(site: &Site, score: fn(u32) -> u32) -> Result<()> {
             count += 1;
             player(count - 1)
         };
-        Ok(vec![rank, at, position, site.cost("insert", next, |player| board.save(&[player]))?])
+        Ok(vec![
+            rank,
+            at,
+            position,
+            site.cost("insert", next, |player| Board::save(&mut board, &[player]))?,
+        ])
     })
 }
 

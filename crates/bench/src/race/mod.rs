@@ -21,7 +21,8 @@ pub(crate) struct Args {
     /// Print a list of JSON objects in place of the table
     #[arg(long)]
     json: bool,
-    /// Run only this workload, or this row's variants. May be repeated
+    /// Run only this workload, or this row's variants. May be repeated. `postgres` starts a server, and
+    /// runs only if it is named
     #[arg(long, value_name = "ID")]
     only: Vec<String>,
     /// Take 5 rounds of each workload rather than 15, at the same sizes
@@ -57,6 +58,8 @@ pub(crate) struct Args {
     side: Option<Side>,
     #[arg(long, hide = true, requires = "side")]
     suite: Option<usize>,
+    #[arg(long, hide = true, requires = "side")]
+    server_port: Option<u16>,
 }
 
 pub(crate) fn positive(text: &str) -> Result<f64> {
@@ -67,7 +70,8 @@ pub(crate) fn positive(text: &str) -> Result<f64> {
 
 impl Args {
     fn wants(&self, suite: &Suite, id: &str) -> bool {
-        self.only.is_empty() || self.only.iter().any(|name| suite.selects(name, id))
+        (self.only.is_empty() && !suite.needs_server())
+            || self.only.iter().any(|name| suite.selects(name, id))
     }
 }
 
@@ -92,12 +96,14 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
             continue;
         }
         eprintln!("running {}", ids.join(", "));
+        let server = suite.needs_server().then(|| lodger_servers::Postgres::start(""));
+        let port = server.as_ref().map(lodger_servers::Postgres::port);
         let results = if args.lodger_only {
-            let mut runner = Runner::alone(args, suite)?;
+            let mut runner = Runner::alone(args, suite, port)?;
             (suite.run)(&mut runner)?;
             vec![(Side::Lodger, runner.into_rounds())]
         } else {
-            referee::hold(number, suite.sides)?
+            referee::hold(number, suite.sides, port)?
         };
         let wanted = suite.workloads.iter().filter(|workload| ids.contains(&workload.id));
         outcomes.extend(wanted.map(|workload| Outcome::of(workload, &results)));

@@ -19,9 +19,13 @@ struct Entrant {
 }
 
 /// Runs a suite, and returns the rounds of each side. The first is the one to compare with.
-pub(super) fn hold(suite: usize, sides: &[Side]) -> Result<Vec<(Side, Vec<Round>)>> {
+pub(super) fn hold(
+    suite: usize,
+    sides: &[Side],
+    port: Option<u16>,
+) -> Result<Vec<(Side, Vec<Round>)>> {
     let mut entrants: Vec<_> =
-        sides.iter().map(|&side| Entrant::start(suite, side)).collect::<Result<_>>()?;
+        sides.iter().map(|&side| Entrant::start(suite, side, port)).collect::<Result<_>>()?;
     for turn in 0.. {
         let ready = entrants.iter_mut().map(|entrant| Ok(entrant.listen()?.is_some()));
         let ready: Vec<bool> = ready.collect::<Result<_>>()?;
@@ -62,10 +66,11 @@ fn compare(ours: &Round, side: Side, theirs: &Round) -> Result<()> {
 }
 
 impl Entrant {
-    fn start(suite: usize, side: Side) -> Result<Self> {
+    fn start(suite: usize, side: Side, port: Option<u16>) -> Result<Self> {
         let mut process = Command::new(std::env::current_exe()?)
             .args(std::env::args_os().skip(1))
             .args(["--suite", &suite.to_string(), "--side", &side.to_string()])
+            .args(port.map(|port| format!("--server-port={port}")))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;

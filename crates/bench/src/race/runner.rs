@@ -59,6 +59,7 @@ pub(crate) struct Runner<'a> {
     /// The memory that the process had before it opened a database.
     baseline: Option<u64>,
     tenants: u64,
+    server_port: Option<u16>,
     /// The rounds so far, if there is no referee to take them.
     kept: Option<Vec<Round>>,
 }
@@ -68,11 +69,29 @@ impl<'a> Runner<'a> {
         let data = Data::new(args.corpus.as_deref(), args.seed, args.long)?;
         let folder = TempDir::with_prefix("lodger-bench-")?;
         let baseline = footprint::reset_peak_memory();
-        Ok(Self { side, data, args, suite, folder, baseline, tenants: 1, kept: None })
+        Ok(Self {
+            side,
+            data,
+            args,
+            suite,
+            folder,
+            baseline,
+            tenants: 1,
+            server_port: args.server_port,
+            kept: None,
+        })
     }
 
-    pub(super) fn alone(args: &'a Args, suite: &'a Suite) -> Result<Self> {
-        Ok(Self { kept: Some(Vec::new()), ..Self::refereed(args, suite, Side::Lodger)? })
+    pub(super) fn alone(
+        args: &'a Args,
+        suite: &'a Suite,
+        server_port: Option<u16>,
+    ) -> Result<Self> {
+        Ok(Self {
+            kept: Some(Vec::new()),
+            server_port,
+            ..Self::refereed(args, suite, Side::Lodger)?
+        })
     }
 
     pub(super) fn into_rounds(self) -> Vec<Round> {
@@ -96,6 +115,10 @@ impl<'a> Runner<'a> {
     /// Reports the disk use for each of so many tenants, rather than in all.
     pub(crate) fn share_disk_among(&mut self, tenants: usize) {
         self.tenants = tenants as u64;
+    }
+
+    pub(crate) fn server_port(&self) -> Option<u16> {
+        self.server_port
     }
 
     pub(crate) fn wants(&self, id: &str) -> bool {

@@ -33,7 +33,9 @@ pub(crate) fn table(outcomes: &[Outcome]) -> String {
         });
         padded.collect::<String>() + "|\n"
     };
-    let head = line(&|column, _| HEADINGS[column].to_owned());
+    let is_remote = outcomes.iter().any(|it| it.peer == Some(Side::Postgres.to_string()));
+    let peer = if is_remote { "Peer" } else { "SQLite" };
+    let head = line(&|column, _| HEADINGS[column].replace("SQLite", peer));
     let rule = line(&|column, width| "-".repeat(width - 1) + if column == 0 { "-" } else { ":" });
     let body = rows.iter().map(|row| line(&|column, _| row[column].clone()));
     [head, rule].into_iter().chain(body).collect()

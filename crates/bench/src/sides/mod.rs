@@ -2,6 +2,7 @@
 
 mod floor;
 pub(crate) mod ours;
+pub(crate) mod postgres;
 pub(crate) mod sqlite;
 mod tantivy;
 
@@ -30,6 +31,8 @@ pub(crate) enum Side {
     SqliteClustered,
     /// A file for each tenant.
     SqliteFiles,
+    /// Plain indexed tables.
+    Postgres,
     Fjall,
     Tantivy,
 }

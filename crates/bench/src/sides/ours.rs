@@ -94,14 +94,14 @@ impl<S: Shape> Packages<S> {
     }
 
     fn query(&self, query: Query<S>) -> Result<Vec<Package>> {
-        Ok(self.store.read(|tx| tx.query(query))?.into_iter().map(S::into_package).collect())
+        Ok(self.store.query(query)?.into_iter().map(S::into_package).collect())
     }
 }
 
 impl<S: Shape> Store for Packages<S> {
     fn save(&mut self, records: Vec<Package>) -> Result<()> {
         let records: Vec<S> = records.into_iter().map(S::from_package).collect();
-        Ok(self.store.write(|tx| records.iter().try_for_each(|record| tx.save(record)))?)
+        Ok(self.store.write(|tx| tx.save_all(&records))?)
     }
 
     fn tidy(&mut self) -> Result<()> {
@@ -113,7 +113,7 @@ impl<S: Shape> Store for Packages<S> {
     }
 
     fn get(&self, name: &str) -> Result<Option<Package>> {
-        Ok(self.store.read(|tx| tx.load::<S>(name))?.map(S::into_package))
+        Ok(self.store.load::<S>(name)?.map(S::into_package))
     }
 
     fn page(&self, section: &str, size: u64) -> Result<Vec<Package>> {

@@ -3,6 +3,7 @@
 mod feed;
 mod rank;
 mod reads;
+mod remote;
 mod search;
 mod tenants;
 mod writes;
@@ -12,7 +13,7 @@ use lodger::Durability;
 
 use crate::data::Data;
 use crate::race::Runner;
-use crate::sides::Side::{Fjall, Lodger, Sqlite, SqliteClustered, SqliteFiles, Tantivy};
+use crate::sides::Side::{Fjall, Lodger, Postgres, Sqlite, SqliteClustered, SqliteFiles, Tantivy};
 use crate::sides::{self, Indexes, Side, Store};
 
 /// The records in a commit of an import.
@@ -100,9 +101,26 @@ pub(crate) const SUITES: &[Suite] = &[
         run: tenants::create,
     },
     Suite { workloads: &[row("open", 15.0)], sides: &[Lodger, SqliteFiles], run: tenants::open },
+    Suite {
+        workloads: &[
+            variant("postgres", "postgres-save", 0.5),
+            variant("postgres", "postgres-get", 0.5),
+            variant("postgres", "postgres-page", 0.5),
+            variant("postgres", "postgres-save-5ms", 0.5),
+            variant("postgres", "postgres-get-5ms", 0.5),
+            variant("postgres", "postgres-page-5ms", 0.5),
+        ],
+        sides: &[Lodger, Postgres],
+        run: remote::run,
+    },
 ];
 
 impl Suite {
+    /// Such a suite runs only if it is named.
+    pub(crate) fn needs_server(&self) -> bool {
+        self.sides.contains(&Postgres)
+    }
+
     pub(crate) fn ids(&self) -> impl Iterator<Item = &'static str> {
         self.workloads.iter().map(|workload| workload.id)
     }

@@ -1,5 +1,7 @@
+use std::time::Duration;
+
 use clap::Args;
-use lodger::{AnyRecord, Change, Feed, RecordKey, SyncToken, Version};
+use lodger::{AnyRecord, Change, Feed, RecordKey, RecordStore, SyncToken, Version};
 use serde::Serialize;
 use serde_json::json;
 
@@ -13,7 +15,8 @@ const CHANGES_PER_READ: usize = 1000;
 #[derive(Args)]
 #[command(after_help = "Examples:
   lodger changes db user/42 --limit 100 --json
-  lodger changes db user/42 --zone inbox --since TOKEN")]
+  lodger changes db user/42 --zone inbox --since TOKEN
+  lodger changes postgres://app@db.example.com/app user/42 --follow")]
 pub(crate) struct Changes {
     #[command(flatten)]
     store: Store,
@@ -29,6 +32,10 @@ pub(crate) struct Changes {
     /// Stop after this many changes [default: 50 in a table, otherwise no limit]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+
+    /// Go on listing changes as other processes commit them; with --json, a document for each batch
+    #[arg(long)]
+    follow: bool,
 }
 
 #[derive(Serialize)]
@@ -44,6 +51,9 @@ impl Changes {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let store = self.store.open()?;
         let feed = self.zone.into_iter().fold(Feed::new(), Feed::zone);
+        if self.follow {
+            return follow(&store, &feed, self.since, self.limit.unwrap_or(usize::MAX), out);
+        }
         let (mut wanted, mut since) = (out.limit(self.limit), self.since);
         let mut list = out.list("changes");
         let (token, more) = loop {
@@ -60,6 +70,27 @@ impl Changes {
         list.end(&[("token", json!(token)), ("more", json!(more))])?
             .remark(format_args!("{state}: --since {token}"))
     }
+}
+
+fn follow(
+    store: &RecordStore,
+    feed: &Feed,
+    mut since: Option<SyncToken>,
+    mut wanted: usize,
+    out: &mut Output,
+) -> Result<()> {
+    while wanted > 0 {
+        let feed = feed.clone().limit(wanted.min(CHANGES_PER_READ));
+        let batch = store.wait_for_changes(&feed, since.as_ref(), Duration::MAX)?;
+        if !batch.changes.is_empty() {
+            let mut list = out.list("changes");
+            batch.changes.iter().try_for_each(|change| list.push(&Row::of(change)))?;
+            list.end(&[("token", json!(batch.token)), ("more", json!(batch.more))])?.flush()?;
+        }
+        wanted -= batch.changes.len();
+        since = Some(batch.token);
+    }
+    since.map_or(Ok(()), |token| out.remark(format_args!("To go on: --since {token}")))
 }
 
 impl<'a> Row<'a> {

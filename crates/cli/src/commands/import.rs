@@ -142,7 +142,7 @@ impl Batch {
 /// gets through records whose index entries are too much for one transaction.
 fn save(store: &RecordStore, entries: &[Entry], saved: &mut u64) -> lodger::Result<()> {
     let Some(first) = entries.first() else { return Ok(()) };
-    match store.write(|tx| entries.iter().try_for_each(|entry| tx.save(&entry.record))) {
+    match store.write(|tx| tx.save_all(entries.iter().map(|entry| &entry.record))) {
         Ok(()) => {
             *saved += entries.len() as u64;
             Ok(())
@@ -153,6 +153,7 @@ fn save(store: &RecordStore, entries: &[Entry], saved: &mut u64) -> lodger::Resu
                 format!("line {}: the commit of {doubtful} is in doubt: {cause}", first.line)
             }))
         }
+        Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
         Err(error) if entries.len() == 1 => Err(on_line(first.line, &error)),
         Err(_) => {
             let (front, back) = entries.split_at(entries.len() / 2);

@@ -45,3 +45,26 @@ fn a_token_expires_when_its_store_is_made_anew() {
     desk.import("t", "Item", numbered(1));
     desk.refusal("changes db t --since", &[token(&old)]).is("TokenExpired", &[]);
 }
+
+#[test]
+fn following_prints_each_batch_as_it_is_committed() {
+    use std::io::{BufRead, BufReader};
+
+    let (desk, url) = (Desk::new(), lodger_servers::chosen_url());
+    let db = url.as_deref().unwrap_or("db");
+    let import = |id: i64| {
+        desk.write("in", json!({"id": id}).to_string());
+        desk.json("import", &[db, "t", "Item", "in", "--schema", "shop.proto"]);
+    };
+    // Only a server can be written to by another process meanwhile.
+    let last = if url.is_some() { 3 } else { 1 };
+    import(1);
+    let mut follow = desk.command("changes --follow --json --limit", &[&last.to_string(), db, "t"]);
+    let mut follow = follow.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    for (id, line) in (1..).zip(BufReader::new(follow.stdout.take().unwrap()).lines()) {
+        let batch: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        assert_eq!(ids(&batch["changes"]), [id]);
+        (id < last).then(|| import(id + 1));
+    }
+    assert!(follow.wait().unwrap().success());
+}

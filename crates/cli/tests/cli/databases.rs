@@ -51,9 +51,9 @@ fn an_import_that_saves_nothing_leaves_no_database() {
 fn a_url_never_becomes_a_folder_or_shows_its_password() {
     let desk = Desk::new();
     desk.write("in", "{}");
-    let url = "postgres://ann:secret@db.invalid/shop";
+    let url = "postgres://ann:secret@127.0.0.1/shop?pool_size=none";
     let refusal = desk.refusal(&format!("import {url} t Item in --schema shop.proto"), &[]);
-    refusal.is("InvalidArgument", &["not supported by this version"]);
+    refusal.is("InvalidArgument", &["pool_size"]);
     assert!(!refusal.message.contains("secret") && !desk.path("postgres:").exists());
 }
 

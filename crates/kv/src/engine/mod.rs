@@ -4,6 +4,8 @@
 //! and retries are written once, above it, and [`resolve`] gives mutations the same meaning in all.
 
 mod fjall;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod resolve;
 
 use std::any::Any;
@@ -12,14 +14,44 @@ use std::sync::Arc;
 
 use crate::conflict::{KeySet, Span};
 use crate::stats::Meter;
-use crate::{Atomic, Bytes, Durability, Error, KeyRange, Options, Result, Watch};
+use crate::{Atomic, Bytes, Durability, Error, ErrorKind, KeyRange, Options, Result, Watch};
 
 pub(crate) fn open(
     location: &Path,
     options: &Options,
     meter: Arc<Meter>,
 ) -> Result<Box<dyn Engine>> {
-    Ok(Box::new(fjall::FjallEngine::open(location, options, meter)?))
+    // No message repeats more of a URL than its scheme, since the rest may hold a password.
+    let text = location.to_string_lossy();
+    match text.split_once("://").filter(|(scheme, _)| !scheme.contains(['/', '\\'])) {
+        None => Ok(Box::new(fjall::FjallEngine::open(location, options, meter)?)),
+        #[cfg(feature = "postgres")]
+        Some(("postgres" | "postgresql", _)) => {
+            Ok(Box::new(postgres::PostgresEngine::open(&text, options, meter)?))
+        }
+        #[cfg(not(feature = "postgres"))]
+        Some(("postgres" | "postgresql", _)) => {
+            Err(Error::invalid("this program was built without Lodger's `postgres` feature"))
+        }
+        Some((scheme, _)) => Err(Error::invalid(format!(
+            "can't open a {scheme}:// URL; give a folder, or a postgres:// URL"
+        ))),
+    }
+}
+
+/// The version of everything that is stored, by either engine.
+const FORMAT_VERSION: &str = "1";
+
+fn check_format(found: &[u8], place: impl std::fmt::Display) -> Result<()> {
+    if found == FORMAT_VERSION.as_bytes() {
+        return Ok(());
+    }
+    let message = format!(
+        "the database in {place} has format \"{}\", but this version of Lodger reads only format \
+         {FORMAT_VERSION}; open it with the version that wrote it, or a later one",
+        found[..found.len().min(20)].escape_ascii()
+    );
+    Err(Error::new(ErrorKind::UnsupportedFormat, message))
 }
 
 pub(crate) trait Engine: Send + Sync {
@@ -37,6 +69,11 @@ pub(crate) trait Engine: Send + Sync {
 
     /// Gives back the space of whatever has been overwritten or removed.
     fn compact(&self) -> Result<()>;
+
+    /// Whether each request is a round trip, so that [hints](Hint) are worth giving.
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
 /// What a snapshot is taken for.
@@ -44,10 +81,22 @@ pub(crate) trait Engine: Send + Sync {
 pub(crate) enum Purpose {
     /// For a transaction in the caller's hands. It is of the moment of the call.
     Handle,
-    /// For a closure. It may be of any moment up to the first read.
-    Closure,
-    /// For a closure that may take hours, and never commits.
+    /// For a closure that only reads. This and the others may be of any moment up to the first read.
+    Read,
+    /// The same, for hours.
     LongRead,
+    /// For a closure that may commit, and can run again if what it [assumed](Snapshot::assume) is wrong.
+    FirstAttempt,
+    LaterAttempt,
+    /// For an attempt that others are waiting for.
+    Urgent,
+}
+
+/// A read that will probably follow. It can travel with the next request.
+#[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only that engine looks"))]
+pub(crate) enum Hint {
+    Key(Bytes),
+    Scan { range: KeyRange, reverse: bool, limit: usize },
 }
 
 /// The whole database at one moment. Keys and ranges have been checked by the caller.
@@ -65,6 +114,19 @@ pub(crate) trait Snapshot: Any + Send + Sync {
 
     /// The versions below the last in the partition of `key` that belong to no commit in this snapshot.
     fn gaps(&self, key: &[u8]) -> Result<Vec<std::ops::Range<u64>>>;
+
+    fn hint(&self, _: Hint) {}
+
+    /// Returns whether it has undertaken to check later that `key` holds `value`. If it doesn't, the
+    /// request that finds that out fails, and so does [`confirm`](Self::confirm).
+    fn assume(&self, _key: &[u8], _value: &[u8]) -> bool {
+        false
+    }
+
+    /// Fails unless all that it has answered holds: with `Conflict`, if another attempt may do better.
+    fn confirm(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Gives an engine back a snapshot that it made.
@@ -89,6 +151,7 @@ impl Batch {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct CommitRequest {
     pub(crate) reads: KeySet,
     /// Keys that count as written beyond those that the mutations name.

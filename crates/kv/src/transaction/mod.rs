@@ -8,6 +8,7 @@ mod buffer;
 mod commit;
 mod footprint;
 mod idempotency;
+mod latency;
 mod reader;
 mod scan;
 

@@ -11,7 +11,7 @@ use super::Reader;
 use super::buffer::Lookup;
 use super::footprint::Place;
 use crate::conflict::Span;
-use crate::engine::Mutation;
+use crate::engine::{Hint, Mutation};
 use crate::{Bytes, KeyRange, Result};
 
 const FIRST_BATCH: usize = 32;
@@ -70,6 +70,16 @@ impl<'a> Scan<'a> {
     /// Fetches `rows` in the first request, for a caller that will probably stop there.
     pub fn expecting(self, rows: usize) -> Self {
         Self { batch: rows.clamp(1, LARGEST_BATCH), ..self }
+    }
+
+    /// Lets the first rows be fetched with the transaction's next request, as in
+    /// [`prefetch`](super::Transaction::prefetch). Any scan that starts out the same gets them.
+    pub fn prefetch(self) -> Self {
+        if self.reader.tx.is_remote() && !self.started && !self.range.is_empty() {
+            let (range, limit) = (self.range.clone(), self.batch.min(self.remaining));
+            self.reader.tx.hint(Hint::Scan { range, reverse: self.reverse, limit });
+        }
+        self
     }
 
     /// Returns all the rows that are left. Where the transaction has written none of them, that is

@@ -92,25 +92,25 @@ pub fn unpack<'a, T: Unpack<'a>>(bytes: &'a [u8]) -> Result<T> {
 }
 
 /// The first byte of each type of element.
-mod code {
-    pub(super) const NULL: u8 = 0x00;
-    pub(super) const BYTES: u8 = 0x01;
-    pub(super) const STRING: u8 = 0x02;
-    pub(super) const TUPLE: u8 = 0x05;
-    pub(super) const LONG_NEGATIVE: u8 = 0x0b;
+pub(crate) mod code {
+    pub(crate) const NULL: u8 = 0x00;
+    pub(crate) const BYTES: u8 = 0x01;
+    pub(crate) const STRING: u8 = 0x02;
+    pub(crate) const TUPLE: u8 = 0x05;
+    pub(crate) const LONG_NEGATIVE: u8 = 0x0b;
     /// An integer of up to eight bytes has this code, plus its length if positive, or else minus.
-    pub(super) const ZERO: u8 = 0x14;
-    pub(super) const LONG_POSITIVE: u8 = 0x1d;
-    pub(super) const FLOAT: u8 = 0x20;
-    pub(super) const DOUBLE: u8 = 0x21;
-    pub(super) const FALSE: u8 = 0x26;
-    pub(super) const TRUE: u8 = 0x27;
-    pub(super) const UUID: u8 = 0x30;
-    pub(super) const VERSIONSTAMP: u8 = 0x33;
+    pub(crate) const ZERO: u8 = 0x14;
+    pub(crate) const LONG_POSITIVE: u8 = 0x1d;
+    pub(crate) const FLOAT: u8 = 0x20;
+    pub(crate) const DOUBLE: u8 = 0x21;
+    pub(crate) const FALSE: u8 = 0x26;
+    pub(crate) const TRUE: u8 = 0x27;
+    pub(crate) const UUID: u8 = 0x30;
+    pub(crate) const VERSIONSTAMP: u8 = 0x33;
     /// The first of the codes that FoundationDB leaves to its users.
-    pub(super) const DESC: u8 = 0x40;
+    pub(crate) const DESC: u8 = 0x40;
     /// Follows a zero byte that is content, not the end of a string or nested tuple.
-    pub(super) const ESCAPE: u8 = 0xff;
+    pub(crate) const ESCAPE: u8 = 0xff;
 
     /// Whether an element's bytes can also start a longer element, as `"a"` does `"a\0"`.
     ///

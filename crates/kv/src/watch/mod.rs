@@ -26,7 +26,7 @@ use crate::Result;
 #[must_use]
 pub struct Watch {
     signal: Arc<Signal>,
-    /// `None` if it had ended before it could be registered.
+    /// `None` if it is in no such list.
     registration: Option<(Weak<Watchers>, Slot)>,
 }
 
@@ -42,7 +42,31 @@ struct State {
     task: Option<Waker>,
 }
 
+/// The other end of a watch, for an engine that keeps its own list.
+#[cfg(feature = "postgres")]
+pub(crate) struct Trigger(Weak<Signal>);
+
+#[cfg(feature = "postgres")]
+impl Trigger {
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+
+    pub(crate) fn end(&mut self, outcome: Result<()>, wakeups: &mut Wakeups) {
+        wakeups
+            .0
+            .extend(std::mem::take(&mut self.0).upgrade().and_then(|signal| signal.end(outcome)));
+    }
+}
+
 impl Watch {
+    #[cfg(feature = "postgres")]
+    pub(crate) fn with_trigger() -> (Self, Trigger) {
+        let signal = Arc::<Signal>::default();
+        let trigger = Trigger(Arc::downgrade(&signal));
+        (Self { signal, registration: None }, trigger)
+    }
+
     /// Makes a watch that has nothing left to wait for.
     pub(crate) fn ended(outcome: Result<()>) -> Self {
         let signal = Arc::<Signal>::default();

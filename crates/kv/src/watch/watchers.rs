@@ -21,7 +21,7 @@ struct State {
 
 /// Tasks that are woken when this is dropped. Waking runs foreign code, so hold no lock by then.
 #[derive(Default)]
-pub(crate) struct Wakeups(Vec<Waker>);
+pub(crate) struct Wakeups(pub(super) Vec<Waker>);
 
 impl Watchers {
     /// Returns a watch for the commits that are announced from now on.

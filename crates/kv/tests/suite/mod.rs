@@ -9,6 +9,7 @@ mod atomics;
 mod history;
 mod idempotency;
 mod limits;
+mod long_keys;
 mod model;
 mod retries;
 mod snapshots;

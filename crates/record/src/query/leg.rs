@@ -14,6 +14,10 @@ use crate::{Result, kv};
 
 /// How many entries are stepped over before it is cheaper to seek, and how many a seek fetches.
 const STEPS_BEFORE_SEEK: usize = 3;
+const STEPS_BEFORE_REMOTE_SEEK: usize = 255;
+
+/// How many spans share a round trip to a server.
+const SPANS_AHEAD: usize = 64;
 
 pub(super) struct Leg<'a> {
     table: &'a Table,
@@ -25,6 +29,8 @@ pub(super) struct Leg<'a> {
     /// Over the first span.
     scan: Option<kv::Scan<'a>>,
     rows: usize,
+    /// How many spans were left after the last that has been prefetched.
+    unhinted: usize,
     head: Option<Entry<'a>>,
 }
 
@@ -44,27 +50,28 @@ impl<'a> Leg<'a> {
             fixed,
             scan: None,
             rows,
+            unhinted: usize::MAX,
             head: None,
         }
     }
 
     pub(super) fn probe(&mut self, from: &Mark) -> Result<Probe<'a>> {
         let (mut steps, mut has_ended_a_span) = (0, false);
+        let patience =
+            if self.context.tx.is_remote() { STEPS_BEFORE_REMOTE_SEEK } else { STEPS_BEFORE_SEEK };
         loop {
             if let Some(head) = self.head.take().filter(|head| head.mark(from.reverse) >= *from) {
                 self.head = Some(head.clone());
                 return Ok(Probe::Found(head));
             }
-            if self.scan.is_none() || steps == STEPS_BEFORE_SEEK {
-                while self.spans.pop_front_if(|span| edges(span, from.reverse).1 <= *from).is_some()
-                {
-                }
+            if self.scan.is_none() || steps == patience {
+                self.catch_up(from);
                 let Some(span) = self.spans.front() else { return Ok(Probe::End) };
                 let (entrance, _) = edges(span, from.reverse);
                 if has_ended_a_span && entrance > *from {
                     return Ok(Probe::NoneBefore(entrance));
                 }
-                let rows = if self.scan.is_some() { STEPS_BEFORE_SEEK + 1 } else { self.rows };
+                let rows = if self.scan.is_some() { patience + 1 } else { self.rows };
                 self.scan = (!span.is_key).then(|| {
                     self.seek(span, from).expecting(self.context.meter.keys_to_fetch(rows))
                 });
@@ -84,6 +91,22 @@ impl<'a> Leg<'a> {
             }
             self.head = row.map(|(key, value)| self.entry(&key, value)).transpose()?;
         }
+    }
+
+    /// Drops the spans that lie before `from`, and prefetches the next ones.
+    pub(super) fn catch_up(&mut self, from: &Mark) {
+        while self.spans.pop_front_if(|span| edges(span, from.reverse).1 <= *from).is_some() {}
+        if !self.context.tx.is_remote() || self.spans.len() > self.unhinted {
+            return;
+        }
+        for span in self.spans.iter().take(SPANS_AHEAD) {
+            let rows = self.context.meter.keys_to_fetch(self.rows);
+            match span.is_key {
+                true => self.context.tx.prefetch([self.space.pack(Packed(&span.start))]),
+                false => drop(self.seek(span, from).expecting(rows).prefetch()),
+            }
+        }
+        self.unhinted = self.spans.len().saturating_sub(SPANS_AHEAD);
     }
 
     fn seek(&self, span: &Span, from: &Mark) -> kv::Scan<'a> {

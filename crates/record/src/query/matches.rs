@@ -101,7 +101,11 @@ impl<'a> Matches<'a> {
             self.repeating =
                 branch.source.seek().filter(|seek| seek.repeats_records()).map(|seek| seek.spans());
             self.first_entries.clear();
-            Stream::open(&branch.source, self.context, wanted)
+            let mut stream = Stream::open(&branch.source, self.context, wanted);
+            if self.context.tx.is_remote() {
+                stream.prefetch(&self.frontier.mark);
+            }
+            stream
         });
         let room = self.context.meter.records_to_load(wanted);
         let (mut batch, mut has_ended) = (Vec::with_capacity(room), false);

@@ -49,12 +49,12 @@ pub(crate) type Name = Cow<'static, str>;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Query<R = AnyRecord> {
-    request: Request,
+    pub(crate) request: Request,
     rows: PhantomData<fn() -> R>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Request {
+pub(crate) struct Request {
     /// Of a dynamic query. None means all.
     types: Vec<String>,
     filter: Filter<()>,

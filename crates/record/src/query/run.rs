@@ -75,7 +75,7 @@ impl Reader<'_> {
         Ok(keys)
     }
 
-    pub(super) fn page<R: Row>(&self, request: &Request) -> Result<Page<R>> {
+    pub(crate) fn page<R: Row>(&self, request: &Request) -> Result<Page<R>> {
         let (plan, mut rows) = (planner::plan::<R>(self, request, Need::Records)?, Vec::new());
         let start = self.resume(&plan, request)?;
         let end = match (Direct::of(&plan, request), &start) {

@@ -62,6 +62,15 @@ pub(super) enum Stream<'a> {
     Intersection(Vec<Stream<'a>>),
 }
 
+impl Context<'_> {
+    /// Divides the rows that are wanted among streams. Any one may give them all, and on a server
+    /// too many cost less than another round trip.
+    fn share(self, rows: usize, streams: usize) -> usize {
+        let least = if self.tx.is_remote() { rows.min(2048 / streams.max(1)) } else { 0 };
+        rows.div_ceil(streams.max(1)).max(least)
+    }
+}
+
 impl Mark {
     pub(super) fn start(reverse: bool) -> Self {
         Self { position: None, is_past: false, reverse }
@@ -97,7 +106,7 @@ impl<'a> Stream<'a> {
             Source::Seek(seek) => {
                 let spans = seek.spans();
                 let legs = spans.chunk_by(|a, b| a.start[..a.fixed] == b.start[..b.fixed]);
-                let rows = rows.div_ceil(legs.clone().count().max(1));
+                let rows = context.share(rows, legs.clone().count());
                 Self::union(
                     legs.map(|spans| {
                         Self::Leg(Box::new(Leg::new(seek.table, spans, context, rows)))
@@ -115,15 +124,26 @@ impl<'a> Stream<'a> {
                 batch: rows.max(256),
             }),
             Source::Union(sources) => {
-                let rows = rows.div_ceil(sources.len().max(1));
+                let rows = context.share(rows, sources.len());
                 Self::union(
                     sources.iter().map(|source| Self::open(source, context, rows)).collect(),
                     context,
                 )
             }
-            Source::Intersection(sources) => Self::Intersection(
-                sources.iter().map(|source| Self::open(source, context, rows.min(4))).collect(),
-            ),
+            Source::Intersection(sources) => {
+                let rows = if context.tx.is_remote() { 256 } else { rows.min(4) };
+                Self::Intersection(sources.iter().map(|it| Self::open(it, context, rows)).collect())
+            }
+        }
+    }
+
+    /// Lets all legs share their first round trip.
+    pub(super) fn prefetch(&mut self, from: &Mark) {
+        match self {
+            Self::Leg(leg) => leg.catch_up(from),
+            Self::Text(_) => {}
+            Self::Union(streams, _) => streams.iter_mut().for_each(|(it, _)| it.prefetch(from)),
+            Self::Intersection(streams) => streams.iter_mut().for_each(|it| it.prefetch(from)),
         }
     }
 

@@ -193,7 +193,7 @@ impl Home {
 
     /// Whether `tx` sees the store just as it is described here.
     pub(crate) fn is_current(&self, tx: &kv::Transaction) -> Result<bool> {
-        Ok(tx.get(self.keys.header())?.as_ref() == Some(&self.encoded_header))
+        Ok(tx.still_holds(self.keys.header(), &self.encoded_header)?)
     }
 
     pub(crate) fn next_version(&self, tx: &mut kv::Transaction) -> Result<Version> {

@@ -5,6 +5,7 @@ mod home;
 mod quota;
 mod reader;
 mod replace;
+mod single;
 mod upgrade;
 mod writer;
 

@@ -33,7 +33,11 @@ impl<'t> Reader<'t> {
 
     /// Returns the record with this primary key, zone first.
     pub fn load<R: Row>(&self, key: impl Arg<R::Key>) -> Result<Option<R>> {
-        let (record_type, key) = self.resolve_key::<R>(values_of(key))?;
+        self.load_by(values_of(key))
+    }
+
+    pub(super) fn load_by<R: Row>(&self, key: Vec<Value>) -> Result<Option<R>> {
+        let (record_type, key) = self.resolve_key::<R>(key)?;
         let Some(home) = &self.home else { return Ok(None) };
         let stored = self.kv().get(home.keys.record(record_type.id, &key))?;
         stored.map(|stored| Loaded::open(record_type, &stored)?.decode()).transpose()

@@ -10,6 +10,8 @@ use crate::typed::{Loaded, values_of};
 use crate::wire::Fields;
 use crate::{Arg, Durability, Error, ErrorKind, Query, Result, Row, ToRecord, Version, kv, limits};
 
+const PREFETCHED_RECORDS: usize = 250;
+
 /// The reads and writes of one store in a transaction. It dereferences to a [`Reader`].
 ///
 /// A write that is refused has changed nothing, and the transaction can go on.
@@ -35,6 +37,30 @@ impl<'t> Writer<'t> {
     /// Stores a record, in place of any with the same primary key.
     pub fn save(&mut self, record: &impl ToRecord) -> Result<()> {
         self.put(record, Expect::Anything)
+    }
+
+    /// Saves each record in turn, up to the first that is refused. On PostgreSQL that takes fewer
+    /// round trips than a call for each.
+    pub fn save_all<'r, R: ToRecord + 'r>(
+        &mut self,
+        records: impl IntoIterator<Item = &'r R>,
+    ) -> Result<()> {
+        let records = Vec::from_iter(records);
+        for records in records.chunks(PREFETCHED_RECORDS) {
+            if self.kv().is_remote() {
+                // A record with no key is refused when its turn comes.
+                records.iter().for_each(|record| drop(self.prefetch_for(*record)));
+            }
+            records.iter().try_for_each(|record| self.save(*record))?;
+        }
+        Ok(())
+    }
+
+    fn prefetch_for(&self, record: &impl ToRecord) -> Result<()> {
+        let (name, shape) = record.record_type();
+        let record_type = self.model().type_shaped(name, shape)?;
+        self.prefetch(record_type, &record_type.key_of(&Fields::parse(&record.to_encoded())?)?);
+        Ok(())
     }
 
     /// Stores a record that must be new, or fails with `AlreadyExists`.
@@ -104,6 +130,7 @@ impl<'t> Writer<'t> {
         key: &[u8],
         expect: Expect,
     ) -> Result<Option<Loaded<'m>>> {
+        self.prefetch(record_type, key);
         let stored = self
             .home
             .as_ref()
@@ -123,6 +150,15 @@ impl<'t> Writer<'t> {
         Err(error.with_current(old.map(Loaded::decode).transpose()?))
     }
 
+    /// Asks for all that a write of one record reads, apart from its indexes.
+    fn prefetch(&self, record_type: &TypeModel, key: &[u8]) {
+        let keys = self.home.iter().map(|home| &home.keys).flat_map(|keys| {
+            let id = record_type.id;
+            [keys.record(id, key), keys.deleted(id, key), keys.usage(id)]
+        });
+        self.kv().prefetch(keys);
+    }
+
     /// Returns the store's home, and creates the store if need be.
     pub(crate) fn settle(&mut self, planned: Option<Arc<Home>>) -> Result<Arc<Home>> {
         if let Some(home) = &self.home {
@@ -131,6 +167,7 @@ impl<'t> Writer<'t> {
         let (home, path) =
             (planned.map_or_else(|| Home::plan_for(self.store), Ok)?, self.store.path());
         let catalog = &self.store.database().0.catalog;
+        self.store.database().0.store_ids.check_unused(self.kv(), &home.keys)?;
         self.as_one_write(|tx| {
             catalog.join(tx.kv_mut()?, &home.model.definition)?;
             home.create(tx.kv_mut()?, path)

@@ -79,7 +79,8 @@ impl<'t, 'h> Entries<'t, 'h> {
         let mut scans = Vec::new();
         for &(area, last) in areas {
             for lane in lanes(home, area, zone) {
-                let rest = tx.range(lane.range().after(&lane.pack(last))).expecting(rows);
+                let rest =
+                    tx.range(lane.range().after(&lane.pack(last))).expecting(rows).prefetch();
                 scans.push((lane, area, rest.peekable()));
             }
         }

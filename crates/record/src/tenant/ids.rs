@@ -4,8 +4,8 @@ use parking_lot::Mutex;
 
 use crate::error::OrCorrupt;
 use crate::kv::tuple::{pack, unpack};
-use crate::layout::DatabaseArea;
-use crate::{Durability, Error, Result, kv};
+use crate::layout::{DatabaseArea, StoreKeys};
+use crate::{Durability, Error, ErrorKind, Result, kv};
 
 /// Hands out store ids, none of them twice.
 ///
@@ -30,6 +30,16 @@ impl StoreIds {
         }
         block.unused.start += 1;
         Ok(block.unused.start - 1)
+    }
+
+    /// A server can be restored under a running process, and then hands its block out again.
+    pub(crate) fn check_unused(&self, tx: &kv::Transaction, keys: &StoreKeys) -> Result<()> {
+        if !tx.is_remote() || tx.range(keys.all()).limit(1).next().transpose()?.is_none() {
+            return Ok(());
+        }
+        *self.0.lock() = Block::default();
+        let message = "the server has lost commits since this process reserved its store ids";
+        Err(Error::new(ErrorKind::Unavailable, message))
     }
 }
 

@@ -7,7 +7,7 @@ use lodger_tests::games::{self, Season};
 use lodger_tests::library::{self, Book, book};
 
 fn new_store() -> RecordStore {
-    RecordStore::open(&Database::temporary().unwrap(), ["a"], games::schema()).unwrap()
+    RecordStore::open(&crate::database(), ["a"], games::schema()).unwrap()
 }
 
 fn season(year: i64, motto: &str) -> Season {
@@ -51,7 +51,7 @@ fn a_stale_tag_is_refused_with_the_servers_record() {
 
 #[test]
 fn after_a_purge_an_absent_client_expires_and_cannot_bring_a_record_back() {
-    let db = Database::options().keep_deletions(std::time::Duration::ZERO).temporary().unwrap();
+    let db = crate::database_with(Database::options().keep_deletions(std::time::Duration::ZERO));
     let store = RecordStore::open(&db, ["a"], games::schema()).unwrap();
     let tag = apply(&store, Edit::save(&season(1, ""))).unwrap().unwrap();
     let absent = store.changes(None).unwrap().token;
@@ -91,7 +91,7 @@ fn a_batch_is_atomic_and_says_which_edit_failed() {
 fn a_repeated_batch_is_harmless_even_after_a_move() {
     let (store, other) = (
         new_store(),
-        Database::options().keep_deletions(std::time::Duration::ZERO).temporary().unwrap(),
+        crate::database_with(Database::options().keep_deletions(std::time::Duration::ZERO)),
     );
     let batch =
         Batch::new([Edit::insert(&season(1, "once")), Edit::delete::<Season>(2)]).request_id("r1");
@@ -111,8 +111,7 @@ fn a_repeated_batch_is_harmless_even_after_a_move() {
 
 #[test]
 fn a_field_mask_saves_only_its_fields() {
-    let store =
-        RecordStore::open(&Database::temporary().unwrap(), ["a"], library::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["a"], library::schema()).unwrap();
     let person = |name: &str, born| Some(Person { name: name.into(), born });
     let old = Book {
         title: "Old".into(),
@@ -209,7 +208,7 @@ fn imported_changes_sort_by_their_counters_before_all_others() {
     assert_eq!(store.changes(Some(&before_import)).unwrap_err().kind(), ErrorKind::TokenExpired);
 
     let converted = store.read(|tx| tx.token_at_counter(&Feed::new(), 5)).unwrap();
-    let other = Database::temporary().unwrap();
+    let other = crate::database();
     store.database().move_tenant(["a"], &other).unwrap();
     assert_eq!(
         years(&RecordStore::open_existing(&other, ["a"]).unwrap(), Some(&converted)),
@@ -228,8 +227,7 @@ fn importing_in_order_keeps_tokens_valid() {
 
 #[test]
 fn a_batch_parsed_again_from_json_is_the_same_request() {
-    let store =
-        RecordStore::open(&Database::temporary().unwrap(), ["a"], library::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["a"], library::schema()).unwrap();
     let json = r#"{"ratings": {"a": 1, "b": 2, "c": 3, "d": 4, "e": 5, "f": 6, "g": 7, "h": 8}}"#;
     let parsed = || lodger::AnyRecord::from_json(&store.schema(), "Book", json).unwrap();
     let is_repeat =

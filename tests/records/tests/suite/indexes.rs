@@ -9,7 +9,7 @@ use lodger_tests::games::{self, Player};
 use lodger_tests::library::{self, Book, book};
 
 fn new_store() -> RecordStore {
-    RecordStore::open(&Database::temporary().unwrap(), ["a"], games::schema()).unwrap()
+    RecordStore::open(&crate::database(), ["a"], games::schema()).unwrap()
 }
 
 fn player(league: &str, id: u32, score: i64) -> Player {
@@ -93,8 +93,7 @@ fn sums_go_past_64_bits_and_are_one_read() {
 
 #[test]
 fn an_enum_comes_back_typed_or_by_name() {
-    let store =
-        RecordStore::open(&Database::temporary().unwrap(), ["a"], library::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["a"], library::schema()).unwrap();
     store
         .write(|tx| tx.save(&Book { state: book::State::Lent.into(), ..Book::default() }))
         .unwrap();
@@ -136,8 +135,7 @@ fn a_record_is_found_inside_its_transaction_and_never_after_an_abort() {
 
 #[test]
 fn searches_weigh_fields_mix_with_filters_and_show_their_matches() {
-    let store =
-        RecordStore::open(&Database::temporary().unwrap(), ["a"], library::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["a"], library::schema()).unwrap();
     let copies = vec![
         book::Copy::default(),
         book::Copy { remark: "Café <stains> while running".into(), ..Default::default() },

@@ -18,6 +18,23 @@ mod zones;
 
 use lodger_build::{Builder, IndexDef, RecordDef};
 
+/// Opens an empty database on the embedded engine, or with `LODGER_ENGINE=postgres` on that one.
+fn database() -> lodger::Database {
+    database_with(lodger::Database::options())
+}
+
+fn database_with(options: lodger::Options) -> lodger::Database {
+    match lodger_servers::chosen_url() {
+        Some(url) => options.open(url).unwrap(),
+        None => options.durability(lodger::Durability::Relaxed).temporary().unwrap(),
+    }
+}
+
+/// Returns a place for a database that is opened more than once, inside `folder` unless it is on a server.
+fn location(folder: &tempfile::TempDir) -> std::path::PathBuf {
+    lodger_servers::chosen_url().map_or_else(|| folder.path().to_owned(), Into::into)
+}
+
 /// Compiles `things.proto` with a key and indexes of the test's choosing.
 fn things_as(record: RecordDef) -> lodger::Schema {
     let proto = concat!(env!("CARGO_MANIFEST_DIR"), "/proto");

@@ -29,7 +29,7 @@ fn player(id: u32) -> Player {
 }
 
 fn ten() -> RecordStore {
-    store_of(&Database::temporary().unwrap(), "a", (0..10).map(player))
+    store_of(&crate::database(), "a", (0..10).map(player))
 }
 
 fn pages(store: &RecordStore, query: Query<Player>) -> Vec<(Vec<u32>, Stop)> {
@@ -72,7 +72,7 @@ fn an_intersection_advances_on_two_keys_a_call() {
             .map(|(_, badge)| badge.into())
     };
     let players = (0..6).map(|id| Player { id, badges: badges(id).collect(), ..Player::default() });
-    let store = store_of(&Database::temporary().unwrap(), "a", players);
+    let store = store_of(&crate::database(), "a", players);
     let both =
         Player::query().filter(Player::BADGES.contains("left") & Player::BADGES.contains("right"));
     let expected = [(vec![], Stop::Keys), (vec![3], Stop::Keys), (vec![], Stop::End)];
@@ -99,7 +99,7 @@ fn a_page_that_a_budget_left_empty_says_why_and_goes_on() {
 #[test]
 fn budgets_bound_what_the_engine_reads() {
     let large = |id| Player { nick: None, laps: vec![], bio: "-".repeat(100_000), ..player(id) };
-    let store = store_of(&Database::temporary().unwrap(), "a", (0..60).map(large));
+    let store = store_of(&crate::database(), "a", (0..60).map(large));
     let usage = |budget| {
         let query = Player::query()
             .filter(Player::BADGES.any(lodger::Field::element().starts_with("b")))
@@ -120,7 +120,7 @@ fn records_that_writes_leave_alone_come_exactly_once() {
         Player::query().filter(Player::WORDS.matches("fox")),
     ];
     for query in queries {
-        let store = store_of(&Database::temporary().unwrap(), "a", (0..100).map(player));
+        let store = store_of(&crate::database(), "a", (0..100).map(player));
         let (mut rng, mut even, mut after) = (fastrand::Rng::with_seed(1), Vec::new(), None);
         for _ in 0..1000 {
             let page = store.read(|tx| tx.query(query.clone().limit(3).after(after))).unwrap();
@@ -162,7 +162,7 @@ const CURSORS: [Cursor; 8] = [
 
 #[test]
 fn a_damaged_or_foreign_continuation_is_refused() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let [ours, theirs] = ["a", "b"].map(|name| store_of(&db, name, (0..10).map(player)));
     let is_refused = |store: &RecordStore, cursor: Cursor, token: &str| {
         store
@@ -210,7 +210,7 @@ fn a_continuation_outlives_its_process() {
 
 #[test]
 fn a_sort_without_an_index_works_up_to_its_limit_and_then_names_one() {
-    let store = RecordStore::open(&Database::temporary().unwrap(), ["a"], games::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["a"], games::schema()).unwrap();
     let rows = limits::SORT_ROWS as i64;
     let season = |year: i64| Season { year, motto: format!("{:06}", year * 7 % rows) };
     for first in (0..rows).step_by(50_000) {

@@ -3,9 +3,7 @@
 use std::sync::LazyLock;
 
 use lodger::prost_types::Timestamp;
-use lodger::{
-    AnyRecord, Database, ErrorKind, Field, Filter, Query, RecordStore, Row, Stored, limits,
-};
+use lodger::{AnyRecord, ErrorKind, Field, Filter, Query, RecordStore, Row, Stored, limits};
 use lodger_tests::common::Person;
 use lodger_tests::library::book::{Copy, State};
 use lodger_tests::library::{self, Book, Film, book};
@@ -40,8 +38,7 @@ fn book(id: u64) -> Book {
 }
 
 static STORE: LazyLock<RecordStore> = LazyLock::new(|| {
-    let store =
-        RecordStore::open(&Database::temporary().unwrap(), ["library"], library::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["library"], library::schema()).unwrap();
     let film = |id: u64| Film {
         title: format!("Film {id}"),
         barcode: Some(format!("F{id}")),

@@ -36,7 +36,7 @@ fn tenants(db: &Database) -> Vec<String> {
 
 #[test]
 fn opening_and_reading_write_nothing() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let store = open(&db, "ada");
     assert_eq!(store.read(|tx| tx.load::<Player>(("north", 1))).unwrap(), None);
     assert!(!store.write(|tx| tx.delete::<Player>(("north", 1))).unwrap());
@@ -49,7 +49,7 @@ fn opening_and_reading_write_nothing() {
 
 #[test]
 fn a_refused_save_leaves_the_transaction_as_it_was() {
-    let store = open(&Database::temporary().unwrap(), "ada");
+    let store = open(&crate::database(), "ada");
     let long = |bytes| "x".repeat(bytes);
     let refusals = [
         (
@@ -92,7 +92,7 @@ fn a_refused_save_leaves_the_transaction_as_it_was() {
 
 #[test]
 fn a_refused_first_save_creates_no_store() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let refused =
         open(&db, "ada").write(|tx| Ok(tx.save(&player(1, &"x".repeat(9000))).is_err())).unwrap();
     assert!(refused && tenants(&db).is_empty());
@@ -100,7 +100,7 @@ fn a_refused_first_save_creates_no_store() {
 
 #[test]
 fn a_save_that_fails_halfway_keeps_the_transaction_from_committing() {
-    let store = open(&Database::temporary().unwrap(), "ada");
+    let store = open(&crate::database(), "ada");
     // The record fits each time, but the seventh copy of its bio in a covering index doesn't.
     let large = |id: u32| Player { bio: "-".repeat(9_800_000), ..player(id, &id.to_string()) };
     let outcome = store.write(|tx| {
@@ -123,7 +123,7 @@ fn an_error_or_a_panic_commits_nothing() {
             Self::Store
         }
     }
-    let store = open(&Database::temporary().unwrap(), "ada");
+    let store = open(&crate::database(), "ada");
     let outcome = store
         .try_write(|tx| tx.save(&player(1, "one")).map_err(Own::from).and(Err::<(), _>(Own::Rule)));
     assert!(matches!(outcome, Err(Own::Rule)));
@@ -134,7 +134,7 @@ fn an_error_or_a_panic_commits_nothing() {
 
 #[test]
 fn two_records_swap_unique_values_by_way_of_a_third() {
-    let store = open(&Database::temporary().unwrap(), "ada");
+    let store = open(&crate::database(), "ada");
     store.write(|tx| tx.save(&player(1, "a")).and(tx.save(&player(2, "b")))).unwrap();
     store
         .write(|tx| {
@@ -151,7 +151,7 @@ fn two_records_swap_unique_values_by_way_of_a_third() {
 
 #[test]
 fn two_handles_to_a_new_store_in_one_transaction_are_both_indexed() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let (first, second) = (open(&db, "ada"), open(&db, "ada"));
     db.transact(|tx| {
         tx.store(&first)?.save(&player(1, "a")).and(tx.store(&second)?.save(&player(2, "b")))
@@ -163,15 +163,14 @@ fn two_handles_to_a_new_store_in_one_transaction_are_both_indexed() {
 
 #[test]
 fn a_store_of_another_database_is_refused() {
-    let stranger = open(&Database::temporary().unwrap(), "ada");
-    let outcome =
-        Database::temporary().unwrap().transact(|tx| tx.store(&stranger)?.save(&player(1, "a")));
+    let stranger = open(&crate::database(), "ada");
+    let outcome = crate::database().transact(|tx| tx.store(&stranger)?.save(&player(1, "a")));
     assert_eq!(outcome.unwrap_err().kind(), ErrorKind::InvalidArgument);
 }
 
 #[test]
 fn a_wrong_schema_or_type_is_refused() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let early = RecordStore::open(&db, ["user", "ada"], library::schema()).unwrap();
     let store = open(&db, "ada");
     store.write(|tx| tx.save(&player(1, "a"))).unwrap();
@@ -185,7 +184,7 @@ fn a_wrong_schema_or_type_is_refused() {
 
 #[test]
 fn a_save_writes_only_the_entries_that_changed() {
-    let store = open(&Database::temporary().unwrap(), "ada");
+    let store = open(&crate::database(), "ada");
     let badges = |last: &str| Player {
         badges: (0..50).map(|n| n.to_string()).chain([last.into()]).collect(),
         ..player(1, "a")
@@ -202,7 +201,7 @@ fn a_save_writes_only_the_entries_that_changed() {
 
 #[test]
 fn loading_many_is_one_request() {
-    let store = open(&Database::temporary().unwrap(), "ada");
+    let store = open(&crate::database(), "ada");
     store
         .write(|tx| {
             (0..40).step_by(2).try_for_each(|year| tx.save(&Season { year, motto: String::new() }))
@@ -219,7 +218,7 @@ fn loading_many_is_one_request() {
 
 #[test]
 fn scans_take_prefixes_and_ranges_of_keys() {
-    let store = open(&Database::temporary().unwrap(), "ada");
+    let store = open(&crate::database(), "ada");
     let keys = [("n", 1), ("n", 2), ("n\0", 3), ("north", 4), ("o", 5)];
     store
         .write(|tx| {
@@ -269,7 +268,7 @@ fn a_deleted_tenant_is_gone_at_once_and_swept_later() {
 
 #[test]
 fn tenant_paths_hold_any_text() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let mut paths =
         [&["a"][..], &["a", ""], &["a", "b"], &["a\0"], &["a/b"], &["ä%2F", "\u{1b}[2J\u{9b}"]]
             .map(TenantPath::new);
@@ -320,7 +319,7 @@ fn records_have_a_version_and_times_from_the_clock() {
 
 #[test]
 fn typed_and_dynamic_records_are_the_same_records() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let store = open(&db, "ada");
     let season = AnyRecord::from_json(
         &store.schema(),
@@ -348,8 +347,7 @@ fn typed_and_dynamic_records_are_the_same_records() {
 
 #[test]
 fn proto2_fields_are_null_when_unset_whatever_their_default() {
-    let store =
-        RecordStore::open(&Database::temporary().unwrap(), ["a"], legacy::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["a"], legacy::schema()).unwrap();
     let extra = Some(account::Extra { remark: Some("hi".into()) });
     let account = Account {
         name: Some("a".into()),
@@ -383,8 +381,7 @@ fn proto2_fields_are_null_when_unset_whatever_their_default() {
 
 #[test]
 fn keys_and_indexes_declared_in_rust_work_like_any_others() {
-    let store =
-        RecordStore::open(&Database::temporary().unwrap(), ["a"], vendor::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["a"], vendor::schema()).unwrap();
     let order = |number, total| Order { shop: "s".into(), number, total };
     store.write(|tx| tx.save(&order(u64::MAX, 0.1)).and(tx.save(&order(1, 2.5)))).unwrap();
     assert_eq!(
@@ -401,8 +398,7 @@ fn keys_and_indexes_declared_in_rust_work_like_any_others() {
 
 #[test]
 fn a_record_that_could_never_be_loaded_is_refused() {
-    let store =
-        RecordStore::open(&Database::temporary().unwrap(), ["a"], library::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["a"], library::schema()).unwrap();
     let nested = |depth| {
         (0..depth).fold(Outline::default(), |inner, _| Outline { id: vec![1], parts: vec![inner] })
     };
@@ -413,7 +409,7 @@ fn a_record_that_could_never_be_loaded_is_refused() {
 
 #[test]
 fn async_transactions_commit_and_read() {
-    let store = open(&Database::temporary().unwrap(), "ada");
+    let store = open(&crate::database(), "ada");
     let count = tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
         store.write_async(|tx| tx.save(&player(1, "a"))).await?;
         let same = store.clone();

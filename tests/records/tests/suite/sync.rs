@@ -8,7 +8,7 @@ fn open(db: &Database, name: &str) -> RecordStore {
 }
 
 fn new_store() -> RecordStore {
-    open(&Database::temporary().unwrap(), "a")
+    open(&crate::database(), "a")
 }
 
 fn season(year: i64) -> Season {
@@ -73,7 +73,7 @@ fn a_slow_transaction_that_commits_last_is_not_skipped() {
 
 #[test]
 fn one_key_saved_in_two_tenants_at_once_has_a_version_and_an_entry_in_each() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let stores = [open(&db, "a"), open(&db, "b")];
     db.transact(|tx| stores.iter().try_for_each(|store| tx.store(store)?.save(&season(1))))
         .unwrap();
@@ -169,7 +169,7 @@ fn a_record_that_is_deleted_and_made_again_has_a_new_tag() {
 
 #[test]
 fn tokens_of_other_stores_are_refused_and_those_of_a_deleted_store_expire() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let [ours, theirs] = [open(&db, "a"), open(&db, "b")];
     [&ours, &theirs].iter().for_each(|store| store.write(|tx| tx.save(&season(1))).unwrap());
     let token = ours.changes(None).unwrap().token;

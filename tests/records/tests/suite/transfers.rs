@@ -37,7 +37,7 @@ fn contents(db: &Database, name: &str) -> Vec<Stored<Player>> {
 }
 
 fn two() -> (Database, Database) {
-    (Database::temporary().unwrap(), Database::temporary().unwrap())
+    (crate::database(), crate::database())
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_move_never_replaces_another_store() {
 #[test]
 fn a_move_that_is_cut_off_at_any_step_has_at_most_one_writable_home_and_goes_on() {
     let cut_off = |step: u32| {
-        let ((here, there), elsewhere) = (two(), Database::temporary().unwrap());
+        let ((here, there), elsewhere) = (two(), crate::database());
         filled(&here, "a", 1200);
         let mut steps = 0..step;
         let Err(_) = here.move_tenant_with(["a"], &there, || {
@@ -157,7 +157,7 @@ fn a_restore_brings_back_every_store_and_overwrites_only_when_told_to() {
 
 #[test]
 fn tokens_from_before_a_backup_survive_its_restore_and_later_ones_expire() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let store = filled(&db, "a", 2);
     let token_after = |id| {
         store.write(|tx| tx.save(&player(id))).and_then(|()| store.changes(None)).unwrap().token
@@ -240,7 +240,7 @@ fn a_move_that_is_cancelled_at_any_step_leaves_one_writable_home() {
 
 #[test]
 fn a_move_can_be_finished_after_its_store_has_moved_on() {
-    let ((first, second), third, mut steps) = (two(), Database::temporary().unwrap(), 0..5);
+    let ((first, second), third, mut steps) = (two(), crate::database(), 0..5);
     filled(&first, "a", 3);
     first
         .move_tenant_with(["a"], &second, || {
@@ -257,7 +257,7 @@ fn a_move_can_be_finished_after_its_store_has_moved_on() {
 fn small_records_with_large_indexes_move_and_restore() {
     let index = IndexDef::new("wide", Kind::Value).key(["numbers"]).covering(["blob"]);
     let schema = super::things_with(index);
-    let ((here, there), restored) = (two(), Database::temporary().unwrap());
+    let ((here, there), restored) = (two(), crate::database());
     let store = RecordStore::open(&here, ["a"], schema.clone()).unwrap();
     // The records fit one parcel, but their entries are more than one transaction can write.
     for id in 0..14 {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use lodger::{Database, ErrorKind, Feed, Query, RecordStore, limits};
+use lodger::{ErrorKind, Feed, Query, RecordStore, limits};
 use lodger_tests::games::{self, Player, Season};
 
 const LONG: Duration = Duration::from_secs(60);
@@ -13,7 +13,7 @@ fn player(league: &str, id: u32) -> Player {
 }
 
 fn store_with(players: &[(&str, u32)]) -> RecordStore {
-    let store = RecordStore::open(&Database::temporary().unwrap(), ["a"], games::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["a"], games::schema()).unwrap();
     save(&store, players);
     store
 }
@@ -145,7 +145,7 @@ fn waiting_ends_with_the_first_change_in_the_feed() {
 
 #[test]
 fn a_stream_follows_the_feed_until_the_store_moves() {
-    let (store, other) = (store_with(&[("z", 1)]), Database::temporary().unwrap());
+    let (store, other) = (store_with(&[("z", 1)]), crate::database());
     let mut stream = store.follow(Feed::new(), None);
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let mut next_after = |work: &(dyn Fn() + Sync)| {

@@ -13,9 +13,8 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use crate::engine::{FORMAT_VERSION, check_format};
 use crate::{Error, ErrorKind, Result};
-
-const FORMAT_VERSION: &str = "1";
 
 const LOCK: &str = "lodger.lock";
 const FORMAT: &str = "lodger.format";
@@ -91,17 +90,7 @@ impl Folder {
             }
             Err(error) => return Err(failed(&self.path, error)),
         };
-        let found = found.trim_ascii();
-        if found != FORMAT_VERSION.as_bytes() {
-            let message = format!(
-                "the database at {} has format \"{}\", but this version of Lodger reads only format \
-                 {FORMAT_VERSION}; open it with the version that wrote it, or a later one",
-                self.path.display(),
-                found[..found.len().min(20)].escape_ascii()
-            );
-            return Err(Error::new(ErrorKind::UnsupportedFormat, message));
-        }
-        Ok(())
+        check_format(found.trim_ascii(), self.path.display())
     }
 
     fn write_format(&self) -> io::Result<()> {

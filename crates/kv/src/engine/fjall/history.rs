@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use super::snapshot::FjallSnapshot;
 use crate::conflict::{KeySet, Span};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Past this, the oldest commits are forgotten and the transactions that need them run again.
 pub(super) const MAX_WEIGHT: usize = 256 << 20;
@@ -34,17 +34,12 @@ impl History {
             return Ok(());
         }
         if read_version < self.forgotten {
-            let message =
-                "too much was committed while this transaction ran to check it for conflicts";
-            return Err(Error::new(ErrorKind::Conflict, message));
+            return Err(Error::history_forgotten());
         }
-        match self.between(read_version, u64::MAX).find_map(|written| written.common_key(reads)) {
-            None => Ok(()),
-            Some(key) => {
-                let message = format!("another transaction wrote {key:?} after this one read it");
-                Err(Error::new(ErrorKind::Conflict, message))
-            }
-        }
+        let mut newer = self.between(read_version, u64::MAX);
+        newer
+            .find_map(|written| written.common_key(reads))
+            .map_or(Ok(()), |key| Err(Error::written_since(key)))
     }
 
     /// Whether a commit after `after`, up to `last`, wrote into `span` or has been forgotten.

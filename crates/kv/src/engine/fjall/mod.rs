@@ -35,7 +35,7 @@ use super::{CommitRequest, Engine, Purpose, Snapshot, own};
 use crate::conflict::KeySet;
 use crate::stats::Meter;
 use crate::watch::{Wakeups, Watchers};
-use crate::{Error, ErrorKind, KeyRange, Options, Result, Watch};
+use crate::{Error, KeyRange, Options, Result, Watch};
 
 pub(super) struct FjallEngine {
     published: RwLock<Arc<FjallSnapshot>>,
@@ -120,7 +120,7 @@ impl Engine for FjallEngine {
         // for those only when it seals a memtable that isn't empty.
         let advance = || {
             let nothing = CommitRequest::touching(KeySet::default(), Vec::new());
-            self.commit(&*self.snapshot(Purpose::Closure)?, nothing).and_then(|_| storage.seal())
+            self.commit(&*self.snapshot(Purpose::Read)?, nothing).and_then(|_| storage.seal())
         };
         advance()?;
         storage.merge()?;
@@ -130,8 +130,7 @@ impl Engine for FjallEngine {
 
 impl Drop for FjallEngine {
     fn drop(&mut self) {
-        let closed = Error::new(ErrorKind::Cancelled, "the database was closed");
-        self.watchers.close(closed, &mut Wakeups::default());
+        self.watchers.close(Error::closed(), &mut Wakeups::default());
     }
 }
 
@@ -141,7 +140,7 @@ mod tests {
 
     use super::*;
     use crate::conflict::Span;
-    use crate::limits;
+    use crate::{ErrorKind, limits};
 
     fn open(folder: &tempfile::TempDir) -> FjallEngine {
         FjallEngine::open(folder.path(), &Options::default(), Arc::default()).unwrap()
@@ -158,10 +157,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let engine = open(&folder);
         let commit_nothing =
-            || commit(&engine, &*engine.snapshot(Purpose::Closure).unwrap(), Vec::new()).unwrap();
+            || commit(&engine, &*engine.snapshot(Purpose::Read).unwrap(), Vec::new()).unwrap();
         let kept = || engine.history.lock().between(0, u64::MAX).count();
 
-        let old = engine.snapshot(Purpose::Closure).unwrap();
+        let old = engine.snapshot(Purpose::Read).unwrap();
         let _watch = engine.watch(&*old, KeyRange::key("a")).unwrap();
         (0..100).for_each(|_| _ = commit_nothing());
         assert_eq!(kept(), 100);
@@ -177,9 +176,9 @@ mod tests {
         let heavy: Vec<Span> =
             (128..250).map(|fill| Span::key(vec![fill; limits::KEY_BYTES].into())).collect();
 
-        let old = engine.snapshot(Purpose::Closure).unwrap();
+        let old = engine.snapshot(Purpose::Read).unwrap();
         for _ in 0..300 {
-            commit(&engine, &*engine.snapshot(Purpose::Closure).unwrap(), heavy.clone()).unwrap();
+            commit(&engine, &*engine.snapshot(Purpose::Read).unwrap(), heavy.clone()).unwrap();
         }
         let weight: usize = engine.history.lock().between(0, u64::MAX).map(KeySet::weight).sum();
         assert!(weight < history::MAX_WEIGHT + limits::CONFLICT_BYTES);
@@ -197,7 +196,7 @@ mod tests {
         };
         fill(0);
         db.try_read_for(Duration::MAX, |tx| {
-            let tracked = Arc::downgrade(&db.0.engine.snapshot(Purpose::Closure)?);
+            let tracked = Arc::downgrade(&db.0.engine.snapshot(Purpose::Read)?);
             (1..=50).for_each(fill);
             db.compact()?;
             assert_eq!(tracked.strong_count(), 0);

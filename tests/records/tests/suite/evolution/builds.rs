@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fastrand::Rng;
-use lodger::{Build, Database, ErrorKind, IndexState, RecordStore};
+use lodger::{Build, ErrorKind, IndexState, RecordStore};
 use lodger_tests::games::{self, Player};
 
 use super::{assert_refused, state, stop_after};
@@ -22,7 +22,7 @@ fn player(id: u32, rng: &mut Rng) -> Player {
 }
 
 fn filled(players: u32) -> RecordStore {
-    let store = RecordStore::open(&Database::temporary().unwrap(), ["a"], games::schema()).unwrap();
+    let store = RecordStore::open(&crate::database(), ["a"], games::schema()).unwrap();
     store
         .write(|tx| {
             (0..players).try_for_each(|id| tx.save(&player(id, &mut Rng::with_seed(id.into()))))

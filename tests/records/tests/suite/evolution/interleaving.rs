@@ -153,7 +153,7 @@ fn run(seed: u64, versions: &[Schema]) {
         );
     }
 
-    let (store, fresh) = (program(&db, 4), program(&Database::temporary().unwrap(), 4));
+    let (store, fresh) = (program(&db, 4), program(&crate::database(), 4));
     store
         .read(|tx| tx.indexes())
         .unwrap()

@@ -16,7 +16,7 @@ const OLD: &str = "
 
 /// Returns the old program's handle and the new one's, after the new one has saved `note`.
 fn programs(note: Value) -> (RecordStore, RecordStore) {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let old = OLD.replace("PART", "").replace("LINK", "").replace("NOTE", "");
     let new = OLD.replace("PART", "int32 weight = 2;").replace("LINK", "int32 page = 9;");
     let new = new.replace("NOTE", "string colour = 10 [(lodger.index) = VALUE];");
@@ -34,7 +34,7 @@ fn part(label: &str, weight: i32) -> Value {
 
 #[test]
 fn a_generated_type_edits_one_field_and_the_newer_fields_and_indexes_stay_right() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let old = RecordStore::open(&db, ["a"], games::schema()).unwrap();
     old.write(|tx| tx.save(&Player::default())).unwrap();
     let text = include_str!("../../../proto/games.proto")
@@ -167,7 +167,7 @@ fn an_index_of_a_kind_that_the_program_lacks_refuses_its_writes_and_not_its_read
 
 #[test]
 fn a_dropped_index_leaves_queries_working_and_new_types_still_sync() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let old =
         schema("message Note { int32 id = 1 KEY; string title = 2 [(lodger.index) = VALUE]; }");
     let old = RecordStore::open(&db, ["a"], old).unwrap();

@@ -40,7 +40,7 @@ fn titled(title: &str) -> Query {
 
 #[test]
 fn old_records_are_found_through_a_new_index_and_only_the_store_that_is_used_upgrades() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let stores = Vec::from_iter((0..50).map(|number| open(&db, &number.to_string(), v1())));
     stores.iter().for_each(|store| save(store, "Note", notes(9)).unwrap());
     let before = db.stats().commits;
@@ -61,7 +61,7 @@ fn old_records_are_found_through_a_new_index_and_only_the_store_that_is_used_upg
 
 #[test]
 fn a_handle_upgrades_a_store_that_an_older_program_has_made_since() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let new = open(&db, "a", v2());
     save(&open(&db, "a", v1()), "Note", notes(3)).unwrap();
     let in_snapshot = db.read(|snapshot| {
@@ -74,7 +74,7 @@ fn a_handle_upgrades_a_store_that_an_older_program_has_made_since() {
 
 #[test]
 fn content_that_was_seen_never_downgrades_a_store_unless_it_is_reverted() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     save(&open(&db, "a", v1()), "Note", notes(3)).unwrap();
     save(&open(&db, "a", v2()), "Note", [json!({"id": 0, "stars": 5})]).unwrap();
     let old = open(&db, "a", v1());
@@ -108,7 +108,7 @@ fn a_revert_that_would_drop_or_misread_records_is_refused() {
         ("message Note { int64 id = 1 KEY; string title = 2; }", "Note", "too wide"),
     ];
     for (newer, name, cause) in changes {
-        let db = Database::temporary().unwrap();
+        let db = crate::database();
         let old = open(&db, "a", v1());
         save(&old, "Note", notes(1)).unwrap();
         let new = open(&db, "a", schema(newer));
@@ -122,7 +122,7 @@ fn a_revert_that_would_drop_or_misread_records_is_refused() {
 
 #[test]
 fn unseen_content_must_follow_the_newest_and_binds_nobody_until_it_is_used() {
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let rival =
         || schema("message Note { int32 id = 1 KEY; string title = 2; string colour = 3; }");
     save(&open(&db, "a", v1()), "Note", notes(1)).unwrap();
@@ -155,7 +155,7 @@ fn renames_keep_records_indexes_and_tokens_across_skipped_versions() {
                 int32 id = 1 KEY; string {title} = 2; {stars} stars = 3; }}"
         ))
     };
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     let stores =
         ["large", "small"].map(|name| open(&db, name, version("Note", "", "title", "int32")));
     save(&stores[0], "Note", notes(1200)).unwrap();
@@ -218,7 +218,7 @@ fn a_new_type_joins_a_shared_index_as_it_is_and_one_that_leaves_has_it_rebuilt()
             "message {name} {{ option (lodger.record).index = {{ name: 'titles' kind: UNIQUE key: 'title' shared: true }}; int32 id = 1 KEY; string title = 2; }}"
         )
     };
-    let db = Database::temporary().unwrap();
+    let db = crate::database();
     save(
         &open(&db, "a", schema(&member("A"))),
         "A",
@@ -245,7 +245,7 @@ fn a_removed_type_goes_from_the_feed_the_zones_and_the_quota_and_expires_tokens(
         "message Draft { string z = 1 ZONE; int32 id = 2 KEY; }",
     );
     for drafts in [3, 9000] {
-        let (db, other) = (Database::temporary().unwrap(), Database::temporary().unwrap());
+        let (db, other) = (crate::database(), crate::database());
         let old = open(&db, "a", schema(&format!("{kept} {draft}")));
         save(&old, "Note", [json!({"z": "kept"})]).unwrap();
         save(&old, "Draft", (0..drafts).map(|id| json!({"z": "gone", "id": id}))).unwrap();
@@ -285,15 +285,15 @@ fn a_removed_type_goes_from_the_feed_the_zones_and_the_quota_and_expires_tokens(
 
 #[test]
 fn the_order_of_versions_travels_with_a_store() {
-    let (source, mut file) = (Database::temporary().unwrap(), Vec::new());
+    let (source, mut file) = (crate::database(), Vec::new());
     save(&open(&source, "a", v1()), "Note", notes(3)).unwrap();
     source.backup(&mut file).unwrap();
     open(&source, "a", indexed());
-    let destination = Database::temporary().unwrap();
+    let destination = crate::database();
     source.move_tenant(["a"], &destination).unwrap();
     assert_eq!(held(&open(&destination, "a", v1())), indexed());
 
-    let newer = Database::temporary().unwrap();
+    let newer = crate::database();
     save(&open(&newer, "b", indexed()), "Note", notes(1)).unwrap();
     newer.restore(Cursor::new(file)).unwrap();
     assert_eq!(open(&newer, "a", indexed()).read(|tx| tx.count(titled("t2"))).unwrap(), 1);
@@ -302,7 +302,7 @@ fn the_order_of_versions_travels_with_a_store() {
 
 #[test]
 fn a_store_that_upgrades_while_it_moves_arrives_upgraded() {
-    let (source, destination) = (Database::temporary().unwrap(), Database::temporary().unwrap());
+    let (source, destination) = (crate::database(), crate::database());
     save(&open(&source, "a", v1()), "Note", notes(2500)).unwrap();
     let counted = || {
         schema(

@@ -65,13 +65,14 @@ fn run(seed: u64) {
     fastrand::seed(seed);
     let mut rng = Rng::with_seed(seed);
     let folder = tempfile::tempdir().unwrap();
+    let location = crate::location(&folder);
     let paths: [&[&str]; 3] = [&["a"], &["a", "b"], &["a\0b"]];
     let mut tenants: [Tenant; 3] = Default::default();
     let mut devices: [(Device, Device); 3] =
         std::array::from_fn(|_| (Device::new(None), Device::new(Some("north"))));
 
     for _reopening in 0..4 {
-        let db = Database::options().durability(Durability::Relaxed).open(folder.path()).unwrap();
+        let db = Database::options().durability(Durability::Relaxed).open(&location).unwrap();
         let stores = paths.map(|path| RecordStore::open(&db, path, games::schema()).unwrap());
         for _ in 0..40 {
             let (mut drafts, aborts) = (tenants.clone(), rng.u8(..5) == 0);

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use lodger::prost::Message;
-use lodger::{AnyRecord, Budget, Database, ErrorKind, Field, Query, RecordStore, Stop};
+use lodger::{AnyRecord, Budget, ErrorKind, Field, Query, RecordStore, Stop};
 use lodger_tests::things::Thing;
 use naive::{Condition, Key};
 
@@ -111,8 +111,7 @@ fn queries_give_the_rows_of_a_full_scan() {
     for seed in 0..seeds {
         let mut rng = Rng::with_seed(seed);
         let (schema, key, indexed) = generate::schema(&mut rng);
-        let store =
-            RecordStore::open(&Database::temporary().unwrap(), ["a"], schema.clone()).unwrap();
+        let store = RecordStore::open(&crate::database(), ["a"], schema.clone()).unwrap();
         let mut things = BTreeMap::new();
         let fill = |tx: &mut lodger::Writer<'_>| {
             for _ in 0..70 {

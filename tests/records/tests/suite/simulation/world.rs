@@ -71,6 +71,8 @@ pub(crate) struct World {
     pub(crate) truth: Truth,
     /// Versions start at the time of opening, so the first database's are the lower.
     nodes: Vec<(Option<Database>, TempDir)>,
+    /// If the first database is on a server.
+    url: Option<String>,
     home: usize,
     seconds: Arc<AtomicU64>,
     backup: Option<(Vec<u8>, Truth)>,
@@ -129,6 +131,7 @@ impl World {
             rng,
             truth: Truth::default(),
             nodes,
+            url: lodger_servers::chosen_url(),
             home: 1,
             seconds,
             backup: None,
@@ -258,6 +261,9 @@ impl World {
     }
 
     pub(crate) fn copy_folder(&mut self) {
+        if self.url.is_some() && self.home == 0 {
+            return;
+        }
         let copy = TempDir::new().unwrap();
         // The first commit after opening is always synced, so it must be in the copy.
         let events = self.truth.events.len();
@@ -288,7 +294,7 @@ impl World {
             Database::options()
                 .durability(Durability::Relaxed)
                 .clock(clock)
-                .open(folder.path())
+                .open(self.url.as_ref().filter(|_| node == 0).map_or(folder.path(), AsRef::as_ref))
                 .unwrap(),
         );
     }

@@ -1,0 +1,273 @@
+//! One transaction on the server, in as few round trips as its reads allow.
+//!
+//! Nothing is sent until an answer is needed. Whatever has been hinted by then goes along, as do
+//! `BEGIN`, the check of what has been assumed, and the heads of the partitions that a commit will
+//! need. Answers are kept, so that nothing is asked twice.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem::take;
+use std::sync::Arc;
+
+use tokio_postgres::Row;
+
+use super::link::{Call, Fault, call, column};
+use super::partition::{self, Head};
+use super::scan::{self, Request};
+use super::server::{Loan, Server};
+use super::tables::Sql;
+use crate::engine::{Hint, Purpose};
+use crate::{Bytes, Error, ErrorKind, Result};
+
+/// The answers that are kept, in bytes. Past it they are forgotten before the next request.
+const MEMORY: usize = 16 << 20;
+
+pub(super) struct Session {
+    pub(super) server: Arc<Server>,
+    purpose: Purpose,
+    state: State,
+    wanted: Wanted,
+    assumed: Vec<(Bytes, Bytes)>,
+    values: HashMap<Bytes, Option<Bytes>>,
+    scans: HashMap<Request, Vec<Row>>,
+    weight: usize,
+    heads: HashMap<Bytes, Head>,
+    /// The server's time when the transaction began, in microseconds, once a head has been read.
+    pub(super) clock: u64,
+}
+
+#[allow(clippy::large_enum_variant, reason = "it is open for most of its life")]
+enum State {
+    Unbegun,
+    Open(Loan),
+    /// With the error for any further call, and whether another attempt might succeed.
+    Ended(Error, bool),
+}
+
+/// What the next round trip will ask for.
+#[derive(Default)]
+struct Wanted {
+    keys: BTreeSet<Bytes>,
+    scans: Vec<Request>,
+    heads: BTreeSet<Bytes>,
+}
+
+impl Session {
+    pub(super) fn new(server: Arc<Server>, purpose: Purpose) -> Self {
+        let (wanted, assumed, values, scans, heads) = Default::default();
+        let state = State::Unbegun;
+        Self { server, purpose, state, wanted, assumed, values, scans, weight: 0, heads, clock: 0 }
+    }
+
+    pub(super) fn hint(&mut self, hint: Hint) {
+        match hint {
+            Hint::Key(key) if self.values.contains_key(&key) => {}
+            Hint::Key(key) => {
+                self.touch(&key);
+                self.wanted.keys.insert(key);
+            }
+            Hint::Scan { range, reverse, limit } => {
+                let request = Request { range, reverse, limit };
+                if !self.scans.contains_key(&request) {
+                    self.touch(&request.range.start);
+                    self.wanted.scans.push(request);
+                }
+            }
+        }
+    }
+
+    /// Returns whether it will check that `key` holds `value`, with the next round trip.
+    pub(super) fn assume(&mut self, key: &[u8], value: &[u8]) -> bool {
+        let defers = self.purpose == Purpose::FirstAttempt && !self.values.contains_key(key);
+        if defers {
+            self.hint(Hint::Key(key.into()));
+            self.assumed.push((key.into(), value.into()));
+        }
+        defers
+    }
+
+    /// Fails with `Conflict` if the transaction should run again.
+    pub(super) fn confirm(&mut self) -> Result<()> {
+        if !self.assumed.is_empty() {
+            // Its error is kept in the state.
+            drop(self.trip(Vec::new()));
+        }
+        match &self.state {
+            State::Ended(error, true) => {
+                Err(Error::caused_by(ErrorKind::Conflict, error.to_string(), error.clone()))
+            }
+            State::Ended(error, false) => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn get_many(&mut self, keys: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
+        self.make_room();
+        if keys.iter().any(|key| !self.values.contains_key(*key)) {
+            keys.iter().for_each(|&key| self.hint(Hint::Key(key.into())));
+            self.trip(Vec::new())?;
+        }
+        Ok(keys.iter().map(|&key| self.values.get(key).cloned().flatten()).collect())
+    }
+
+    pub(super) fn scan(&mut self, request: &Request) -> Result<Vec<Row>> {
+        if !self.scans.contains_key(request) {
+            self.make_room();
+            self.touch(&request.range.start);
+            self.wanted.scans.push(request.clone());
+            self.trip(Vec::new())?;
+        }
+        Ok(self.scans.remove(request).unwrap_or_default())
+    }
+
+    pub(super) fn head(&mut self, partition: Bytes) -> Result<Head> {
+        Ok(self.heads([partition])?.into_values().next().unwrap_or_default())
+    }
+
+    pub(super) fn heads(
+        &mut self,
+        partitions: impl IntoIterator<Item = Bytes>,
+    ) -> Result<BTreeMap<Bytes, Head>> {
+        let partitions = Vec::from_iter(partitions);
+        partitions.iter().for_each(|partition| self.want_head(partition.clone()));
+        if partitions.iter().any(|partition| self.wanted.heads.contains(partition)) {
+            self.trip(Vec::new())?;
+        }
+        let head = |partition: &Bytes| self.heads.get(partition).cloned().unwrap_or_default();
+        Ok(partitions.iter().map(|partition| (partition.clone(), head(partition))).collect())
+    }
+
+    /// Sends `calls` and all that is wanted, and returns the answers to `calls`.
+    pub(super) fn trip(&mut self, mut calls: Vec<Call>) -> Result<Vec<Vec<Row>>> {
+        let (Wanted { keys, scans, heads }, own) = (take(&mut self.wanted), calls.len());
+        let keys = Vec::from_iter(keys);
+        let by_partition = || keys.chunk_by(|a, b| partition::of(a) == partition::of(b));
+        calls.extend(by_partition().map(|keys| {
+            let stored = Vec::from_iter(keys.iter().map(|key| scan::stored_key(key)));
+            call!(Sql::Get, partition::of(&keys[0]).to_vec(), stored)
+        }));
+        calls.extend(scans.iter().map(Request::call));
+        if !heads.is_empty() {
+            // The registry is always there, so the answer has the time in it.
+            let names = heads.iter().map(|name| name.to_vec()).chain([Vec::new()]);
+            calls.push(call!(Sql::Heads, Vec::from_iter(names)));
+        }
+
+        let mut answers = self.exchange(calls)?;
+        let mut rest = answers.split_off(own).into_iter();
+        for (keys, rows) in by_partition().zip(&mut rest) {
+            self.keep_values(keys, &rows)?;
+        }
+        self.scans.extend(scans.into_iter().zip(&mut rest));
+        self.heads.extend(heads.into_iter().map(|name| (name, Head::default())));
+        for row in rest.flatten() {
+            let (name, head, clock) = Head::decode(&row)?;
+            self.heads.insert(name, head);
+            self.clock = clock;
+        }
+        for (key, value) in take(&mut self.assumed) {
+            if self.values.get(&key) != Some(&Some(value)) {
+                let message = format!("{key:?} has changed since an earlier transaction read it");
+                return Err(self.end(Error::new(ErrorKind::Conflict, message), true));
+            }
+        }
+        Ok(answers)
+    }
+
+    /// Forgets the snapshot's answers, for a transaction that is about to replace it.
+    pub(super) fn forget(&mut self) {
+        (self.wanted, self.values, self.scans, self.heads, self.weight) = Default::default();
+    }
+
+    /// Sends calls that end in `COMMIT`. The connection stays ours only if they were overtaken.
+    pub(super) fn finish(&mut self, calls: &[Call]) -> Result<(), Fault> {
+        let State::Open(loan) = &self.state else { return Err(Fault::Refused(over())) };
+        let outcome = self.server.exchange(loan, calls).map(drop);
+        if !matches!(outcome, Err(Fault::Overtaken))
+            && let State::Open(loan) =
+                std::mem::replace(&mut self.state, State::Ended(over(), false))
+            && let Err(Fault::Lost(_)) = outcome
+        {
+            loan.discard();
+        }
+        outcome
+    }
+
+    pub(super) fn epoch(&self) -> i64 {
+        if let State::Open(loan) = &self.state { loan.link.epoch } else { 0 }
+    }
+
+    fn exchange(&mut self, mut calls: Vec<Call>) -> Result<Vec<Vec<Row>>> {
+        match &self.state {
+            State::Ended(error, _) => Err(error.clone()),
+            State::Unbegun => {
+                calls.insert(0, call!(Sql::BeginSnapshot));
+                let reached = self.server.reach(self.purpose == Purpose::Urgent, &calls);
+                let (loan, mut answers) = reached.map_err(|error| self.end(error, false))?;
+                self.state = State::Open(loan);
+                answers.remove(0);
+                Ok(answers)
+            }
+            State::Open(loan) => self.server.exchange(loan, &calls).map_err(|fault| {
+                let may_pass = !matches!(fault, Fault::Refused(_));
+                if let Fault::Lost(_) = fault
+                    && let State::Open(loan) = std::mem::replace(&mut self.state, State::Unbegun)
+                {
+                    loan.discard();
+                }
+                self.end(fault.into(), may_pass)
+            }),
+        }
+    }
+
+    fn end(&mut self, error: Error, may_pass: bool) -> Error {
+        if let State::Open(loan) = &self.state {
+            loan.link.post(Sql::Rollback);
+        }
+        self.forget();
+        self.state = State::Ended(error.clone(), may_pass);
+        error
+    }
+
+    fn keep_values(&mut self, keys: &[Bytes], rows: &[Row]) -> Result<()> {
+        let found = rows.iter().map(|row| Ok((column(row, 0)?, column(row, 1)?)));
+        let found: HashMap<&[u8], &[u8]> = found.collect::<Result<_>>()?;
+        for key in keys {
+            let value = found.get(&*scan::stored_key(key)).copied();
+            self.weight += size_of::<(Bytes, Bytes)>() + key.len() + value.map_or(0, <[u8]>::len);
+            self.values.insert(key.clone(), value.map(Bytes::from));
+        }
+        Ok(())
+    }
+
+    /// A transaction that may commit will need the head of each partition that it reads.
+    fn touch(&mut self, key: &[u8]) {
+        if !matches!(self.purpose, Purpose::Read | Purpose::LongRead) {
+            self.want_head(partition::of(key));
+        }
+    }
+
+    fn want_head(&mut self, partition: Bytes) {
+        if !self.heads.contains_key(&partition) {
+            self.wanted.heads.insert(partition);
+        }
+    }
+
+    fn make_room(&mut self) {
+        if self.weight > MEMORY {
+            (self.values, self.scans, self.weight) = Default::default();
+        }
+    }
+}
+
+fn over() -> Error {
+    Error::invalid("the transaction is over")
+}
+
+impl Drop for Session {
+    /// Nobody waits for the answer: the connection's next statements queue up behind it.
+    fn drop(&mut self) {
+        if let State::Open(loan) = &self.state {
+            loan.link.post(Sql::Rollback);
+        }
+    }
+}

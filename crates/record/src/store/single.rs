@@ -1,0 +1,40 @@
+//! Transactions of one call.
+//!
+//! They can run again, so on a server they check the store's header with their first read, where a
+//! caller's closure has to wait for that check.
+
+use super::{Reader, RecordStore};
+use crate::typed::values_of;
+use crate::{Arg, Page, Query, Result, Row, ToRecord};
+
+impl RecordStore {
+    /// [Loads](Reader::load) a record, in a transaction of its own.
+    pub fn load<R: Row>(&self, key: impl Arg<R::Key>) -> Result<Option<R>> {
+        self.read_once(values_of(key), |tx, key| tx.load_by(key))
+    }
+
+    /// Returns a page of a [query](Reader::query), in a transaction of its own.
+    pub fn query<R: Row>(&self, query: impl Into<Query<R>>) -> Result<Page<R>> {
+        self.read_once(query.into().request, |tx, request| tx.page(&request))
+    }
+
+    /// [Saves](super::Writer::save) a record, in a transaction of its own.
+    pub fn save(&self, record: &impl ToRecord) -> Result<()> {
+        self.write(|tx| tx.save(record))
+    }
+
+    fn read_once<I: Clone, T>(&self, input: I, read: fn(&Reader<'_>, I) -> Result<T>) -> Result<T> {
+        let db = self.database();
+        if db.0.kv.is_remote() {
+            let answer =
+                db.0.kv.try_transact(|kv| match Reader::new(super::Access::Shared(kv), self, 0)? {
+                    reader if reader.needs_upgrade() => Ok(None),
+                    reader => read(&reader, input.clone()).map(Some),
+                });
+            if let Some(answer) = answer? {
+                return Ok(answer);
+            }
+        }
+        self.read(|tx| read(tx, input))
+    }
+}

@@ -1,0 +1,136 @@
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+/// Stands between clients and a server on loopback, to add latency or to break connections.
+#[derive(Debug)]
+pub struct Proxy {
+    port: u16,
+    shared: Arc<Shared>,
+}
+
+/// What happens to a connection when its client sends certain bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// It breaks, and the server never gets them.
+    CutBefore,
+    /// It breaks, and the client never gets the answer.
+    CutAfter,
+    /// The client sees it break. The server gets them half a second later.
+    Straggle,
+    /// Nothing more gets through, and neither side is told.
+    Freeze,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    plan: Mutex<Option<(&'static str, Mishap)>>,
+    /// The clients' ends.
+    connections: Mutex<Vec<TcpStream>>,
+    is_refusing: Mutex<bool>,
+}
+
+impl Proxy {
+    /// Starts a proxy that adds `latency` to each round trip, however many are under way.
+    pub fn start(server_port: u16, latency: Duration) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::default() };
+        let shared = Arc::downgrade(&proxy.shared);
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let Some(shared) = shared.upgrade() else { return };
+                if !*shared.is_refusing.lock() {
+                    drop(relay(client, server_port, latency, shared));
+                }
+            }
+        });
+        proxy
+    }
+
+    /// Returns the port for clients.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Makes `mishap` befall the next connection whose client sends `text`.
+    pub fn plan(&self, text: &'static str, mishap: Mishap) {
+        *self.shared.plan.lock() = Some((text, mishap));
+    }
+
+    /// Returns whether a planned mishap has yet to happen.
+    pub fn is_waiting(&self) -> bool {
+        self.shared.plan.lock().is_some()
+    }
+
+    /// Breaks every connection.
+    pub fn cut_all(&self) {
+        self.shared.connections.lock().drain(..).for_each(|it| drop(it.shutdown(Shutdown::Both)));
+    }
+
+    /// Sets whether new connections are closed at once.
+    pub fn refuse(&self, is_refusing: bool) {
+        *self.shared.is_refusing.lock() = is_refusing;
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.refuse(true);
+        self.cut_all();
+    }
+}
+
+fn relay(client: TcpStream, port: u16, latency: Duration, shared: Arc<Shared>) -> io::Result<()> {
+    let server = TcpStream::connect(("127.0.0.1", port))?;
+    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    shared.connections.lock().push(client.try_clone()?);
+    let (from_server, mut to_client) = (server.try_clone()?, client.try_clone()?);
+    let (answers, delayed) = mpsc::channel::<(Instant, Vec<u8>)>();
+    thread::spawn(move || {
+        chunks(from_server).try_for_each(|it| answers.send((Instant::now(), it)))
+    });
+    thread::spawn(move || {
+        for (arrived, bytes) in delayed {
+            thread::sleep(latency.saturating_sub(arrived.elapsed()));
+            drop(to_client.write_all(&bytes));
+        }
+        to_client.shutdown(Shutdown::Both)
+    });
+    thread::spawn(move || forward(&client, &server, &shared).and(server.shutdown(Shutdown::Write)));
+    Ok(())
+}
+
+fn forward(client: &TcpStream, mut server: &TcpStream, shared: &Shared) -> io::Result<()> {
+    for bytes in chunks(client) {
+        let find = |text: &str| bytes.windows(text.len()).position(|it| it == text.as_bytes());
+        let planned = shared.plan.lock().take_if(|(text, _)| find(text).is_some());
+        let Some((text, mishap)) = planned else {
+            server.write_all(&bytes)?;
+            continue;
+        };
+        let (before, rest) = bytes.split_at(find(text).unwrap_or(0));
+        if mishap == Mishap::Freeze {
+            server.write_all(before)?;
+            thread::sleep(Duration::from_secs(60));
+            return Ok(());
+        }
+        client.shutdown(Shutdown::Both)?;
+        server.write_all(before)?;
+        if mishap == Mishap::Straggle {
+            thread::sleep(Duration::from_millis(500));
+        }
+        return if mishap == Mishap::CutBefore { Ok(()) } else { server.write_all(rest) };
+    }
+    Ok(())
+}
+
+fn chunks(mut stream: impl Read) -> impl Iterator<Item = Vec<u8>> {
+    let mut buffer = vec![0; 1 << 16];
+    std::iter::from_fn(move || {
+        stream.read(&mut buffer).ok().filter(|&len| len > 0).map(|len| buffer[..len].to_vec())
+    })
+}

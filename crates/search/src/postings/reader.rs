@@ -212,3 +212,41 @@ pub(crate) fn each_position(encoded: &[u8], mut visit: impl FnMut(u32)) -> Resul
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{BlockReader, Doc, Shape};
+    use crate::codec::Output;
+    use crate::postings::{BlockWriter, Blocks};
+
+    #[test]
+    fn any_choice_of_documents_gives_their_postings() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let shape = Shape { docs: 600, fields: 3 };
+        for _ in 0..500 {
+            let (one_in, wanted_one_in) = (1 << rng.u8(..7), 1 << rng.u8(..8));
+            let longest_step = [100, 1000][rng.usize(..2)];
+            let (mut writer, mut postings) = (BlockWriter::new(shape.fields), Vec::new());
+            for (doc, field) in (0..shape.docs).flat_map(|doc| [0, 1, 2].map(|it| (doc, it))) {
+                if rng.u32(..one_in) == 0 {
+                    let (count, mut positions) = (rng.u32(1..4), Vec::new());
+                    (0..count).for_each(|_| positions.varint(rng.u32(1..longest_step)));
+                    writer.push(doc, field, &positions).unwrap();
+                    postings.push((doc, field, count, positions));
+                }
+            }
+            let wanted: Vec<Doc> =
+                (0..shape.docs).filter(|_| rng.u32(..wanted_one_in) == 0).collect();
+            postings.retain(|(doc, ..)| wanted.binary_search(doc).is_ok());
+
+            let list = writer.into_list().unwrap();
+            let Blocks::Inline(block) = list.blocks().unwrap() else { unreachable!() };
+            let (mut reader, mut within) = (BlockReader::new(block, shape), Some(&wanted[..]));
+            let mut found = Vec::new();
+            while let Some(it) = reader.next_among(&mut within).unwrap() {
+                found.push((it.doc, it.field, it.count, reader.positions().unwrap().to_vec()));
+            }
+            assert_eq!(found, postings);
+        }
+    }
+}

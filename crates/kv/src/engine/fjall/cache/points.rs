@@ -1,4 +1,7 @@
 //! Single keys, present or absent.
+//!
+//! Most keys that are found absent are about to be written, or never asked for again. So such a key
+//! is only noted, and gets an entry when it is written or missed a second time.
 
 use std::hash::BuildHasher;
 
@@ -10,7 +13,7 @@ use quick_cache::{Weighter, unsync};
 use crate::Bytes;
 
 const SHARDS: usize = 64;
-const BUCKETS: usize = 64;
+const BUCKETS: usize = 256;
 
 /// What an entry takes beyond its key and value, in the table and in the allocator.
 const OVERHEAD: u64 = 112;
@@ -23,8 +26,16 @@ pub(in crate::engine::fjall) struct Points {
 
 struct Shard {
     entries: unsync::Cache<Bytes, Entry, BySize, RandomState>,
-    /// For the keys that hash to each bucket, the last version that wrote any.
-    written: [u64; BUCKETS],
+    buckets: [Bucket; BUCKETS],
+}
+
+/// What is known about all the keys whose hashes end alike.
+#[derive(Clone, Copy, Default)]
+struct Bucket {
+    /// The last version that wrote any.
+    written: u64,
+    /// The hash of the last that was found absent.
+    missed: u64,
 }
 
 struct Entry {
@@ -48,14 +59,14 @@ impl Points {
             let (items, lifecycle) = ((bytes / USUAL_WEIGHT) as usize, DefaultLifecycle::default());
             let entries =
                 unsync::Cache::with(items, bytes, BySize, RandomState::default(), lifecycle);
-            RwLock::new(Shard { entries, written: [0; BUCKETS] })
+            RwLock::new(Shard { entries, buckets: [Bucket::default(); BUCKETS] })
         };
         Self { shards: (0..SHARDS).map(shard).collect(), hasher: RandomState::default() }
     }
 
     /// Returns what `key` holds at `version`, if that is known.
     pub(in crate::engine::fjall) fn get(&self, key: &[u8], version: u64) -> Option<Option<Bytes>> {
-        let shard = self.place(key).0.read();
+        let shard = self.shard(self.hasher.hash_one(key)).read();
         let entry = shard.entries.get(key).filter(|entry| entry.since <= version)?;
         Some(entry.value.clone())
     }
@@ -67,29 +78,38 @@ impl Points {
         value: Option<&[u8]>,
         version: u64,
     ) -> Option<Bytes> {
-        let ((shard, bucket), (key, value)) = (self.place(key), copy(key, value));
-        let mut shard = shard.write();
-        let since = shard.written[bucket];
-        if since <= version {
+        let (hash, copied) = (self.hasher.hash_one(key), value.map(|_| copy(key, value)));
+        let mut shard = self.shard(hash).write();
+        let bucket = shard.bucket(hash);
+        let is_first_miss = value.is_none() && std::mem::replace(&mut bucket.missed, hash) != hash;
+        let (since, value) = (bucket.written, copied.as_ref().and_then(|(_, value)| value.clone()));
+        if since <= version && !is_first_miss {
+            let key = copied.map_or_else(|| key.into(), |(key, _)| key);
             shard.entries.insert(key, Entry { value: value.clone(), since });
         }
         value
     }
 
     pub(super) fn follow(&self, key: &[u8], value: Option<&[u8]>, version: u64) {
-        let (shard, bucket) = self.place(key);
-        let mut shard = shard.write();
-        shard.written[bucket] = version;
-        if shard.entries.contains_key(key) {
+        let hash = self.hasher.hash_one(key);
+        let mut shard = self.shard(hash).write();
+        let bucket = shard.bucket(hash);
+        bucket.written = version;
+        if bucket.missed == hash || shard.entries.contains_key(key) {
             // A value that is too heavy to keep takes the old one out with it.
             let (key, value) = copy(key, value);
             shard.entries.insert(key, Entry { value, since: version });
         }
     }
 
-    fn place(&self, key: &[u8]) -> (&RwLock<Shard>, usize) {
-        let hash = self.hasher.hash_one(key) as usize;
-        (&self.shards[hash % SHARDS], hash / SHARDS % BUCKETS)
+    fn shard(&self, hash: u64) -> &RwLock<Shard> {
+        &self.shards[hash as usize % SHARDS]
+    }
+}
+
+impl Shard {
+    fn bucket(&mut self, hash: u64) -> &mut Bucket {
+        &mut self.buckets[hash as usize / SHARDS % BUCKETS]
     }
 }
 

@@ -15,13 +15,17 @@ use crate::{Bytes, KeyRange};
 const LONGEST_SCAN: usize = 256;
 const HEAVIEST_SCAN: usize = 256 << 10;
 
-/// A run is halved above this many rows, and neighbours are joined up to half as many.
-const LONGEST_RUN: usize = if cfg!(test) { 4 } else { 256 };
+/// A run is packed anew after this many writes, and halved if it is longer. Neighbours are joined
+/// up to as many rows.
+const LONGEST_RUN: usize = if cfg!(test) { 4 } else { 128 };
 
 /// A snapshot with more commits after it adds nothing, since each would have to be checked.
 const MOST_COMMITS_BEHIND: usize = 256;
 
-const ROW_OVERHEAD: usize = 96;
+/// Keys and values up to this size lie together, in one buffer for each run.
+const PACKED_BYTES: usize = 128;
+
+const ROW_OVERHEAD: usize = 64;
 const RUN_OVERHEAD: usize = 256;
 
 pub(in crate::engine::fjall) struct Ranges {
@@ -42,6 +46,9 @@ struct State {
 struct Run {
     end: Bytes,
     rows: Vec<Row>,
+    /// Of the rows that it has had since they were packed, since the buffer outlives them.
+    weight: usize,
+    writes: usize,
     since: u64,
     /// Whether it has been read since the hand passed it, or since it was cut.
     is_used: AtomicBool,
@@ -153,7 +160,7 @@ impl State {
         }
         rows.retain(|(key, _)| range.contains(key));
         let inside = self.runs.extract_if(range.start.clone()..range.end.clone(), |_, _| true);
-        self.weight -= inside.map(|(start, run)| run.weight(&start)).sum::<usize>();
+        self.weight -= inside.map(|(_, run)| run.weight).sum::<usize>();
 
         let (mut start, mut run) = (range.start, Run::new(range.end, rows, since));
         if let Some(upper) = self.take_if_short(&run.end, run.rows.len()) {
@@ -174,22 +181,29 @@ impl State {
         run.since = version;
         let place = run.place(key);
         if run.rows.get(place).is_some_and(|(stored, _)| stored == key) {
-            self.weight -= row_weight(&run.rows.remove(place));
+            run.rows.remove(place);
         }
         let Some(value) = value else { return };
         run.rows.insert(place, (key.clone(), value.clone()));
-        self.weight += row_weight(&run.rows[place]);
-        if value.len() > HEAVIEST_SCAN || run.rows.len() > LONGEST_RUN {
-            // What only grows, such as the end of a log, is dropped.
-            let start = start.clone();
-            let run = self.take(&start).filter(|run| run.is_used.load(Relaxed));
-            if let Some(mut run) = run.filter(|_| value.len() <= HEAVIEST_SCAN) {
-                let upper = run.rows.split_off(run.rows.len() / 2);
-                let middle = upper[0].0.clone();
-                self.put(middle.clone(), Run::new(run.end, upper, version));
-                self.put(start, Run::new(middle, run.rows, version));
-            }
+        let weight = row_weight(&run.rows[place]);
+        (self.weight, run.weight, run.writes) =
+            (self.weight + weight, run.weight + weight, run.writes + 1);
+        if value.len() <= HEAVIEST_SCAN && run.writes <= LONGEST_RUN {
+            return;
         }
+        // What is only written, such as the end of a log, is dropped.
+        let start = start.clone();
+        let run = self.take(&start).filter(|run| run.is_used.load(Relaxed));
+        let Some(Run { mut end, mut rows, .. }) = run.filter(|_| value.len() <= HEAVIEST_SCAN)
+        else {
+            return;
+        };
+        if rows.len() > LONGEST_RUN {
+            let upper = rows.split_off(rows.len() / 2);
+            let middle = upper[0].0.clone();
+            self.put(middle.clone(), Run::new(std::mem::replace(&mut end, middle), upper, version));
+        }
+        self.put(start, Run::new(end, rows, version));
     }
 
     /// Evicts as a clock does: the hand goes round, and spares once each run that has been read.
@@ -206,24 +220,27 @@ impl State {
         }
     }
 
-    fn put(&mut self, start: Bytes, run: Run) {
-        self.weight += run.weight(&start);
+    fn put(&mut self, start: Bytes, mut run: Run) {
+        run.pack();
+        run.weight = RUN_OVERHEAD + start.len() + run.end.len();
+        run.weight += run.rows.iter().map(row_weight).sum::<usize>();
+        self.weight += run.weight;
         self.runs.insert(start, run);
     }
 
     fn take(&mut self, start: &Bytes) -> Option<Run> {
-        self.runs.remove(start).inspect(|run| self.weight -= run.weight(start))
+        self.runs.remove(start).inspect(|run| self.weight -= run.weight)
     }
 
     fn take_if_short(&mut self, start: &Bytes, more_rows: usize) -> Option<Run> {
-        self.runs.get(start).filter(|run| run.rows.len() + more_rows <= LONGEST_RUN / 2)?;
+        self.runs.get(start).filter(|run| run.rows.len() + more_rows <= LONGEST_RUN)?;
         self.take(start)
     }
 }
 
 impl Run {
     fn new(end: Bytes, rows: Vec<Row>, since: u64) -> Self {
-        Self { end, rows, since, is_used: AtomicBool::new(false) }
+        Self { end, rows, weight: 0, writes: 0, since, is_used: AtomicBool::new(false) }
     }
 
     fn place(&self, key: &Bytes) -> usize {
@@ -236,11 +253,17 @@ impl Run {
         *self.is_used.get_mut() |= upper.is_used.into_inner();
     }
 
-    fn weight(&self, start: &Bytes) -> usize {
-        RUN_OVERHEAD
-            + start.len()
-            + self.end.len()
-            + self.rows.iter().map(row_weight).sum::<usize>()
+    /// Spares a scan the wait for memory at each row.
+    fn pack(&mut self) {
+        let mut small = Vec::from_iter(self.rows.iter_mut().flat_map(|(key, value)| [key, value]));
+        small.retain(|part| part.len() <= PACKED_BYTES);
+        let buffer = Bytes::from(Vec::from_iter(small.iter().map(|part| &part[..])).concat());
+        let mut start = 0;
+        for part in small {
+            *part = Bytes(buffer.0.slice(start..start + part.len()));
+            start += part.len();
+        }
+        self.writes = 0;
     }
 }
 

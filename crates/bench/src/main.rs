@@ -1,6 +1,7 @@
 //! Runs Lodger and its peers on the same work.
 
 mod cliffs;
+mod cluster;
 mod corpus;
 mod data;
 mod footprint;
@@ -36,6 +37,11 @@ struct Cli {
 enum Command {
     /// Measures Lodger where costs could jump: hot records, queues, ties, many tenants and more.
     Cliffs(cliffs::Args),
+    /// Measures what routing and copies cost, beside a single database.
+    ClusterCosts,
+    /// Spreads packages by maintainer over three nodes, one on PostgreSQL. Under writes it then adds
+    /// a node, rebalances, loses a node and repairs.
+    ClusterRun(cluster::Args),
     /// Prints the output of --json as a Markdown table, and draws it as an SVG chart.
     Chart(report::ChartArgs),
     /// Checks that generated queries find the same documents as in SQLite FTS5.
@@ -54,6 +60,8 @@ fn main() -> anyhow::Result<ExitCode> {
         None => race::run(&args.race),
         Some(Command::Cliffs(args)) => cliffs::run(&args),
         Some(Command::AddIndex(args)) => indexing::run(&args),
+        Some(Command::ClusterCosts) => cluster::costs(),
+        Some(Command::ClusterRun(args)) => cluster::run(&args),
         Some(Command::Chart(args)) => report::chart(&args),
         Some(Command::Fts5Parity(args)) => text::parity::run(&args),
         Some(Command::Move(args)) => moving::run(&args),

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use clap::Args;
 use lodger::{Database, Options, RecordStore, Result, TenantPath, Value};
+use lodger_cluster::Cluster;
+
+use crate::place::Place;
 
 #[derive(Args)]
 pub(crate) struct Db {
@@ -19,31 +22,34 @@ impl Db {
     }
 
     /// Opens a database that exists, so that a mistyped path never becomes one.
-    pub(crate) fn open(&self) -> Result<Database> {
-        options().create(false).open(&self.location)
+    pub(crate) fn open(&self) -> Result<Place> {
+        self.open_with(options().create(false))
     }
 
-    pub(crate) fn open_keeping_deletions(&self, time: Duration) -> Result<Database> {
-        options().create(false).keep_deletions(time).open(&self.location)
+    pub(crate) fn open_keeping_deletions(&self, time: Duration) -> Result<Place> {
+        self.open_with(options().create(false).keep_deletions(time))
     }
 
-    pub(crate) fn open_or_create(&self) -> Result<Database> {
-        options().open(&self.location)
+    pub(crate) fn open_or_create(&self) -> Result<Place> {
+        self.open_with(options())
+    }
+
+    pub(crate) fn open_cluster(&self) -> Result<Cluster> {
+        Cluster::options().databases(options()).open(&self.location)
+    }
+
+    pub(crate) fn create_cluster(&self, cluster: lodger_cluster::Options) -> Result<Cluster> {
+        cluster.databases(options()).create(&self.location)
+    }
+
+    fn open_with(&self, options: Options) -> Result<Place> {
+        Place::of(options.clone().open(&self.location)?, options)
     }
 }
 
-/// A transaction's age is limited for the sake of other writers, and a command has none.
+/// A command may wait for a slow reader of its output while it holds a snapshot.
 fn options() -> Options {
     Database::options().max_age(Duration::from_secs(24 * 3600))
-}
-
-/// Returns the tenant that was named, or else all.
-pub(crate) fn one_or_all(
-    db: &Database,
-    named: Option<TenantPath>,
-) -> impl Iterator<Item = Result<TenantPath>> + use<> {
-    let all = named.is_none().then(|| db.tenants());
-    named.map(Ok).into_iter().chain(all.into_iter().flatten())
 }
 
 #[derive(Args)]
@@ -58,7 +64,7 @@ pub(crate) struct Store {
 impl Store {
     /// Opens a store that exists, with the schema that the database keeps for it.
     pub(crate) fn open(&self) -> Result<RecordStore> {
-        RecordStore::open_existing(&self.db.open()?, &self.tenant)
+        self.db.open()?.existing_store(&self.tenant)
     }
 }
 

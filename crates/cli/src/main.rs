@@ -10,6 +10,7 @@ mod failure;
 mod input;
 mod output;
 mod paging;
+mod place;
 mod proto;
 mod sql;
 

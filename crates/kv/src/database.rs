@@ -10,12 +10,12 @@ use crate::lease::Lessor;
 use crate::reservation::Reservations;
 use crate::retry::Retry;
 use crate::stats::Meter;
-use crate::transaction::Sweep;
+use crate::transaction::{Sweep, Tap};
 use crate::{Error, ErrorKind, Options, Result, Stats, Transaction};
 
 /// An open database. Clones share it, and it closes when the last clone and transaction are gone.
 #[derive(Clone)]
-pub struct Database(pub(crate) Arc<Shared>);
+pub struct Database(pub(crate) Arc<Shared>, pub(crate) Option<Arc<dyn Tap>>);
 
 pub(crate) struct Shared {
     pub(crate) engine: Box<dyn Engine>,
@@ -56,15 +56,18 @@ impl Database {
         let meter = Arc::<Meter>::default();
         let engine = engine::open(path, &options, Arc::clone(&meter))?;
         let lessor = Lessor::start(options.max_age)?;
-        Ok(Self(Arc::new(Shared {
-            engine,
-            options,
-            lessor,
-            reservations: Reservations::default(),
-            sweep: Sweep::default(),
-            meter,
-            _temporary: temporary,
-        })))
+        Ok(Self(
+            Arc::new(Shared {
+                engine,
+                options,
+                lessor,
+                reservations: Reservations::default(),
+                sweep: Sweep::default(),
+                meter,
+                _temporary: temporary,
+            }),
+            None,
+        ))
     }
 
     pub(crate) fn temporary_with(options: Options) -> Result<Self> {
@@ -73,6 +76,13 @@ impl Database {
         })?;
         let path = folder.path().to_owned();
         Self::open_with(&path, options, Some(folder))
+    }
+
+    /// Returns another handle, whose commits pass through `tap`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn tapped(&self, tap: Arc<dyn Tap>) -> Self {
+        Self(Arc::clone(&self.0), Some(tap))
     }
 
     /// Begins a transaction that the caller commits, and retries if it wants to.
@@ -104,6 +114,7 @@ impl Database {
                     drop(tx);
                     retry.prepare_another(error, None)?;
                 }
+                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error.into()),
                 confirmed => {
                     let value = outcome?;
                     if confirmed.and_then(|()| retry.commit(tx))? {

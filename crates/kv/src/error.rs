@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Storage,
     /// The server can't be reached, or has no connection to spare. Nothing was written; try again later.
     Unavailable,
+    /// In a cluster, another node has taken the keys over. Nothing was written.
+    Fenced,
     /// Storage failed during a commit, which may or may not have happened.
     OutcomeUnknown,
     /// The database was closed, or the future dropped, before the call ended. Nothing was written.
@@ -46,7 +48,8 @@ struct Details {
 }
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details { kind, message: message.into(), source: None }))
     }
 

@@ -60,6 +60,8 @@ pub use receipt::Receipt;
 pub use stamp::{Stamped, Versionstamp};
 pub use stats::{Stats, Usage};
 pub use subspace::Subspace;
+#[doc(hidden)]
+pub use transaction::Tap;
 pub use transaction::{Reader, Scan, Transaction};
 #[cfg(feature = "tokio")]
 pub use unblock::unblock;

@@ -3,6 +3,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use crate::extensions::Extensions;
 use crate::index::text::Busy;
 use crate::schema::Catalog;
 use crate::tenant::StoreIds;
@@ -16,10 +17,25 @@ pub struct Database(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) kv: kv::Database,
+    /// If this handle belongs to the home of one store in a cluster: the epoch in which it is that.
+    pub(crate) tenure: Option<u64>,
+    pub(crate) common: Arc<Common>,
+}
+
+/// What all handles of a database have in common, whatever their tenure.
+pub(crate) struct Common {
     pub(crate) options: Options,
     pub(crate) catalog: Catalog,
     pub(crate) store_ids: StoreIds,
     pub(crate) busy: Busy,
+}
+
+impl std::ops::Deref for Shared {
+    type Target = Common;
+
+    fn deref(&self) -> &Common {
+        &self.common
+    }
 }
 
 impl Database {
@@ -42,13 +58,11 @@ impl Database {
     }
 
     pub(crate) fn over(kv: kv::Database, options: Options) -> Self {
-        Self(Arc::new(Shared {
-            kv,
-            catalog: Catalog::new(options.extensions.clone()),
-            options,
-            store_ids: StoreIds::default(),
-            busy: Busy::default(),
-        }))
+        let text_cache = Some(lodger_search::Cache::new(options.text_cache_bytes));
+        let catalog = Catalog::new(Extensions { text_cache, ..options.extensions.clone() });
+        let common =
+            Common { catalog, options, store_ids: StoreIds::default(), busy: Busy::default() };
+        Self(Arc::new(Shared { kv, tenure: None, common: Arc::new(common) }))
     }
 
     /// Puts every commit that has returned on disk, relaxed ones included.

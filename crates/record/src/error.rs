@@ -195,6 +195,7 @@ impl From<kv::ErrorKind> for ErrorKind {
             kv::ErrorKind::Locked => Self::Locked,
             kv::ErrorKind::UnsupportedFormat => Self::UnsupportedFormat,
             kv::ErrorKind::Corrupt => Self::Corrupt,
+            kv::ErrorKind::Fenced => Self::Moved,
             kv::ErrorKind::Unavailable => Self::Unavailable,
             kv::ErrorKind::OutcomeUnknown => Self::OutcomeUnknown,
             kv::ErrorKind::Cancelled => Self::Cancelled,

@@ -11,6 +11,8 @@ pub(crate) struct Extensions {
     pub(crate) functions: BTreeMap<String, KeyFunction>,
     pub(crate) kinds: BTreeMap<String, Arc<dyn IndexKind>>,
     pub(crate) analyzers: BTreeMap<String, Analyzer>,
+    /// What the text indexes of an open database share.
+    pub(crate) text_cache: Option<lodger_search::Cache>,
 }
 
 impl Extensions {

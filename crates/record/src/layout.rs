@@ -12,6 +12,7 @@
 //! | `0, TRASH, store id, id` | the same for a dropped index; for a type, whether it had zones |
 //! | `0, ARRIVALS, segment...` | the id of a store that is being moved or restored here |
 //! | `0, OUTCOMES, incarnation id` | whether that arrival went live, for its source to ask |
+//! | `0, SEATS, segment...` | on a cluster's node: the id of the store's [copy](crate::replica), whole or not |
 //!
 //! Every other partition is one store. Record types and indexes are numbered from 0 by the store
 //! itself, so nothing after the first element is tied to a database.
@@ -32,6 +33,8 @@
 //! | `store, BOOKMARK` | while it arrives: how far the copy has got |
 //! | `store, BUILDS, index` | which records a [build](crate::build) has yet to reach, as protobuf |
 //! | `store, BUILDS, index, type, primary key` | nothing; the index has refused this record |
+//! | `store, SEAT, ...` | in a cluster: this copy's role and [log](crate::replica) |
+//! | `store, EPOCHS` | in a cluster: the node of the present incarnation, and where the last epochs ended |
 //!
 //! Lanes are explained in [`sync`](crate::sync).
 
@@ -47,6 +50,7 @@ pub(crate) enum DatabaseArea {
     Arrivals = 4,
     Outcomes = 5,
     Families = 6,
+    Seats = 7,
 }
 
 impl DatabaseArea {
@@ -68,6 +72,8 @@ pub(crate) enum StoreArea {
     RequestLog = -9,
     Bookmark = -10,
     Builds = -11,
+    Seat = -12,
+    Epochs = -13,
 }
 
 /// The keys of one store.

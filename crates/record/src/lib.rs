@@ -28,6 +28,8 @@ mod options;
 mod page;
 mod query;
 mod random;
+#[doc(hidden)]
+pub mod replica;
 mod schema;
 mod store;
 mod sync;

@@ -4,6 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use crate::store::Header;
 use crate::{Build, Database, Error, ErrorKind, IndexState, RecordStore, Result};
 
 /// What a call to [`Database::maintain`] did.
@@ -87,6 +88,12 @@ impl Database {
         outcome
     }
 
+    /// Does for one store of a cluster what [`maintain`](Self::maintain) does for all of a database.
+    #[doc(hidden)]
+    pub fn maintain_routed(&self, store: &RecordStore, done: &mut Maintenance) -> Result<()> {
+        store.sweep(&|| true).and_then(|()| self.maintain_store(store, &|| true, done))
+    }
+
     fn maintain_store(
         &self,
         store: &RecordStore,
@@ -94,7 +101,10 @@ impl Database {
         done: &mut Maintenance,
     ) -> Result<()> {
         let home = store.read(|tx| Ok(tx.home.clone()))?;
-        let Some(home) = home.filter(|home| home.header.successor.is_none()) else { return Ok(()) };
+        let is_ours = |header: &Header| {
+            header.successor.is_none() && header.is_clustered == store.is_routed()
+        };
+        let Some(home) = home.filter(|home| is_ours(&home.header)) else { return Ok(()) };
         for zone in &home.header.closing_zones {
             store.finish_zone(zone)?;
             done.zones_finished += 1;

@@ -15,18 +15,21 @@ pub(crate) type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 pub struct Options {
     kv: kv::Options,
     pub(crate) extensions: Extensions,
+    pub(crate) text_cache_bytes: u64,
     pub(crate) clock: Clock,
     pub(crate) keep_deletions: Duration,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self {
+        let options = Self {
             kv: kv::Options::default(),
+            text_cache_bytes: 0,
             extensions: Extensions::default(),
             clock: Arc::new(SystemTime::now),
             keep_deletions: Duration::from_secs(90 * 24 * 3600),
-        }
+        };
+        options.cache_bytes(64 << 20)
     }
 }
 
@@ -43,7 +46,8 @@ impl Options {
 
     /// Sets the size of the read cache. The default is 64 MiB.
     pub fn cache_bytes(self, bytes: u64) -> Self {
-        self.storage(|kv| kv.cache_bytes(bytes))
+        let text_cache_bytes = bytes / 16 * 3;
+        Self { text_cache_bytes, ..self.storage(|kv| kv.cache_bytes(bytes - text_cache_bytes)) }
     }
 
     /// Sets how long a transaction may stay open. The default is 30 seconds.

@@ -90,6 +90,11 @@ impl Database {
     }
 
     fn check_owns(&self, store: &RecordStore) -> Result<()> {
+        if store.is_routed() {
+            return Err(Error::invalid(
+                "a transaction in a cluster covers one tenant; use the store's own read or write",
+            ));
+        }
         if Arc::ptr_eq(&self.0, &store.database().0) {
             return Ok(());
         }
@@ -105,7 +110,10 @@ impl Transaction<'_> {
     pub fn store<'s>(&'s mut self, store: &'s RecordStore) -> Result<Writer<'s>> {
         self.db.check_owns(store)?;
         let reader = Reader::new(Access::Exclusive(self.kv), store, self.notes.attempt)?;
-        reader.home.as_ref().map(|home| home.wait_out_fence(store, reader.kv())).transpose()?;
+        if let Some(home) = reader.home.as_ref().filter(|_| self.db.0.tenure.is_none()) {
+            home.header.check_alone()?;
+            home.wait_out_fence(store, reader.kv())?;
+        }
         let mut writer = Writer::new(reader, &mut self.notes);
         writer.upgrade().map(|()| writer)
     }

@@ -3,7 +3,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use lodger::{Database, Error, ErrorKind, RecordStore, TenantPath};
+use lodger::{Database, Error, ErrorKind, TenantPath};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
@@ -41,8 +41,8 @@ impl Backup {
 
         let progress = progress::spinner("Backing up".to_owned());
         let stores = match &self.tenant {
-            Some(tenant) => RecordStore::open_existing(&db, tenant)?.backup(&draft).map(|()| 1)?,
-            None => db.backup(&draft)?,
+            Some(tenant) => db.existing_store(tenant)?.backup(&draft).map(|()| 1)?,
+            None => db.backup(draft.as_file())?,
         };
         draft.as_file().sync_all().map_err(failed)?;
         draft.persist(path).map_err(|error| failed(error.error))?;

@@ -83,7 +83,7 @@ impl Import {
         };
         let schema = self.imports.compile(file)?;
         match db.open() {
-            Ok(db) => Ok((Some(RecordStore::open(&db, tenant, schema.clone())?), schema)),
+            Ok(db) => Ok((Some(db.store(tenant, schema.clone())?), schema)),
             Err(error) if is_missing(&error) => Ok((None, schema)),
             Err(error) => Err(error),
         }
@@ -100,7 +100,7 @@ impl Import {
         if let Ok(stage) = Database::temporary() {
             save(&RecordStore::open(&stage, tenant, schema.clone())?, first, &mut 0)?;
         }
-        RecordStore::open(&db.open_or_create()?, tenant, schema)
+        db.open_or_create()?.store(tenant, schema)
     }
 
     fn open_file(&self) -> lodger::Result<(Box<dyn Read>, ProgressBar)> {

@@ -27,7 +27,6 @@ impl Maintain {
         let progress = progress::spinner("Maintaining".to_owned());
         let Maintenance { stores_swept, zones_finished, deletions_purged, indexes_built, .. } =
             db.maintain()?;
-        db.flush()?;
         drop(progress);
         let (stores, zones) =
             (counted(stores_swept, "deleted store"), counted(zones_finished, "zone"));

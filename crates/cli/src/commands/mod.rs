@@ -3,6 +3,7 @@
 mod aggregate;
 mod backup;
 mod changes;
+mod cluster;
 mod completions;
 mod delete;
 mod export;
@@ -47,6 +48,8 @@ pub(crate) enum Command {
     Schema(schema::Schema),
     #[command(subcommand)]
     Index(index::Index),
+    #[command(subcommand)]
+    Cluster(cluster::Cluster),
     Completions(completions::Completions),
 }
 
@@ -71,6 +74,7 @@ impl Command {
             Self::Maintain(command) => command.run(out),
             Self::Schema(command) => command.run(out),
             Self::Index(command) => command.run(out),
+            Self::Cluster(command) => command.run(out),
             Self::Completions(command) => command.run(out),
         }
     }

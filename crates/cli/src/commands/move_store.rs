@@ -2,11 +2,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use lodger::{ErrorKind, RecordStore};
+use lodger_cluster::Work;
 use serde_json::json;
 
 use crate::address::{Db, Store};
 use crate::failure::Result;
 use crate::output::{Output, progress};
+use crate::place::Place;
 
 /// Move a store to another database, with its sync tokens and change tags
 ///
@@ -28,10 +30,17 @@ pub(crate) struct Move {
 
 impl Move {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let (source, tenant, destination) =
-            (self.store.db.open()?, &self.store.tenant, Db::at(self.destination));
+        let (tenant, destination) = (&self.store.tenant, Db::at(self.destination));
+        let source = self
+            .store
+            .db
+            .open()?
+            .single("use cluster move inside it, and backup to take a tenant out")?;
         if self.cancel {
-            source.cancel_move(tenant, &destination.open()?)?;
+            source.cancel_move(
+                tenant,
+                &destination.open()?.single("run the move again to finish it")?,
+            )?;
             return out.answer(&json!({"cancelled": true}), "The store takes writes where it was.");
         }
         let destination = match RecordStore::open_existing(&source, tenant) {
@@ -43,7 +52,13 @@ impl Move {
             Err(error) => return Err(error.into()),
         };
         let progress = progress::spinner("Moving".to_owned());
-        let incarnation = source.move_tenant(tenant, &destination)?.incarnation;
+        let moved = match destination {
+            Place::Single(destination) => source.move_tenant(tenant, &destination)?,
+            Place::Cluster(cluster) => cluster
+                .take_in(&source, tenant)
+                .and_then(|moved| cluster.work(Work::new()).map(|_| moved))?,
+        };
+        let incarnation = moved.incarnation;
         drop(progress);
         out.answer(&json!({"incarnation": incarnation}), format!("Moved {tenant}."))
     }

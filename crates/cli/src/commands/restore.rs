@@ -35,16 +35,15 @@ impl Restore {
         Database::check_backup(&file)?;
         file.rewind().map_err(|error| unreadable(&self.file, &error))?;
         let db = self.db.open_or_create()?;
-        let stores =
-            match if self.overwrite { db.restore_overwriting(file) } else { db.restore(file) } {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    return Err(reword(&error, |cause| {
-                        format!("{cause}; restored nothing; to replace it, pass --overwrite")
-                    })
-                    .into());
-                }
-                outcome => outcome?,
-            };
+        let stores = match db.restore(file, self.overwrite) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                return Err(reword(&error, |cause| {
+                    format!("{cause}; restored nothing; to replace it, pass --overwrite")
+                })
+                .into());
+            }
+            outcome => outcome?,
+        };
         drop(progress);
         out.answer(&json!({"stores": stores}), format!("Restored {}.", counted(stores, "store")))
     }

@@ -1,13 +1,14 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use lodger::{Build, Database, RecordStore, TenantPath};
+use lodger::{Build, TenantPath};
 use serde_json::json;
 
 use crate::address::Db;
 use crate::building::Throttle;
 use crate::failure::{Result, reword};
 use crate::output::{Form, Output, counted};
+use crate::place::Place;
 use crate::proto::ImportPath;
 
 /// Check, show and apply schemas
@@ -73,7 +74,7 @@ impl Show {
     fn run(self, out: &mut Output) -> Result<()> {
         let db = self.db.open()?;
         if let Some(tenant) = &self.tenant {
-            let schema = RecordStore::open_existing(&db, tenant)?.schema();
+            let schema = db.existing_store(tenant)?.schema();
             return out.answer(&schema, &schema);
         }
         let is_brief = out.form == Form::Table;
@@ -125,7 +126,7 @@ impl Apply {
     fn run(self, out: &mut Output) -> Result<()> {
         let (schema, db) = (self.imports.compile(&self.schema)?, self.db.open()?);
         let Some(tenant) = &self.tenant else { return self.run_on_all(&db, &schema, out) };
-        let before = RecordStore::open_existing(&db, tenant)?.schema();
+        let before = db.existing_store(tenant)?.schema();
         let after = self.apply(&db, tenant, &schema)?;
         let sentence = match after == schema {
             true => format!("The store has the schema {}, with its indexes built.", after.id()),
@@ -137,11 +138,11 @@ impl Apply {
         out.answer(&json!({"schema": after.id(), "changed": after != before}), sentence)
     }
 
-    fn run_on_all(&self, db: &Database, schema: &lodger::Schema, out: &mut Output) -> Result<()> {
+    fn run_on_all(&self, db: &Place, schema: &lodger::Schema, out: &mut Output) -> Result<()> {
         let (mut changed, mut outcome) = (0, Ok(()));
-        for tenant in db.tenants() {
+        for tenant in db.one_or_all(None) {
             let tenant = tenant?;
-            let applied = RecordStore::open_existing(db, &tenant).and_then(|store| {
+            let applied = db.existing_store(&tenant).and_then(|store| {
                 let before = store.schema();
                 Ok(before.family() == schema.family() && self.apply(db, &tenant, schema)? != before)
             });
@@ -160,11 +161,11 @@ impl Apply {
     /// Returns the store's schema afterwards.
     fn apply(
         &self,
-        db: &Database,
+        db: &Place,
         tenant: &TenantPath,
         schema: &lodger::Schema,
     ) -> lodger::Result<lodger::Schema> {
-        let store = RecordStore::open(db, tenant, schema.clone())?;
+        let store = db.store(tenant, schema.clone())?;
         if self.revert {
             store.revert()?;
         }

@@ -1,8 +1,8 @@
 use clap::Args;
-use lodger::{RecordStore, TenantPath};
+use lodger::TenantPath;
 use serde::Serialize;
 
-use crate::address::{Db, one_or_all};
+use crate::address::Db;
 use crate::failure::Result;
 use crate::output::Output;
 
@@ -30,8 +30,8 @@ struct Row<'a> {
 impl Stats {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let (db, mut list) = (self.db.open()?, out.list("sizes"));
-        for tenant in one_or_all(&db, self.tenant) {
-            let store = RecordStore::open_existing(&db, &tenant?)?;
+        for tenant in db.one_or_all(self.tenant) {
+            let store = db.existing_store(&tenant?)?;
             let (sizes, quota) = store.read(|tx| Ok((tx.sizes()?, tx.quota())))?;
             for size in &sizes {
                 let tenant = store.path().to_string();

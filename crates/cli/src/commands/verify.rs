@@ -1,14 +1,17 @@
 use clap::Args;
-use lodger::{Database, Error, ErrorKind, RecordStore, TenantPath};
+use lodger::{Error, ErrorKind, RecordStore, TenantPath};
+use lodger_cluster::{CopyProblem, Work};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::address::{Db, one_or_all};
+use crate::address::Db;
 use crate::failure::{Failure, Result};
 use crate::output::{Output, counted, escape, progress};
+use crate::place::Place;
 
 /// Recompute every index and the change feed from the records, and list what differs
 ///
+/// In a cluster it checks each live copy on a node that isn't down, and that they are equal.
 /// It exits with 1 if it finds a problem.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  lodger verify db\n  lodger verify db user/42 --repair")]
@@ -27,6 +30,8 @@ pub(crate) struct Verify {
 #[derive(Serialize)]
 struct Problem {
     tenant: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<String>,
     index: Option<String>,
     message: String,
 }
@@ -37,7 +42,7 @@ impl Verify {
         let (mut stores, mut found, mut mended) = (0, 0, 0);
         let report = |out: &mut Output| {
             let (mut list, progress) = (out.list("problems"), progress::spinner(String::new()));
-            for tenant in one_or_all(&db, self.tenant) {
+            for tenant in db.one_or_all(self.tenant) {
                 let tenant = tenant?;
                 progress.set_message(format!("Verifying {}", escape::line(&tenant.to_string())));
                 let problems = check(&db, &tenant, self.repair.then_some(&mut mended))?;
@@ -66,11 +71,23 @@ impl Verify {
 /// A store that can't be opened for a fault of its own is a problem, and the others still get checked.
 /// With a count of those that were `mended`, it is repaired.
 fn check(
-    db: &Database,
+    db: &Place,
     tenant: &TenantPath,
     mended: Option<&mut u64>,
 ) -> lodger::Result<Vec<Problem>> {
-    let problem = |index, message| Problem { tenant: tenant.to_string(), index, message };
+    let problem =
+        |index, message| Problem { tenant: tenant.to_string(), node: None, index, message };
+    if let Place::Cluster(cluster) = db {
+        let mut found = cluster.verify(tenant, false)?;
+        if let Some(mended) = mended.filter(|_| !found.is_empty()) {
+            let before = std::mem::replace(&mut found, cluster.verify(tenant, true)?);
+            cluster.work(Work::new())?;
+            *mended += before.iter().filter(|it| !found.contains(it)).count() as u64;
+        }
+        let on_node =
+            |it: CopyProblem| Problem { node: Some(it.node), ..problem(it.index, it.message) };
+        return Ok(found.into_iter().map(on_node).collect());
+    }
     let problems = |store: RecordStore| {
         let Some(mended) = mended else { return store.verify() };
         let repair = store.repair()?;
@@ -78,7 +95,7 @@ fn check(
             repair.found.iter().filter(|found| !repair.remaining.contains(found)).count() as u64;
         Ok(repair.remaining)
     };
-    match RecordStore::open_existing(db, tenant).and_then(problems) {
+    match db.existing_store(tenant).and_then(problems) {
         Ok(found) => {
             Ok(found.into_iter().map(|found| problem(found.index, found.message)).collect())
         }

@@ -3,6 +3,7 @@
 
 mod aggregates;
 mod changes;
+mod clusters;
 mod conditions;
 mod databases;
 mod deletes;

@@ -53,6 +53,10 @@ impl Buffer {
         !self.cleared.is_empty()
     }
 
+    pub(super) fn cleared(&self) -> impl Iterator<Item = KeyRange> {
+        self.cleared.iter().map(|(start, end)| KeyRange { start: start.clone(), end: end.clone() })
+    }
+
     pub(super) fn lookup(&self, key: &[u8]) -> Lookup<'_> {
         match self.mutations.get(key) {
             Some(mutation) => mutation.into(),

@@ -21,7 +21,12 @@ impl Transaction {
         let version = match self.claim {
             Some(Claim::UsedBy(version)) => version,
             _ if self.buffer.is_empty() && self.write_conflicts.is_empty() => return Ok(None),
-            _ => self.submit()?,
+            _ => match self.db.1.clone() {
+                Some(tap) if tap.before_commit(&mut self)? => {
+                    self.submit().and_then(|version| tap.after_commit(version).map(|()| version))?
+                }
+                _ => self.submit()?,
+            },
         };
         if let Some(receipt) = &self.receipt {
             receipt.fill(version);

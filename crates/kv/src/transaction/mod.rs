@@ -10,6 +10,7 @@ mod footprint;
 mod idempotency;
 mod latency;
 mod reader;
+mod recording;
 mod scan;
 
 use std::cell::{Cell, RefCell};
@@ -22,6 +23,7 @@ use self::footprint::Footprint;
 use self::idempotency::Claim;
 pub(crate) use self::idempotency::Sweep;
 pub use self::reader::Reader;
+pub use self::recording::Tap;
 pub use self::scan::Scan;
 use crate::conflict::Span;
 use crate::engine::{Purpose, StampAt};

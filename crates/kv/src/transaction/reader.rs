@@ -55,6 +55,11 @@ impl<'a> Reader<'a> {
         values.collect()
     }
 
+    /// See [`Transaction::prefetch`].
+    pub fn prefetch<K: AsRef<[u8]>>(self, keys: impl IntoIterator<Item = K>) {
+        self.tx.prefetch(keys);
+    }
+
     /// Returns the rows of `range` in key order.
     pub fn range(self, range: impl Into<KeyRange>) -> Scan<'a> {
         Scan::new(self, range.into())

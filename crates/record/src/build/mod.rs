@@ -98,10 +98,15 @@ impl RecordStore {
         for id in ids {
             refusal = refusal.and(self.build_one(id, &mut build)?);
         }
-        if let Some(home) = self.read(|tx| Ok(held(tx)))? {
-            self.database().sweep(Some(home.id), &|| true)?;
-        }
-        refusal
+        self.sweep(&|| true).and(refusal)
+    }
+
+    /// Frees the space of the indexes and types that the store has dropped.
+    pub(crate) fn sweep(&self, goes_on: &dyn Fn() -> bool) -> Result<()> {
+        self.at_home(|store| match store.read(|tx| Ok(tx.home.clone()))? {
+            Some(home) => store.database().sweep(Some(home.id), goes_on).map(drop),
+            None => Ok(()),
+        })
     }
 
     /// The inner error is the index's own, and no reason to leave other indexes unbuilt.

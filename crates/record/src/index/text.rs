@@ -36,7 +36,9 @@ impl TextModel {
             names.push(Field { name: column.term.to_string(), weight });
             fields.push(tree);
         }
-        Ok(Self { config: Config::new(analyzer, names), fields })
+        let config =
+            extensions.text_cache.iter().fold(Config::new(analyzer, names), Config::with_cache);
+        Ok(Self { config, fields })
     }
 
     /// Returns each text of a record, with the number of its field in the index.

@@ -54,6 +54,9 @@ pub(crate) struct Header {
     /// How often its counts of records and bytes have been corrected, so that no correction is made twice.
     #[prost(uint32, tag = "10")]
     pub(crate) recounts: u32,
+    /// Whether it is one of a cluster's copies, which only the cluster may write to.
+    #[prost(bool, tag = "11")]
+    pub(crate) is_clustered: bool,
 }
 
 /// A store as it is in the database, and as one program sees it.
@@ -72,6 +75,20 @@ pub(crate) struct Home {
 }
 
 impl Header {
+    pub(crate) fn new(definition: &Definition) -> Self {
+        let (setup, identity, incarnation_id) =
+            (Setup::new(definition), random::id(), random::id());
+        Self { setup, identity, incarnation: 1, incarnation_id, ..Self::default() }
+    }
+
+    /// Refuses a change that the store's other copies wouldn't get.
+    pub(crate) fn check_alone(&self) -> Result<()> {
+        if !self.is_clustered {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Moved, "the store belongs to a cluster; change it through that"))
+    }
+
     pub(crate) fn purged(&self) -> Result<Version> {
         self.last_purged
             .as_ref()
@@ -117,14 +134,7 @@ impl Home {
     }
 
     pub(super) fn plan_for(store: &RecordStore) -> Result<Arc<Self>> {
-        let header = Header {
-            setup: Setup::new(store.definition()),
-            identity: random::id(),
-            incarnation: 1,
-            incarnation_id: random::id(),
-            ..Header::default()
-        };
-        Self::plan(&store.0.db, store.definition(), header)
+        Self::plan(&store.0.db, store.definition(), Header::new(store.definition()))
     }
 
     fn new(

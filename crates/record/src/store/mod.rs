@@ -5,6 +5,7 @@ mod home;
 mod quota;
 mod reader;
 mod replace;
+mod routed;
 mod single;
 mod upgrade;
 mod writer;
@@ -24,6 +25,7 @@ pub(crate) use replace::Dating;
 pub use writer::Writer;
 pub(crate) use writer::{Expect, with_newer_fields};
 
+use crate::replica::Router;
 use crate::schema::Model;
 use crate::tenant::directory;
 use crate::{Database, Error, Result, Schema, TenantPath};
@@ -39,6 +41,8 @@ struct Handle {
     model: Arc<Model>,
     /// Where the store was last seen. Every transaction checks that it is still there.
     home: Mutex<Option<Arc<Home>>>,
+    /// In a cluster this handle only passes each call on, and `db` is the directory.
+    router: Option<Arc<dyn Router>>,
 }
 
 impl RecordStore {
@@ -82,14 +86,20 @@ impl RecordStore {
         definition: &Arc<Definition>,
     ) -> Result<Self> {
         let model = db.0.catalog.model(definition, &[], None)?;
-        Ok(Self(Arc::new(Handle { db: db.clone(), path, model, home: Mutex::default() })))
+        Ok(Self(Arc::new(Handle {
+            db: db.clone(),
+            path,
+            model,
+            home: Mutex::default(),
+            router: None,
+        })))
     }
 
     fn definition(&self) -> &Arc<Definition> {
         &self.0.model.definition
     }
 
-    /// Returns the store's database.
+    /// Returns the store's database, or in a cluster the directory's.
     pub fn database(&self) -> &Database {
         &self.0.db
     }
@@ -115,6 +125,9 @@ impl RecordStore {
         &self,
         work: impl FnOnce(&Reader<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
+        if let Some(router) = &self.0.router {
+            return self.read_through(&**router, work);
+        }
         let untried = self.0.db.try_read(|snapshot| match snapshot.store(self)? {
             reader if reader.needs_upgrade() => Ok(Err(work)),
             reader => work(&reader).map(Ok),
@@ -138,6 +151,9 @@ impl RecordStore {
         &self,
         mut work: impl FnMut(&mut Writer<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
+        if let Some(router) = &self.0.router {
+            return self.write_through(&**router, &mut work);
+        }
         self.0.db.try_transact(|tx| work(&mut tx.store(self)?))
     }
 }

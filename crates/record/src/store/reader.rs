@@ -6,7 +6,7 @@ use crate::error::OrCorrupt;
 use crate::index::IndexModel;
 use crate::schema::{Model, TypeModel};
 use crate::typed::{Loaded, values_of};
-use crate::{Arg, Result, Row, Schema, Usage, Value, kv};
+use crate::{Arg, Result, Row, Schema, Usage, Value, kv, replica};
 
 /// The reads of one store in a transaction. In a [`Writer`](super::Writer) they see its own writes.
 pub struct Reader<'t> {
@@ -28,6 +28,9 @@ impl<'t> Reader<'t> {
     pub(crate) fn new(kv: Access<'t>, store: &'t RecordStore, attempt: u64) -> Result<Self> {
         let mut reader = Self { kv, store, home: None, attempt };
         reader.home = store.locate(reader.kv())?;
+        if let Some(epoch) = store.database().0.tenure {
+            replica::check_tenure(reader.kv(), reader.home.as_deref(), epoch)?;
+        }
         Ok(reader)
     }
 

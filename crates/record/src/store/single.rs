@@ -25,7 +25,7 @@ impl RecordStore {
 
     fn read_once<I: Clone, T>(&self, input: I, read: fn(&Reader<'_>, I) -> Result<T>) -> Result<T> {
         let db = self.database();
-        if db.0.kv.is_remote() {
+        if db.0.kv.is_remote() && !self.is_routed() {
             let answer =
                 db.0.kv.try_transact(|kv| match Reader::new(super::Access::Shared(kv), self, 0)? {
                     reader if reader.needs_upgrade() => Ok(None),

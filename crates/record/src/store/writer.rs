@@ -151,7 +151,7 @@ impl<'t> Writer<'t> {
     }
 
     /// Asks for all that a write of one record reads, apart from its indexes.
-    fn prefetch(&self, record_type: &TypeModel, key: &[u8]) {
+    pub(crate) fn prefetch(&self, record_type: &TypeModel, key: &[u8]) {
         let keys = self.home.iter().map(|home| &home.keys).flat_map(|keys| {
             let id = record_type.id;
             [keys.record(id, key), keys.deleted(id, key), keys.usage(id)]

@@ -78,7 +78,7 @@ impl Feed {
 impl RecordStore {
     /// Returns the next changes that the holder of `token` lacks. With no token, that is every record.
     pub fn changes(&self, token: Option<&SyncToken>) -> Result<Changes> {
-        self.read(|tx| tx.changes(&Feed::new(), token))
+        self.at_home(|store| store.read(|tx| tx.changes(&Feed::new(), token)))
     }
 }
 

@@ -19,10 +19,16 @@ impl RecordStore {
     ) -> Result<Changes> {
         let (began, mut token) = (Instant::now(), token.cloned());
         loop {
-            let (batch, watch) = self.changes_or_watch(feed, token.as_ref())?;
+            let (batch, watch) = self.at_home(|it| it.changes_or_watch(feed, token.as_ref()))?;
             let Some(watch) = watch else { return Ok(batch) };
             let left = timeout.saturating_sub(began.elapsed());
-            if left.is_zero() || !watch.wait(left)? {
+            if left.is_zero() {
+                return Ok(batch);
+            }
+            if self.is_routed() {
+                // A home that has been given up never hears of another change. The next read finds out.
+                drop(watch.wait(left.min(Duration::from_secs(1))));
+            } else if !watch.wait(left)? {
                 return Ok(batch);
             }
             token = Some(batch.token);
@@ -42,7 +48,7 @@ impl RecordStore {
                 loop {
                     let asked = (store.clone(), feed.clone(), token);
                     let (batch, watch) = crate::kv::unblock(move || {
-                        asked.0.changes_or_watch(&asked.1, asked.2.as_ref())
+                        asked.0.at_home(|it| it.changes_or_watch(&asked.1, asked.2.as_ref()))
                     })
                     .await?;
                     token = Some(batch.token.clone());

@@ -25,7 +25,7 @@ impl Ending {
     /// Returns the key within the store, and the value, that would end its present incarnation here.
     pub(crate) fn row(tx: &kv::Transaction, home: &Home) -> Result<(Vec<u8>, Vec<u8>)> {
         let (last, number) = (head(tx, home)?, home.header.incarnation);
-        let mut gaps = if last.incarnation == number {
+        let mut gaps = if last.incarnation == number && !home.header.is_clustered {
             tx.lost_versions(home.keys.header())?
         } else {
             Vec::new()
@@ -70,6 +70,10 @@ pub(super) fn has_history(
     issuer: u64,
     seen: Version,
 ) -> Result<Option<bool>> {
+    if home.header.is_clustered && issuer == home.header.incarnation_id {
+        // Its versions may come from another node, and a cluster syncs every commit.
+        return Ok(Some(seen <= head(tx, home)?));
+    }
     // What an incarnation took over from earlier ones was durable before it issued any token.
     if issuer == home.header.incarnation_id {
         return Ok(Some(

@@ -27,7 +27,7 @@ pub use batch::{Applied, Batch};
 pub use edit::Edit;
 pub(crate) use entry::{FeedEntry, Tombstone, set_value};
 pub use feed::{Change, Changes, Feed};
-pub(crate) use lanes::{Entries, head};
+pub(crate) use lanes::{Entries, Entry, head};
 pub(crate) use lineage::Ending;
 pub(crate) use token::Progress;
 pub use token::SyncToken;

@@ -49,11 +49,16 @@ impl Progress {
         let Some(progress) = progress.filter(|progress| progress.issuer != 0) else {
             return Ok(None);
         };
-        progress.check(
-            reader.kv(),
-            reader.home.as_deref().ok_or_else(|| expired("the store has been deleted"))?,
-        )?;
-        Ok(Some(progress))
+        let home = reader.home.as_deref().ok_or_else(|| expired("the store has been deleted"))?;
+        let is_copy = home.header.is_clustered && reader.store.database().0.tenure.is_none();
+        match progress.check(reader.kv(), home) {
+            Err(error) if is_copy && error.kind() == ErrorKind::TokenExpired => {
+                let message =
+                    "this copy of the store may be behind the sync token; ask the store's home";
+                Err(Error::new(ErrorKind::Unavailable, message))
+            }
+            checked => checked.map(|()| Some(progress)),
+        }
     }
 
     pub(crate) fn check(&self, tx: &kv::Transaction, home: &Home) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::kv::tuple::{pack, unpack};
 use crate::layout::{DatabaseArea, StoreKeys};
 use crate::store::Home;
 use crate::transfer::discard_arrival;
-use crate::{Database, Error, ErrorKind, Result, TenantPath, kv, limits};
+use crate::{Database, Error, ErrorKind, Result, TenantPath, kv, limits, replica};
 
 const DIRECTORY: &str = "the tenant directory";
 
@@ -91,6 +91,12 @@ impl Database {
         let path = TenantPath::new(path);
         check(&path)?;
         self.0.kv.try_transact(|tx| {
+            if replica::has_seat(tx, &path)? {
+                return Err(Error::new(
+                    ErrorKind::Moved,
+                    "the store belongs to a cluster; delete it there",
+                ));
+            }
             discard_arrival(self, tx, &path)?;
             let Some(listing) = find(tx, &path)? else { return Ok(false) };
             tx.clear(key(&path))?;

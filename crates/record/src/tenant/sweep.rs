@@ -1,10 +1,12 @@
 //! Freeing the keys of deleted stores, types and indexes, a short transaction at a time.
 
+use prost::Message;
+
 use crate::error::OrCorrupt;
 use crate::kv::tuple::{pack, unpack};
 use crate::kv::{Bytes, KeyRange, Subspace};
 use crate::layout::{DatabaseArea, StoreArea, StoreKeys};
-use crate::store::Envelope;
+use crate::store::{Envelope, Header};
 use crate::sync::FeedEntry;
 use crate::{Database, Durability, Error, Result, kv};
 
@@ -48,7 +50,7 @@ impl Database {
                 (&[id, ..], []) => Debris::Index(id),
                 (&[id, ..], &[has_zone, ..]) => Debris::Type { id, has_zone },
             };
-            let mut rest = Some(KeyRange::from(..));
+            let mut rest = self.may_sweep(store, &id)?.then(|| KeyRange::from(..));
             while let Some(range) = rest {
                 if !goes_on() {
                     return Ok(done);
@@ -66,6 +68,17 @@ impl Database {
             waiting = waiting.after(&note);
         }
         Ok(done)
+    }
+
+    /// In a cluster only a store's home sweeps, and its notes can reach a copy before their cause.
+    fn may_sweep(&self, store: u64, id: &[u32]) -> Result<bool> {
+        let Some(&id) = id.first() else { return Ok(true) };
+        let stored = self.0.kv.read(|tx| tx.get(StoreKeys::new(store).header()))?;
+        let header =
+            stored.map(|it| Header::decode(&*it)).transpose().or_corrupt("a store's header")?;
+        Ok(header.is_none_or(|it| {
+            !it.is_clustered || (self.0.tenure.is_some() && it.setup.is_retired(id))
+        }))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::tenant::directory::{self, Listing};
 use crate::wire::Fields;
 use crate::{
     Database, Durability, Error, ErrorKind, RecordStore, Result, Schema, TenantPath, Writer, kv,
-    random,
+    random, replica,
 };
 
 pub(super) struct Arrival {
@@ -88,6 +88,11 @@ pub(super) fn check_place(
     path: &TenantPath,
     replacing: Replacing,
 ) -> Result<Option<Listing>> {
+    if replica::has_seat(tx, path)? {
+        let message =
+            format!("the store {:?} already exists here, as part of a cluster", path.to_string());
+        return Err(Error::new(ErrorKind::AlreadyExists, message));
+    }
     let fault = match (directory::find(tx, path)?, replacing) {
         (Some(Listing::Here(_)), Replacing::Nothing | Replacing::Absence) => {
             "already exists in the destination"
@@ -156,6 +161,10 @@ impl Arrival {
         loop {
             rest = self.write(|tx| {
                 let mut rest = rest;
+                if tx.kv().is_remote() {
+                    // A damaged change is reported when its turn comes.
+                    rest.iter().for_each(|change| drop(prefetch(tx, change)));
+                }
                 while tx.usage().bytes_written < BYTES_AT_ONCE
                     && let Some(change) = rest.split_off_first()
                 {
@@ -197,6 +206,7 @@ impl Arrival {
                 incarnation: ours.incarnation,
                 incarnation_id: ours.incarnation_id,
                 successor: None,
+                is_clustered: false,
                 ..last.clone()
             };
         });
@@ -236,6 +246,18 @@ fn overtaken() -> Error {
         ErrorKind::Conflict,
         "another move, restore or deletion of this store has taken over",
     )
+}
+
+fn prefetch(tx: &Writer<'_>, change: &Change) -> Result<()> {
+    let record_type = tx.model().type_numbered(change.type_id)?;
+    let key = match change.deleted.is_empty() {
+        true => {
+            record_type.key_of(&Fields::parse(&Envelope::open(&change.stored[..].into())?.1)?)?
+        }
+        false => change.deleted.clone(),
+    };
+    tx.prefetch(record_type, &key);
+    Ok(())
 }
 
 /// `is_live` if the source is being written while it is read.

@@ -16,9 +16,23 @@ use crate::{Database, Durability, ErrorKind, RecordStore, Result, TenantPath, li
 impl RecordStore {
     /// Writes the store to `out`, as it was at one moment. See [`Database::backup`].
     pub fn backup(&self, out: impl Write) -> Result<()> {
-        let mut frames = FrameWriter::start(out)?;
-        write_store(self.database(), self.path(), &mut frames, &mut BTreeSet::new())?;
-        frames.finish()
+        Self::back_up_all([Ok(self.clone())], out).map(drop)
+    }
+
+    /// Writes stores of any databases as one backup.
+    #[doc(hidden)]
+    pub fn back_up_all(
+        stores: impl IntoIterator<Item = Result<Self>>,
+        out: impl Write,
+    ) -> Result<u64> {
+        let (mut frames, mut schemas, mut count) = (FrameWriter::start(out)?, BTreeSet::new(), 0);
+        for store in stores {
+            let store = store?;
+            let store = if store.is_routed() { store.present_home()? } else { store };
+            write_store(store.database(), store.path(), &mut frames, &mut schemas)?;
+            count += 1;
+        }
+        frames.finish().map(|()| count)
     }
 }
 

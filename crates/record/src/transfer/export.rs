@@ -1,6 +1,9 @@
 //! Reading a store as parcels of bounded size.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use lodger_schema::Definition;
 
 use super::parcel::{Change, Manifest, Parcel, Row};
 use crate::error::OrCorrupt;
@@ -8,15 +11,34 @@ use crate::kv::Subspace;
 use crate::layout::StoreArea;
 use crate::schema::SchemaHash;
 use crate::store::Home;
-use crate::sync::{Ending, Entries, requests_after};
+use crate::sync::{Ending, Entries, Entry, requests_after};
 use crate::{Database, IndexState, Result, TenantPath, Version, kv};
 
 const ITEMS: usize = 1000;
 /// Small, since the index entries of a record can be many times its size.
 const BYTES: usize = 1 << 20;
 
+/// How many records share a round trip to a server.
+const PREFETCHED: usize = 50;
+
 /// The last change and the last request that have been exported.
 pub(super) type Cursor = (Version, Version);
+
+/// Returns the versions of its schema that a store takes with it, oldest first.
+pub(crate) fn versions(
+    db: &Database,
+    tx: &kv::Transaction,
+    home: &Home,
+) -> Result<Vec<Arc<Definition>>> {
+    let (catalog, setup) = (&db.0.catalog, &home.header.setup);
+    let mut versions = catalog.versions(tx, home.model.definition.family())?;
+    for hash in [&setup.schema].into_iter().chain(&setup.reverted_from) {
+        if versions.iter().all(|version| version.hash()[..] != **hash) {
+            versions.push(catalog.definition(tx, hash)?);
+        }
+    }
+    Ok(versions)
+}
 
 /// `sent` holds the schemas that the receiver has already.
 pub(super) fn manifest(
@@ -26,13 +48,7 @@ pub(super) fn manifest(
     home: &Home,
     sent: &mut BTreeSet<SchemaHash>,
 ) -> Result<Manifest> {
-    let (catalog, setup) = (&db.0.catalog, &home.header.setup);
-    let mut versions = catalog.versions(tx, home.model.definition.family())?;
-    for hash in [&setup.schema].into_iter().chain(&setup.reverted_from) {
-        if versions.iter().all(|version| version.hash()[..] != **hash) {
-            versions.push(catalog.definition(tx, hash)?);
-        }
-    }
+    let mut versions = versions(db, tx, home)?;
     if versions.iter().all(|version| sent.contains(&version.hash())) {
         versions.clear();
     }
@@ -49,19 +65,23 @@ pub(super) fn next_parcel(
 ) -> Result<(Parcel, bool)> {
     let (mut parcel, mut bytes) = (Parcel::default(), 0);
     let areas = [(StoreArea::Saves, cursor.0), (StoreArea::Deletions, cursor.0)];
-    for entry in Entries::after(tx, home, None, &areas, ITEMS + 1) {
-        if parcel.changes.len() == ITEMS || bytes >= BYTES {
+    let entries = Entries::after(tx, home, None, &areas, ITEMS + 1).take(ITEMS + 1);
+    let entries: Vec<Entry<'_>> = entries.collect::<Result<_>>()?;
+    let key = |entry: &Entry<'_>| match entry.is_save {
+        true => home.keys.record(entry.record_type.id, &entry.key),
+        false => home.keys.deleted(entry.record_type.id, &entry.key),
+    };
+    for (place, entry) in entries.iter().enumerate() {
+        if place == ITEMS || bytes >= BYTES {
             return Ok((parcel, true));
         }
-        let (entry, keys) = (entry?, &home.keys);
-        let type_id = entry.record_type.id;
-        let (key, deleted) = match entry.is_save {
-            true => (keys.record(type_id, &entry.key), Vec::new()),
-            false => (keys.deleted(type_id, &entry.key), entry.key.to_vec()),
-        };
-        let stored = tx.get(key)?.or_corrupt("the change feed")?.to_vec();
+        if place % PREFETCHED == 0 {
+            tx.prefetch(entries[place..].iter().take(PREFETCHED).map(key));
+        }
+        let deleted = if entry.is_save { Vec::new() } else { entry.key.to_vec() };
+        let stored = tx.get(key(entry))?.or_corrupt("the change feed")?.to_vec();
         (bytes, cursor.0) = (bytes + stored.len() + deleted.len(), entry.version);
-        parcel.changes.push(Change { type_id, deleted, stored });
+        parcel.changes.push(Change { type_id: entry.record_type.id, deleted, stored });
     }
     for request in requests_after(tx, home, cursor.1) {
         if parcel.rows.len() >= ITEMS || bytes >= BYTES {

@@ -13,4 +13,5 @@ mod moving;
 mod parcel;
 
 pub(crate) use arrival::discard_arrival;
+pub(crate) use export::versions;
 pub use moving::Move;

@@ -267,7 +267,10 @@ impl<'a> Mover<'a> {
     }
 
     fn source_home(&self, tx: &kv::Transaction) -> Result<Arc<Home>> {
-        Home::find(self.source, tx, &self.path)?.ok_or_else(|| directory::not_found(&self.path))
+        let home = Home::find(self.source, tx, &self.path)?;
+        let home = home.ok_or_else(|| directory::not_found(&self.path))?;
+        let refusal = |error: Error| Error::invalid(error.to_string());
+        home.header.check_alone().map(|()| home).map_err(refusal)
     }
 
     /// Returns the store that is live at the destination, if there is one.

@@ -59,7 +59,7 @@ impl RecordStore {
     ///
     /// It reads one snapshot for as long as it takes, and holds no writer up.
     pub fn verify(&self) -> Result<Vec<Problem>> {
-        Ok(self.findings()?.into_iter().map(|(_, problem)| problem).collect())
+        Ok(self.at_home(Self::findings)?.into_iter().map(|(_, problem)| problem).collect())
     }
 
     fn findings(&self) -> Result<Vec<(Part, Problem)>> {

@@ -31,6 +31,10 @@ impl RecordStore {
     /// A damaged index is [built afresh](Build::afresh), and can't be read meanwhile. Mending the feed
     /// expires all sync tokens. A damaged record stays, as does an application's own index that keeps history.
     pub fn repair(&self) -> Result<Repair> {
+        self.at_home(Self::repair_here)
+    }
+
+    fn repair_here(&self) -> Result<Repair> {
         let (mut parts, found): (Vec<Part>, Vec<Problem>) = self.findings()?.into_iter().unzip();
         if found.is_empty() {
             return Ok(Repair::default());

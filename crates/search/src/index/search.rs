@@ -54,7 +54,11 @@ impl Index<'_> {
         let plan = Plan::new(self.config, query)?;
         let view = View::read(self, tx)?;
         let parts: Vec<_> = view.parts().collect();
+        for part in view.segments.iter().filter(|_| tx.is_remote()) {
+            Postings::prefetch_terms(&plan, &part.segment)?;
+        }
         let postings: Vec<_> = parts.iter().map(|it| it.postings(&plan)).collect::<Result<_>>()?;
+        postings.iter().filter(|_| tx.is_remote()).try_for_each(Postings::prefetch_blocks)?;
         let bm25 = match order {
             Order::Relevance => Some(Bm25::new(self.config, &plan, &postings)?),
             Order::Key => None,

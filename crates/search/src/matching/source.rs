@@ -11,9 +11,13 @@ use super::{Plan, Within};
 use crate::Result;
 use crate::cache::{self, Item};
 use crate::document::Body;
+use crate::layout::Section;
 use crate::order::Headed;
 use crate::postings::{BlockReader, BlockWriter, Blocks, Doc, List, Posting, Shape, each_position};
 use crate::segment::{Dead, Lengths, Segment, Terms};
+
+const PREFETCHED_LISTS: usize = 128;
+const PREFETCHED_BLOCKS: u32 = 32;
 
 pub(crate) struct Postings<'a> {
     /// The lists of the terms that each pattern of the plan accepts, with its number, in that order.
@@ -62,6 +66,27 @@ impl<'a> Postings<'a> {
             shape: Shape { docs: lengths.len() as u32, fields: plan.fields },
             source: Source::Memory { lengths },
         })
+    }
+
+    /// On a server, lets the dictionary pages of all patterns share a round trip.
+    pub(crate) fn prefetch_terms(plan: &Plan, segment: &Segment<'_>) -> Result<()> {
+        let directory = Terms::directory(segment)?;
+        let page = |term: &[u8]| directory.as_ref().map_or(0, |directory| directory.page_of(term));
+        segment.prefetch(Section::Dictionary, plan.patterns.iter().map(|it| page(&it.term)));
+        Ok(())
+    }
+
+    /// The same for the blocks of all lists, but for long ones, of which a search may need little.
+    pub(crate) fn prefetch_blocks(&self) -> Result<()> {
+        let Source::Segment { segment, .. } = &self.source else { return Ok(()) };
+        for (_, list) in self.lists.iter().take(PREFETCHED_LISTS) {
+            if let Blocks::Stored { first, last_docs } = list.blocks()?
+                && let blocks @ ..=PREFETCHED_BLOCKS = last_docs.len() as u32
+            {
+                segment.prefetch(Section::Blocks, first..first.saturating_add(blocks));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn of_segment(

@@ -123,6 +123,12 @@ impl<'t> Segment<'t> {
         self.each_row(Section::Blocks, numbers, |block| visit(&block))
     }
 
+    /// Lets those of some rows that aren't cached come with the next request to a server.
+    pub(crate) fn prefetch(&self, section: Section, numbers: impl Iterator<Item = u32>) {
+        let unknown = numbers.filter(|&number| self.cached_row(section, number).is_none());
+        self.reader.prefetch(unknown.map(|number| self.layout().key(section, number)));
+    }
+
     /// Returns where the cache would have `item`, if there is a cache.
     pub(crate) fn cached(&self, item: Item) -> Option<(&'t Cache, Key)> {
         let Summary { contents, deaths, .. } = self.summary;

@@ -4,9 +4,10 @@ use std::io::Cursor;
 use std::time::Duration;
 
 use lodger::{Database, ErrorKind, Feed};
-use lodger_tests::games::Player;
+use lodger_cluster::{Cluster, Node, Reads, Work};
+use lodger_tests::games::{self, Player};
 
-use crate::{Device, failure, player, server, store};
+use crate::{Device, eventually, failure, player, server, store};
 
 #[test]
 fn a_handle_follows_a_store_that_another_process_changes_deletes_and_makes_again() {
@@ -73,6 +74,29 @@ fn tokens_survive_moves_and_restores_between_the_engines() {
         device.check_converges(&store(to, "a"));
         assert_eq!(store(to, "a").verify().unwrap(), []);
     }
+}
+
+#[test]
+fn a_cluster_reads_from_a_standby_and_outlives_a_server() {
+    let (server, folder) = (server(), tempfile::tempdir().unwrap());
+    let standby = server.start_standby();
+    let cluster = Cluster::local(folder.path(), 1).unwrap();
+    cluster.add_node(Node::new("server", server.url() + "?timeout=2")).unwrap();
+    let reads = Reads::Standby("server".into(), Database::open(standby.url()).unwrap());
+    let Reads::Standby(_, standby_db) = reads.clone() else { unreachable!() };
+    let store = cluster.store_reading(["a"], games::schema(), reads).unwrap();
+    store.save(&player(1)).unwrap();
+    cluster.move_tenant(["a"], "server").and_then(|()| cluster.work(Work::new())).unwrap();
+    store.save(&player(2)).unwrap();
+    eventually(|| {
+        store.load::<Player>(("", 2)).unwrap().is_some()
+            && standby_db.stats().usage.bytes_read > 1000
+    });
+
+    server.crash();
+    store.save(&player(3)).unwrap();
+    assert_eq!(cluster.locate(["a"]).unwrap().home, "node1");
+    assert_eq!(store.query(Player::query()).unwrap().items.len(), 3);
 }
 
 #[test]

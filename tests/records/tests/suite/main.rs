@@ -1,6 +1,7 @@
 //! Record stores, through generated types. It is one program, because linking one takes seconds.
 #![cfg(test)]
 
+mod cluster;
 mod edits;
 mod evolution;
 mod indexes;

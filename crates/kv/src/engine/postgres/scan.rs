@@ -56,7 +56,8 @@ impl Request {
     pub(super) fn call(&self) -> Call {
         let (KeyRange { start, end }, reverse) = (&self.range, self.reverse);
         let start = kin(start).map_or(start.to_vec(), |kin| kin.start.to_vec());
-        let end = kin(end).map_or(end.to_vec(), |kin| kin.end.to_vec());
+        let end =
+            kin(end).filter(|kin| kin.start != *end).map_or(end.to_vec(), |kin| kin.end.to_vec());
         let (first, last) = (partition::of(&start).to_vec(), partition::of(&end).to_vec());
         match partition::holding(&self.range.clone().into()) {
             Some(_) => call!(Sql::Scan { is_wide: false, reverse }, first, start, end, self.rows()),

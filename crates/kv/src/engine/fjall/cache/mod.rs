@@ -31,13 +31,13 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    /// Takes three quarters of `bytes`. The rest is for [fjall's blocks](Self::block_bytes).
+    /// Takes most of `bytes`. The rest is for [fjall's blocks](Self::block_bytes).
     pub(super) fn new(bytes: u64, history: Arc<Mutex<History>>) -> Self {
-        Self { points: Points::new(bytes / 16 * 9), ranges: Ranges::new(bytes / 16 * 3, history) }
+        Self { points: Points::new(bytes / 16 * 10), ranges: Ranges::new(bytes / 16 * 3, history) }
     }
 
     pub(super) fn block_bytes(bytes: u64) -> u64 {
-        bytes / 4
+        bytes / 16 * 3
     }
 
     /// Follows a batch whose last commit is `version`.

@@ -1,0 +1,209 @@
+//! What a cluster costs, and a run through all that can happen to one.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+use anyhow::{Result, anyhow, ensure};
+use lodger::{Database, ErrorKind, RecordStore, SyncToken};
+use lodger_cluster::{Cluster, CopyStatus, Node, NodeStatus, Work};
+use lodger_servers::Postgres;
+
+use crate::data::Data;
+use crate::report::{bytes, figure, percentile};
+use crate::schema::{self, FullPackage};
+use crate::sides::ours::Shape;
+
+const TENANTS: usize = 500;
+const ROUNDS: usize = 9;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Debian's packages as JSON lines. Without it, the records are generated
+    #[arg(long, value_name = "FILE")]
+    corpus: Option<PathBuf>,
+}
+
+pub(crate) fn costs() -> Result<ExitCode> {
+    let (folder, data) = (tempfile::tempdir()?, Data::new(None, 1, false)?);
+    let db = Database::open(folder.path().join("single"))?;
+    let [one, three] =
+        [1, 3].map(|nodes| Cluster::local(folder.path().join(nodes.to_string()), nodes));
+    let (one, three) = (one?, three?);
+    let open = |side: usize, tenant: usize| {
+        let path = ["user", &tenant.to_string()];
+        match side {
+            0 => RecordStore::open(&db, path, schema::schema()),
+            _ => [&one, &three][side - 1].store(path, schema::schema()),
+        }
+    };
+    // For each side: creating, opening and loading, and saving.
+    let mut times: [[Vec<f64>; 3]; 3] = Default::default();
+    for (round, side) in (0..=ROUNDS).flat_map(|round| [0, 1, 2].map(|side| (round, side))) {
+        for tenant in 0..TENANTS {
+            let record = FullPackage::from_package(data.record(round * TENANTS + tenant, 0));
+            let (store, began) = (open(side, tenant)?, Instant::now());
+            store.save(&record)?;
+            times[side][if round == 0 { 0 } else { 2 }].push(micros(began));
+        }
+        for tenant in (0..TENANTS).cycle().take(10 * TENANTS) {
+            let (name, began) = (data.original(tenant).name, Instant::now());
+            ensure!(open(side, tenant)?.load::<FullPackage>(&name)?.is_some(), "{name} is missing");
+            times[side][1].push(micros(began));
+        }
+    }
+    println!(
+        "{:<22} {:>14} {:>14} {:>14}",
+        "median µs", "one database", "one copy", "three copies"
+    );
+    for (row, name) in
+        ["first save, synced", "warm open and load", "save, synced"].iter().enumerate()
+    {
+        let [single, one, three] =
+            times.each_mut().map(|side| figure(percentile(&mut side[row], 50)));
+        println!("{name:<22} {single:>14} {one:>14} {three:>14}");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What a tenant should hold, and a device that syncs it.
+#[derive(Default)]
+struct Tenant {
+    acknowledged: BTreeMap<String, FullPackage>,
+    synced: BTreeMap<String, FullPackage>,
+    token: Option<SyncToken>,
+}
+
+impl Tenant {
+    /// Returns whether the token had expired.
+    fn sync(&mut self, store: &RecordStore) -> Result<bool> {
+        let mut has_expired = false;
+        loop {
+            let batch = match store.changes(self.token.as_ref()) {
+                Err(error) if error.kind() == ErrorKind::TokenExpired => {
+                    (self.synced, self.token, has_expired) = (BTreeMap::new(), None, true);
+                    continue;
+                }
+                batch => batch?,
+            };
+            for record in batch.changes.iter().filter_map(|change| change.record.as_ref()) {
+                let record: FullPackage = record.decode()?;
+                self.synced.insert(record.name.clone(), record);
+            }
+            self.token = Some(batch.token);
+            if !batch.more {
+                return Ok(has_expired);
+            }
+        }
+    }
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode> {
+    let (folder, data, server) =
+        (tempfile::tempdir()?, Data::new(args.corpus.as_deref(), 1, false)?, Postgres::start(""));
+    let cluster = Cluster::local(folder.path(), 2)?;
+    cluster.add_node(Node::new("server", server.url() + "?timeout=2"))?;
+    let open =
+        |maintainer: &u32| cluster.store(["maintainer", &maintainer.to_string()], schema::schema());
+
+    let (mut tenants, began) = (BTreeMap::<u32, Tenant>::new(), Instant::now());
+    for record in
+        (0..data.usual_count()).map(|number| FullPackage::from_package(data.record(number, 0)))
+    {
+        tenants
+            .entry(record.maintainer)
+            .or_default()
+            .acknowledged
+            .insert(record.name.clone(), record);
+    }
+    for (maintainer, tenant) in &mut tenants {
+        let store = open(maintainer)?;
+        store.write(|tx| tx.save_all(tenant.acknowledged.values()))?;
+        tenant.sync(&store)?;
+    }
+    println!(
+        "{} records in {} tenants: {:.1?}",
+        data.usual_count(),
+        tenants.len(),
+        began.elapsed()
+    );
+
+    let (stop, maintainers) = (AtomicBool::new(false), Vec::from_iter(tenants.keys().copied()));
+    let mut write = || {
+        let (mut rng, mut latencies, mut in_doubt, mut expired) = (data.rng(0), Vec::new(), 0, 0);
+        while let Some(maintainer) = rng.choice(&maintainers).filter(|_| !stop.load(Relaxed))
+            && let Some(tenant) = tenants.get_mut(maintainer)
+            && let Some(record) = tenant.acknowledged.values_mut().next()
+        {
+            record.size += 1;
+            let (began, store) = (Instant::now(), open(maintainer)?);
+            // A save can safely be repeated.
+            while let Err(error) = store.save(record) {
+                ensure!(error.kind() == ErrorKind::OutcomeUnknown, "a save failed: {error}");
+                in_doubt += 1;
+            }
+            latencies.push(micros(began) / 1000.0);
+            expired += u32::from(tenant.sync(&store)?);
+        }
+        let [p50, p99, most] =
+            [50, 99, 100].map(|percent| figure(percentile(&mut latencies, percent)));
+        println!(
+            "{} saves: p50 {p50} ms, p99 {p99} ms, longest {most} ms; {in_doubt} in doubt, {expired} tokens expired",
+            latencies.len()
+        );
+        anyhow::Ok(())
+    };
+    let work = |name: &str| {
+        let (began, done) = (Instant::now(), cluster.work(Work::new())?);
+        println!(
+            "{name}: {} jobs, {} copies, {} in {:.1?}",
+            done.jobs,
+            done.copies,
+            bytes(done.bytes),
+            began.elapsed()
+        );
+        anyhow::Ok(())
+    };
+    let operate = || {
+        cluster.add_node(Node::new("node3", folder.path().join("node3").to_string_lossy()))?;
+        cluster.rebalance()?;
+        work("rebalance")?;
+        server.crash();
+        // The writer finds out for itself, before anybody says so.
+        std::thread::sleep(std::time::Duration::from_secs(5));
+        cluster.change_node("server", |node| node.status = NodeStatus::Down)?;
+        work("repair")
+    };
+    std::thread::scope(|scope| {
+        let (writer, operated) = (scope.spawn(&mut write), operate());
+        stop.store(true, Relaxed);
+        operated.and(writer.join().map_err(|_| anyhow!("the writer panicked"))?)
+    })?;
+
+    for (maintainer, tenant) in &mut tenants {
+        let store = open(maintainer)?;
+        let copies = cluster.locate(store.path())?.copies;
+        ensure!(
+            copies.len() == 3
+                && copies.iter().all(|it| it.status == CopyStatus::Live && it.node != "server"),
+            "{maintainer}: {copies:?}"
+        );
+        ensure!(cluster.verify(store.path(), false)?.is_empty(), "{maintainer} has problems");
+        let stored = store.query(FullPackage::query())?.into_iter().map(|it| (it.name.clone(), it));
+        tenant.sync(&store)?;
+        ensure!(
+            tenant.acknowledged == stored.collect() && tenant.synced == tenant.acknowledged,
+            "{maintainer} differs"
+        );
+    }
+    println!(
+        "every tenant has three equal copies that verify, all that was acknowledged, and a device in step"
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+fn micros(began: Instant) -> f64 {
+    began.elapsed().as_secs_f64() * 1e6
+}

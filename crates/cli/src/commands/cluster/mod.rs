@@ -1,0 +1,85 @@
+mod jobs;
+mod nodes;
+mod reports;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use crate::address::Db;
+use crate::failure::Result;
+use crate::output::Output;
+
+/// Spread tenants over several databases, with copies of each
+///
+/// DB is the cluster's directory. The other commands take it in place of a database.
+#[derive(Subcommand)]
+pub(crate) enum Cluster {
+    Init(Init),
+    #[command(subcommand)]
+    Node(nodes::Nodes),
+    Status(reports::Status),
+    Locate(reports::Locate),
+    Top(reports::Top),
+    Move(jobs::Move),
+    Drain(jobs::Drain),
+    /// Move tenants to the nodes that they would get if they were new, apart from those moved by hand
+    Rebalance(jobs::Worker),
+    /// Make missing copies again, and finish any other work that was cut off
+    Repair(jobs::Worker),
+}
+
+impl Cluster {
+    pub(crate) fn run(self, out: &mut Output) -> Result<()> {
+        match self {
+            Self::Init(command) => command.run(out),
+            Self::Node(command) => command.run(out),
+            Self::Status(command) => command.run(out),
+            Self::Locate(command) => command.run(out),
+            Self::Top(command) => command.run(out),
+            Self::Move(command) => command.run(out),
+            Self::Drain(command) => command.run(out),
+            Self::Rebalance(worker) => worker.run(lodger_cluster::Cluster::rebalance, out),
+            Self::Repair(worker) => worker.run(lodger_cluster::Cluster::repair, out),
+        }
+    }
+}
+
+/// Create a cluster's directory
+#[derive(Args)]
+#[command(after_help = "Example:
+  lodger cluster init shop --spread rack
+  lodger cluster node add shop a shop-a --label rack=1")]
+pub(crate) struct Init {
+    #[command(flatten)]
+    db: Db,
+
+    /// How many copies a tenant has, if there are as many nodes
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    copies: u32,
+
+    /// How many copies must take a write for it to succeed
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    minimum: u32,
+
+    /// Put a tenant's copies on nodes with different values of this label
+    #[arg(long, value_name = "LABEL")]
+    spread: Option<String>,
+
+    /// Another database to split the directory over; up to 15
+    #[arg(long, value_name = "DB")]
+    part: Vec<String>,
+}
+
+impl Init {
+    fn run(self, out: &mut Output) -> Result<()> {
+        let options =
+            lodger_cluster::Cluster::options().copies(self.copies).minimum_copies(self.minimum);
+        let options = self
+            .spread
+            .into_iter()
+            .fold(options.split_over(self.part), |it, label| it.spread_over(label));
+        self.db.create_cluster(options)?;
+        let created = json!({"copies": self.copies, "minimum": self.minimum});
+        out.answer(&created, "Created the cluster. Give it nodes with: lodger cluster node add")
+    }
+}

@@ -1,0 +1,109 @@
+//! What `DB` turns out to be: one database, or a cluster's directory.
+
+use std::fs::File;
+
+use lodger::{Database, ErrorKind, Maintenance, RecordStore, Result, Schema, TenantPath};
+use lodger_cluster::{Cluster, Work};
+
+use crate::failure::invalid;
+
+pub(crate) enum Place {
+    Single(Database),
+    Cluster(Cluster),
+}
+
+impl Place {
+    pub(crate) fn of(db: Database, options: lodger::Options) -> Result<Self> {
+        match Cluster::is_directory(&db)? {
+            true => Cluster::options().databases(options).over(db).map(Self::Cluster),
+            false => Ok(Self::Single(db)),
+        }
+    }
+
+    pub(crate) fn store(&self, tenant: &TenantPath, schema: Schema) -> Result<RecordStore> {
+        match self {
+            Self::Single(db) => RecordStore::open(db, tenant, schema),
+            Self::Cluster(cluster) => cluster.store(tenant, schema),
+        }
+    }
+
+    pub(crate) fn existing_store(&self, tenant: &TenantPath) -> Result<RecordStore> {
+        match self {
+            Self::Single(db) => RecordStore::open_existing(db, tenant),
+            Self::Cluster(cluster) => cluster.existing_store(tenant),
+        }
+    }
+
+    pub(crate) fn tenants_under(
+        &self,
+        prefix: &TenantPath,
+    ) -> Box<dyn Iterator<Item = Result<TenantPath>>> {
+        match self {
+            Self::Single(db) => Box::new(db.tenants_under(prefix)),
+            Self::Cluster(cluster) => Box::new(cluster.tenants_under(prefix)),
+        }
+    }
+
+    /// Returns the tenant that was named, or else all.
+    pub(crate) fn one_or_all(
+        &self,
+        named: Option<TenantPath>,
+    ) -> Box<dyn Iterator<Item = Result<TenantPath>>> {
+        match named {
+            Some(tenant) => Box::new(std::iter::once(Ok(tenant))),
+            None => self.tenants_under(&TenantPath::default()),
+        }
+    }
+
+    pub(crate) fn delete_tenant(&self, tenant: &TenantPath) -> Result<bool> {
+        match self {
+            Self::Single(db) => db.delete_tenant(tenant),
+            Self::Cluster(cluster) => cluster.delete_tenant(tenant),
+        }
+    }
+
+    pub(crate) fn schemas(&self) -> Result<Vec<Schema>> {
+        match self {
+            Self::Single(db) => db.schemas(),
+            Self::Cluster(cluster) => cluster.directory().schemas(),
+        }
+    }
+
+    pub(crate) fn maintain(&self) -> Result<Maintenance> {
+        match self {
+            Self::Single(db) => db.maintain().and_then(|done| db.flush().map(|()| done)),
+            Self::Cluster(cluster) => cluster.maintain(),
+        }
+    }
+
+    pub(crate) fn backup(&self, out: &File) -> Result<u64> {
+        match self {
+            Self::Single(db) => db.backup(out),
+            Self::Cluster(cluster) => cluster.backup(out),
+        }
+    }
+
+    pub(crate) fn restore(&self, input: File, overwrite: bool) -> Result<u64> {
+        match (self, overwrite) {
+            (Self::Single(db), false) => db.restore(input),
+            (Self::Single(db), true) => db.restore_overwriting(input),
+            (Self::Cluster(cluster), false) => match cluster.restore(input) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    Err(invalid(format!("{error}; restored nothing; delete it first")))
+                }
+                restored => restored.and_then(|stores| cluster.work(Work::new()).map(|_| stores)),
+            },
+            (Self::Cluster(_), true) => Err(invalid(
+                "a cluster's tenants can't be overwritten; delete them, and then restore",
+            )),
+        }
+    }
+
+    /// `instead` says what to do with a cluster.
+    pub(crate) fn single(self, instead: &str) -> Result<Database> {
+        match self {
+            Self::Single(db) => Ok(db),
+            Self::Cluster(_) => Err(invalid(format!("this is a cluster; {instead}"))),
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Listing, deleting, checking, maintaining and bringing in tenants.
+
+use std::collections::VecDeque;
+use std::io::{Read, Seek, Write};
+
+use lodger::kv::Atomic;
+use lodger::replica::{Mishap, Seat};
+use lodger::{Database, Error, ErrorKind, Maintenance, RecordStore, Result, TenantPath};
+
+use crate::cluster::Core;
+use crate::directory::{self, Entry, tenants};
+use crate::jobs::{self, Goal};
+use crate::routing::not_found;
+use crate::{Cluster, NodeStatus, unavailable};
+
+const TENANTS_AT_ONCE: usize = 1000;
+
+/// How often a copy of a busy tenant is looked at, to catch it level with its home.
+const MOST_COMPARISONS: usize = 1000;
+
+/// Something that is wrong with one copy of a tenant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CopyProblem {
+    /// The copy's node.
+    pub node: String,
+    /// The index, if it lies in one.
+    pub index: Option<String>,
+    /// What is wrong.
+    pub message: String,
+}
+
+impl Cluster {
+    /// Returns the paths of the tenants whose first segments are `prefix`, in order for each database
+    /// of the directory.
+    pub fn tenants_under(
+        &self,
+        prefix: &TenantPath,
+    ) -> impl Iterator<Item = Result<TenantPath>> + use<> {
+        let (cluster, area) = (self.clone(), tenants("place"));
+        let all = area.child(prefix.segments()).range();
+        let mut unread = VecDeque::from_iter(
+            (0..self.core().directory.parts.len()).map(|part| (part, all.clone())),
+        );
+        let batches = std::iter::from_fn(move || {
+            let ((part, range), directory) = (unread.pop_front()?, &cluster.core().directory);
+            let list = |tx: &lodger::kv::Transaction| {
+                directory::list::<Entry>(tx.reader(), &area, range.clone(), TENANTS_AT_ONCE)
+            };
+            let entries = match directory.read(&directory.parts[part], list) {
+                Ok(entries) => entries,
+                Err(error) => return Some(vec![Err(error)]),
+            };
+            if let Some((last, _)) = entries.get(TENANTS_AT_ONCE - 1) {
+                unread.push_front((part, range.after(&area.pack(last.segments()))));
+            }
+            Some(
+                entries
+                    .into_iter()
+                    .filter(|(_, entry)| entry.exists())
+                    .map(|(path, _)| Ok(path))
+                    .collect(),
+            )
+        });
+        batches.flatten()
+    }
+
+    /// Returns the paths of all tenants.
+    pub fn tenants(&self) -> impl Iterator<Item = Result<TenantPath>> + use<> {
+        self.tenants_under(&TenantPath::default())
+    }
+
+    /// Deletes a tenant with all its copies, and returns whether there was one.
+    pub fn delete_tenant(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<bool> {
+        let (core, path) = (self.core(), TenantPath::new(path));
+        let doomed = core.directory.change(&path, |tx, entry| {
+            let Some(entry) = entry else { return Ok(None) };
+            let existed = entry.exists();
+            (entry.epoch, entry.is_deleted, entry.is_arriving) = (entry.epoch + 1, true, false);
+            jobs::enqueue(tx, &path, &Goal::Repair)?;
+            directory::raise_alarm(tx).map(|()| Some((entry.clone(), existed)))
+        })?;
+        doomed.map_or(Ok(false), |(entry, existed)| {
+            core.finish_deletion(&path, &entry).map(|()| existed)
+        })
+    }
+
+    /// [Verifies](RecordStore::verify) each live copy of a tenant, and compares the others with its home.
+    /// Nodes that are down are left out.
+    ///
+    /// With `repair`, it first [repairs](RecordStore::repair) the home, and marks copies that differ
+    /// as failed, so that a job replaces them. It returns the problems that remain.
+    pub fn verify(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        repair: bool,
+    ) -> Result<Vec<CopyProblem>> {
+        let (core, path) = (self.core(), TenantPath::new(path));
+        if repair {
+            self.existing_store(&path)?.repair()?;
+        }
+        let entry = core.settled(&path, None)?.ok_or_else(|| not_found(&path))?;
+        let is_up =
+            |node: &&String| core.node(node).is_ok_and(|node| node.status != NodeStatus::Down);
+        let (nodes, mut problems) = (Vec::from_iter(entry.live.iter().filter(is_up)), Vec::new());
+        for &node in &nodes {
+            let problem = |index, message| CopyProblem { node: node.clone(), index, message };
+            let found = core.on_node(node, |db| RecordStore::open_existing(db, &path)?.verify());
+            let mut found = match found {
+                Ok(found) => {
+                    Vec::from_iter(found.into_iter().map(|it| problem(it.index, it.message)))
+                }
+                Err(error) => vec![problem(None, error.to_string())],
+            };
+            if found.is_empty()
+                && node != nodes[0]
+                && !core.are_equal(&path, &entry, [nodes[0], node])?
+            {
+                found.push(problem(
+                    None,
+                    format!("the copy differs from the one on {:?}", nodes[0]),
+                ));
+            }
+            let is_replaced =
+                repair && !found.is_empty() && node != entry.home() && problems.is_empty();
+            if !is_replaced || core.mark_failed(&path, entry.epoch, &[node])?.is_none() {
+                problems.append(&mut found);
+            }
+        }
+        core.refresh().map(|()| problems)
+    }
+
+    /// Does what [`Database::maintain`] does, for every tenant and every node that takes writes.
+    pub fn maintain(&self) -> Result<Maintenance> {
+        let (mut done, mut outcome) = (Maintenance::default(), Ok(()));
+        for path in self.tenants() {
+            let maintain = |store| self.directory().maintain_routed(&store, &mut done);
+            let maintained = self.existing_store(&path?).and_then(maintain);
+            outcome = outcome.and(
+                maintained
+                    .or_else(|it| if it.kind() == ErrorKind::NotFound { Ok(()) } else { Err(it) }),
+            );
+        }
+        for node in self.nodes()?.iter().filter(|node| node.status.takes_writes()) {
+            let swept = self.core().on_node(&node.name, Database::maintain);
+            outcome = outcome.and(swept.map(|swept| done.stores_swept += swept.stores_swept));
+        }
+        outcome.map(|()| done)
+    }
+
+    /// Writes every tenant to `out`, as [`Database::backup`] does.
+    pub fn backup(&self, out: impl Write) -> Result<u64> {
+        let stores = self.tenants().map(|path| self.existing_store(&path?));
+        let is_gone = |store: &Result<RecordStore>| {
+            store.as_ref().is_err_and(|it| it.kind() == ErrorKind::NotFound)
+        };
+        RecordStore::back_up_all(stores.filter(|store| !is_gone(store)), out)
+    }
+
+    /// Restores the stores of a backup as tenants, through a temporary database. It restores none if one
+    /// of them exists. Their other copies become [work](Self::work) to do.
+    pub fn restore(&self, input: impl Read + Seek) -> Result<u64> {
+        let stage = self.core().options().databases.clone().temporary()?;
+        let stores = stage.restore(input)?;
+        for path in stage.tenants() {
+            let path = path?;
+            self.core()
+                .directory
+                .entry(&path)?
+                .filter(Entry::exists)
+                .map_or(Ok(()), |_| Err(exists(&path)))?;
+        }
+        stage.tenants().try_for_each(|path| self.take_in(&stage, &path?).map(drop)).map(|()| stores)
+    }
+
+    /// [Moves](Database::move_tenant) a store from a database into the cluster, with its sync tokens.
+    /// Its other copies become [work](Self::work) to do. After an error or a crash, call it again.
+    pub fn take_in(
+        &self,
+        source: &Database,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<lodger::Move> {
+        let (core, path) = (self.core(), TenantPath::new(path));
+        let entry = match core.directory.entry(&path)? {
+            Some(entry) if entry.is_arriving => {
+                let claim = |_: &mut _, entry: &mut Entry| {
+                    entry.epoch += 1;
+                    Ok(())
+                };
+                core.directory.change_in(&path, entry.epoch, claim)?
+            }
+            Some(entry) if entry.exists() => None,
+            entry => {
+                let schema = RecordStore::open_existing(source, &path)?.schema();
+                lodger::replica::share_schema(&schema, source, self.directory())?;
+                core.claim_first(&path, entry.map(|entry| entry.epoch), true)?
+            }
+        };
+        let entry = entry.ok_or_else(|| exists(&path))?;
+        let moved = core.on_node(entry.home(), |node| source.move_tenant(&path, node))?;
+        core.enrol(&path, &entry).map(|()| moved)
+    }
+}
+
+impl Core {
+    /// Stale writers are shut out once one live copy is gone, since each needs them all.
+    pub(crate) fn finish_deletion(&self, path: &TenantPath, entry: &Entry) -> Result<()> {
+        let remove = |node: &String| self.on_node(node, |db| Seat::remove(db, path, entry.epoch));
+        let removed = entry.live.iter().map(remove).reduce(Result::or);
+        removed.filter(|_| entry.settled_in > 0).transpose()?;
+        // A seat that stays gives way to any later one.
+        entry
+            .failed
+            .iter()
+            .chain(&entry.filling)
+            .chain(&entry.abandoned)
+            .for_each(|node| drop(remove(node)));
+        self.routes.forget(path);
+        self.directory.change(path, |tx, now| {
+            now.take_if(|now| now.epoch == entry.epoch);
+            Ok(tx.atomic(tenants("epoch").prefix(), Atomic::Max(entry.epoch.cast_signed()))?)
+        })
+    }
+
+    fn are_equal(&self, path: &TenantPath, entry: &Entry, nodes: [&String; 2]) -> Result<bool> {
+        let [first, second] = nodes.map(|node| self.on_node(node, |db| Seat::find(db, path)));
+        let (first, second) = (first?, second?);
+        for _ in 0..MOST_COMPARISONS {
+            if let Some(are_equal) = first.equals(&second)? {
+                return Ok(are_equal);
+            }
+            // A writer may have died before its commit reached either.
+            let mut seats = [
+                (&**nodes[0], &first, first.position()?),
+                (&**nodes[1], &second, second.position()?),
+            ];
+            seats.sort_by_key(|(.., position)| *position);
+            let [(behind, follower, _), (ahead, source, target)] = seats;
+            if let Err(Mishap::Source(_) | Mishap::Follower(_)) =
+                self.follow((behind, follower), (ahead, source), entry.epoch, target)
+                && behind != entry.home()
+            {
+                let is_current = self
+                    .directory
+                    .entry(path)?
+                    .is_some_and(|now| now.epoch == entry.epoch && now.live == entry.live);
+                return if is_current {
+                    Ok(false)
+                } else {
+                    Err(unavailable("the tenant has moved while it was verified"))
+                };
+            }
+        }
+        Err(unavailable("the tenant is too busy for its copies to be compared"))
+    }
+}
+
+fn exists(path: &TenantPath) -> Error {
+    Error::new(
+        ErrorKind::AlreadyExists,
+        format!("the store {:?} already exists in the cluster", path.to_string()),
+    )
+}

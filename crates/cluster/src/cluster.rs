@@ -1,0 +1,203 @@
+//! The handle, and the thread that keeps its caches fresh.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use lodger::kv::tuple::pack;
+use lodger::{Database, Error, ErrorKind, Result, replica};
+use prost::Message;
+
+use crate::directory::{self, Directory, Settings, cluster_key};
+use crate::ids::Sequences;
+use crate::load::Load;
+use crate::nodes::{self, Nodes};
+use crate::routing::Routes;
+use crate::{Node, Options, Placement, Spread, Weighted, invalid};
+
+const MOST_PARTS: usize = 16;
+const MOST_COPIES: u32 = 16;
+
+/// How often a process looks for changes that it hasn't run into, and every how many looks it reports its load.
+const REFRESH: Duration = Duration::from_secs(1);
+const LOOKS_A_REPORT: u32 = 10;
+
+/// A directory of tenants, and its nodes. Clones share it.
+#[derive(Clone)]
+pub struct Cluster(Arc<Handle>);
+
+struct Handle {
+    core: Arc<Core>,
+    keeper: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+}
+
+pub(crate) struct Core {
+    pub(crate) directory: Directory,
+    pub(crate) settings: Settings,
+    pub(crate) placement: Arc<dyn Placement>,
+    pub(crate) nodes: Nodes,
+    pub(crate) routes: Routes,
+    pub(crate) load: Load,
+    pub(crate) sequences: Sequences,
+}
+
+impl Cluster {
+    /// Opens a cluster by its directory's folder or `postgres://` URL.
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(location)
+    }
+
+    /// Opens a cluster that lies in one folder, and creates it or adds nodes until it has `nodes`.
+    ///
+    /// The directory is in `directory`, and the nodes are `node1` and so on.
+    pub fn local(folder: impl AsRef<Path>, nodes: usize) -> Result<Self> {
+        let directory = folder.as_ref().join("directory");
+        let cluster = match Self::open(&directory) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Self::options().create(directory),
+            opened => opened,
+        }?;
+        let known = cluster.nodes()?;
+        for name in (1..=nodes).map(|number| format!("node{number}")) {
+            if known.iter().all(|node| node.name != name) {
+                cluster
+                    .add_node(Node::new(&name, folder.as_ref().join(&name).to_string_lossy()))?;
+            }
+        }
+        Ok(cluster)
+    }
+
+    /// Returns the default options, to be changed and then opened or created.
+    pub fn options() -> Options {
+        Options::default()
+    }
+
+    /// Returns whether a database is a cluster's directory, which [`Options::over`] can open.
+    pub fn is_directory(db: &Database) -> Result<bool> {
+        Ok(replica::keys_of(db).read(|tx| tx.get(cluster_key("settings")))?.is_some())
+    }
+
+    /// Returns the database of the directory, or its first.
+    pub fn directory(&self) -> &Database {
+        self.core().first_part()
+    }
+
+    pub(crate) fn core(&self) -> &Arc<Core> {
+        &self.0.core
+    }
+
+    pub(crate) fn found(first: &Database, options: &Options) -> Result<()> {
+        let Options { copies, minimum, .. } = *options;
+        if !(1..=MOST_COPIES).contains(&copies) || !(1..=copies).contains(&minimum) {
+            return Err(invalid(format!(
+                "a tenant has 1 to {MOST_COPIES} copies, and the minimum is from 1 to that number"
+            )));
+        }
+        if options.parts.len() >= MOST_PARTS {
+            return Err(invalid(format!(
+                "a directory can be split over at most {MOST_PARTS} databases"
+            )));
+        }
+        let parts = options
+            .parts
+            .iter()
+            .map(|location| options.absolute(location))
+            .collect::<Result<_>>()?;
+        let id = fastrand::Rng::new().u64(..);
+        let settings = Settings { id, copies, minimum, spread: options.spread.clone(), parts };
+        nodes::check_unused(first)?;
+        for (number, location) in settings.parts.iter().enumerate() {
+            nodes::enlist(&options.connect(location, true)?, &pack((id, number as u64)))?;
+        }
+        replica::keys_of(first).try_transact(|tx| match tx.get(cluster_key("settings"))? {
+            Some(_) => Err(Error::new(ErrorKind::AlreadyExists, "there is a cluster here already")),
+            None => Ok(tx.set(cluster_key("settings"), settings.encode_to_vec())?),
+        })?;
+        first.flush()
+    }
+
+    pub(crate) fn start(first: Database, options: Options) -> Result<Self> {
+        let settings: Option<Settings> = replica::keys_of(&first)
+            .try_read(|tx| directory::read(tx, &cluster_key("settings")))?;
+        let settings = settings.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, "the database is no cluster's directory")
+        })?;
+        let mut parts = vec![first];
+        for (number, location) in settings.parts.iter().enumerate() {
+            let part = options.connect(location, false)?;
+            nodes::check_member(&part, &pack((settings.id, number as u64)))?;
+            parts.push(part);
+        }
+        let placement = options.placement.clone().unwrap_or_else(|| match &settings.spread {
+            Some(label) => Arc::new(Spread::over(label)),
+            None => Arc::new(Weighted),
+        });
+        let has_clock = options.rig.is_none();
+        let (nodes, routes, load, sequences) = Default::default();
+        let directory = Directory { parts, options };
+        let core =
+            Arc::new(Core { directory, settings, placement, nodes, routes, load, sequences });
+        core.refresh()?;
+        let keeper = has_clock.then(|| keep(Arc::clone(&core))).transpose()?;
+        Ok(Self(Arc::new(Handle { core, keeper })))
+    }
+}
+
+impl Core {
+    pub(crate) fn first_part(&self) -> &Database {
+        &self.directory.parts[0]
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.directory.options
+    }
+
+    /// Reads the nodes again and forgets all routes, if anybody has raised an alarm.
+    pub(crate) fn refresh(&self) -> Result<()> {
+        let alarms =
+            |part| self.directory.read(part, |tx| directory::integer(tx, &cluster_key("alarms")));
+        let alarms: u64 = self.directory.parts.iter().map(alarms).sum::<Result<_>>()?;
+        if self.routes.has_heard(alarms) {
+            return Ok(());
+        }
+        self.reload_nodes().map(|_| self.routes.hear(alarms))
+    }
+}
+
+fn keep(core: Arc<Core>) -> Result<(mpsc::Sender<()>, JoinHandle<()>)> {
+    let (stop, stopped) = mpsc::channel();
+    let work = move || {
+        for look in 1u32.. {
+            let is_last = stopped.recv_timeout(REFRESH) != Err(mpsc::RecvTimeoutError::Timeout);
+            let refreshed = if is_last { Ok(()) } else { core.refresh() };
+            let reported =
+                if is_last || look % LOOKS_A_REPORT == 0 { core.report_load() } else { Ok(()) };
+            if let Err(error) = refreshed.and(reported) {
+                tracing::warn!(%error, "can't reach the cluster's directory");
+            }
+            if is_last {
+                return;
+            }
+        }
+    };
+    let thread = std::thread::Builder::new().name("lodger-cluster".into()).spawn(work);
+    let failed = |error| Error::new(ErrorKind::Storage, format!("can't start a thread: {error}"));
+    Ok((stop, thread.map_err(failed)?))
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.keeper.take() {
+            drop(stop);
+            // A panic there has already been reported.
+            drop(thread.join());
+        }
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cluster").field("nodes", &self.core().nodes.all()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,66 @@
+//! Tenants spread over several Lodger databases, with copies of each.
+//!
+//! A [`Cluster`] is a directory, which is itself a Lodger database, and any number of [nodes](Node),
+//! each a folder or a `postgres://` URL. [`Cluster::store`] gives an ordinary
+//! [`RecordStore`](lodger::RecordStore), wherever the tenant lives and however often that changes.
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! use lodger_cluster::{Cluster, NodeStatus, Work};
+//!
+//! let cluster = Cluster::local(folder.path(), 3)?;
+//! let id = cluster.next_id("user")?;
+//! cluster.lookup("email").insert("ada@example.com", id)?;
+//! // cluster.store(["user", &id.to_string()], schema())? is that user's store.
+//!
+//! cluster.change_node("node3", |node| node.status = NodeStatus::Draining)?;
+//! cluster.work(Work::new())?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod care;
+mod cluster;
+mod directory;
+mod ids;
+mod jobs;
+mod load;
+mod lookup;
+mod node;
+mod nodes;
+mod options;
+mod placement;
+mod replication;
+mod routing;
+mod settle;
+
+pub use care::CopyProblem;
+pub use cluster::Cluster;
+pub use directory::{CopyStatus, Location, TenantCopy};
+pub use jobs::{Work, Worked};
+pub use load::{NodeLoad, TenantLoad};
+pub use lookup::Lookup;
+pub use node::{Node, NodeStatus};
+pub use options::Options;
+#[doc(hidden)]
+pub use options::Rig;
+pub use placement::{Placement, Spread, Weighted};
+pub use routing::Reads;
+
+use lodger::{Error, ErrorKind};
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
+fn unavailable(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unavailable, message)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Corrupt, format!("the cluster's directory is damaged: {cause}"))
+}
+
+/// Milliseconds since 1970. No clock decides what is correct, only how long somebody waits.
+fn now() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}

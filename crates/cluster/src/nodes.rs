@@ -1,0 +1,242 @@
+//! The table of nodes, and this process's connections to them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use lodger::kv::Subspace;
+use lodger::kv::tuple::pack;
+use lodger::{Database, Error, ErrorKind, Result, Schema, TenantPath, replica};
+use parking_lot::{Mutex, RwLock};
+
+use crate::cluster::Core;
+use crate::directory::{self, cluster_key};
+use crate::{Cluster, Node, NodeStatus, damaged, invalid, jobs, unavailable};
+
+/// A node that took this long to fail isn't tried again for ten times as long.
+const SLOW_FAILURE: Duration = Duration::from_secs(1);
+
+pub(crate) type Table = BTreeMap<String, Node>;
+
+#[derive(Default)]
+pub(crate) struct Nodes {
+    table: RwLock<Arc<Table>>,
+    /// By name and location. Each has a lock of its own, since opening can take long.
+    links: Mutex<HashMap<[String; 2], Arc<Mutex<Link>>>>,
+    /// The nodes that are known to have a schema in their catalogs.
+    shared: Mutex<HashSet<(String, [u8; 16])>>,
+}
+
+#[derive(Default)]
+struct Link {
+    db: Option<Database>,
+    shunned: Option<(Instant, Error)>,
+}
+
+impl Nodes {
+    pub(crate) fn all(&self) -> Arc<Table> {
+        Arc::clone(&self.table.read())
+    }
+}
+
+impl Cluster {
+    /// Returns the nodes, by name.
+    pub fn nodes(&self) -> Result<Vec<Node>> {
+        Ok(self.core().reload_nodes()?.values().cloned().collect())
+    }
+
+    /// Adds a node, and creates its database if need be. It gets its share of new tenants at once,
+    /// and of the others when the cluster is [rebalanced](Self::rebalance).
+    pub fn add_node(&self, mut node: Node) -> Result<()> {
+        let (core, key) = (self.core(), cluster_key(("node", &node.name)));
+        node.check()?;
+        node.location = core.options().absolute(&node.location)?;
+        let taken = |name: &str| {
+            Error::new(
+                ErrorKind::AlreadyExists,
+                format!("the cluster has the node {name:?} already"),
+            )
+        };
+        if let Some(known) = core
+            .reload_nodes()?
+            .values()
+            .find(|it| it.name == node.name || it.location == node.location)
+        {
+            return Err(taken(&known.name));
+        }
+        let db = core.options().connect(&node.location, true)?;
+        enlist(&db, &pack((core.settings.id, &node.name)))?;
+        core.link(&node).lock().db = Some(db);
+        core.directory.write(core.first_part(), |tx| {
+            tx.get(&key)?.map_or(Ok(()), |_| Err(taken(&node.name)))?;
+            tx.set(&key, node.encode())?;
+            directory::raise_alarm(tx)
+        })?;
+        core.refresh()
+    }
+
+    /// Changes a node, apart from its name. Other processes follow within a second.
+    ///
+    /// If its tenants have to leave, that becomes [work](Self::work) to do.
+    pub fn change_node(&self, name: &str, mut change: impl FnMut(&mut Node)) -> Result<()> {
+        let (core, key) = (self.core(), cluster_key(("node", name)));
+        core.directory.write(core.first_part(), |tx| {
+            let mut node =
+                Node::decode(name.to_owned(), &tx.get(&key)?.ok_or_else(|| unknown(name))?)?;
+            change(&mut node);
+            if node.name != name {
+                return Err(invalid("a node can't be renamed"));
+            }
+            node.location = core.options().absolute(&node.location)?;
+            node.check()?;
+            tx.set(&key, node.encode())?;
+            directory::raise_alarm(tx)
+        })?;
+        core.refresh()?;
+        jobs::request_survey(core, false)
+    }
+}
+
+impl Core {
+    pub(crate) fn reload_nodes(&self) -> Result<Arc<Table>> {
+        let space = Subspace::new(("cluster", "node"));
+        let rows = self.directory.read(self.first_part(), |tx| Ok(tx.range(&space).rows()?))?;
+        let mut table = Table::new();
+        for (key, stored) in rows {
+            let name: String = space.unpack(&key).map_err(damaged)?;
+            table.insert(name.clone(), Node::decode(name, &stored)?);
+        }
+        *self.nodes.table.write() = Arc::new(table);
+        Ok(self.nodes.all())
+    }
+
+    pub(crate) fn node(&self, name: &str) -> Result<Node> {
+        let known = self.nodes.all().get(name).cloned();
+        known.map_or_else(
+            || self.reload_nodes()?.get(name).cloned().ok_or_else(|| unknown(name)),
+            Ok,
+        )
+    }
+
+    /// Runs a step on a node, unless that is down.
+    pub(crate) fn on_node<T>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&Database) -> Result<T>,
+    ) -> Result<T> {
+        let node = self.node(name)?;
+        if node.status == NodeStatus::Down {
+            return Err(unavailable(format!("the node {name:?} is down")));
+        }
+        let (link, began) = (self.link(&node), Instant::now());
+        let outcome = self.options().step(Some(name), || work(&self.connect(&node, &link)?));
+        if let Err(error) = &outcome
+            && error.kind() == ErrorKind::Unavailable
+            && began.elapsed() > SLOW_FAILURE
+        {
+            link.lock().shunned = Some((Instant::now() + 10 * SLOW_FAILURE, error.clone()));
+        }
+        outcome
+    }
+
+    /// Nodes would each put a family's versions in the order in which they met them, so the
+    /// directory's order goes first.
+    pub(crate) fn share_schema(&self, name: &str, schema: &Schema) -> Result<()> {
+        let pair = (name.to_owned(), replica::hash_of(schema)?);
+        if !self.nodes.shared.lock().contains(&pair) {
+            self.on_node(name, |db| replica::share_schema(schema, self.first_part(), db))?;
+            self.nodes.shared.lock().insert(pair);
+        }
+        Ok(())
+    }
+
+    /// Adds nodes to `chosen` until the tenant has all its copies, or no other node will take one.
+    pub(crate) fn choose_nodes(
+        &self,
+        path: &TenantPath,
+        chosen: &mut Vec<String>,
+        shunned: &[String],
+    ) {
+        let table = self.nodes.all();
+        let is_its_own =
+            |node: &Node| path.segments().first().is_some_and(|it| node.id_types.contains(it));
+        let has_its_own = table.values().any(is_its_own);
+        let is_open = |node: &&Node| {
+            node.status == NodeStatus::Active
+                && !shunned.contains(&node.name)
+                && if has_its_own { is_its_own(node) } else { node.id_types.is_empty() }
+        };
+        while chosen.len() < self.settings.copies as usize {
+            let holders = Vec::from_iter(chosen.iter().filter_map(|name| table.get(name)));
+            let candidates = Vec::from_iter(
+                table.values().filter(is_open).filter(|it| !chosen.contains(&it.name)),
+            );
+            let Some(node) = self.placement.choose(path, &candidates, &holders) else { return };
+            chosen.push(node.name.clone());
+        }
+    }
+
+    fn link(&self, node: &Node) -> Arc<Mutex<Link>> {
+        Arc::clone(
+            self.nodes.links.lock().entry([node.name.clone(), node.location.clone()]).or_default(),
+        )
+    }
+
+    fn connect(&self, node: &Node, link: &Mutex<Link>) -> Result<Database> {
+        let mut link = link.lock();
+        if let Some((_, error)) = link.shunned.as_ref().filter(|(until, _)| Instant::now() < *until)
+        {
+            return Err(error.clone());
+        }
+        if let Some(db) = &link.db {
+            return Ok(db.clone());
+        }
+        let opened = self.options().connect(&node.location, false);
+        let member = |db| check_member(&db, &pack((self.settings.id, &node.name))).map(|()| db);
+        let db = opened.and_then(member).map_err(|error| {
+            // A folder that another process has open hasn't failed.
+            let kind = if error.kind() == ErrorKind::Locked {
+                error.kind()
+            } else {
+                ErrorKind::Unavailable
+            };
+            Error::new(kind, format!("can't reach the node {:?}: {error}", node.name))
+        })?;
+        Ok(link.db.insert(db).clone())
+    }
+}
+
+pub(crate) fn no_room(path: &TenantPath) -> Error {
+    unavailable(format!("no node has room for {:?}; add one, or set one active", path.to_string()))
+}
+
+fn unknown(name: &str) -> Error {
+    Error::new(ErrorKind::NotFound, format!("the cluster has no node {name:?}"))
+}
+
+/// Marks a database as a part of a cluster, so that no other can be taken for it.
+pub(crate) fn enlist(db: &Database, mark: &[u8]) -> Result<()> {
+    if check_member(db, mark).is_err() {
+        check_unused(db)?;
+        replica::keys_of(db).transact(|tx| tx.set(cluster_key("member"), mark))?;
+    }
+    db.flush()
+}
+
+pub(crate) fn check_member(db: &Database, mark: &[u8]) -> Result<()> {
+    match replica::keys_of(db).read(|tx| tx.get(cluster_key("member")))? {
+        Some(found) if *found == *mark => Ok(()),
+        _ => Err(invalid("the database there is not the one that was added to the cluster")),
+    }
+}
+
+pub(crate) fn check_unused(db: &Database) -> Result<()> {
+    let marks =
+        replica::keys_of(db).read(|tx| tx.get_many(&["member", "settings"].map(cluster_key)))?;
+    let fault = match db.tenants().next().transpose()? {
+        _ if marks.iter().any(Option::is_some) => "is part of a cluster already",
+        Some(_) => "has stores of its own; choose a new one, and move them into the cluster",
+        None => return Ok(()),
+    };
+    Err(Error::new(ErrorKind::AlreadyExists, format!("the database {fault}")))
+}

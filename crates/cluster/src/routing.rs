@@ -1,0 +1,298 @@
+//! Finding a tenant's store for each call.
+//!
+//! A route is cached until it fails. Nothing relies on its being right: a seat refuses an epoch that
+//! is over, and the call then goes by a fresh route. Only a home that couldn't be told of its
+//! successor goes on serving reads, so whoever leaves one behind raises an alarm in the directory.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use lodger::replica::{Attempt, Intent, Router};
+use lodger::{Database, Error, ErrorKind, RecordStore, Result, Schema, TenantPath};
+use parking_lot::Mutex;
+
+use crate::cluster::Core;
+use crate::load::Tally;
+use crate::replication::Replicator;
+use crate::settle::Wish;
+use crate::{Cluster, Location, NodeStatus, unavailable};
+
+const CACHED_ROUTES: usize = 100_000;
+const MOST_TRIES: usize = 8;
+
+/// Where a store's [`read`](RecordStore::read) goes. Its feed and its writes always go to the home.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Reads {
+    /// To the home.
+    #[default]
+    Home,
+    /// To a live copy other than the home. It has every write that has returned, but one of them may
+    /// show a write that another doesn't yet.
+    Copy,
+    /// To a standby of the home's PostgreSQL server, which may lag: the name of a node, and its
+    /// standby. Tenants with another home are read there.
+    Standby(String, Database),
+}
+
+pub(crate) struct Routes {
+    cached: quick_cache::sync::Cache<TenantPath, Arc<Route>>,
+    /// One more than the alarms that have been heard of.
+    generation: AtomicU64,
+}
+
+pub(crate) struct Route {
+    epoch: u64,
+    generation: u64,
+    replicator: Arc<Replicator>,
+    /// Why it takes no writes, if its home doesn't or too few of its copies do.
+    refusal: Option<Error>,
+    /// The home, as it was last opened.
+    store: Mutex<Option<RecordStore>>,
+    tally: Arc<Tally>,
+}
+
+struct Routing {
+    cluster: Cluster,
+    reads: Reads,
+}
+
+impl Default for Routes {
+    fn default() -> Self {
+        Self { cached: quick_cache::sync::Cache::new(CACHED_ROUTES), generation: AtomicU64::new(0) }
+    }
+}
+
+impl Routes {
+    pub(crate) fn has_heard(&self, alarms: u64) -> bool {
+        self.generation.load(Relaxed) == alarms + 1
+    }
+
+    pub(crate) fn hear(&self, alarms: u64) {
+        self.generation.store(alarms + 1, Relaxed);
+    }
+
+    pub(crate) fn forget(&self, path: &TenantPath) {
+        self.cached.remove(path);
+    }
+}
+
+impl Cluster {
+    /// Opens a tenant's store, as [`RecordStore::open`] does in one database. Its first write places it.
+    ///
+    /// The handle follows the tenant through moves and takeovers. Opening one that this process has
+    /// used lately reads nothing from the directory.
+    pub fn store(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        schema: Schema,
+    ) -> Result<RecordStore> {
+        self.store_reading(path, schema, Reads::Home)
+    }
+
+    /// Like [`store`](Self::store), with reads that may go elsewhere than the home.
+    pub fn store_reading(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        schema: Schema,
+        reads: Reads,
+    ) -> Result<RecordStore> {
+        let routing = Arc::new(Routing { cluster: self.clone(), reads });
+        let store = RecordStore::routed(self.directory(), TenantPath::new(path), &schema, routing)?;
+        self.core().run(&store, Intent::ReadHome, &mut |home| home.read(|_| Ok(0))).map(|()| store)
+    }
+
+    /// Opens a tenant with the schema that it has, or fails with `NotFound`.
+    pub fn existing_store(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<RecordStore> {
+        let (core, path) = (self.core(), TenantPath::new(path));
+        let mut schema = None;
+        let mut look = |route: &Route| {
+            let home = core
+                .on_node(&route.replicator.home.node, |db| RecordStore::open_existing(db, &path));
+            let home = home.map_err(|it| {
+                if it.kind() == ErrorKind::NotFound { unavailable(it.to_string()) } else { it }
+            })?;
+            schema = Some(home.schema());
+            Ok(())
+        };
+        core.with_route(&path, None, &mut look)?;
+        self.store(&path, schema.ok_or_else(|| not_found(&path))?)
+    }
+
+    /// Returns where a tenant's copies are, or fails with `NotFound`.
+    pub fn locate(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Location> {
+        let path = TenantPath::new(path);
+        let entry = self.core().directory.entry(&path)?.filter(|entry| entry.exists());
+        entry.map(|entry| entry.location()).ok_or_else(|| not_found(&path))
+    }
+}
+
+pub(crate) fn not_found(path: &TenantPath) -> Error {
+    Error::new(
+        ErrorKind::NotFound,
+        format!("there is no store {:?} in the cluster", path.to_string()),
+    )
+}
+
+impl Router for Routing {
+    fn run(&self, store: &RecordStore, intent: Intent, attempt: Attempt<'_>) -> Result<()> {
+        let core = self.cluster.core();
+        if intent == Intent::Read && self.read_elsewhere(core, store, attempt).is_some() {
+            return Ok(());
+        }
+        core.run(store, intent, attempt)
+    }
+}
+
+impl Routing {
+    /// Returns `None` if the home has to answer after all.
+    fn read_elsewhere(
+        &self,
+        core: &Arc<Core>,
+        store: &RecordStore,
+        attempt: Attempt<'_>,
+    ) -> Option<()> {
+        if let Reads::Home = self.reads {
+            return None;
+        }
+        let route = core.route(store.path(), None).ok()??;
+        let mut read = |db: &Database| {
+            let copy = RecordStore::open(db, store.path(), store.schema())?;
+            copy.read(|tx| Ok(tx.exists()))?.then(|| attempt(&copy)).transpose()
+        };
+        let (node, bytes) = match &self.reads {
+            Reads::Standby(node, standby) if *node == route.replicator.home.node => {
+                (node, read(standby))
+            }
+            Reads::Copy => {
+                let node = &fastrand::choice(Vec::from_iter(route.replicator.live_copies()))?.node;
+                (node, core.on_node(node, read))
+            }
+            _ => return None,
+        };
+        let bytes = bytes.ok()??;
+        core.load.count_node(node, bytes);
+        Some(())
+    }
+}
+
+impl Core {
+    fn run(
+        self: &Arc<Self>,
+        store: &RecordStore,
+        intent: Intent,
+        attempt: Attempt<'_>,
+    ) -> Result<()> {
+        let path = store.path();
+        let schema = (intent == Intent::Write).then(|| store.schema());
+        let mut run = |route: &Route| {
+            if let Some(refusal) = route.refusal.as_ref().filter(|_| intent == Intent::Write) {
+                return Err(refusal.clone());
+            }
+            let home = self.home_of(route, store)?;
+            self.options()
+                .rig
+                .iter()
+                .try_for_each(|rig| rig.step(Some(&route.replicator.home.node)))?;
+            attempt(&home).map(|bytes| self.load.count(&route.tally, bytes))
+        };
+        if self.with_route(path, schema.as_ref(), &mut run)? {
+            return Ok(());
+        }
+        // The directory has no stores, so there the tenant reads as empty. Its placement ends any wait.
+        attempt(&RecordStore::open(self.directory.part_for(path.segments()), path, store.schema())?)
+            .map(drop)
+    }
+
+    /// Returns whether the tenant exists. With a schema it is created if need be.
+    fn with_route(
+        self: &Arc<Self>,
+        path: &TenantPath,
+        schema: Option<&Schema>,
+        work: &mut dyn FnMut(&Route) -> Result<()>,
+    ) -> Result<bool> {
+        let (mut tries, mut takeovers) = (0, 0);
+        loop {
+            let Some(route) = self.route(path, schema)? else { return Ok(false) };
+            let Err(error) = work(&route) else { return Ok(true) };
+            tries += 1;
+            if !matches!(
+                error.kind(),
+                ErrorKind::Moved | ErrorKind::Unavailable | ErrorKind::Storage
+            ) || tries == MOST_TRIES
+            {
+                return Err(error);
+            }
+            self.routes.forget(path);
+            let Some(entry) =
+                self.directory.entry(path)?.filter(|entry| entry.epoch == route.epoch)
+            else {
+                continue;
+            };
+            // The route was right, so the home has failed, unless it is the copies that are too few.
+            let is_refused = schema.is_some() && route.refusal.is_some();
+            let is_writable = |node: &String| self.check_writable(node).is_ok();
+            if takeovers == 2
+                || (is_refused
+                    && (is_writable(&entry.live[0]) || !entry.live.iter().any(is_writable)))
+            {
+                return Err(error);
+            }
+            takeovers += 1;
+            self.settle(path, route.epoch, &Wish::default())?;
+        }
+    }
+
+    fn route(
+        self: &Arc<Self>,
+        path: &TenantPath,
+        schema: Option<&Schema>,
+    ) -> Result<Option<Arc<Route>>> {
+        let generation = self.routes.generation.load(Relaxed);
+        if let Some(route) =
+            self.routes.cached.get(path).filter(|route| route.generation == generation)
+        {
+            return Ok(Some(route));
+        }
+        let Some(entry) = self.settled(path, schema)? else { return Ok(None) };
+        let writable = entry.live.iter().filter(|node| self.check_writable(node).is_ok()).count();
+        let too_few = || {
+            let (path, minimum) = (path.to_string(), self.settings.minimum);
+            unavailable(format!(
+                "{path:?} has {writable} live copies that take writes, and needs {minimum}; add a node, or repair the cluster"
+            ))
+        };
+        let route = Arc::new(Route {
+            epoch: entry.epoch,
+            generation,
+            replicator: Arc::new(Replicator::new(self, path, &entry)),
+            refusal: self
+                .check_writable(entry.home())
+                .err()
+                .or((writable < self.settings.minimum as usize).then(too_few)),
+            store: Mutex::default(),
+            tally: self.load.tally(path, entry.home()),
+        });
+        self.routes.cached.insert(path.clone(), Arc::clone(&route));
+        Ok(Some(route))
+    }
+
+    fn home_of(&self, route: &Route, store: &RecordStore) -> Result<RecordStore> {
+        if let Some(home) = route.store.lock().as_ref().filter(|home| home.has_schema_of(store)) {
+            return Ok(home.clone());
+        }
+        let (replicator, schema) = (&route.replicator, store.schema());
+        let node = &replicator.home.node;
+        if self.node(node)?.status != NodeStatus::ReadOnly {
+            self.share_schema(node, &schema)?;
+        }
+        let db = replicator
+            .seat(self, &replicator.home)?
+            .as_home(route.epoch, Arc::clone(replicator) as _);
+        let home = self.on_node(node, |_| RecordStore::open(&db, store.path(), schema))?;
+        Ok(route.store.lock().insert(home).clone())
+    }
+}

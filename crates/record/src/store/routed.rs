@@ -1,0 +1,107 @@
+//! The handle of a store in a cluster, whose [`Router`] finds the store anew for each call.
+
+use std::sync::Arc;
+
+use super::{Handle, Reader, RecordStore, Writer};
+use crate::error::OrCorrupt;
+use crate::replica::{Intent, Router};
+use crate::tenant::directory;
+use crate::{Database, Error, Result, Schema, TenantPath};
+
+/// Keeps the errors that may mean a stale route or a failed node apart from the closure's own.
+enum Failure<E> {
+    Ours(Error),
+    Theirs(E),
+}
+
+impl<E> From<Error> for Failure<E> {
+    fn from(error: Error) -> Self {
+        Self::Ours(error)
+    }
+}
+
+impl RecordStore {
+    #[doc(hidden)]
+    pub fn routed(
+        directory: &Database,
+        path: TenantPath,
+        schema: &Schema,
+        router: Arc<dyn Router>,
+    ) -> Result<Self> {
+        directory::check(&path)?;
+        let model = directory.0.catalog.model(schema.definition()?, &[], None)?;
+        let (db, home) = (directory.clone(), Default::default());
+        Ok(Self(Arc::new(Handle { db, path, model, home, router: Some(router) })))
+    }
+
+    #[doc(hidden)]
+    pub fn has_schema_of(&self, other: &Self) -> bool {
+        self.definition().hash() == other.definition().hash()
+    }
+
+    pub(crate) fn is_routed(&self) -> bool {
+        self.0.router.is_some()
+    }
+
+    /// Runs work that is safe to repeat on the store's home.
+    pub(crate) fn at_home<T>(&self, mut work: impl FnMut(&Self) -> Result<T>) -> Result<T> {
+        let Some(router) = &self.0.router else { return work(self) };
+        let mut answer = None;
+        router.run(self, Intent::ReadHome, &mut |local| {
+            work(local).map(|it| answer.replace(it)).map(|_| 0)
+        })?;
+        answer.or_corrupt("a route")
+    }
+
+    /// Returns a handle on the store's present home, for long work that can't start again.
+    pub(crate) fn present_home(&self) -> Result<Self> {
+        self.at_home(|local| local.read(|_| Ok(local.clone())))
+    }
+
+    pub(super) fn read_through<T, E: From<Error>>(
+        &self,
+        router: &dyn Router,
+        work: impl FnOnce(&Reader<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let (mut work, mut outcome) = (Some(work), None);
+        let mut read = |tx: &Reader<'_>| {
+            outcome = work.take().map(|work| work(tx));
+            Ok(tx.usage().bytes_read)
+        };
+        route_read(self, router, &mut read)?;
+        outcome.or_corrupt("a route")?
+    }
+
+    pub(super) fn write_through<T, E: From<Error>>(
+        &self,
+        router: &dyn Router,
+        work: &mut dyn FnMut(&mut Writer<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut outcome = None;
+        router.run(self, Intent::Write, &mut |local| {
+            let mut bytes = 0;
+            let written = local.0.db.try_transact(|tx| {
+                let mut tx = tx.store(local)?;
+                let value = work(&mut tx).map_err(Failure::Theirs);
+                bytes = tx.usage().bytes_read + tx.usage().bytes_written;
+                value
+            });
+            outcome = Some(match written {
+                Ok(value) => Ok(value),
+                Err(Failure::Theirs(error)) => Err(error),
+                Err(Failure::Ours(error)) => return Err(error),
+            });
+            Ok(bytes)
+        })?;
+        outcome.or_corrupt("a route")?
+    }
+}
+
+/// It isn't generic, or `try_read` would be instantiated without end.
+fn route_read(
+    store: &RecordStore,
+    router: &dyn Router,
+    read: &mut dyn FnMut(&Reader<'_>) -> Result<u64>,
+) -> Result<()> {
+    router.run(store, Intent::Read, &mut |local| local.read(&mut *read))
+}

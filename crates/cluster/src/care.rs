@@ -182,13 +182,7 @@ impl Cluster {
     ) -> Result<lodger::Move> {
         let (core, path) = (self.core(), TenantPath::new(path));
         let entry = match core.directory.entry(&path)? {
-            Some(entry) if entry.is_arriving => {
-                let claim = |_: &mut _, entry: &mut Entry| {
-                    entry.epoch += 1;
-                    Ok(())
-                };
-                core.directory.change_in(&path, entry.epoch, claim)?
-            }
+            Some(entry) if entry.is_arriving => core.claim(&path, entry.epoch)?,
             Some(entry) if entry.exists() => None,
             entry => {
                 let schema = RecordStore::open_existing(source, &path)?.schema();

@@ -133,13 +133,13 @@ impl Cluster {
             Some(label) => Arc::new(Spread::over(label)),
             None => Arc::new(Weighted),
         });
-        let has_clock = options.rig.is_none();
+        let is_real = options.rig.is_none();
         let (nodes, routes, load, sequences) = Default::default();
         let directory = Directory { parts, options };
         let core =
             Arc::new(Core { directory, settings, placement, nodes, routes, load, sequences });
         core.refresh()?;
-        let keeper = has_clock.then(|| keep(Arc::clone(&core))).transpose()?;
+        let keeper = is_real.then(|| keep(Arc::clone(&core))).transpose()?;
         Ok(Self(Arc::new(Handle { core, keeper })))
     }
 }

@@ -20,13 +20,16 @@ pub struct Options {
     pub(crate) rig: Option<Arc<dyn Rig>>,
 }
 
-/// Stands between a cluster and its databases, for a simulation. Nothing then waits for a clock.
+/// Stands between a cluster and its databases, for a simulation.
 pub trait Rig: Send + Sync {
     /// Takes the place of opening a database.
     fn open(&self, location: &str) -> Result<Database>;
 
     /// Comes before and after each step on a node, or with `None` on the directory. Its error is the step's.
     fn step(&self, node: Option<&str>) -> Result<()>;
+
+    /// Without one, no process waits for another's claim or lease.
+    fn has_clock(&self) -> bool;
 }
 
 impl Default for Options {
@@ -131,7 +134,11 @@ impl Options {
 
     /// Returns how long to wait for another process.
     pub(crate) fn patience(&self, usual: Duration) -> u64 {
-        if self.rig.is_some() { 0 } else { usual.as_millis() as u64 }
+        if self.rig.as_ref().is_some_and(|rig| !rig.has_clock()) {
+            0
+        } else {
+            usual.as_millis() as u64
+        }
     }
 }
 

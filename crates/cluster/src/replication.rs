@@ -117,6 +117,7 @@ impl Replicator {
     fn learn_fate(&self, core: &Core, commit: Position) -> Result<bool> {
         let lost_track =
             || unavailable("the tenant has changed its home too often since, or has been deleted");
+        core.routes.forget(&self.path);
         let entry = core.settled(&self.path, None)?.ok_or_else(lost_track)?;
         core.on_node(entry.home(), |db| Seat::find(db, &self.path)?.has_inherited(commit))?
             .ok_or_else(lost_track)

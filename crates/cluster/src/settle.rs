@@ -95,11 +95,7 @@ impl Core {
 
     /// Does nothing if the tenant is no longer in the epoch `seen`, or if another process overtakes this.
     pub(crate) fn settle(&self, path: &TenantPath, seen: u64, wish: &Wish<'_>) -> Result<()> {
-        let claim = |_: &mut _, entry: &mut Entry| {
-            (entry.epoch, entry.claimed_at) = (seen + 1, now());
-            Ok(())
-        };
-        let Some(entry) = self.directory.change_in(path, seen, claim)?.filter(Entry::exists) else {
+        let Some(entry) = self.claim(path, seen)?.filter(Entry::exists) else {
             return Ok(());
         };
         let joining = wish.joining.filter(|node| entry.filling.as_deref() == Some(node));
@@ -119,6 +115,13 @@ impl Core {
             })
         };
         self.finish(path, &entry, seats.map(fence).collect(), wish)
+    }
+
+    pub(crate) fn claim(&self, path: &TenantPath, seen: u64) -> Result<Option<Entry>> {
+        self.directory.change_in(path, seen, |_, entry| {
+            (entry.epoch, entry.claimed_at) = (seen + 1, now());
+            Ok(())
+        })
     }
 
     /// Claims the first epoch of a tenant, unless its entry is no longer as `seen`.
@@ -193,7 +196,7 @@ impl Core {
         fenced: Vec<Result<Member>>,
         wish: &Wish<'_>,
     ) -> Result<()> {
-        let (epoch, mut members, mut cause) = (claimed.epoch, Vec::new(), None);
+        let (mut epoch, mut members, mut cause) = (claimed.epoch, Vec::new(), None);
         for member in fenced {
             match member {
                 Ok(member) => members.push(member),
@@ -211,11 +214,19 @@ impl Core {
             members.swap(0, first);
             match self
                 .level(&mut members, epoch)
-                .and_then(|()| self.promote(&mut members, claimed, wish))
+                .and_then(|()| self.promote(&mut members, epoch, claimed, wish))
             {
                 Ok(()) => break,
                 Err(error) => (_, cause) = (members.remove(0), Some(error)),
             }
+            // The member that failed may have become this epoch's home.
+            let Some(next) = self.claim(path, epoch)? else { return Ok(()) };
+            epoch = next.epoch;
+            members.retain_mut(|it| {
+                self.on_node(&it.node, |_| it.seat.fence(epoch, None))
+                    .map(|now| it.position = now)
+                    .is_ok()
+            });
         }
 
         let (home, position) = (&members[0], members[0].position);
@@ -272,7 +283,13 @@ impl Core {
     }
 
     /// Puts the new home first. Its error is that one's.
-    fn promote(&self, members: &mut Vec<Member>, claimed: &Entry, wish: &Wish<'_>) -> Result<()> {
+    fn promote(
+        &self,
+        members: &mut Vec<Member>,
+        epoch: u64,
+        claimed: &Entry,
+        wish: &Wish<'_>,
+    ) -> Result<()> {
         let merit = |member: &Member| {
             let node = &*member.node;
             let takes_writes = self.node(node).is_ok_and(|node| node.status.takes_writes());
@@ -287,9 +304,8 @@ impl Core {
             (0..members.len()).rev().max_by_key(|&place| merit(&members[place])).unwrap_or(0);
         members.swap(0, best);
         let home = &mut members[0];
-        home.position =
-            self.on_node(&home.node, |_| home.seat.promote(claimed.epoch, &home.node))?;
-        self.level(members, claimed.epoch)
+        home.position = self.on_node(&home.node, |_| home.seat.promote(epoch, &home.node))?;
+        self.level(members, epoch)
     }
 
     /// Leaves the claim to whoever comes next, unless one has come already.

@@ -87,14 +87,21 @@ impl Seat {
         (known, sent): &mut (Option<Position>, Option<Setup>),
         mark: Option<&[u8]>,
     ) -> Result<(u64, bool), Mishap> {
+        // A position from a later epoch is higher than any of ours, but says nothing about them.
+        let position = || {
+            let read = |tx: &kv::Transaction| {
+                self.role_in(tx, epoch).and_then(|_| self.log().head(tx.reader()))
+            };
+            self.db.0.kv.try_read(read).map_err(Mishap::Follower)
+        };
         let Some(from) = known.take() else {
-            *known = Some(self.position().map_err(Mishap::Follower)?);
+            *known = Some(position()?);
             return Ok((0, false));
         };
         let pack = |tx: &kv::Transaction| source.pack(tx, from, sent.as_ref(), mark);
         let Some(shipment) = source.db.0.kv.try_read(pack).map_err(Mishap::Source)? else {
             // Another process may have brought it further, and trimmed the log.
-            *known = Some(self.position().map_err(Mishap::Follower)?).filter(|now| *now != from);
+            *known = Some(position()?).filter(|now| *now != from);
             let lost = || {
                 Mishap::Follower(fenced(
                     "the copy is too far behind its home, or has left its course",

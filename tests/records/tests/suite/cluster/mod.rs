@@ -15,6 +15,7 @@ use lodger_tests::games::{self, Player};
 struct Machines {
     databases: Mutex<BTreeMap<String, Database>>,
     dead: Mutex<BTreeSet<String>>,
+    has_clocks: Mutex<bool>,
 }
 
 type Event = Box<dyn FnOnce(&Process, Option<&str>) + Send>;
@@ -39,6 +40,10 @@ impl Rig for Process {
             .entry(location.into())
             .or_insert_with(crate::database)
             .clone())
+    }
+
+    fn has_clock(&self) -> bool {
+        *self.machines.has_clocks.lock().unwrap()
     }
 
     fn step(&self, node: Option<&str>) -> Result<()> {

@@ -46,22 +46,22 @@ fn a_large_copy_is_made_under_writes_and_resumes_where_it_was_cut_off() {
 #[test]
 fn writers_in_several_processes_go_on_through_moves() {
     let (machines, cluster) = Machines::create(Cluster::options().copies(2), &["a", "b", "c"]);
+    *machines.has_clocks.lock().unwrap() = true;
     store(&cluster, "t").save(&player(0)).unwrap();
     let stop = AtomicBool::new(false);
     let write = |first: u32| {
         let store = store(&machines.join().1, "t");
         let ids = (first..).take_while(|id| *id < first + 20 || !stop.load(Relaxed));
-        Vec::from_iter(ids.filter(|&id| store.save(&player(id)).is_ok()))
+        ids.map(|id| store.save(&player(id)).map(|()| id)).collect::<Result<Vec<u32>, _>>()
     };
     let saved = thread::scope(|scope| {
         let writers = [1_000_000, 2_000_000].map(|first| scope.spawn(move || write(first)));
-        for node in ["a", "b", "c", "a", "b", "c"] {
-            // With no patience, a writer can overtake the job again and again.
-            cluster.move_tenant(["t"], node).unwrap();
-            assert!((0..50).any(|_| cluster.work(Work::new()).is_ok()));
-        }
+        let moved = ["a", "b", "c", "a", "b", "c"].iter().try_for_each(|node| {
+            cluster.move_tenant(["t"], node).and_then(|()| cluster.work(Work::new())).map(drop)
+        });
         stop.store(true, Relaxed);
-        writers.map(|writer| writer.join().unwrap()).concat()
+        moved.unwrap();
+        writers.map(|writer| writer.join().unwrap().unwrap()).concat()
     });
     let found =
         store(&cluster, "t").read(|tx| tx.load_many::<Player>(saved.iter().map(|&id| ("", id))));

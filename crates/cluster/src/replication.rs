@@ -137,12 +137,29 @@ impl Tap for Replicator {
     }
 
     fn after_commit(&self, version: u64) -> kv::Result<()> {
-        let core = self.core.upgrade().ok_or_else(|| unavailable("the cluster was closed"));
-        let replicated = core.and_then(|core| {
+        self.secure(|core| {
             // A simulation can stop a writer here, with a commit that only the home has.
             core.options().step(None, || Ok(()))?;
-            self.replicate(&core, (self.epoch, version))
-        });
+            self.replicate(core, (self.epoch, version))
+        })
+    }
+
+    /// A write that is repeated after an unknown outcome may find its work done, at the home alone.
+    fn after_nothing(&self) -> kv::Result<()> {
+        if self.live_copies().next().is_none() {
+            return Ok(());
+        }
+        self.secure(|core| match self.seat(core, &self.home)?.position()? {
+            last if last.0 == self.epoch => self.replicate(core, last),
+            _ => Ok(false),
+        })
+    }
+}
+
+impl Replicator {
+    fn secure(&self, replicate: impl FnOnce(&Core) -> Result<bool>) -> kv::Result<()> {
+        let core = self.core.upgrade().ok_or_else(|| unavailable("the cluster was closed"));
+        let replicated = core.and_then(|core| replicate(&core));
         match replicated {
             Ok(true) => Ok(()),
             Ok(false) => {

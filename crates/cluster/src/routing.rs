@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::cluster::Core;
 use crate::load::Tally;
-use crate::replication::Replicator;
+use crate::replication::{Holder, Replicator};
 use crate::settle::Wish;
 use crate::{Cluster, Location, NodeStatus, unavailable};
 
@@ -27,8 +27,8 @@ pub enum Reads {
     /// To the home.
     #[default]
     Home,
-    /// To a live copy other than the home. It has every write that has returned, but one of them may
-    /// show a write that another doesn't yet.
+    /// To a live copy other than the home. It has every write that has returned, unless it has failed
+    /// within the last second. One copy may show a write that another doesn't yet.
     Copy,
     /// To a standby of the home's PostgreSQL server, which may lag: the name of a node, and its
     /// standby. Tenants with another home are read there.
@@ -159,17 +159,22 @@ impl Routing {
             return None;
         }
         let route = core.route(store.path(), None).ok()??;
-        let mut read = |db: &Database| {
-            let copy = RecordStore::open(db, store.path(), store.schema())?;
-            copy.read(|tx| Ok(tx.exists()))?.then(|| attempt(&copy)).transpose()
+        let mut read = |holder: &Holder, db: &Database| {
+            let (seat, copy) = (
+                route.replicator.seat(core, holder)?,
+                RecordStore::open(db, store.path(), store.schema())?,
+            );
+            // It is asked before the read, so the seat has whatever had returned when the call began.
+            copy.read(|tx| Ok(seat.is_read_by(tx, route.epoch)))?
+                .then(|| attempt(&copy))
+                .transpose()
         };
+        let home = &route.replicator.home;
         let (node, bytes) = match &self.reads {
-            Reads::Standby(node, standby) if *node == route.replicator.home.node => {
-                (node, read(standby))
-            }
+            Reads::Standby(node, standby) if *node == home.node => (node, read(home, standby)),
             Reads::Copy => {
-                let node = &fastrand::choice(Vec::from_iter(route.replicator.live_copies()))?.node;
-                (node, core.on_node(node, read))
+                let holder = fastrand::choice(Vec::from_iter(route.replicator.live_copies()))?;
+                (&holder.node, core.on_node(&holder.node, |db| read(holder, db)))
             }
             _ => return None,
         };

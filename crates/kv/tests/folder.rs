@@ -73,3 +73,17 @@ fn a_snapshot_includes_earlier_runs_but_not_the_versions_between_them() {
         [first, first + 1, second - 1, second, third].map(|v| tx.includes_commit("key", v));
     assert_eq!(included.map(Result::unwrap), [true, false, false, true, false]);
 }
+
+#[test]
+fn a_reader_from_before_the_first_commit_hides_no_gap_from_later_ones() {
+    let folder = tempfile::tempdir().unwrap();
+    let commit = |db: &Database| {
+        db.transact(|tx| tx.set("key", "").map(|()| tx.receipt())).unwrap().version().unwrap()
+    };
+    let first = commit(&Database::open(folder.path()).unwrap());
+    let db = Database::open(folder.path()).unwrap();
+    let early = db.begin().unwrap();
+    commit(&db);
+    assert!(early.includes_commit("key", first).unwrap());
+    assert!(!db.begin().unwrap().includes_commit("key", first + 1).unwrap());
+}

@@ -18,10 +18,6 @@ pub(crate) fn database(setup: &Setup) -> Result<Database> {
         // Or the write buffer would hold what the cache can't.
         options = options.storage(|kv| kv.write_buffer_bytes(setup.cache_bytes / 2));
     }
-    if let Ok(mib) = std::env::var("WB") {
-        options =
-            options.storage(|kv| kv.write_buffer_bytes(mib.parse::<u64>().unwrap_or(32) << 20));
-    }
     Ok(options.open(setup.folder.join("lodger"))?)
 }
 

@@ -7,6 +7,7 @@
 mod queue;
 mod reconcile;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,9 @@ use crate::routing::not_found;
 use crate::{Cluster, NodeStatus, invalid};
 
 const JOBS_AT_ONCE: usize = 256;
+
+/// By then the cause is no single tenant's.
+const MOST_FAILURES: usize = 100_000;
 
 type Observer<'a> = Box<dyn FnMut(&Worked) -> Result<()> + 'a>;
 
@@ -133,6 +137,7 @@ impl Cluster {
     pub fn work(&self, mut work: Work<'_>) -> Result<Worked> {
         let (core, worker, mut failure) =
             (self.core(), fastrand::Rng::new().u64(1..), None::<Error>);
+        let mut failed = HashSet::new();
         core.refresh()?;
         for part in &core.directory.parts {
             while queue::survey_some(core, part)? {
@@ -148,16 +153,23 @@ impl Cluster {
                 })? && let Some((last, _)) = jobs.last()
                 {
                     rest = rest.after(&area.pack(last.segments()));
-                    for (path, _) in jobs.iter().filter(|(_, job)| !job.has_failed_for(worker)) {
+                    for (path, _) in &jobs {
+                        if failed.contains(path) {
+                            continue;
+                        }
                         let Some(mut lease) = Lease::take(core, path, worker)? else {
                             is_waiting = true;
                             continue;
                         };
                         let outcome = reconcile::run(core, &mut lease, &mut work)?;
                         lease.end(outcome.is_ok())?;
+                        failed.extend(outcome.is_err().then(|| path.clone()));
                         work.done.jobs += u64::from(outcome.is_ok());
                         (failure, has_worked) = (failure.or(outcome.err()), true);
                         work.report()?;
+                        if failed.len() == MOST_FAILURES {
+                            return failure.map_or(Ok(work.done), Err);
+                        }
                     }
                 }
             }

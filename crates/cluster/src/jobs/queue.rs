@@ -33,7 +33,6 @@ pub(super) struct Job {
     requests: u64,
     #[prost(fixed64, tag = "4")]
     worker: u64,
-    /// Zero if the worker has given up.
     #[prost(uint64, tag = "5")]
     leased_until: u64,
 }
@@ -51,12 +50,6 @@ pub(super) struct Lease<'a> {
     core: &'a Core,
     pub(super) path: &'a TenantPath,
     job: Job,
-}
-
-impl Job {
-    pub(super) fn has_failed_for(&self, worker: u64) -> bool {
-        self.worker == worker && self.leased_until == 0
-    }
 }
 
 /// A tenant has one job at most, which takes in any later request.
@@ -149,7 +142,7 @@ impl<'a> Lease<'a> {
             if is_done && job.requests == self.job.requests {
                 return Ok(tx.clear(&key)?);
             }
-            (job.worker, job.leased_until) = (if is_done { 0 } else { job.worker }, 0);
+            job.leased_until = 0;
             Ok(tx.set(&key, job.encode_to_vec())?)
         })
     }

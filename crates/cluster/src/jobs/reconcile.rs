@@ -88,9 +88,16 @@ fn reconcile(core: &Core, lease: &mut Lease<'_>, work: &mut Work<'_>) -> Result<
         {
             return Err(cause.unwrap_or_else(|| no_room(path)).into());
         }
-        if !fits(&entry, &wanted) {
-            let leaving =
-                Vec::from_iter(entry.live.iter().filter(|node| !wanted.contains(node)).cloned());
+        // Only a new epoch lifts the pin that a fill has left on the log.
+        if !fits(&entry, &wanted) || entry.filling.is_some() {
+            let leaving = Vec::from_iter(
+                entry
+                    .live
+                    .iter()
+                    .chain(&entry.filling)
+                    .filter(|node| !wanted.contains(node))
+                    .cloned(),
+            );
             core.settle(
                 path,
                 entry.epoch,
@@ -196,8 +203,14 @@ fn copy(
 /// whether the tenant was still in the same epoch.
 fn tidy(core: &Core, path: &TenantPath, seen: &Entry) -> Result<bool> {
     let abandon = |_: &mut _, entry: &mut Entry| {
-        for node in seen.failed.iter().chain(&seen.filling) {
-            entry.abandon(node);
+        for node in seen
+            .failed
+            .iter()
+            .filter(|node| entry.failed.contains(node))
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            entry.abandon(&node);
         }
         Ok(())
     };

@@ -20,7 +20,9 @@ impl Transaction {
     pub fn commit(mut self) -> Result<Option<u64>> {
         let version = match self.claim {
             Some(Claim::UsedBy(version)) => version,
-            _ if self.buffer.is_empty() && self.write_conflicts.is_empty() => return Ok(None),
+            _ if self.buffer.is_empty() && self.write_conflicts.is_empty() => {
+                return self.db.1.iter().try_for_each(|tap| tap.after_nothing()).map(|()| None);
+            }
             _ => match self.db.1.clone() {
                 Some(tap) if tap.before_commit(&mut self)? => {
                     self.submit().and_then(|version| tap.after_commit(version).map(|()| version))?

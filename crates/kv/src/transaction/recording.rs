@@ -16,6 +16,9 @@ pub trait Tap: Send + Sync {
 
     /// Its error becomes the commit's.
     fn after_commit(&self, version: u64) -> Result<()>;
+
+    /// Follows a transaction that had nothing to write, perhaps because an earlier one had done it.
+    fn after_nothing(&self) -> Result<()>;
 }
 
 const CLEAR_RANGE: u16 = 0;

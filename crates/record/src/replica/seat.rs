@@ -109,6 +109,12 @@ impl Seat {
         Ok(matches!(state, (now, Role::Filling(since, _)) if [now, since] == [epoch; 2]))
     }
 
+    /// Returns whether `tx` reads this seat's store, as a whole copy in `epoch`.
+    pub fn is_read_by(&self, tx: &crate::Reader<'_>, epoch: u64) -> bool {
+        tx.home.as_ref().is_some_and(|home| home.id == self.id)
+            && self.role_in(tx.kv(), epoch).is_ok()
+    }
+
     /// Returns the epoch in which it is the home, if it is.
     pub fn tenure(&self) -> Result<Option<u64>> {
         let (epoch, role) = self.db.0.kv.try_read(|tx| self.state(tx))?;

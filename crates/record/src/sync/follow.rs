@@ -26,8 +26,7 @@ impl RecordStore {
                 return Ok(batch);
             }
             if self.is_routed() {
-                // A home that has been given up never hears of another change. The next read finds out.
-                drop(watch.wait(left.min(Duration::from_secs(1))));
+                wait_in_cluster(&watch, left);
             } else if !watch.wait(left)? {
                 return Ok(batch);
             }
@@ -53,6 +52,13 @@ impl RecordStore {
                     .await?;
                     token = Some(batch.token.clone());
                     match watch {
+                        Some(watch) if store.is_routed() => {
+                            crate::kv::unblock(move || {
+                                wait_in_cluster(&watch, Duration::MAX);
+                                Ok::<_, crate::Error>(())
+                            })
+                            .await?;
+                        }
                         Some(watch) => watch.await?,
                         None => return Ok(Some((batch, (store, feed, token)))),
                     }
@@ -80,4 +86,9 @@ impl RecordStore {
             Ok((batch, Some(watch)))
         })
     }
+}
+
+/// A home that has been given up never hears of another change, or fails. The next read finds out.
+fn wait_in_cluster(watch: &Watch, longest: Duration) {
+    drop(watch.wait(longest.min(Duration::from_secs(1))));
 }

@@ -4,7 +4,7 @@ use super::cache::Cache;
 use super::trees::View;
 use super::versions;
 use crate::engine::{Batch, Snapshot};
-use crate::{Bytes, KeyRange, Result};
+use crate::{Bytes, KeyRange, Result, limits};
 
 /// A scan returns early once it holds this much, so that large values don't pile up.
 const BATCH_BYTES: usize = 1 << 20;
@@ -64,7 +64,8 @@ impl Snapshot for FjallSnapshot {
     }
 
     fn scan(&self, range: &KeyRange, reverse: bool, limit: usize) -> Result<Batch> {
-        if self.view.is_detached() {
+        // The engine's own keys are written outside any commit, so the history can't vouch for them.
+        if self.view.is_detached() || range.end() > limits::SYSTEM {
             return self.scan_stored(range, reverse, limit);
         }
         let mut rest = range.clone();

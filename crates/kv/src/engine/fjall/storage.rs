@@ -168,9 +168,9 @@ pub(super) fn stalled() -> Error {
     Error::new(ErrorKind::Storage, message)
 }
 
-/// With a single worker, fjall can deadlock.
+/// With a single worker fjall can deadlock, and with two, one spins while the other compacts.
 fn workers() -> usize {
-    std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4))
+    std::thread::available_parallelism().map_or(3, |cores| cores.get().clamp(3, 4))
 }
 
 fn open_database(path: &Path, options: &Options, workers: usize) -> Result<fjall::Database> {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use lodger::{Build, Error, ErrorKind, Feed, RecordStore, replica};
+use lodger::{Batch, Build, Edit, Error, ErrorKind, Feed, RecordStore, replica};
 use lodger_cluster::{Cluster, CopyStatus, Node, NodeStatus, Reads, Work};
 use lodger_tests::games::{self, Player};
 
@@ -124,6 +124,24 @@ fn writes_stop_below_the_minimum_of_copies_and_reads_go_on() {
     cluster.change_node(&nodes[1], |node| node.status = NodeStatus::Down).unwrap();
     assert_eq!(failure(store.save(&player(4))), Some(ErrorKind::Unavailable));
     assert_eq!(store.query(Player::query()).unwrap().items.len(), 3);
+}
+
+#[test]
+fn a_repeated_batch_returns_only_once_the_copies_have_it() {
+    let (machines, cluster) = Machines::create(Cluster::options().minimum_copies(2), &["a", "b"]);
+    let (store, batch) =
+        (store(&cluster, "t"), Batch::new([Edit::save(&player(2))]).request_id("once"));
+    store.save(&player(1)).unwrap();
+    let nodes = live(&cluster, "t");
+    machines.kill(&nodes[1]);
+    assert_eq!(
+        [(); 2].map(|()| failure(store.apply(&batch))),
+        [Some(ErrorKind::OutcomeUnknown); 2]
+    );
+    machines.dead.lock().unwrap().clear();
+    assert!(store.apply(&batch).unwrap().is_repeat);
+    machines.kill(&nodes[0]);
+    assert_eq!(store.load(("", 2)).unwrap(), Some(player(2)));
 }
 
 #[test]

@@ -55,7 +55,7 @@ impl Options {
         self
     }
 
-    /// Sets the size of the read cache. The default is 64 MiB.
+    /// Sets the size of the read caches together. The default is 64 MiB.
     pub fn cache_bytes(mut self, bytes: u64) -> Self {
         self.cache_bytes = bytes;
         self

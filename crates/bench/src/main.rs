@@ -6,6 +6,7 @@ mod corpus;
 mod data;
 mod footprint;
 mod indexing;
+mod land_rush;
 mod large;
 mod moving;
 mod race;
@@ -42,6 +43,8 @@ enum Command {
     /// Spreads packages by maintainer over three nodes, one on PostgreSQL. Under writes it then adds
     /// a node, rebalances, loses a node and repairs.
     ClusterRun(cluster::Args),
+    /// Claims names from many threads beside SQLite, also through the loss of a cache node and a kill.
+    LandRush(land_rush::Args),
     /// Prints the output of --json as a Markdown table, and draws it as an SVG chart.
     Chart(report::ChartArgs),
     /// Checks that generated queries find the same documents as in SQLite FTS5.
@@ -64,6 +67,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Some(Command::ClusterRun(args)) => cluster::run(&args),
         Some(Command::Chart(args)) => report::chart(&args),
         Some(Command::Fts5Parity(args)) => text::parity::run(&args),
+        Some(Command::LandRush(args)) => land_rush::run(&args),
         Some(Command::Move(args)) => moving::run(&args),
         Some(Command::TextSize(args)) => text::size::run(&args),
     }

@@ -2,8 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
+use std::sync::Arc;
 use std::time::Duration;
 
 use lodger::kv::tuple::pack;
@@ -15,6 +14,7 @@ use crate::ids::Sequences;
 use crate::load::Load;
 use crate::nodes::{self, Nodes};
 use crate::routing::Routes;
+use crate::ticker::Ticker;
 use crate::{Node, Options, Placement, Spread, Weighted, invalid};
 
 const MOST_PARTS: usize = 16;
@@ -30,7 +30,7 @@ pub struct Cluster(Arc<Handle>);
 
 struct Handle {
     core: Arc<Core>,
-    keeper: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    _keeper: Option<Ticker>,
 }
 
 pub(crate) struct Core {
@@ -140,7 +140,7 @@ impl Cluster {
             Arc::new(Core { directory, settings, placement, nodes, routes, load, sequences });
         core.refresh()?;
         let keeper = is_real.then(|| keep(Arc::clone(&core))).transpose()?;
-        Ok(Self(Arc::new(Handle { core, keeper })))
+        Ok(Self(Arc::new(Handle { core, _keeper: keeper })))
     }
 }
 
@@ -165,35 +165,12 @@ impl Core {
     }
 }
 
-fn keep(core: Arc<Core>) -> Result<(mpsc::Sender<()>, JoinHandle<()>)> {
-    let (stop, stopped) = mpsc::channel();
-    let work = move || {
-        for look in 1u32.. {
-            let is_last = stopped.recv_timeout(REFRESH) != Err(mpsc::RecvTimeoutError::Timeout);
-            let refreshed = if is_last { Ok(()) } else { core.refresh() };
-            let reported =
-                if is_last || look % LOOKS_A_REPORT == 0 { core.report_load() } else { Ok(()) };
-            if let Err(error) = refreshed.and(reported) {
-                tracing::warn!(%error, "can't reach the cluster's directory");
-            }
-            if is_last {
-                return;
-            }
-        }
-    };
-    let thread = std::thread::Builder::new().name("lodger-cluster".into()).spawn(work);
-    let failed = |error| Error::new(ErrorKind::Storage, format!("can't start a thread: {error}"));
-    Ok((stop, thread.map_err(failed)?))
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.keeper.take() {
-            drop(stop);
-            // A panic there has already been reported.
-            drop(thread.join());
-        }
-    }
+fn keep(core: Arc<Core>) -> Result<Ticker> {
+    Ticker::start("lodger-cluster", REFRESH, move |look| match look {
+        Some(look) if look % LOOKS_A_REPORT > 0 => core.refresh(),
+        Some(_) => core.refresh().and(core.report_load()),
+        None => core.report_load(),
+    })
 }
 
 impl fmt::Debug for Cluster {

@@ -17,6 +17,8 @@
 //! cluster.work(Work::new())?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`names`] is a registry of unique names, for a cluster or a single database.
 
 mod care;
 mod cluster;
@@ -25,6 +27,7 @@ mod ids;
 mod jobs;
 mod load;
 mod lookup;
+pub mod names;
 mod node;
 mod nodes;
 mod options;
@@ -32,6 +35,7 @@ mod placement;
 mod replication;
 mod routing;
 mod settle;
+mod ticker;
 
 pub use care::CopyProblem;
 pub use cluster::Cluster;

@@ -4,12 +4,14 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "these are the set-up of tests")]
 
+mod memcached;
 mod postgres;
 mod proxy;
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+pub use memcached::Memcached;
 pub use postgres::Postgres;
 pub use proxy::{Mishap, Proxy};
 

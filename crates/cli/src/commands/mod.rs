@@ -12,6 +12,7 @@ mod import;
 mod index;
 mod maintain;
 mod move_store;
+mod names;
 mod query;
 mod rank;
 mod restore;
@@ -50,6 +51,8 @@ pub(crate) enum Command {
     Index(index::Index),
     #[command(subcommand)]
     Cluster(cluster::Cluster),
+    #[command(subcommand)]
+    Names(names::Names),
     Completions(completions::Completions),
 }
 
@@ -75,6 +78,7 @@ impl Command {
             Self::Schema(command) => command.run(out),
             Self::Index(command) => command.run(out),
             Self::Cluster(command) => command.run(out),
+            Self::Names(command) => command.run(out),
             Self::Completions(command) => command.run(out),
         }
     }

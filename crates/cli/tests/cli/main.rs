@@ -12,6 +12,7 @@ mod evolution;
 mod exports;
 mod imports;
 mod keys;
+mod names;
 mod output;
 mod pages;
 mod ranks;

@@ -4,6 +4,7 @@ use super::lanes::Entry;
 use super::{Entries, Progress, SyncToken, Version, head};
 use crate::layout::StoreArea;
 use crate::page::Meter;
+use crate::store::Home;
 use crate::token::Scope;
 use crate::{AnyRecord, Budget, Reader, RecordKey, RecordStore, Result, Stored};
 
@@ -139,6 +140,23 @@ impl Reader<'_> {
             pending: last.is_pending().then_some((self.attempt, last.stamp.order())),
         };
         Ok(Changes { changes, token: progress.seal(scope), more })
+    }
+
+    /// Returns a token for a client that wants only the changes from now on.
+    pub fn end_of(&self, feed: &Feed) -> Result<SyncToken> {
+        let at_end = |home: &Home| {
+            let end = head(self.kv(), home)?;
+            let issuer = home.header.incarnation_id;
+            Ok::<_, crate::Error>(Progress {
+                issuer,
+                position: end,
+                began: end,
+                seen: end,
+                pending: None,
+            })
+        };
+        let progress = self.home.as_deref().map(at_end).transpose()?;
+        Ok(progress.unwrap_or_default().seal(self.scope_of(feed)?.0))
     }
 
     /// Returns what the feed's tokens are tied to, and the ids of its types.

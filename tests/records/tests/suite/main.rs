@@ -7,6 +7,7 @@ mod evolution;
 mod indexes;
 mod manual;
 mod model;
+mod names;
 mod paging;
 mod planning;
 mod random_queries;

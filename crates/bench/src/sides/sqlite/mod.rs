@@ -33,7 +33,7 @@ use super::Setup;
 const RELAXED_CHECKPOINT_PAGES: u32 = 8192;
 
 /// Opens a file with SQLite's default settings.
-fn connect(path: &Path) -> Result<Connection> {
+pub(crate) fn connect(path: &Path) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
         | OpenFlags::SQLITE_OPEN_CREATE
         | OpenFlags::SQLITE_OPEN_NO_MUTEX;

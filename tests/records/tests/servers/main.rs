@@ -1,7 +1,8 @@
-//! What only the PostgreSQL engine has to get right. Every test starts a real server.
+//! What only the PostgreSQL engine and the memcached tier have to get right. Every test starts a real server.
 #![cfg(test)]
 
 mod faults;
+mod memcached;
 mod opening;
 mod processes;
 mod round_trips;

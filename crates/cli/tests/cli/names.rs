@@ -1,0 +1,29 @@
+//! `names`.
+
+use serde_json::json;
+
+use crate::desk::Desk;
+
+#[test]
+fn names_are_claimed_checked_and_released_in_a_database_and_in_a_cluster() {
+    let desk = Desk::new();
+    desk.refusal("names claim db", &["a b", "ann"]).is("InvalidArgument", &["U+0020"]);
+    desk.refusal("names check db ada", &[]).is("NotFound", &[]);
+    desk.json("cluster init shop --part second", &[]);
+    for db in ["db", "shop"] {
+        let run = |verb: &str, rest: &[&str]| desk.json(&format!("names {verb} {db}"), rest);
+        assert_eq!(run("claim", &["Ada", "ann"]), json!({"claimed": true}));
+        assert_eq!(run("claim", &["ADA", "bob"]), json!({"claimed": false, "reason": "taken"}));
+        assert_eq!(
+            run("check", &["ａｄａ", "grace", "a b"]),
+            json!({"available": [false, true, false]})
+        );
+        assert_eq!(run("lookup", &["ada"]), json!({"name": "Ada", "owner": "ann"}));
+        assert_eq!(run("lookup", &["--owner", "ann"]), json!({"names": ["Ada"]}));
+        assert_eq!(run("suggest", &["Ada King", "--limit", "1"]), json!({"names": ["adaking"]}));
+        assert_eq!(run("release", &["ada", "bob"]), json!({"released": false}));
+        assert_eq!(run("release", &["ada", "ann"]), json!({"released": true}));
+        assert_eq!(run("claim", &["ada", "bob"])["reason"], "held");
+        assert_eq!(run("rebuild", &[]), json!({"claimed": 0, "held": 1, "reserved": 0}));
+    }
+}

@@ -120,7 +120,8 @@ impl Engine for FjallEngine {
         // for those only when it seals a memtable that isn't empty.
         let advance = || {
             let nothing = CommitRequest::touching(KeySet::default(), Vec::new());
-            self.commit(&*self.snapshot(Purpose::Read)?, nothing).and_then(|_| storage.seal())
+            self.commit(&*self.snapshot(Purpose::Read)?, nothing)?;
+            storage.seal()
         };
         advance()?;
         storage.merge()?;
@@ -185,6 +186,20 @@ mod tests {
         assert_eq!(commit(&engine, &*old, Vec::new()).unwrap_err().kind(), ErrorKind::Conflict);
         let watch = engine.watch(&*old, KeyRange::key("a")).unwrap();
         assert!(watch.wait(Duration::ZERO).unwrap());
+    }
+
+    #[test]
+    fn compacting_leaves_one_copy_of_what_was_overwritten() {
+        let folder = tempfile::tempdir().unwrap();
+        let db = Options::default().write_buffer_bytes(1 << 20).open(&folder).unwrap();
+        let noise = || Vec::from_iter((0..10_000).map(|_| fastrand::u8(..)));
+        for _ in 0..5 {
+            db.transact(|tx| (1..=100).try_for_each(|key| tx.set([key], noise()))).unwrap();
+        }
+        db.compact().unwrap();
+        let tables = std::fs::read_dir(folder.path().join("data/keyspaces/1/tables")).unwrap();
+        let bytes: u64 = tables.map(|table| table.unwrap().metadata().unwrap().len()).sum();
+        assert!((1_000_000..1_100_000).contains(&bytes), "{bytes}");
     }
 
     #[test]

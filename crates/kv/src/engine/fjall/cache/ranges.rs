@@ -68,11 +68,8 @@ impl Ranges {
         version: u64,
     ) -> Vec<Row> {
         let mut rows = Vec::new();
-        if limit > LONGEST_SCAN {
-            return rows;
-        }
         let state = self.state.read();
-        while rows.len() < limit && !rest.is_empty() {
+        while rows.len() < limit && rows.len() <= LONGEST_SCAN && !rest.is_empty() {
             let run = if reverse { state.below(&rest.end) } else { state.around(&rest.start) };
             let Some((start, run)) = run.filter(|(_, run)| run.since <= version) else { break };
             if !run.is_used.load(Relaxed) {

@@ -4,6 +4,10 @@
 //! from all cutting the same one. The half that moves is the one without the writer's own item: under
 //! ever-rising scores that is the half where nobody else is writing either.
 
+use std::time::UNIX_EPOCH;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 use super::list::{LIST, SkipList, Turn};
 use super::node::{Node, ROOT};
 use crate::error::OrCorrupt;
@@ -12,7 +16,7 @@ use crate::{Result, kv, random};
 
 // Unit tests reach several levels with a few hundred items.
 const SHORTEST_SPLIT: i128 = if cfg!(test) { 4 } else { 48 };
-const ONE_SPLIT_IN: u8 = if cfg!(test) { 2 } else { 32 };
+const ONE_SPLIT_IN: u64 = if cfg!(test) { 2 } else { 32 };
 pub(super) const MOST_RUNS: usize = if cfg!(test) { 4 } else { 64 };
 
 /// Half of a run, on its way to becoming a run of its own.
@@ -23,6 +27,14 @@ struct Half {
     node: u64,
 }
 
+/// An item draws the same lot for a second, so a writer that loses a conflict tries the same cut again.
+/// Halving a node conflicts with most writes, and among busy writers only the precedence of a
+/// transaction that keeps losing gets it done.
+fn draws_a_split(item: &[u8]) -> bool {
+    let second = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
+    xxh3_64_with_seed(item, second).is_multiple_of(ONE_SPLIT_IN)
+}
+
 impl SkipList {
     pub(super) fn maybe_split(
         &self,
@@ -30,7 +42,7 @@ impl SkipList {
         mut path: Vec<Turn>,
         item: &[u8],
     ) -> Result<()> {
-        let Some(bottom) = path.last().filter(|_| fastrand::u8(..ONE_SPLIT_IN) == 0) else {
+        let Some(bottom) = path.last().filter(|_| draws_a_split(item)) else {
             return Ok(());
         };
         if self.counts_of(tx, bottom.id)?.get(bottom.node.runs[bottom.run].slot) < SHORTEST_SPLIT {

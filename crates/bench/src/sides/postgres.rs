@@ -21,7 +21,8 @@ impl Packages {
     pub(crate) fn open(url: &str) -> Result<Self> {
         let mut client = Client::connect(url, NoTls)?;
         client.batch_execute(
-            r#"CREATE TABLE IF NOT EXISTS packages (
+            r#"SET search_path = public;
+            CREATE TABLE IF NOT EXISTS packages (
                 name text COLLATE "C", version text, section text COLLATE "C", maintainer bigint,
                 size bigint, installed_size bigint, description text, depends text[], tags text[],
                 tenant int, seq bigserial, PRIMARY KEY (tenant, name));

@@ -1,0 +1,203 @@
+//! Mutated bytes against the decoders of tokens, backups and records, behind their checksums.
+//!
+//! Each may refuse what it is given, but not panic or hang. `LODGER_FUZZ=100` runs 100 times as much.
+
+use std::io::Cursor;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use fastrand::Rng;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::store::Dating;
+use crate::wire::Fields;
+use crate::{
+    Aggregate, AnyRecord, Continuation, Database, Durability, Error, ErrorKind, Feed, Field, Query,
+    RankIndex, RecordKey, RecordStore, Result, Schema, TextIndex, Value,
+};
+
+/// Takes a token, and returns the next.
+type Call<'a> = &'a dyn Fn(Option<&str>) -> Result<Option<String>>;
+
+const BOOK: &str = r#"{"id": 1, "title": "Été", "year": -4, "author": {"name": "Ann"}, "tags": ["a", "b"],
+    "copies": [{"branch": "north", "count": 2, "remark": "worn"}, {}], "ratings": {"x": 5}, "state": "LENT",
+    "due": "2026-01-31T12:00:00.5Z", "barcode": "B1", "price": 1.5, "length": "3s", "cover": "AAE="}"#;
+
+fn player(id: u32) -> String {
+    let (league, level) = (id % 2, id % 3);
+    format!(
+        r#"{{"league": "l{league}", "id": {id}, "nick": "n{id}", "badges": ["b{id}", "gold"],
+        "score": {id}, "level": {level}, "laps": [{id}, 300], "bio": "plays well"}}"#
+    )
+}
+
+fn rounds(usual: usize) -> usize {
+    usual * std::env::var("LODGER_FUZZ").map_or(1, |factor| factor.parse().unwrap())
+}
+
+fn database() -> Database {
+    Database::options().durability(Durability::Relaxed).temporary().unwrap()
+}
+
+fn store(db: &Database, package: &str, name: &str, records: &[String]) -> RecordStore {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/records/proto");
+    let encoded =
+        lodger_build::Builder::new().encode(&[format!("{folder}/{package}.proto")], &[folder]);
+    let schema = Schema::decode(&encoded.unwrap()).unwrap();
+    let store = RecordStore::open(db, [package], schema.clone()).unwrap();
+    records
+        .iter()
+        .for_each(|json| store.save(&AnyRecord::from_json(&schema, name, json).unwrap()).unwrap());
+    store
+}
+
+fn games(db: &Database) -> RecordStore {
+    let store = store(db, "games", "Player", &Vec::from_iter((0..6).map(player)));
+    store.write(|tx| tx.delete::<AnyRecord>(RecordKey::new("Player", ["l1", "5"]))).unwrap();
+    store
+}
+
+fn mutate(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    for _ in 0..rng.usize(1..3) {
+        let (at, other) = (rng.usize(..=bytes.len()), rng.usize(..=bytes.len()));
+        match (rng.u8(..12), bytes.get_mut(at)) {
+            (0..3, Some(byte)) => *byte ^= 1 << rng.u8(..8),
+            (3..6, Some(byte)) => *byte = rng.u8(..),
+            (6..8, Some(byte)) => *byte = [0, 0x14, 0x7f, 0xff][rng.usize(..4)],
+            (8, _) => bytes.truncate(at),
+            // The largest integers of a tuple.
+            (9, Some(0x14)) => drop(bytes.splice(at..=at, [0x1c].into_iter().chain([0xff; 8]))),
+            (9 | 10, _) => drop(bytes.splice(at..at, vec![0xff; rng.usize(..10)])),
+            _ => bytes = [&bytes[..at], &bytes[other..]].concat(),
+        }
+    }
+    bytes
+}
+
+#[test]
+fn a_forged_token_gives_a_page_or_is_refused_as_a_token() {
+    let (store, mut rng) = (games(&database()), Rng::with_seed(1));
+    let (none, players) = (Vec::<Value>::new, || Query::of(["Player"]).limit(1));
+    let level = || Field::named("level");
+    let text = |next: Option<Continuation>| next.map(|next| next.to_string());
+    let query = |query: Query, token: Option<&str>| {
+        Ok(text(store.query(query.after(token.map(Into::into)))?.next))
+    };
+    let calls: [Call<'_>; 10] = [
+        &|token| query(players(), token),
+        &|token| query(Query::all().limit(1).skip(1), token),
+        &|token| query(players().order_by_desc(level()), token),
+        &|token| {
+            query(
+                players().filter(Field::named("badges").ge("b") | Field::named("nick").eq("n1")),
+                token,
+            )
+        },
+        &|token| {
+            query(players().filter(Field::named("league").eq("l0")).order_by_desc(level()), token)
+        },
+        &|token| {
+            let ranking = RankIndex::named("board").group(none()).starting_at(0).limit(1);
+            Ok(text(store.read(|tx| tx.ranking(ranking.after(token.map(Into::into))))?.next))
+        },
+        &|token| {
+            let search = TextIndex::named("words").group(none()).matching("plays").limit(1);
+            Ok(text(store.read(|tx| tx.search(search.after(token.map(Into::into))))?.next))
+        },
+        &|token| {
+            let groups = Aggregate::named("lowest").groups().limit(1);
+            Ok(text(store.read(|tx| tx.groups(groups.after(token.map(Into::into))))?.next))
+        },
+        &|token| {
+            let (feed, token) = (Feed::new().zone("l0").limit(1), token.map(Into::into));
+            Ok(Some(store.read(|tx| tx.changes(&feed, token.as_ref()))?.token.to_string()))
+        },
+        &|token| {
+            Ok(Some(
+                store.read(|tx| tx.zone_changes(token.map(Into::into).as_ref()))?.token.to_string(),
+            ))
+        },
+    ];
+    for (number, call) in calls.iter().enumerate() {
+        let token = BASE64_URL_SAFE_NO_PAD.decode(call(None).unwrap().unwrap()).unwrap();
+        let (content, checksum) = token.split_at(token.len() - 8);
+        let mut taken = 0;
+        for _ in 0..rounds(2000) {
+            let forged =
+                BASE64_URL_SAFE_NO_PAD.encode([&mutate(content, &mut rng), checksum].concat());
+            match call(Some(&forged)).map_err(|error| (error.kind(), error)) {
+                Ok(_) => taken += 1,
+                Err((ErrorKind::InvalidToken | ErrorKind::TokenExpired, _)) => {}
+                Err((_, error)) => panic!("call {number} with {forged}: {error:?}"),
+            }
+        }
+        assert!(taken > 0, "no forgery of call {number} was read to its end");
+    }
+}
+
+#[test]
+fn a_forged_backup_is_refused_or_gives_a_store_that_answers() {
+    let (mut file, mut rng) = (Vec::new(), Rng::with_seed(2));
+    games(&database()).backup(&mut file).unwrap();
+    let (magic, mut rest) = file.split_at(17);
+    let mut frames = Vec::new();
+    while let Some((length, after)) = rest.split_first_chunk() {
+        let (frame, after) = after.split_at(u32::from_be_bytes(*length) as usize);
+        frames.push(frame.to_vec());
+        rest = &after[8..];
+    }
+    let (mut db, mut restored) = (database(), 0);
+    for round in 0..rounds(500) {
+        if round % 100 == 99 {
+            db = database();
+        }
+        let (mut forged, mut checksum, victim) = (magic.to_vec(), 0, rng.usize(..frames.len() - 1));
+        for (place, frame) in frames.iter().enumerate() {
+            // A manifest is mostly schema, so its start gets a share of its own.
+            let (start, end) =
+                frame.split_at(if rng.bool() { frame.len() } else { frame.len().min(100) });
+            let frame = if place == victim {
+                [&mutate(start, &mut rng), end].concat()
+            } else {
+                frame.clone()
+            };
+            checksum = xxh3_64_with_seed(&frame, checksum);
+            forged.extend(
+                [&(frame.len() as u32).to_be_bytes()[..], &frame, &checksum.to_be_bytes()].concat(),
+            );
+        }
+        restored += usize::from(db.restore_overwriting(Cursor::new(forged)).is_ok());
+        for path in Vec::from_iter(db.tenants().map(Result::unwrap)) {
+            if let Ok(store) = RecordStore::open_existing(&db, &path) {
+                let record = AnyRecord::from_json(&store.schema(), "Player", &player(0));
+                drop((store.query(Query::all()), store.changes(None), store.verify()));
+                drop(record.and_then(|record| store.save(&record)));
+            }
+            db.delete_tenant(&path).unwrap();
+        }
+    }
+    assert!((1..rounds(450)).contains(&restored), "{restored}");
+}
+
+#[test]
+fn keys_are_extracted_from_any_bytes_or_those_are_refused() {
+    let (db, mut rng) = (database(), Rng::with_seed(3));
+    for store in [games(&db), store(&db, "library", "Book", &[BOOK.into()])] {
+        let (record, mut taken) = (store.query(Query::all()).unwrap().items.remove(0), 0);
+        for _ in 0..rounds(5000) {
+            let bytes = mutate(record.encoded(), &mut rng);
+            let outcome: Result<()> = store.write(|tx| {
+                let (record_type, key) =
+                    tx.resolve_key::<AnyRecord>(crate::typed::values_of::<RecordKey>(
+                        record.key()?,
+                    ))?;
+                let (model, id) = (tx.model().clone(), record_type.id);
+                let old = tx.fetch([(model.type_numbered(id)?, &key[..])].into_iter())?.remove(0);
+                tx.replace(id, &key, old, Some((&bytes, &Fields::parse(&bytes)?)), Dating::Now)?;
+                Err(Error::new(ErrorKind::Cancelled, "it is not to be kept"))
+            });
+            taken += usize::from(outcome.unwrap_err().kind() == ErrorKind::Cancelled);
+        }
+        assert!((1..rounds(4500)).contains(&taken), "{taken}");
+    }
+}

@@ -6,8 +6,17 @@ use std::path::Path;
 
 use lodger_build::{Builder, IndexDef, Kind, RecordDef};
 
-const PAGES: [&str; 6] =
-    ["README", "docs/records", "docs/evolution", "docs/queries", "docs/search", "docs/sync"];
+const PAGES: [&str; 9] = [
+    "README",
+    "docs/records",
+    "docs/evolution",
+    "docs/queries",
+    "docs/search",
+    "docs/sync",
+    "docs/rank",
+    "docs/operations",
+    "docs/names",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let order = RecordDef::new("vendor.Order")
@@ -29,7 +38,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             text.split("```rust\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
         let name = page.to_lowercase().replace('/', "_");
         tests += &format!(
-            "#[test] fn {name}() -> Result<(), Box<dyn std::error::Error>> {{\nlet (db, store, note) = setting();\n{code}Ok(()) }}\n"
+            "#[test] fn {name}() -> Result<(), Box<dyn std::error::Error>> {{\nlet (db, store, note) = setting()?;\n{code}Ok(()) }}\n"
         );
     }
     Ok(fs::write(Path::new(&std::env::var("OUT_DIR")?).join("manual.rs"), tests)?)

@@ -190,7 +190,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
                 && copies.iter().all(|it| it.status == CopyStatus::Live && it.node != "server"),
             "{maintainer}: {copies:?}"
         );
-        ensure!(cluster.verify(store.path(), false)?.is_empty(), "{maintainer} has problems");
+        ensure!(cluster.verify(store.path())?.is_empty(), "{maintainer} has problems");
         let stored = store.query(FullPackage::query())?.into_iter().map(|it| (it.name.clone(), it));
         tenant.sync(&store)?;
         ensure!(

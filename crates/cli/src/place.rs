@@ -40,7 +40,7 @@ impl Place {
     ) -> Box<dyn Iterator<Item = Result<TenantPath>>> {
         match self {
             Self::Single(db) => Box::new(db.tenants_under(prefix)),
-            Self::Cluster(cluster) => Box::new(cluster.tenants_under(prefix)),
+            Self::Cluster(cluster) => Box::new(cluster.tenants_under(prefix.segments().to_vec())),
         }
     }
 

@@ -33,10 +33,14 @@ pub struct CopyProblem {
 impl Cluster {
     /// Returns the paths of the tenants whose first segments are `prefix`, in order for each database
     /// of the directory.
-    pub fn tenants_under(
+    pub fn tenants_under<P: IntoIterator<Item: AsRef<str>>>(
         &self,
-        prefix: &TenantPath,
-    ) -> impl Iterator<Item = Result<TenantPath>> + use<> {
+        prefix: P,
+    ) -> impl Iterator<Item = Result<TenantPath>> + use<P> {
+        self.list(&TenantPath::new(prefix))
+    }
+
+    fn list(&self, prefix: &TenantPath) -> impl Iterator<Item = Result<TenantPath>> + use<> {
         let (cluster, area) = (self.clone(), tenants("place"));
         let all = area.child(prefix.segments()).range();
         let mut unread = VecDeque::from_iter(
@@ -67,7 +71,7 @@ impl Cluster {
 
     /// Returns the paths of all tenants.
     pub fn tenants(&self) -> impl Iterator<Item = Result<TenantPath>> + use<> {
-        self.tenants_under(&TenantPath::default())
+        self.list(&TenantPath::default())
     }
 
     /// Deletes a tenant with all its copies, and returns whether there was one.
@@ -87,10 +91,23 @@ impl Cluster {
 
     /// [Verifies](RecordStore::verify) each live copy of a tenant, and compares the others with its home.
     /// Nodes that are down are left out.
-    ///
-    /// With `repair`, it first [repairs](RecordStore::repair) the home, and marks copies that differ
-    /// as failed, so that a job replaces them. It returns the problems that remain.
     pub fn verify(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Vec<CopyProblem>> {
+        self.check_copies(path, false)
+    }
+
+    /// [Repairs](RecordStore::repair) a tenant's home, and marks copies that differ as failed, so that a
+    /// job replaces them. It returns the problems that remain.
+    pub fn repair_tenant(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Vec<CopyProblem>> {
+        self.check_copies(path, true)
+    }
+
+    fn check_copies(
         &self,
         path: impl IntoIterator<Item = impl AsRef<str>>,
         repair: bool,
@@ -170,15 +187,15 @@ impl Cluster {
                 .filter(Entry::exists)
                 .map_or(Ok(()), |_| Err(exists(&path)))?;
         }
-        stage.tenants().try_for_each(|path| self.take_in(&stage, &path?).map(drop)).map(|()| stores)
+        stage.tenants().try_for_each(|path| self.take_in(&path?, &stage).map(drop)).map(|()| stores)
     }
 
     /// [Moves](Database::move_tenant) a store from a database into the cluster, with its sync tokens.
     /// Its other copies become [work](Self::work) to do. After an error or a crash, call it again.
     pub fn take_in(
         &self,
-        source: &Database,
         path: impl IntoIterator<Item = impl AsRef<str>>,
+        source: &Database,
     ) -> Result<lodger::Move> {
         let (core, path) = (self.core(), TenantPath::new(path));
         let entry = match core.directory.entry(&path)? {

@@ -51,7 +51,7 @@ impl Cluster {
 
     /// Opens a cluster that lies in one folder, and creates it or adds nodes until it has `nodes`.
     ///
-    /// The directory is in `directory`, and the nodes are `node1` and so on.
+    /// The directory is in `directory`, and the nodes are `node1` and so on. The folder can be moved or copied whole.
     pub fn local(folder: impl AsRef<Path>, nodes: usize) -> Result<Self> {
         let directory = folder.as_ref().join("directory");
         let cluster = match Self::open(&directory) {
@@ -59,10 +59,19 @@ impl Cluster {
             opened => opened,
         }?;
         let known = cluster.nodes()?;
+        let location = |name: &str| {
+            cluster.core().options().absolute(&folder.as_ref().join(name).to_string_lossy())
+        };
+        // A copy of the folder must not write to the nodes of the original.
+        for node in known.iter().filter(|node| Path::new(&node.location).ends_with(&node.name)) {
+            let here = location(&node.name)?;
+            if node.location != here && Path::new(&here).exists() {
+                cluster.change_node(&node.name, |node| node.location.clone_from(&here))?;
+            }
+        }
         for name in (1..=nodes).map(|number| format!("node{number}")) {
             if known.iter().all(|node| node.name != name) {
-                cluster
-                    .add_node(Node::new(&name, folder.as_ref().join(&name).to_string_lossy()))?;
+                cluster.add_node(Node::new(&name, location(&name)?))?;
             }
         }
         Ok(cluster)

@@ -165,6 +165,7 @@ impl Database {
     }
 
     /// Returns whether it is on a server, where [prefetching](Transaction::prefetch) saves time.
+    #[doc(hidden)]
     pub fn is_remote(&self) -> bool {
         self.0.engine.is_remote()
     }

@@ -3,6 +3,21 @@
 //! Records are protobuf messages. A [`RecordStore`] holds one tenant's, with value, rank, text and
 //! aggregate indexes and a change feed that all change in the same transaction as the record.
 //!
+//! ```
+//! # use lodger_notes::{Note, notes};
+//! use lodger::{Database, RecordStore};
+//!
+//! let db = Database::temporary()?; // or Database::open("data")
+//! let store = RecordStore::open(&db, ["user", "ada"], notes::schema())?;
+//! store.save(&Note { id: "n1".into(), title: "Annual plan".into(), ..Note::default() })?;
+//!
+//! assert_eq!(store.read(|tx| tx.count_hits(Note::WORDS.matching("plan")))?, 1);
+//! assert_eq!(store.changes(None)?.changes.len(), 1);
+//! # Ok::<(), lodger::Error>(())
+//! ```
+//!
+//! The examples use the `Note` of the README, which `lodger-build` generates from a `.proto` file.
+//!
 //! | To | See |
 //! |---|---|
 //! | declare records and indexes | `lodger-build` and [`include_schema!`] |
@@ -19,6 +34,8 @@ mod build;
 mod database;
 mod error;
 mod extensions;
+#[cfg(test)]
+mod fuzz;
 pub mod index;
 mod layout;
 pub mod limits;

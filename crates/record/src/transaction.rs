@@ -8,6 +8,18 @@ use crate::store::{Access, Home};
 use crate::{Database, Durability, Error, Reader, RecordStore, Result, Writer, kv, random};
 
 /// Reads and writes in any stores of one database, which commit together or not at all.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// let archive = RecordStore::open(&db, ["archive"], notes::schema())?;
+/// db.transact(|tx| {
+///     tx.store(&store)?.delete::<Note>(("work", "n1"))?;
+///     tx.store(&archive)?.save(&note)
+/// })?;
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Transaction<'t> {
     db: &'t Database,
     kv: &'t mut kv::Transaction,

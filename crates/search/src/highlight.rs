@@ -9,6 +9,7 @@ use crate::{Config, Document, Query, Result};
 
 /// A stretch of text that a query matched.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Highlight {
     /// The number of the field.
     pub field: usize,

@@ -1,6 +1,8 @@
 //! Full-text search whose postings live in a [`Subspace`](lodger_kv::Subspace), and commit with the
 //! data that they describe.
 //!
+//! This crate is a part of `lodger`. Only what that re-exports is a promise to applications.
+//!
 //! ```
 //! use lodger_kv::{Database, Subspace};
 //! use lodger_search::{Analyzer, Config, Field, Index, Order, Query};

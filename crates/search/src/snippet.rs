@@ -11,6 +11,7 @@ use crate::{Config, Query, Result};
 
 /// The passage of a document that shows best why it matched.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Snippet {
     /// The name of the field that it comes from.
     pub field: String,

@@ -1,6 +1,8 @@
-//! The schemas that the tests in this package share.
+//! The schemas and fixtures that the tests in this package share.
 
 #![allow(missing_docs, reason = "the test schemas have few comments")]
+
+pub mod fixtures;
 
 pub mod common {
     lodger::include_schema!("common");

@@ -37,7 +37,8 @@ impl Backup {
         };
         let whole = std::path::absolute(path).map_err(failed)?;
         let folder = whole.parent().unwrap_or(&whole);
-        let draft = NamedTempFile::new_in(folder).map_err(failed)?;
+        // Ctrl-C leaves it behind, so its name says what it is.
+        let draft = NamedTempFile::with_prefix_in("unfinished-backup-", folder).map_err(failed)?;
 
         let progress = progress::spinner("Backing up".to_owned());
         let stores = match &self.tenant {

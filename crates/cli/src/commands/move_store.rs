@@ -55,7 +55,7 @@ impl Move {
         let moved = match destination {
             Place::Single(destination) => source.move_tenant(tenant, &destination)?,
             Place::Cluster(cluster) => cluster
-                .take_in(&source, tenant)
+                .take_in(tenant, &source)
                 .and_then(|moved| cluster.work(Work::new()).map(|_| moved))?,
         };
         let incarnation = moved.incarnation;

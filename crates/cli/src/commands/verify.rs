@@ -78,9 +78,9 @@ fn check(
     let problem =
         |index, message| Problem { tenant: tenant.to_string(), node: None, index, message };
     if let Place::Cluster(cluster) = db {
-        let mut found = cluster.verify(tenant, false)?;
+        let mut found = cluster.verify(tenant)?;
         if let Some(mended) = mended.filter(|_| !found.is_empty()) {
-            let before = std::mem::replace(&mut found, cluster.verify(tenant, true)?);
+            let before = std::mem::replace(&mut found, cluster.repair_tenant(tenant)?);
             cluster.work(Work::new())?;
             *mended += before.iter().filter(|it| !found.contains(it)).count() as u64;
         }

@@ -33,6 +33,30 @@ fn a_closed_pipe_ends_a_command_quietly() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn ctrl_c_ends_an_import_quietly_with_whole_batches_saved() {
+    use std::io::Write;
+    use std::os::unix::process::ExitStatusExt;
+
+    let desk = Desk::with(numbered(1));
+    let mut command = desk.command("import db t Item -", &[]);
+    let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // More than a pipe holds, so that most has been read. The input stays open.
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(crate::desk::lines(numbered(9500)).as_bytes()).unwrap();
+    let interrupt = format!("kill -INT {}", child.id());
+    assert!(std::process::Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
+    // A shell starts background jobs with that signal ignored, and then the import ends by itself.
+    drop(input);
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.stderr, b"");
+    let saved = desk.stored();
+    assert!(saved.iter().copied().eq(0..saved.len() as i64));
+    assert_eq!(saved.len() % 1000, if output.status.signal() == Some(2) { 0 } else { 500 });
+    assert_eq!(desk.json("verify db", &[])["problems"], json!([]));
+}
+
 #[test]
 fn wrong_usage_exits_with_2() {
     let desk = Desk::new();

@@ -8,6 +8,7 @@ use crate::{Result, limits};
 
 impl Transaction {
     /// Returns whether the database is [on a server](crate::Database::is_remote).
+    #[doc(hidden)]
     pub fn is_remote(&self) -> bool {
         self.db.is_remote()
     }
@@ -26,6 +27,7 @@ impl Transaction {
     ///
     /// In [`transact`](crate::Database::transact) on a server it may say so unseen, and check with the
     /// next request. If it was wrong, that request fails and the closure runs again, whatever it returns.
+    #[doc(hidden)]
     pub fn still_holds(&self, key: impl AsRef<[u8]>, value: &[u8]) -> Result<bool> {
         let key = key.as_ref();
         if self.is_remote()

@@ -109,6 +109,7 @@ impl Transaction {
 
     /// Returns, in order, the versions up to the latest that [`includes_commit`](Self::includes_commit)
     /// denies. There is a range for each time that the database was opened and written.
+    #[doc(hidden)]
     pub fn lost_versions(&self, key: impl AsRef<[u8]>) -> Result<Vec<std::ops::Range<u64>>> {
         self.count_read(1, 0);
         self.lease.with(|snapshot| snapshot.gaps(key.as_ref()))

@@ -15,6 +15,14 @@ use crate::wire::{self, Datum};
 use crate::{AnyRecord, Arg, FromValue, Page, Reader, Result, Stop, Value};
 
 /// A COUNT, SUM, MIN, MAX, MIN_EVER or MAX_EVER index, with groups of type `G` and values of type `V`.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// assert_eq!(store.read(|tx| tx.aggregate(Note::PER_FOLDER.group("work")))?, 1);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Aggregate<G = Vec<Value>, V = Value>(IndexRef, PhantomData<fn(G) -> V>);

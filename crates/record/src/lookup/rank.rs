@@ -19,6 +19,19 @@ use crate::{AnyRecord, Arg, Error, Page, Reader, Result, Row, Stop, Value};
 ///
 /// A *position* counts entries from zero, with equal scores in primary key order. A *rank* is the
 /// number of entries with a better score; in a dense index, the number of better scores.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// store.read(|tx| {
+///     assert_eq!(tx.rank(Note::TOP.group("work"), 2)?, 1);
+///     let top_ten = tx.ranking(Note::TOP.group("work").starting_at(0).limit(10))?;
+///     assert_eq!((top_ten.items[0].rank, &top_ten.items[0].record), (0, &note));
+///     Ok(())
+/// })?;
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RankIndex<R = AnyRecord, G = Vec<Value>, S = Vec<Value>>(

@@ -15,6 +15,16 @@ use crate::{
 };
 
 /// A TEXT index over records of type `R`, with groups of type `G`.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// let hits = store.read(|tx| tx.search(Note::WORDS.matching("plans ann*").snippets(80).limit(10)))?;
+/// let snippet = hits.items[0].snippet.as_ref().map(Snippet::to_html);
+/// assert_eq!(snippet.as_deref(), Some("<b>Annual</b> <b>plan</b>"));
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct TextIndex<R = AnyRecord, G = Vec<Value>>(IndexRef, PhantomData<fn(G) -> R>);

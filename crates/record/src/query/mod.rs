@@ -46,6 +46,21 @@ pub(crate) type Name = Cow<'static, str>;
 ///
 /// Rows that the order doesn't tell apart, or all rows if there is none, come in whatever order the
 /// plan reads them. That order is the same for every page.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// let wanted = Note::FOLDER.eq("work") & (Note::STARS.ge(3) | Note::TAGS.contains("tax"));
+/// let query = Note::query().filter(wanted).order_by_desc(Note::EDITED).limit(20);
+///
+/// let page = store.query(query.clone())?;
+/// assert_eq!(page.items, [note]);
+/// if let Some(next) = page.next {
+///     store.query(query.after(next))?;
+/// }
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Query<R = AnyRecord> {

@@ -12,6 +12,15 @@ use crate::{AnyRecord, Arg, Budget, Columns, Continuation, Prefix, Value};
 ///
 /// `K` is the columns that haven't been narrowed yet. A scan converts into a [`Query`]. A record
 /// with several entries in the range comes once, at the first of them in the index's order.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// let page = store.query(Note::RECENT.eq("work").range(0..100).limit(20))?;
+/// assert_eq!(page.items, [note]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Scan<R = AnyRecord, K = Vec<Value>> {

@@ -31,6 +31,22 @@ use crate::tenant::directory;
 use crate::{Database, Error, Result, Schema, TenantPath};
 
 /// One tenant's records and indexes. The handle is cheap to open, clone and drop.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// let store = RecordStore::open(&db, ["user", "ada"], notes::schema())?;
+/// store.save(&note)?;
+///
+/// // The closure runs again if another commit changes the note meanwhile.
+/// store.write(|tx| match tx.load::<Note>(("work", "n1"))? {
+///     Some(note) => tx.save(&Note { stars: note.stars + 1, ..note }),
+///     None => Ok(()),
+/// })?;
+/// assert_eq!(store.load::<Note>(("work", "n1"))?.map(|note| note.stars), Some(4));
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct RecordStore(Arc<Handle>);
 

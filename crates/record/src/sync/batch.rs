@@ -16,6 +16,19 @@ use crate::{Error, RecordStore, Result, Writer, kv, limits};
 const REQUEST: &str = "a remembered request";
 
 /// Edits that happen together or not at all.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// # let tag = store.load::<Stored<Note>>(("work", "n1"))?.unwrap().version;
+/// let edit = Edit::save(&Note { stars: 5, ..note }).if_unchanged(tag);
+/// store.apply(&Batch::new([edit.clone()]))?;
+///
+/// let error = store.apply(&Batch::new([edit])).unwrap_err();
+/// assert_eq!((error.kind(), error.item()), (ErrorKind::RecordChanged, Some(0)));
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Batch {

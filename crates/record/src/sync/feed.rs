@@ -10,6 +10,19 @@ use crate::{AnyRecord, Budget, Reader, RecordKey, RecordStore, Result, Stored};
 
 /// Which changes to read, and how many at a time. The default is the whole store, in batches of at
 /// most 1,000 changes or about 8 MiB.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// let feed = Feed::new().zone("work").limit(200);
+/// let first = store.read(|tx| tx.changes(&feed, None))?;
+/// store.write(|tx| tx.delete::<Note>(("work", "n1")))?;
+///
+/// let next = store.read(|tx| tx.changes(&feed, Some(&first.token)))?;
+/// assert!(next.changes[0].record.is_none() && !next.more);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Feed {

@@ -16,6 +16,18 @@ use crate::{Error, ErrorKind, Record, RecordKey, Result, Row, Schema, ToRecord, 
 /// A record of any type, for code that has no generated types or handles several at once.
 ///
 /// It serializes by proto3's JSON mapping, with the field names of the `.proto` and default values shown.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// let store = RecordStore::open_existing(&db, ["example"])?;
+/// store.save(&AnyRecord::from_json(&store.schema(), "Note", r#"{"id": "n2", "stars": 5}"#)?)?;
+///
+/// let best = store.query(Query::of(["Note"]).filter(Field::named("stars").gt(4)))?;
+/// assert_eq!(best.items[0].values("id")?, [Value::from("n2")]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct AnyRecord {
     definition: Arc<Definition>,

@@ -33,6 +33,7 @@ type Function = dyn Fn(&str) -> Vec<Token> + Send + Sync;
 
 /// A term that a [custom analyzer](Analyzer::custom) found in a text.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Token {
     /// What is indexed, or looked for.
     pub text: String,
@@ -40,6 +41,13 @@ pub struct Token {
     pub position: u32,
     /// The bytes of the original text to highlight.
     pub range: Range<usize>,
+}
+
+impl Token {
+    /// Makes a token.
+    pub fn new(text: impl Into<String>, position: u32, range: Range<usize>) -> Self {
+        Self { text: text.into(), position, range }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

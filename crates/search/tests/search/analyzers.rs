@@ -104,7 +104,7 @@ fn the_schema_accepts_the_analyzers_that_exist() {
 
 fn tags(version: u32, spell: fn(&str) -> String) -> Analyzer {
     Analyzer::custom("app.tags", version, move |text| {
-        let token = |(position, tag)| Token { text: spell(tag), position, range: 0..text.len() };
+        let token = |(position, tag)| Token::new(spell(tag), position, 0..text.len());
         (0..).zip(text.split(',')).map(token).collect()
     })
 }

@@ -32,9 +32,10 @@ fn only_what_makes_the_match_is_highlighted() {
 fn highlights_name_their_field_and_text() {
     let texts = [(BODY, "tea"), (TITLE, "tea"), (BODY, ""), (BODY, "green tea")];
     let found = config(Analyzer::default()).highlights(&Query::parse("body:tea"), texts).unwrap();
-    let expected =
-        [(0, 0..3), (3, 6..9)].map(|(text, range)| Highlight { field: BODY, text, range });
-    assert_eq!(found, expected);
+    let found = Vec::from_iter(
+        found.into_iter().map(|Highlight { field, text, range, .. }| (field, text, range)),
+    );
+    assert_eq!(found, [(BODY, 0, 0..3), (BODY, 3, 6..9)]);
 }
 
 #[test]
@@ -62,11 +63,7 @@ fn a_snippet_is_the_passage_with_most_of_the_query_cut_between_words() {
 fn snippets_keep_their_bounds_whatever_the_text_or_the_ranges_of_tokens() {
     let wild = Analyzer::custom("app.wild", 1, |text| {
         let mut rng = Rng::with_seed(text.len() as u64);
-        let token = |c: char| Token {
-            text: c.into(),
-            position: rng.u32(..9),
-            range: rng.usize(..40)..rng.usize(..40),
-        };
+        let token = |c: char| Token::new(c, rng.u32(..9), rng.usize(..40)..rng.usize(..40));
         text.chars().map(token).collect()
     });
     let (mut rng, mut highlighted) = (Rng::with_seed(2), 0);

@@ -23,7 +23,8 @@ pub(crate) struct Shelf {
 impl Shelf {
     pub(crate) fn new(analyzer: Analyzer) -> Self {
         fastrand::seed(1);
-        Self { db: Database::temporary().unwrap(), config: config(analyzer) }
+        let db = lodger_servers::chosen_url().map_or_else(Database::temporary, Database::open);
+        Self { db: db.unwrap(), config: config(analyzer) }
     }
 
     /// Makes a shelf whose searches read everything from the database.

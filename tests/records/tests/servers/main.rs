@@ -1,7 +1,9 @@
-//! What only the PostgreSQL engine and the memcached tier have to get right. Every test starts a real server.
+//! What only the PostgreSQL engine and the memcached tier have to get right. Every test starts a
+//! real server.
 #![cfg(test)]
 
 mod faults;
+mod formats;
 mod memcached;
 mod opening;
 mod processes;

@@ -51,7 +51,8 @@ fn loads_pages_searches_and_saves_take_the_same_few_for_any_size() {
     let feed = |limit| {
         trips(store, || store.read(|tx| tx.changes(&lodger::Feed::new().limit(limit), None)))
     };
-    assert!(feed(100) <= feed(2) + 3, "{} and then {}", feed(2), feed(100));
+    // A feed has a budget for bytes, so it loads twice as many records each time.
+    assert!(feed(100) <= feed(2) + 6, "{} and then {}", feed(2), feed(100));
 
     // The score stays, so no skip list is descended, and chance has no part.
     let save = |id, size: u32| {

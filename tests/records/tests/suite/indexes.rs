@@ -287,11 +287,7 @@ fn a_changed_analyzer_fails_searches_until_the_index_is_rebuilt() {
     // The version is the same, as if someone had forgotten to raise it.
     let keeping = |letters: usize| {
         let tokens = move |text: &str| {
-            vec![Token {
-                text: text.chars().take(letters).collect(),
-                position: 0,
-                range: 0..text.len(),
-            }]
+            vec![Token::new(String::from_iter(text.chars().take(letters)), 0, 0..text.len())]
         };
         let db = Database::options()
             .analyzer("app.first", Analyzer::custom("app.first", 1, tokens))

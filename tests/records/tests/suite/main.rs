@@ -4,6 +4,7 @@
 mod cluster;
 mod edits;
 mod evolution;
+mod formats;
 mod indexes;
 mod manual;
 mod model;

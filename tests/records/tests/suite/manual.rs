@@ -11,25 +11,8 @@ use lodger::prost_types::FieldMask;
 use lodger::{
     Batch, Budget, Build, Database, Edit, ErrorKind, Feed, IndexState, RecordStore, Stop, Stored,
 };
-use notes::Note;
-
-mod notes {
-    lodger::include_schema!("notes");
-}
-
-/// What the pages take for granted.
-fn setting() -> (Database, RecordStore, Note) {
-    let db = Database::temporary().unwrap();
-    let store = RecordStore::open(&db, ["example"], notes::schema()).unwrap();
-    let note = Note {
-        folder: "work".into(),
-        id: "n1".into(),
-        title: "Annual plan".into(),
-        ..Note::default()
-    };
-    store.write(|tx| tx.save(&note)).unwrap();
-    (db, store, note)
-}
+use lodger_cluster::names::{Claim, Names};
+use lodger_notes::{Note, notes, setting};
 
 include!(concat!(env!("OUT_DIR"), "/manual.rs"));
 

@@ -72,7 +72,8 @@ fn query(rng: &mut Rng, depth: u32) -> Query {
 impl<'a> World<'a> {
     fn new(config: &'a Config, seed: u64, keys: u32) -> Self {
         let index = Index::new(config, Subspace::new("text"), 0);
-        let db = Database::temporary().unwrap();
+        let db =
+            lodger_servers::chosen_url().map_or_else(Database::temporary, Database::open).unwrap();
         Self { db, index, docs: BTreeMap::new(), rng: Rng::with_seed(seed), keys }
     }
 

@@ -195,10 +195,7 @@ impl Trial {
     fn check_end(&self, admin: &Cluster, device: &mut Device) {
         let ((_, fresh), tenant) = (self.machines.join(), &*self.tenant);
         fresh.repair().and_then(|()| fresh.work(Work::new())).unwrap();
-        assert_eq!(
-            (live(&fresh, tenant).len(), fresh.verify([tenant], false).unwrap()),
-            (3, vec![])
-        );
+        assert_eq!((live(&fresh, tenant).len(), fresh.verify([tenant]).unwrap()), (3, vec![]));
 
         let (store, ledger) = (store(&fresh, tenant), self.ledger.lock().unwrap());
         let stored =

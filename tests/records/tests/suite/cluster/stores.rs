@@ -36,7 +36,7 @@ fn a_large_copy_is_made_under_writes_and_resumes_where_it_was_cut_off() {
     assert_eq!(failure(cut_off), Some(ErrorKind::Cancelled));
     assert_eq!(cluster.locate(["t"]).unwrap().copies[1].status, CopyStatus::Copying);
     let rest = cluster.work(Work::new().on_progress(|_| meddle(0).map(drop))).unwrap();
-    assert_eq!((live(&cluster, "t").len(), cluster.verify(["t"], false).unwrap()), (2, vec![]));
+    assert_eq!((live(&cluster, "t").len(), cluster.verify(["t"]).unwrap()), (2, vec![]));
 
     cluster.add_node(Node::new("c", "c")).and_then(|()| cluster.repair()).unwrap();
     let whole = cluster.work(Work::new()).unwrap();
@@ -66,7 +66,7 @@ fn writers_in_several_processes_go_on_through_moves() {
     let found =
         store(&cluster, "t").read(|tx| tx.load_many::<Player>(saved.iter().map(|&id| ("", id))));
     assert!(!saved.is_empty() && found.unwrap().iter().all(Option::is_some));
-    assert_eq!(cluster.verify(["t"], false).unwrap(), []);
+    assert_eq!(cluster.verify(["t"]).unwrap(), []);
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn builds_zones_quotas_and_maintenance_reach_every_copy() {
     assert_eq!(store.changes(Some(&token)).unwrap().changes.len(), 1);
     machines.dead.lock().unwrap().clear();
     cluster.maintain().and_then(|_| cluster.work(Work::new())).unwrap();
-    assert_eq!((live(&cluster, "t").len(), cluster.verify(["t"], false).unwrap()), (3, vec![]));
+    assert_eq!((live(&cluster, "t").len(), cluster.verify(["t"]).unwrap()), (3, vec![]));
 }
 
 #[test]
@@ -99,14 +99,14 @@ fn a_copy_that_differs_is_found_and_replaced() {
     let copy = live(&cluster, "t").remove(1);
     let stray = lodger::kv::tuple::pack((1, -99));
     replica::keys_of(&machines.database(&copy)).transact(|tx| tx.set(&stray, "")).unwrap();
-    let problems = cluster.verify(["t"], false).unwrap();
+    let problems = cluster.verify(["t"]).unwrap();
     assert!(
         matches!(&problems[..], [it] if it.node == copy && it.message.contains("differs")),
         "{problems:?}"
     );
-    assert_eq!(cluster.verify(["t"], true).unwrap(), []);
+    assert_eq!(cluster.repair_tenant(["t"]).unwrap(), []);
     assert_eq!(cluster.work(Work::new()).unwrap().copies, 1);
-    assert_eq!(cluster.verify(["t"], false).unwrap(), []);
+    assert_eq!(cluster.verify(["t"]).unwrap(), []);
 }
 
 #[test]

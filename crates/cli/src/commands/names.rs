@@ -121,8 +121,8 @@ impl Names {
             Self::Claim { registry, name, owner, look_alikes } => {
                 // A claim that is refused must not leave a new database behind.
                 names::Names::validate(&name)?;
-                if owner.is_empty() {
-                    return Err(invalid("the owner is empty").into());
+                if !(1..=255).contains(&owner.len()) {
+                    return Err(invalid("an owner has 1 to 255 bytes").into());
                 }
                 let options = registry.options().create(true);
                 let options = if look_alikes { options.look_alikes(true) } else { options };

@@ -1,9 +1,12 @@
 use std::fmt;
 
-use lodger::{ErrorKind, Feed, RecordStore, Result, SyncToken, Value};
+use lodger::{ErrorKind, Feed, Reader, Record, RecordStore, Result, SyncToken, Value};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::Digest;
+use super::schema::Name;
+
+const SCANNED_AT_ONCE: usize = 1000;
 
 /// The changes of a registry's names, for a [`Tier`](super::Tier) to follow. It is the change feed of its records.
 pub struct Log {
@@ -33,11 +36,11 @@ impl Log {
     ///
     /// It returns `None` if the bookmark is too old: forget all names, and start again.
     pub fn read(&self, bookmark: &str) -> Result<Option<LogBatch>> {
-        let (feed, mut bookmarks) = (Self::feed(), bookmark.split('.'));
-        let (mut changes, mut tokens, mut more) = (Vec::new(), Vec::new(), false);
+        let (mut places, mut next) = (bookmark.split('.'), Vec::new());
+        let mut batch = LogBatch { changes: Vec::new(), bookmark: String::new(), more: false };
         for store in &self.stores {
-            let token = bookmarks.next().filter(|token| !token.is_empty()).map(SyncToken::from);
-            let batch = match store.read(|tx| tx.changes(&feed, token.as_ref())) {
+            match store.read(|tx| self.read_part(tx, places.next().unwrap_or_default(), &mut batch))
+            {
                 Err(error)
                     if matches!(
                         error.kind(),
@@ -46,17 +49,34 @@ impl Log {
                 {
                     return Ok(None);
                 }
-                batch => batch?,
-            };
-            for change in &batch.changes {
-                if let [Value::String(key)] = change.key.values() {
-                    changes.push((self.digest(key), change.record.is_some()));
-                }
+                place => next.push(place?),
             }
-            more |= batch.more;
-            tokens.push(batch.token.to_string());
         }
-        Ok(Some(LogBatch { changes, bookmark: tokens.join("."), more }))
+        Ok(Some(LogBatch { bookmark: next.join("."), ..batch }))
+    }
+
+    /// Returns the next place: a sync token, and at first also how far a scan of the names has got.
+    ///
+    /// A scan reads the disk in order, where the feed would look up each record.
+    fn read_part(&self, tx: &Reader<'_>, place: &str, batch: &mut LogBatch) -> Result<String> {
+        let (token, scanned) = match place.split_once('~') {
+            Some((token, scanned)) => (token.into(), Some(scanned.into())),
+            None if place.is_empty() => (tx.end_of(&Self::feed())?, None),
+            None => {
+                let news = tx.changes(&Self::feed(), Some(&SyncToken::from(place)))?;
+                for change in &news.changes {
+                    if let [Value::String(key)] = change.key.values() {
+                        batch.changes.push((self.digest(key), change.record.is_some()));
+                    }
+                }
+                batch.more |= news.more;
+                return Ok(news.token.to_string());
+            }
+        };
+        let page = tx.query(Name::scan().limit(SCANNED_AT_ONCE).after(scanned))?;
+        batch.changes.extend(page.items.iter().map(|name| (self.digest(&name.key), true)));
+        batch.more = true;
+        Ok(page.next.map_or_else(|| token.to_string(), |next| format!("{token}~{next}")))
     }
 
     pub(super) fn feed() -> Feed {

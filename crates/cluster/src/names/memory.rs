@@ -1,6 +1,5 @@
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use lodger::Result;
 use parking_lot::{Mutex, RwLock};
@@ -12,54 +11,61 @@ use crate::unavailable;
 const SHARDS: usize = 256;
 
 /// The taken names in this process's memory, at 19 to 39 bytes each. It is filled when the registry is opened.
+#[derive(Default)]
 pub struct InProcess {
-    shards: Vec<RwLock<HashSet<Digest, foldhash::fast::RandomState>>>,
+    /// One lock serves a whole batch, so that its waits for memory overlap.
+    taken: RwLock<Taken>,
     bookmark: Mutex<String>,
-    is_refilling: AtomicBool,
 }
 
-impl Default for InProcess {
+struct Taken {
+    shards: Vec<HashSet<Digest, foldhash::fast::RandomState>>,
+    is_refilling: bool,
+}
+
+impl Default for Taken {
     fn default() -> Self {
-        let shards = (0..SHARDS).map(|_| RwLock::default()).collect();
-        Self { shards, bookmark: Mutex::default(), is_refilling: false.into() }
+        Self { shards: vec![HashSet::default(); SHARDS], is_refilling: false }
     }
 }
 
-impl Tier for InProcess {
-    fn contains(&self, names: &[Digest]) -> Result<Vec<bool>> {
-        let was_refilling = self.is_refilling.load(SeqCst);
-        let found = names
-            .iter()
-            .map(|name| self.shards[*name as usize % SHARDS].read().contains(name))
-            .collect();
-        if was_refilling || self.is_refilling.load(SeqCst) {
-            return Err(unavailable("the cache of names is being filled again"));
-        }
-        Ok(found)
-    }
-
-    fn note(&self, name: Digest, is_taken: bool) {
-        let mut shard = self.shards[name as usize % SHARDS].write();
+impl Taken {
+    fn note(&mut self, name: Digest, is_taken: bool) {
+        let shard = &mut self.shards[name as usize % SHARDS];
         if is_taken {
             shard.insert(name)
         } else {
             shard.remove(&name)
         };
     }
+}
+
+impl Tier for InProcess {
+    fn contains(&self, names: &[Digest]) -> Result<Vec<bool>> {
+        let taken = self.taken.read();
+        if taken.is_refilling {
+            return Err(unavailable("the cache of names is being filled again"));
+        }
+        Ok(names.iter().map(|name| taken.shards[*name as usize % SHARDS].contains(name)).collect())
+    }
+
+    fn note(&self, name: Digest, is_taken: bool) {
+        self.taken.write().note(name, is_taken);
+    }
 
     fn catch_up(&self, log: &Log) -> Result<()> {
         let mut bookmark = self.bookmark.lock();
         loop {
             let Some(batch) = log.read(&bookmark)? else {
-                self.is_refilling.store(true, SeqCst);
-                self.shards.iter().for_each(|shard| shard.write().clear());
+                *self.taken.write() = Taken { is_refilling: true, ..Taken::default() };
                 bookmark.clear();
                 continue;
             };
-            batch.changes.into_iter().for_each(|(name, is_taken)| self.note(name, is_taken));
+            let mut taken = self.taken.write();
+            batch.changes.into_iter().for_each(|(name, is_taken)| taken.note(name, is_taken));
+            taken.is_refilling &= batch.more;
             *bookmark = batch.bookmark;
             if !batch.more {
-                self.is_refilling.store(false, SeqCst);
                 return Ok(());
             }
         }

@@ -23,6 +23,7 @@ mod memcached;
 mod memory;
 mod options;
 mod registry;
+mod rename;
 mod spelling;
 mod stats;
 mod suggest;

@@ -9,7 +9,7 @@ use lodger::{Database, RecordStore, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::schema::{self, Charter, Name};
-use super::{Digest, Log, Options, Tier, spelling};
+use super::{Log, Options, Tier, spelling};
 use crate::invalid;
 use crate::ticker::Ticker;
 
@@ -49,7 +49,8 @@ impl Names {
 
     /// Returns whether each name is valid and free, from the cache alone.
     ///
-    /// This process's claims show at once, and another's within about a tenth of a second.
+    /// This handle's claims show at once. Others, and those of [`claim_in`](Self::claim_in), take about a
+    /// tenth of a second.
     pub fn check(&self, names: &[impl AsRef<str>]) -> Result<Vec<bool>> {
         let (registry, mut key) = (&*self.registry, String::with_capacity(64));
         let (mut answers, mut digests) =
@@ -167,18 +168,18 @@ impl Registry {
         self.store(key).load(key)
     }
 
-    /// Tells the cache what a transaction has found or done.
+    /// Tells the cache whether a name is taken: what a transaction has `seen`, or else what it is now.
     ///
-    /// By now that may be out of date, and the cache may have heard so already. So the database is
+    /// By then that may be out of date, and the cache may have heard so already. So the database is
     /// asked again afterwards: any change that this misses reaches the cache later.
-    pub(super) fn tell_cache(&self, key: &str, mut is_taken: bool) {
-        let (Some(tier), digest): (_, Digest) = (&self.tier, self.log.digest(key)) else { return };
-        loop {
+    pub(super) fn tell_cache(&self, key: &str, seen: Option<bool>) {
+        let Some(tier) = &self.tier else { return };
+        let (look, digest) =
+            (|| self.load(key).ok().map(|name| name.is_some()), self.log.digest(key));
+        let mut news = seen.or_else(look);
+        while let Some(is_taken) = news {
             tier.note(digest, is_taken);
-            match self.load(key) {
-                Ok(now) if now.is_some() != is_taken => is_taken = !is_taken,
-                _ => return,
-            }
+            news = look().filter(|&now| now != is_taken);
         }
     }
 

@@ -27,7 +27,8 @@ pub(super) fn key_into(name: &str, joins_look_alikes: bool, key: &mut String) ->
         return Err(Fault::TooLong);
     }
     fold_into(name, key);
-    if let Some(wrong) = key.chars().find(|&it| !is_allowed(it)) {
+    let is_plain = key.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9'));
+    if !is_plain && let Some(wrong) = key.chars().find(|&it| !is_allowed(it)) {
         return Err(Fault::Character(wrong));
     }
     match key.chars().next() {
@@ -43,12 +44,25 @@ pub(super) fn key_into(name: &str, joins_look_alikes: bool, key: &mut String) ->
         _ => {}
     }
     if joins_look_alikes {
-        // A skeleton can have capitals, as that of 0 does.
-        let bones =
-            String::from_iter(skeleton(&String::from_iter(skeleton(key).default_case_fold())));
-        *key = bones;
+        *key = look(key);
     }
     Ok(())
+}
+
+/// Returns what a folded name looks like, whichever of its letters are capitals.
+fn look(key: &str) -> String {
+    let bones = |text: &str| String::from_iter(skeleton(text));
+    let letter = |letter: char| {
+        let [small, capital] =
+            [letter.to_string(), letter.to_uppercase().to_string()].map(|it| bones(&it));
+        if !small.is_ascii() && capital.is_ascii() { capital } else { small }
+    };
+    let latin = String::from_iter(key.nfd().map(letter));
+    // A capital i passes for l, and a dot above i or j doesn't show.
+    bones(&String::from_iter(latin.chars().default_case_fold()))
+        .replace('i', "l")
+        .replace("l\u{307}", "l")
+        .replace("j\u{307}", "j")
 }
 
 pub(super) fn key(name: &str, joins_look_alikes: bool) -> Result<String> {
@@ -121,9 +135,16 @@ mod tests {
 
     #[test]
     fn look_alikes_are_one_only_on_request() {
-        for pair in
-            [["paypal", "p\u{430}ypal"], ["paypal", "paypa1"], ["bob", "b0b"], ["modern", "modem"]]
-        {
+        for pair in [
+            ["paypal", "p\u{430}ypal"],
+            ["paypal", "paypa1"],
+            ["bob", "b0b"],
+            ["modern", "modem"],
+            ["paypal", "paypaI"],
+            ["Mark", "\u{41c}ark"],
+            ["BOB", "\u{412}\u{41e}\u{412}"],
+            ["admin", "admi\u{307}n"],
+        ] {
             assert!(are_one(&pair, true) && !are_one(&pair, false), "{pair:?}");
         }
     }

@@ -48,3 +48,40 @@ fn a_miss_is_confirmed_and_a_lost_claim_mends_every_node() {
     (0..3).for_each(|_| assert_eq!(names.check(&["ada", "grace"]).unwrap(), [false, true]));
     assert_eq!((names.claim("ada", "2").unwrap(), held()), (Claim::Taken, [true; 3]));
 }
+
+#[test]
+fn a_process_that_has_missed_a_rebuild_erases_no_name() {
+    let (db, nodes) = (Database::temporary().unwrap(), [Memcached::start()]);
+    let names = open(&db, &nodes);
+    assert_eq!(names.claim("ada", "1").unwrap(), Claim::Won);
+    let afresh = names::Memcached::new([nodes[0].address()]).afresh();
+    drop(Names::options().tier(afresh).open(&db).unwrap());
+    assert_eq!(names.claim("ada", "2").unwrap(), Claim::Taken);
+    assert_eq!(names.check(&["ada"]).unwrap(), [false]);
+}
+
+#[test]
+fn many_followers_leave_a_node_as_the_database_is() {
+    let (db, nodes) = (Database::temporary().unwrap(), [Memcached::start()]);
+    let writer = Names::options().hold(Default::default()).without_cache().open(&db).unwrap();
+    let (followers, all) =
+        ([(); 3].map(|()| open(&db, &nodes)), Vec::from_iter((0..300).map(|it| format!("n{it}"))));
+    std::thread::scope(|scope| {
+        let writing = std::sync::Arc::new(scope.spawn(|| {
+            for (number, name) in all.iter().enumerate() {
+                assert_eq!(writer.claim(name, "1").unwrap(), Claim::Won);
+                assert!(number % 2 == 0 || writer.release(name, "1").unwrap());
+            }
+        }));
+        for follower in &followers {
+            let writing = writing.clone();
+            scope.spawn(move || {
+                while !writing.is_finished() {
+                    follower.catch_up().unwrap();
+                }
+            });
+        }
+    });
+    followers[0].catch_up().unwrap();
+    assert_eq!(followers[1].check(&all).unwrap(), writer.check(&all).unwrap());
+}

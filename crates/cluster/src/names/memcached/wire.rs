@@ -10,9 +10,19 @@ use parking_lot::Mutex;
 const TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_LINE: u64 = 1 << 16;
 
+/// Their answers must fit the socket's buffer, since we read none until all are sent.
+const COMMANDS_AT_ONCE: usize = 1000;
+
 pub(super) struct Server {
     pub(super) address: String,
     idle: Mutex<Vec<Connection>>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Item {
+    pub(super) value: String,
+    /// Changes with each write.
+    unique: u64,
 }
 
 struct Connection(BufReader<TcpStream>);
@@ -22,50 +32,47 @@ impl Server {
         Self { address, idle: Mutex::default() }
     }
 
-    /// Returns each key's value, with the number that [`swap_after`](Self::swap_after) needs.
-    pub(super) fn get(&self, keys: &[String]) -> io::Result<Vec<Option<(String, u64)>>> {
-        self.exchange(&format!("gets {}\r\n", keys.join(" ")), |connection| {
-            // Values come in the order of their keys.
-            let (mut values, mut next) = (vec![None; keys.len()], 0);
-            loop {
-                let line = connection.line()?;
-                let (key, unique) = match Vec::from_iter(line.split(' '))[..] {
-                    ["END"] => return Ok(values),
-                    ["VALUE", key, _, _, unique] => {
-                        (key, unique.parse().map_err(|_| unexpected(&line))?)
-                    }
-                    _ => return Err(unexpected(&line)),
-                };
-                next += keys[next..]
-                    .iter()
-                    .position(|asked| asked == key)
-                    .ok_or_else(|| unexpected(&line))?;
-                values[next] = Some((connection.line()?, unique));
-                next += 1;
-            }
-        })
+    pub(super) fn get(&self, keys: &[String]) -> io::Result<Vec<Option<Item>>> {
+        self.exchange(&format!("gets {}\r\n", keys.join(" ")), |connection| connection.items(keys))
     }
 
-    /// Sends commands that answer only if they fail, and waits until they are done.
-    pub(super) fn send(&self, commands: &str) -> io::Result<()> {
-        self.exchange(&format!("{commands}version\r\n"), |connection| match connection.line()? {
-            line if line.starts_with("VERSION") => Ok(()),
-            line => Err(unexpected(&line)),
-        })
-    }
-
-    /// Sends such commands, and then stores a value if the key is as it was read. Returns whether it was.
-    pub(super) fn swap_after(
+    /// Sets the keys that come with true to `value`, deletes the others, and then reads one more.
+    pub(super) fn change(
         &self,
-        commands: &str,
-        key: &str,
-        unique: Option<u64>,
+        keys: impl IntoIterator<Item = (String, bool)>,
         value: &str,
+        read: &str,
+    ) -> io::Result<Option<Item>> {
+        let command = |(key, is_set)| match is_set {
+            true => format!("set {key} 0 0 {}\r\n{value}\r\n", value.len()),
+            false => format!("delete {key}\r\n"),
+        };
+        let (commands, mut last) = (Vec::from_iter(keys.into_iter().map(command)), None);
+        for commands in commands.chunks(COMMANDS_AT_ONCE) {
+            last =
+                self.exchange(&format!("{}gets {read}\r\n", commands.concat()), |connection| {
+                    commands.iter().try_for_each(|_| connection.done())?;
+                    Ok(connection.items(&[read.to_owned()])?.pop().flatten())
+                })?;
+        }
+        Ok(last)
+    }
+
+    pub(super) fn delete(&self, key: &str) -> io::Result<()> {
+        self.exchange(&format!("delete {key}\r\n"), Connection::done)
+    }
+
+    /// Stores a value if the key is as it was `seen`, and returns whether it was. With 0 `seconds` it never expires.
+    pub(super) fn swap(
+        &self,
+        key: &str,
+        seen: Option<&Item>,
+        value: &str,
+        seconds: u32,
     ) -> io::Result<bool> {
-        self.send(commands)?;
         let (verb, unique) =
-            unique.map_or(("add", String::new()), |unique| ("cas", format!(" {unique}")));
-        let swap = format!("{verb} {key} 0 0 {}{unique}\r\n{value}\r\n", value.len());
+            seen.map_or(("add", String::new()), |seen| ("cas", format!(" {}", seen.unique)));
+        let swap = format!("{verb} {key} 0 {seconds} {}{unique}\r\n{value}\r\n", value.len());
         self.exchange(&swap, |connection| match &*connection.line()? {
             "STORED" => Ok(true),
             "NOT_STORED" | "EXISTS" | "NOT_FOUND" => Ok(false),
@@ -110,6 +117,30 @@ impl Server {
 }
 
 impl Connection {
+    /// Items come in the order of their keys.
+    fn items(&mut self, keys: &[String]) -> io::Result<Vec<Option<Item>>> {
+        let (mut items, mut unanswered) = (vec![None; keys.len()], keys.iter().enumerate());
+        loop {
+            let line = self.line()?;
+            let found = match Vec::from_iter(line.split(' '))[..] {
+                ["END"] => return Ok(items),
+                ["VALUE", key, _, _, unique] => {
+                    unanswered.find(|(_, asked)| *asked == key).zip(unique.parse().ok())
+                }
+                _ => None,
+            };
+            let ((place, _), unique) = found.ok_or_else(|| unexpected(&line))?;
+            items[place] = Some(Item { value: self.line()?, unique });
+        }
+    }
+
+    fn done(&mut self) -> io::Result<()> {
+        match &*self.line()? {
+            "STORED" | "DELETED" | "NOT_FOUND" => Ok(()),
+            line => Err(unexpected(line)),
+        }
+    }
+
     fn line(&mut self) -> io::Result<String> {
         let mut line = String::new();
         self.0.by_ref().take(LONGEST_LINE).read_line(&mut line)?;

@@ -3,7 +3,8 @@
 use clap::Args;
 use lodger::{Build, RecordStore, Result};
 
-use crate::output::{escape, progress};
+use crate::escape;
+use crate::output::progress;
 
 #[derive(Args)]
 pub(crate) struct Throttle {

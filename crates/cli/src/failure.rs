@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use lodger::{Error, ErrorKind};
 use serde_json::json;
 
-use crate::output::escape;
+use crate::escape;
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 

@@ -6,6 +6,7 @@
 mod address;
 mod building;
 mod commands;
+mod escape;
 mod failure;
 mod input;
 mod output;

@@ -5,28 +5,14 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::engine::{self, Engine, Purpose};
-use crate::lease::Lessor;
-use crate::reservation::Reservations;
+use crate::engine::Purpose;
 use crate::retry::Retry;
-use crate::stats::Meter;
-use crate::transaction::{Sweep, Tap};
+use crate::transaction::{Shared, Tap};
 use crate::{Error, ErrorKind, Options, Result, Stats, Transaction};
 
 /// An open database. Clones share it, and it closes when the last clone and transaction are gone.
 #[derive(Clone)]
-pub struct Database(pub(crate) Arc<Shared>, pub(crate) Option<Arc<dyn Tap>>);
-
-pub(crate) struct Shared {
-    pub(crate) engine: Box<dyn Engine>,
-    pub(crate) options: Options,
-    pub(crate) lessor: Lessor,
-    pub(crate) reservations: Reservations,
-    pub(crate) sweep: Sweep,
-    pub(crate) meter: Arc<Meter>,
-    /// Declared last, so that it is removed after the engine has closed.
-    _temporary: Option<TempDir>,
-}
+pub struct Database(pub(crate) Arc<Shared>, Option<Arc<dyn Tap>>);
 
 impl Database {
     /// Opens the database in a folder, and creates it if the folder is missing or empty. With the
@@ -47,37 +33,6 @@ impl Database {
         Options::default()
     }
 
-    pub(crate) fn open_with(
-        path: &Path,
-        options: Options,
-        temporary: Option<TempDir>,
-    ) -> Result<Self> {
-        let _span = tracing::info_span!("open").entered();
-        let meter = Arc::<Meter>::default();
-        let engine = engine::open(path, &options, Arc::clone(&meter))?;
-        let lessor = Lessor::start(options.max_age)?;
-        Ok(Self(
-            Arc::new(Shared {
-                engine,
-                options,
-                lessor,
-                reservations: Reservations::default(),
-                sweep: Sweep::default(),
-                meter,
-                _temporary: temporary,
-            }),
-            None,
-        ))
-    }
-
-    pub(crate) fn temporary_with(options: Options) -> Result<Self> {
-        let folder = TempDir::with_prefix("lodger-").map_err(|error| {
-            Error::caused_by(ErrorKind::Storage, "can't create a temporary folder", error)
-        })?;
-        let path = folder.path().to_owned();
-        Self::open_with(&path, options, Some(folder))
-    }
-
     /// Returns another handle, whose commits pass through `tap`.
     #[doc(hidden)]
     #[must_use]
@@ -87,7 +42,7 @@ impl Database {
 
     /// Begins a transaction that the caller commits, and retries if it wants to.
     pub fn begin(&self) -> Result<Transaction> {
-        Transaction::begin(self, Purpose::Handle, self.0.options.max_age, true)
+        self.start(Purpose::Handle, self.0.options.max_age, true)
     }
 
     /// Runs `work` in a transaction and commits it. After a conflict, `work` runs again.
@@ -107,7 +62,7 @@ impl Database {
         let _span = tracing::debug_span!("transact").entered();
         let mut retry = Retry::new(&self.0);
         loop {
-            let mut tx = Transaction::begin(self, retry.purpose(), self.0.options.max_age, true)?;
+            let mut tx = self.start(retry.purpose(), self.0.options.max_age, true)?;
             let outcome = work(&mut tx);
             match tx.confirm() {
                 Err(error) if error.kind() == ErrorKind::Conflict => {
@@ -136,7 +91,7 @@ impl Database {
         work: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
         let _span = tracing::debug_span!("read").entered();
-        work(&Transaction::begin(self, Purpose::Read, self.0.options.max_age, false)?)
+        work(&self.start(Purpose::Read, self.0.options.max_age, false)?)
     }
 
     /// Like [`try_read`](Self::try_read), with an age limit of its own.
@@ -149,7 +104,7 @@ impl Database {
         work: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
         let _span = tracing::debug_span!("read").entered();
-        work(&Transaction::begin(self, Purpose::LongRead, max_age, false)?)
+        work(&self.start(Purpose::LongRead, max_age, false)?)
     }
 
     /// Puts every commit that has returned on disk, relaxed ones included.
@@ -173,6 +128,48 @@ impl Database {
     /// Returns the counters since the database was opened.
     pub fn stats(&self) -> Stats {
         self.0.meter.read()
+    }
+
+    fn start(&self, purpose: Purpose, max_age: Duration, can_commit: bool) -> Result<Transaction> {
+        Transaction::begin(&self.0, self.1.as_ref(), purpose, max_age, can_commit)
+    }
+}
+
+#[cfg(feature = "tokio")]
+impl Database {
+    /// Like [`transact`](Self::transact), through [`unblock`](fn@crate::unblock), which says what
+    /// cancellation does.
+    pub async fn transact_async<T: Send + 'static>(
+        &self,
+        work: impl FnMut(&mut Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let db = self.clone();
+        crate::unblock(move || db.transact(work)).await
+    }
+
+    /// Like [`read`](Self::read), through [`unblock`](fn@crate::unblock).
+    pub async fn read_async<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let db = self.clone();
+        crate::unblock(move || db.read(work)).await
+    }
+}
+
+impl Options {
+    /// Opens the database in a folder, or at a `postgres://` URL.
+    pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
+        Ok(Database(Shared::open(location.as_ref(), self, None)?, None))
+    }
+
+    /// Opens an empty database that is deleted when its last handle is dropped.
+    pub fn temporary(self) -> Result<Database> {
+        let folder = TempDir::with_prefix("lodger-").map_err(|error| {
+            Error::caused_by(ErrorKind::Storage, "can't create a temporary folder", error)
+        })?;
+        let path = folder.path().to_owned();
+        Ok(Database(Shared::open(&path, self.create(true), Some(folder))?, None))
     }
 }
 

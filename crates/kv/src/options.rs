@@ -1,7 +1,4 @@
-use std::path::Path;
 use std::time::Duration;
-
-use crate::{Database, Result};
 
 /// What a commit that has returned can survive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,7 +12,7 @@ pub enum Durability {
     Relaxed,
 }
 
-/// How to open a [`Database`].
+/// How to open a [`Database`](crate::Database).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
@@ -76,25 +73,17 @@ impl Options {
         self
     }
 
-    /// Sets how often [`Database::transact`] runs a closure again. The default is 100.
+    /// Sets how often [`transact`](crate::Database::transact) runs a closure again. The default is
+    /// 100.
     pub fn max_retries(mut self, retries: u32) -> Self {
         self.max_retries = retries;
         self
     }
 
-    /// Sets the time after which [`Database::transact`] retries no conflict. The default is a minute.
+    /// Sets the time after which [`transact`](crate::Database::transact) retries no conflict. The
+    /// default is a minute.
     pub fn retry_timeout(mut self, timeout: Duration) -> Self {
         self.retry_timeout = timeout;
         self
-    }
-
-    /// Opens the database in a folder, or at a `postgres://` URL.
-    pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
-        Database::open_with(location.as_ref(), self, None)
-    }
-
-    /// Opens an empty database that is deleted when its last handle is dropped.
-    pub fn temporary(self) -> Result<Database> {
-        Database::temporary_with(self.create(true))
     }
 }

@@ -1,11 +1,11 @@
 use std::ops::{Bound, Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use crate::{Bytes, Subspace, limits};
+use crate::{Bytes, limits};
 
 /// The keys from `start`, included, to `end`, left out.
 ///
-/// Rust's ranges over bytes and a [`Subspace`] convert into it. It never reaches the reserved keys,
-/// and one that ends before it starts is empty.
+/// Rust's ranges over bytes and a [`Subspace`](crate::Subspace) convert into it. It never reaches
+/// the reserved keys, and one that ends before it starts is empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct KeyRange {
     pub(crate) start: Bytes,
@@ -39,8 +39,8 @@ impl KeyRange {
 
     /// Makes the range of keys whose bytes start with `prefix`.
     ///
-    /// For keys that extend a packed tuple, use [`Subspace::range`]: the bytes of a packed `"a"`
-    /// also start a packed `"a\0b"`.
+    /// For keys that extend a packed tuple, use [`Subspace::range`](crate::Subspace::range): the
+    /// bytes of a packed `"a"` also start a packed `"a\0b"`.
     pub fn starting_with(prefix: impl AsRef<[u8]>) -> Self {
         let prefix = prefix.as_ref();
         let Some(last) = prefix.iter().rposition(|&byte| byte != 0xff) else {
@@ -106,11 +106,5 @@ from_std_ranges!(Range, RangeFrom, RangeInclusive, RangeTo, RangeToInclusive);
 impl From<RangeFull> for KeyRange {
     fn from(_: RangeFull) -> Self {
         Self::new(Bound::Unbounded, Bound::Unbounded)
-    }
-}
-
-impl From<&Subspace> for KeyRange {
-    fn from(subspace: &Subspace) -> Self {
-        subspace.range()
     }
 }

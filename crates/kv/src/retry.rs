@@ -6,9 +6,9 @@
 use std::time::{Duration, Instant};
 
 use crate::conflict::KeySet;
-use crate::database::Shared;
 use crate::engine::Purpose;
 use crate::reservation::Reservation;
+use crate::transaction::Shared;
 use crate::{Error, ErrorKind, Result, Transaction};
 
 const RETRIES_BEFORE_RESERVING: u32 = 3;

@@ -66,3 +66,9 @@ impl Subspace {
         (self.prefix()..&*Bytes::concat(&self.0, b"\xff")).into()
     }
 }
+
+impl From<&Subspace> for KeyRange {
+    fn from(subspace: &Subspace) -> Self {
+        subspace.range()
+    }
+}

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use tokio::runtime::Handle;
 
-use crate::{Database, Error, ErrorKind, Result, Transaction};
+use crate::{Error, ErrorKind, Result};
 
 thread_local! {
     /// The future that this thread is working for, if it is working for one.
@@ -24,7 +24,7 @@ thread_local! {
 /// Once the future is dropped, no transaction in `work` begins or starts to commit: both fail with
 /// [`Cancelled`](ErrorKind::Cancelled). A commit that has started goes on to its end. So a
 /// cancelled transaction happened whole or not at all, and the caller doesn't learn which, unless it
-/// had an [idempotency key](Transaction::set_idempotency_key).
+/// had an [idempotency key](crate::Transaction::set_idempotency_key).
 pub async fn unblock<T, E>(work: impl FnOnce() -> Result<T, E> + Send + 'static) -> Result<T, E>
 where
     T: Send + 'static,
@@ -75,25 +75,5 @@ impl WorkingFor {
 impl Drop for WorkingFor {
     fn drop(&mut self) {
         CALLER.set(None);
-    }
-}
-
-impl Database {
-    /// Like [`transact`](Self::transact), through [`unblock`], which says what cancellation does.
-    pub async fn transact_async<T: Send + 'static>(
-        &self,
-        work: impl FnMut(&mut Transaction) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let db = self.clone();
-        unblock(move || db.transact(work)).await
-    }
-
-    /// Like [`read`](Self::read), through [`unblock`].
-    pub async fn read_async<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let db = self.clone();
-        unblock(move || db.read(work)).await
     }
 }

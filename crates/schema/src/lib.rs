@@ -15,6 +15,7 @@ mod options;
 mod path;
 mod record;
 mod scalar;
+mod shape;
 mod term;
 mod value;
 

@@ -1,7 +1,7 @@
 use prost_reflect::MessageDescriptor;
 
 use crate::declare::RecordDecl;
-use crate::{Column, Error, Index, MAX_COLUMNS, Scalar, Site, digest};
+use crate::{Column, Error, Index, MAX_COLUMNS, Scalar, Site, shape};
 
 /// A message with a primary key.
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ impl RecordType {
         indexes.sort_by(|a, b| a.name.cmp(&b.name));
 
         Ok(Self {
-            shape: digest::of_message(&message),
+            shape: shape::of_message(&message),
             message,
             primary_key,
             has_zone: decl.zone.is_some(),

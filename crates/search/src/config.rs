@@ -1,8 +1,7 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::codec::Output;
-use crate::matching::{Matcher, Plan, Postings};
-use crate::{Analyzer, Cache, Document, Error, ErrorKind, Query, Result};
+use crate::{Analyzer, Cache, Error, ErrorKind, Result};
 
 /// Raised whenever the same documents would be stored as other bytes.
 const FORMAT: u8 = 2;
@@ -47,25 +46,6 @@ impl Config {
     #[must_use]
     pub fn with_cache(self, cache: &Cache) -> Self {
         Self { cache: cache.for_new_owner(), ..self }
-    }
-
-    /// Turns texts, each with the number of its field, into a document.
-    ///
-    /// A field may have many texts, and no match spans two of them. Every limit on a document is
-    /// checked here, so that storing it can't fail for its sake.
-    pub fn analyze<'t>(
-        &self,
-        texts: impl IntoIterator<Item = (usize, &'t str)>,
-    ) -> Result<Document> {
-        Document::analyze(self, texts, |_| {})
-    }
-
-    /// Returns whether an index that held `document` would find it.
-    pub fn matches(&self, query: &Query, document: &Document) -> Result<bool> {
-        self.check_fingerprint(document.fingerprint())?;
-        let plan = Plan::new(self, query)?;
-        let postings = Postings::of_documents(&plan, [document.body()])?;
-        Ok(!Matcher::new(&plan, &postings, None).matches()?.is_empty())
     }
 
     pub(crate) fn check_fingerprint(&self, stored: Fingerprint) -> Result<()> {

@@ -43,6 +43,19 @@ struct Occurrence {
     position: u32,
 }
 
+impl Config {
+    /// Turns texts, each with the number of its field, into a document.
+    ///
+    /// A field may have many texts, and no match spans two of them. Every limit on a document is
+    /// checked here, so that storing it can't fail for its sake.
+    pub fn analyze<'t>(
+        &self,
+        texts: impl IntoIterator<Item = (usize, &'t str)>,
+    ) -> Result<Document> {
+        Document::analyze(self, texts, |_| {})
+    }
+}
+
 impl Document {
     pub(crate) fn analyze<'t>(
         config: &Config,

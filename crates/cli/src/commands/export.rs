@@ -5,8 +5,8 @@ use indicatif::ProgressBar;
 
 use crate::address::Records;
 use crate::failure::Result;
-use crate::output::{Form, Output, escape, progress};
-use crate::sql;
+use crate::output::{Form, Output, progress};
+use crate::{escape, sql};
 
 /// Print records as JSON Lines, or with --json as an array, for import to read back
 #[derive(Args)]

@@ -5,8 +5,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::address::Db;
+use crate::escape;
 use crate::failure::{Failure, Result};
-use crate::output::{Output, counted, escape, progress};
+use crate::output::{Output, counted, progress};
 use crate::place::Place;
 
 /// Recompute every index and the change feed from the records, and list what differs

@@ -5,7 +5,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::table::{self, Row};
-use super::{Form, Output, escape};
+use super::{Form, Output};
+use crate::escape;
 use crate::failure::Result;
 
 /// A table needs all its rows to choose its widths, so a long result becomes several tables.

@@ -1,6 +1,5 @@
 //! One result in three forms: a table for a terminal, JSON Lines for a pipe, a document for `--json`.
 
-pub(crate) mod escape;
 mod list;
 pub(crate) mod progress;
 mod table;
@@ -12,6 +11,7 @@ use serde::Serialize;
 
 pub(crate) use list::List;
 
+use crate::escape;
 use crate::failure::{Failure, Result};
 
 const ROWS_IN_A_TABLE: usize = 50;

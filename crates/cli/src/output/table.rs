@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::escape;
+use crate::escape;
 
 /// In a list, cells are cut to this many characters, and rows to this many lines.
 const CELL_CHARS: usize = 200;

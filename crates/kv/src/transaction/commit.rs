@@ -21,9 +21,9 @@ impl Transaction {
         let version = match self.claim {
             Some(Claim::UsedBy(version)) => version,
             _ if self.buffer.is_empty() && self.write_conflicts.is_empty() => {
-                return self.db.1.iter().try_for_each(|tap| tap.after_nothing()).map(|()| None);
+                return self.tap.iter().try_for_each(|tap| tap.after_nothing()).map(|()| None);
             }
-            _ => match self.db.1.clone() {
+            _ => match self.tap.clone() {
                 Some(tap) if tap.before_commit(&mut self)? => {
                     self.submit().and_then(|version| tap.after_commit(version).map(|()| version))?
                 }
@@ -45,7 +45,7 @@ impl Transaction {
     }
 
     fn submit(&mut self) -> Result<u64> {
-        let (db, usage) = (&self.db.0, self.usage());
+        let (db, usage) = (&self.db, self.usage());
         let span = tracing::debug_span!(
             "commit",
             keys_read = usage.keys_read,

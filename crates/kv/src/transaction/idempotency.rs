@@ -88,7 +88,7 @@ impl Transaction {
 
     fn sweep_before(&mut self, day: i64) -> Result<()> {
         let end = entry(day, b"");
-        let mut sweep = self.db.0.sweep.0.lock();
+        let mut sweep = self.db.sweep.0.lock();
         let left = match &mut *sweep {
             Some(left) if left.end == end => left,
             stale => stale.insert(KeyRange { start: limits::system_key("once"), end }),

@@ -10,7 +10,7 @@ impl Transaction {
     /// Returns whether the database is [on a server](crate::Database::is_remote).
     #[doc(hidden)]
     pub fn is_remote(&self) -> bool {
-        self.db.is_remote()
+        self.db.engine.is_remote()
     }
 
     /// Says that these keys will probably be read, or changed by an atomic operation, so that they

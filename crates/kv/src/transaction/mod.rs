@@ -12,6 +12,7 @@ mod latency;
 mod reader;
 mod recording;
 mod scan;
+mod shared;
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
@@ -21,16 +22,16 @@ use std::time::Duration;
 use self::buffer::Buffer;
 use self::footprint::Footprint;
 use self::idempotency::Claim;
-pub(crate) use self::idempotency::Sweep;
 pub use self::reader::Reader;
 pub use self::recording::Tap;
 pub use self::scan::Scan;
+pub(crate) use self::shared::Shared;
 use crate::conflict::Span;
 use crate::engine::{Purpose, StampAt};
 use crate::lease::Lease;
 use crate::{
-    Atomic, Bytes, Database, Durability, Error, ErrorKind, KeyRange, Receipt, Result, Stamped,
-    Usage, Versionstamp, Watch, limits,
+    Atomic, Bytes, Durability, Error, ErrorKind, KeyRange, Receipt, Result, Stamped, Usage,
+    Versionstamp, Watch, limits,
 };
 
 /// Reads and writes that commit together or not at all. Dropping it commits nothing.
@@ -47,12 +48,14 @@ pub struct Transaction {
     next_order: u32,
     durability: Durability,
     usage: Cell<Usage>,
-    db: Database,
+    db: Arc<Shared>,
+    tap: Option<Arc<dyn Tap>>,
 }
 
 impl Transaction {
     pub(crate) fn begin(
-        db: &Database,
+        db: &Arc<Shared>,
+        tap: Option<&Arc<dyn Tap>>,
         purpose: Purpose,
         max_age: Duration,
         can_commit: bool,
@@ -60,16 +63,17 @@ impl Transaction {
         #[cfg(feature = "tokio")]
         crate::unblock::check_awaited()?;
         Ok(Self {
-            lease: db.0.lessor.grant(db.0.engine.snapshot(purpose)?, max_age),
+            lease: db.lessor.grant(db.engine.snapshot(purpose)?, max_age),
             buffer: Buffer::default(),
             reads: can_commit.then(RefCell::default),
             write_conflicts: Footprint::default(),
             claim: None,
             receipt: None,
             next_order: 0,
-            durability: db.0.options.durability,
+            durability: db.options.durability,
             usage: Cell::default(),
-            db: db.clone(),
+            db: Arc::clone(db),
+            tap: tap.cloned(),
         })
     }
 
@@ -131,7 +135,7 @@ impl Transaction {
     /// ```
     pub fn watch(&self, range: impl Into<KeyRange>) -> Result<Watch> {
         let range = range.into();
-        self.lease.with(|snapshot| self.db.0.engine.watch(snapshot, range))
+        self.lease.with(|snapshot| self.db.engine.watch(snapshot, range))
     }
 
     /// Like [`watch`](Self::watch), for one key.
@@ -257,7 +261,7 @@ impl Transaction {
 impl Drop for Transaction {
     fn drop(&mut self) {
         self.lease.release();
-        self.db.0.meter.count_reads(self.usage());
+        self.db.meter.count_reads(self.usage());
     }
 }
 

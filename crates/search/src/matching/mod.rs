@@ -16,7 +16,7 @@ pub(crate) use self::plan::Plan;
 use self::plan::{Near, Step};
 pub(crate) use self::source::Postings;
 use crate::postings::{Doc, Posting};
-use crate::{Result, limits};
+use crate::{Config, Document, Query, Result, limits};
 
 /// The documents to look at, in order, or `None` for all.
 type Within<'a> = Option<&'a [Doc]>;
@@ -213,4 +213,14 @@ fn union(left: Vec<Match>, right: Vec<Match>) -> Vec<Match> {
     }
     both.extend(right);
     both
+}
+
+impl Config {
+    /// Returns whether an index that held `document` would find it.
+    pub fn matches(&self, query: &Query, document: &Document) -> Result<bool> {
+        self.check_fingerprint(document.fingerprint())?;
+        let plan = Plan::new(self, query)?;
+        let postings = Postings::of_documents(&plan, [document.body()])?;
+        Ok(!Matcher::new(&plan, &postings, None).matches()?.is_empty())
+    }
 }

@@ -3,14 +3,12 @@
 use std::collections::VecDeque;
 use std::io::{Read, Seek, Write};
 
-use lodger::kv::Atomic;
 use lodger::replica::{Mishap, Seat};
 use lodger::{Database, Error, ErrorKind, Maintenance, RecordStore, Result, TenantPath};
 
-use crate::cluster::Core;
-use crate::directory::{self, Entry, tenants};
-use crate::jobs::{self, Goal};
-use crate::routing::not_found;
+use crate::coordinator::Core;
+use crate::directory::{self, Entry, not_found, tenants};
+use crate::queue::{self, Goal};
 use crate::{Cluster, NodeStatus, unavailable};
 
 const TENANTS_AT_ONCE: usize = 1000;
@@ -81,7 +79,7 @@ impl Cluster {
             let Some(entry) = entry else { return Ok(None) };
             let existed = entry.exists();
             (entry.epoch, entry.is_deleted, entry.is_arriving) = (entry.epoch + 1, true, false);
-            jobs::enqueue(tx, &path, &Goal::Repair)?;
+            queue::enqueue(tx, &path, &Goal::Repair)?;
             directory::raise_alarm(tx).map(|()| Some((entry.clone(), existed)))
         })?;
         doomed.map_or(Ok(false), |(entry, existed)| {
@@ -214,25 +212,6 @@ impl Cluster {
 }
 
 impl Core {
-    /// Stale writers are shut out once one live copy is gone, since each needs them all.
-    pub(crate) fn finish_deletion(&self, path: &TenantPath, entry: &Entry) -> Result<()> {
-        let remove = |node: &String| self.on_node(node, |db| Seat::remove(db, path, entry.epoch));
-        let removed = entry.live.iter().map(remove).reduce(Result::or);
-        removed.filter(|_| entry.settled_in > 0).transpose()?;
-        // A seat that stays gives way to any later one.
-        entry
-            .failed
-            .iter()
-            .chain(&entry.filling)
-            .chain(&entry.abandoned)
-            .for_each(|node| drop(remove(node)));
-        self.routes.forget(path);
-        self.directory.change(path, |tx, now| {
-            now.take_if(|now| now.epoch == entry.epoch);
-            Ok(tx.atomic(tenants("epoch").prefix(), Atomic::Max(entry.epoch.cast_signed()))?)
-        })
-    }
-
     fn are_equal(&self, path: &TenantPath, entry: &Entry, nodes: [&String; 2]) -> Result<bool> {
         let [first, second] = nodes.map(|node| self.on_node(node, |db| Seat::find(db, path)));
         let (first, second) = (first?, second?);

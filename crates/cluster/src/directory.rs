@@ -27,7 +27,7 @@ use std::fmt;
 
 use lodger::kv::tuple::{Pack, pack};
 use lodger::kv::{self, Atomic, Counters, KeyRange, Subspace};
-use lodger::{Database, Durability, Result, TenantPath, replica};
+use lodger::{Database, Durability, Error, ErrorKind, Result, TenantPath, replica};
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -53,7 +53,7 @@ pub(crate) struct Settings {
     pub(crate) parts: Vec<String>,
 }
 
-/// Where a tenant is. See [`settle`](crate::settle) for how that changes.
+/// Where a tenant is. See [`settle`](crate::coordinator::settle) for how that changes.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Entry {
     /// The highest that anybody has claimed.
@@ -136,6 +136,13 @@ pub(crate) fn integer(tx: &kv::Transaction, key: &[u8]) -> Result<u64> {
     Ok(stored.map_or(0, u64::from_le_bytes))
 }
 
+pub(crate) fn not_found(path: &TenantPath) -> Error {
+    Error::new(
+        ErrorKind::NotFound,
+        format!("there is no store {:?} in the cluster", path.to_string()),
+    )
+}
+
 /// Makes every process forget its routes.
 pub(crate) fn raise_alarm(tx: &mut kv::Transaction) -> Result<()> {
     Ok(tx.atomic(cluster_key("alarms"), Atomic::Add(1))?)
@@ -156,6 +163,10 @@ pub(crate) fn list<M: Message + Default>(
 }
 
 impl Directory {
+    pub(crate) fn first_part(&self) -> &Database {
+        &self.parts[0]
+    }
+
     pub(crate) fn part_for(&self, name: impl Pack) -> &Database {
         match &self.parts[..] {
             [only] => only,

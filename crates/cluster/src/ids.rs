@@ -7,7 +7,8 @@ use lodger::Result;
 use lodger::kv::tuple::{pack, unpack};
 use parking_lot::Mutex;
 
-use crate::{Cluster, damaged};
+use crate::damaged;
+use crate::directory::Directory;
 
 const LARGEST_BLOCK: u64 = 1024;
 
@@ -15,19 +16,15 @@ const LARGEST_BLOCK: u64 = 1024;
 #[derive(Default)]
 pub(crate) struct Sequences(Mutex<HashMap<String, (Range<u64>, u64)>>);
 
-impl Cluster {
-    /// Returns a new ID of a type, such as `"user"`. They start at 1, and none is given twice.
-    ///
-    /// A process reserves them in blocks, so those of different processes aren't in order, and a
-    /// process that ends leaves a gap.
-    pub fn next_id(&self, id_type: &str) -> Result<u64> {
-        let (core, key) = (self.core(), pack(("ids", id_type)));
-        let mut sequences = core.sequences.0.lock();
+impl Sequences {
+    pub(crate) fn next(&self, directory: &Directory, id_type: &str) -> Result<u64> {
+        let key = pack(("ids", id_type));
+        let mut sequences = self.0.lock();
         let (left, size) = sequences.entry(id_type.to_owned()).or_default();
         if left.is_empty() {
             // Blocks start small, so that short-lived processes leave small gaps.
             *size = (*size * 2).clamp(1, LARGEST_BLOCK);
-            *left = core.directory.write(core.first_part(), |tx| {
+            *left = directory.write(directory.first_part(), |tx| {
                 let first: u64 =
                     tx.get(&key)?.map_or(Ok(1), |stored| unpack(&stored)).map_err(damaged)?;
                 let end =

@@ -22,23 +22,22 @@
 
 mod care;
 mod cluster;
+mod coordinator;
 mod directory;
 mod ids;
 mod jobs;
 mod load;
 mod lookup;
+mod member;
 pub mod names;
 mod node;
-mod nodes;
 mod options;
 mod placement;
-mod replication;
-mod routing;
-mod settle;
+mod queue;
 mod ticker;
 
 pub use care::CopyProblem;
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Reads};
 pub use directory::{CopyStatus, Location, TenantCopy};
 pub use jobs::{Work, Worked};
 pub use load::{NodeLoad, TenantLoad};
@@ -48,7 +47,6 @@ pub use options::Options;
 #[doc(hidden)]
 pub use options::Rig;
 pub use placement::{Placement, Spread, Weighted};
-pub use routing::Reads;
 
 use lodger::{Error, ErrorKind};
 

@@ -17,9 +17,8 @@ use lodger::kv::{self, Atomic, Counters};
 use lodger::{Result, TenantPath};
 use parking_lot::Mutex;
 
-use crate::cluster::Core;
-use crate::directory::tenants;
-use crate::{Cluster, Node, damaged, now};
+use crate::directory::Directory;
+use crate::{Node, damaged, now};
 
 /// Past this many tallies, the quieter half is kept only as a part of its nodes' sums.
 const MOST_TALLIES: usize = 16_384;
@@ -95,34 +94,15 @@ impl Load {
         unreported.tallies.push(Arc::clone(tally));
     }
 
-    pub(crate) fn count_node(&self, node: &str, bytes: u64) {
-        self.0.lock().add(node, [1, bytes]);
-    }
-}
-
-impl Unreported {
-    fn take(&mut self, tally: &Tally) -> [u64; 2] {
-        let counts = tally.counts.each_ref().map(|count| count.swap(0, Relaxed));
-        self.add(&tally.node, counts);
-        counts
-    }
-
-    fn add(&mut self, node: &str, counts: [u64; 2]) {
-        let sums = self.nodes.entry(node.to_owned()).or_default();
-        *sums = [sums[0] + counts[0], sums[1] + counts[1]];
-    }
-}
-
-impl Core {
-    pub(crate) fn report_load(&self) -> Result<()> {
-        let mut unreported = std::mem::take(&mut *self.load.0.lock());
+    pub(crate) fn report(&self, directory: &Directory) -> Result<()> {
+        let mut unreported = std::mem::take(&mut *self.0.lock());
         let tallies = std::mem::take(&mut unreported.tallies);
         let fresh =
             Vec::from_iter(tallies.iter().map(|tally| (&tally.tenant, unreported.take(tally))));
         if unreported.nodes.is_empty() {
             return Ok(());
         }
-        self.directory.write(self.first_part(), |tx| {
+        directory.write(directory.first_part(), |tx| {
             for (node, [operations, bytes]) in &unreported.nodes {
                 let mut deltas = Counters::one(0, (*operations).into());
                 deltas.add(1, (*bytes).into())?;
@@ -143,9 +123,26 @@ impl Core {
                 .set(pack(("load", "top")), pack((now(), &all[..all.len().min(TENANTS_LISTED)])))?)
         })
     }
+
+    pub(crate) fn count_node(&self, node: &str, bytes: u64) {
+        self.0.lock().add(node, [1, bytes]);
+    }
 }
 
-fn top(tx: &kv::Transaction) -> Result<Vec<TenantLoad>> {
+impl Unreported {
+    fn take(&mut self, tally: &Tally) -> [u64; 2] {
+        let counts = tally.counts.each_ref().map(|count| count.swap(0, Relaxed));
+        self.add(&tally.node, counts);
+        counts
+    }
+
+    fn add(&mut self, node: &str, counts: [u64; 2]) {
+        let sums = self.nodes.entry(node.to_owned()).or_default();
+        *sums = [sums[0] + counts[0], sums[1] + counts[1]];
+    }
+}
+
+pub(crate) fn top(tx: &kv::Transaction) -> Result<Vec<TenantLoad>> {
     let Some(stored) = tx.get(pack(("load", "top")))? else { return Ok(Vec::new()) };
     let (then, rows): (u64, Vec<(String, f64, f64)>) = unpack(&stored).map_err(damaged)?;
     let left = 0.5f64.powf(now().saturating_sub(then) as f64 / HALF_LIFE_MS);
@@ -157,35 +154,4 @@ fn top(tx: &kv::Transaction) -> Result<Vec<TenantLoad>> {
         })
     };
     rows.into_iter().map(load).collect()
-}
-
-impl Cluster {
-    /// Returns what each node holds and has done. Other processes report every ten seconds.
-    pub fn node_loads(&self) -> Result<Vec<NodeLoad>> {
-        let (core, mut loads) = (self.core(), Vec::new());
-        core.report_load()?;
-        for node in self.nodes()? {
-            let counters = |part, key: Vec<u8>| {
-                core.directory.read(part, |tx| Ok(Counters::decode(tx.get(key)?.as_deref())?))
-            };
-            let held = core
-                .directory
-                .parts
-                .iter()
-                .map(|part| counters(part, tenants("count").pack(&node.name)));
-            let held: Vec<Counters> = held.collect::<Result<_>>()?;
-            let [homes, live_copies, other_copies] =
-                [0, 1, 2].map(|slot| held.iter().map(|it| it.get(slot) as u64).sum());
-            let done = counters(core.first_part(), pack(("load", "node", &node.name)))?;
-            let [operations, bytes] = [0, 1].map(|slot| done.get(slot) as u64);
-            loads.push(NodeLoad { node, homes, live_copies, other_copies, operations, bytes });
-        }
-        Ok(loads)
-    }
-
-    /// Returns up to 256 tenants with the most operations at their homes, the busiest first.
-    pub fn hottest_tenants(&self) -> Result<Vec<TenantLoad>> {
-        self.core().report_load()?;
-        self.core().directory.read(self.directory(), top)
-    }
 }

@@ -1,13 +1,12 @@
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lodger::{Database, Result};
 
-use crate::{Cluster, Placement};
+use crate::Placement;
 
-/// How to create or open a [`Cluster`].
+/// How to create or open a [`Cluster`](crate::Cluster).
 #[derive(Clone)]
 #[must_use]
 pub struct Options {
@@ -82,24 +81,6 @@ impl Options {
     #[doc(hidden)]
     pub fn rig(self, rig: Arc<dyn Rig>) -> Self {
         Self { rig: Some(rig), ..self }
-    }
-
-    /// Creates a cluster with no nodes, whose directory is in a folder or at a `postgres://` URL.
-    pub fn create(self, location: impl AsRef<Path>) -> Result<Cluster> {
-        let directory = self.connect(&location.as_ref().to_string_lossy(), true)?;
-        Cluster::found(&directory, &self)?;
-        self.over(directory)
-    }
-
-    /// Opens a cluster by its directory.
-    pub fn open(self, location: impl AsRef<Path>) -> Result<Cluster> {
-        let directory = self.connect(&location.as_ref().to_string_lossy(), false)?;
-        self.over(directory)
-    }
-
-    /// Opens a cluster whose directory is open already, or fails with `NotFound` if the database is none.
-    pub fn over(self, directory: Database) -> Result<Cluster> {
-        Cluster::start(directory, self)
     }
 
     pub(crate) fn connect(&self, location: &str, create: bool) -> Result<Database> {

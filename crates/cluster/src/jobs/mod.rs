@@ -4,8 +4,9 @@
 //! with what it is. So a job that is cut off is simply run again, and its lease only keeps two workers
 //! from doing the same twice. A *survey* goes through all tenants, and makes the jobs that they need.
 
-mod queue;
+mod lease;
 mod reconcile;
+mod survey;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -13,11 +14,10 @@ use std::time::{Duration, Instant};
 
 use lodger::kv::KeyRange;
 use lodger::{Error, Result, TenantPath};
-pub(crate) use queue::{Goal, enqueue, request_survey};
 
-use self::queue::{Job, Lease};
-use crate::directory::{self, tenants};
-use crate::routing::not_found;
+use self::lease::Lease;
+use crate::directory::{self, not_found, tenants};
+use crate::queue::{Goal, Job, enqueue, request_survey};
 use crate::{Cluster, NodeStatus, invalid};
 
 const JOBS_AT_ONCE: usize = 256;
@@ -89,12 +89,12 @@ impl Cluster {
     ///
     /// A copy that fails asks for its own repair, and so does a change of a node.
     pub fn repair(&self) -> Result<()> {
-        request_survey(self.core(), false)
+        request_survey(&self.core().directory, false)
     }
 
     /// Asks for every tenant to move to the nodes that a new one would get, unless it was [moved](Self::move_tenant).
     pub fn rebalance(&self) -> Result<()> {
-        request_survey(self.core(), true)
+        request_survey(&self.core().directory, true)
     }
 
     /// Asks for a tenant's home to move to a node. Rebalancing leaves it there.
@@ -140,7 +140,7 @@ impl Cluster {
         let mut failed = HashSet::new();
         core.refresh()?;
         for part in &core.directory.parts {
-            while queue::survey_some(core, part)? {
+            while survey::survey_some(core, part)? {
                 work.report()?;
             }
         }

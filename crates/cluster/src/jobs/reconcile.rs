@@ -6,11 +6,10 @@ use lodger::replica::{Mishap, Seat};
 use lodger::{Error, Result, TenantPath};
 
 use super::Work;
-use super::queue::{Goal, Lease};
-use crate::cluster::Core;
+use super::lease::Lease;
+use crate::coordinator::{Core, Wish, no_room};
 use crate::directory::Entry;
-use crate::nodes::no_room;
-use crate::settle::Wish;
+use crate::queue::Goal;
 use crate::{NodeStatus, unavailable};
 
 /// Enough to replace every copy twice.

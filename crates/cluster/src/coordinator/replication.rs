@@ -11,10 +11,9 @@ use lodger::kv::{self, Tap};
 use lodger::replica::{Mishap, Position, Seat};
 use lodger::{ErrorKind, Result, TenantPath};
 
-use crate::cluster::Core;
+use super::{Core, Wish};
 use crate::directory::{self, Entry};
-use crate::jobs::{self, Goal};
-use crate::settle::Wish;
+use crate::queue::{self, Goal};
 use crate::unavailable;
 
 /// The logs are trimmed when their entries weigh this much, each counting at least a 32nd of it.
@@ -227,7 +226,7 @@ impl Core {
                     "the copies on {nodes:?} have failed, and too few would be left"
                 )));
             }
-            jobs::enqueue(tx, path, &Goal::Repair)?;
+            queue::enqueue(tx, path, &Goal::Repair)?;
             directory::raise_alarm(tx)
         })
     }

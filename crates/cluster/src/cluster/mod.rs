@@ -1,5 +1,9 @@
 //! The handle, and the thread that keeps its caches fresh.
 
+mod load;
+mod nodes;
+mod stores;
+
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,14 +12,12 @@ use std::time::Duration;
 use lodger::kv::tuple::pack;
 use lodger::{Database, Error, ErrorKind, Result, replica};
 use prost::Message;
+pub use stores::Reads;
 
+use crate::coordinator::Core;
 use crate::directory::{self, Directory, Settings, cluster_key};
-use crate::ids::Sequences;
-use crate::load::Load;
-use crate::nodes::{self, Nodes};
-use crate::routing::Routes;
 use crate::ticker::Ticker;
-use crate::{Node, Options, Placement, Spread, Weighted, invalid};
+use crate::{Node, Options, Spread, Weighted, invalid, member};
 
 const MOST_PARTS: usize = 16;
 const MOST_COPIES: u32 = 16;
@@ -31,16 +33,6 @@ pub struct Cluster(Arc<Handle>);
 struct Handle {
     core: Arc<Core>,
     _keeper: Option<Ticker>,
-}
-
-pub(crate) struct Core {
-    pub(crate) directory: Directory,
-    pub(crate) settings: Settings,
-    pub(crate) placement: Arc<dyn Placement>,
-    pub(crate) nodes: Nodes,
-    pub(crate) routes: Routes,
-    pub(crate) load: Load,
-    pub(crate) sequences: Sequences,
 }
 
 impl Cluster {
@@ -92,11 +84,19 @@ impl Cluster {
         self.core().first_part()
     }
 
+    /// Returns a new ID of a type, such as `"user"`. They start at 1, and none is given twice.
+    ///
+    /// A process reserves them in blocks, so those of different processes aren't in order, and a
+    /// process that ends leaves a gap.
+    pub fn next_id(&self, id_type: &str) -> Result<u64> {
+        self.core().sequences.next(&self.core().directory, id_type)
+    }
+
     pub(crate) fn core(&self) -> &Arc<Core> {
         &self.0.core
     }
 
-    pub(crate) fn found(first: &Database, options: &Options) -> Result<()> {
+    fn found(first: &Database, options: &Options) -> Result<()> {
         let Options { copies, minimum, .. } = *options;
         if !(1..=MOST_COPIES).contains(&copies) || !(1..=copies).contains(&minimum) {
             return Err(invalid(format!(
@@ -115,9 +115,9 @@ impl Cluster {
             .collect::<Result<_>>()?;
         let id = fastrand::Rng::new().u64(..);
         let settings = Settings { id, copies, minimum, spread: options.spread.clone(), parts };
-        nodes::check_unused(first)?;
+        member::check_unused(first)?;
         for (number, location) in settings.parts.iter().enumerate() {
-            nodes::enlist(&options.connect(location, true)?, &pack((id, number as u64)))?;
+            member::enlist(&options.connect(location, true)?, &pack((id, number as u64)))?;
         }
         replica::keys_of(first).try_transact(|tx| match tx.get(cluster_key("settings"))? {
             Some(_) => Err(Error::new(ErrorKind::AlreadyExists, "there is a cluster here already")),
@@ -126,7 +126,7 @@ impl Cluster {
         first.flush()
     }
 
-    pub(crate) fn start(first: Database, options: Options) -> Result<Self> {
+    fn start(first: Database, options: Options) -> Result<Self> {
         let settings: Option<Settings> = replica::keys_of(&first)
             .try_read(|tx| directory::read(tx, &cluster_key("settings")))?;
         let settings = settings.ok_or_else(|| {
@@ -135,7 +135,7 @@ impl Cluster {
         let mut parts = vec![first];
         for (number, location) in settings.parts.iter().enumerate() {
             let part = options.connect(location, false)?;
-            nodes::check_member(&part, &pack((settings.id, number as u64)))?;
+            member::check_member(&part, &pack((settings.id, number as u64)))?;
             parts.push(part);
         }
         let placement = options.placement.clone().unwrap_or_else(|| match &settings.spread {
@@ -153,24 +153,23 @@ impl Cluster {
     }
 }
 
-impl Core {
-    pub(crate) fn first_part(&self) -> &Database {
-        &self.directory.parts[0]
+impl Options {
+    /// Creates a cluster with no nodes, whose directory is in a folder or at a `postgres://` URL.
+    pub fn create(self, location: impl AsRef<Path>) -> Result<Cluster> {
+        let directory = self.connect(&location.as_ref().to_string_lossy(), true)?;
+        Cluster::found(&directory, &self)?;
+        self.over(directory)
     }
 
-    pub(crate) fn options(&self) -> &Options {
-        &self.directory.options
+    /// Opens a cluster by its directory.
+    pub fn open(self, location: impl AsRef<Path>) -> Result<Cluster> {
+        let directory = self.connect(&location.as_ref().to_string_lossy(), false)?;
+        self.over(directory)
     }
 
-    /// Reads the nodes again and forgets all routes, if anybody has raised an alarm.
-    pub(crate) fn refresh(&self) -> Result<()> {
-        let alarms =
-            |part| self.directory.read(part, |tx| directory::integer(tx, &cluster_key("alarms")));
-        let alarms: u64 = self.directory.parts.iter().map(alarms).sum::<Result<_>>()?;
-        if self.routes.has_heard(alarms) {
-            return Ok(());
-        }
-        self.reload_nodes().map(|_| self.routes.hear(alarms))
+    /// Opens a cluster whose directory is open already, or fails with `NotFound` if the database is none.
+    pub fn over(self, directory: Database) -> Result<Cluster> {
+        Cluster::start(directory, self)
     }
 }
 

@@ -15,13 +15,13 @@
 
 use std::time::Duration;
 
+use lodger::kv::Atomic;
 use lodger::replica::{self, Charter, Mishap, Position, Seat};
 use lodger::{Error, ErrorKind, Result, Schema, TenantPath};
 
-use crate::cluster::Core;
+use super::{Core, no_room};
 use crate::directory::{self, Entry};
-use crate::jobs::{self, Goal};
-use crate::nodes::no_room;
+use crate::queue::{self, Goal};
 use crate::{now, unavailable};
 
 /// How long a claim is left to its owner. It doubles for a process that has been overtaken itself.
@@ -161,6 +161,28 @@ impl Core {
         })
     }
 
+    /// Stale writers are shut out once one live copy is gone, since each needs them all.
+    pub(crate) fn finish_deletion(&self, path: &TenantPath, entry: &Entry) -> Result<()> {
+        let remove = |node: &String| self.on_node(node, |db| Seat::remove(db, path, entry.epoch));
+        let removed = entry.live.iter().map(remove).reduce(Result::or);
+        removed.filter(|_| entry.settled_in > 0).transpose()?;
+        // A seat that stays gives way to any later one.
+        entry
+            .failed
+            .iter()
+            .chain(&entry.filling)
+            .chain(&entry.abandoned)
+            .for_each(|node| drop(remove(node)));
+        self.routes.forget(path);
+        self.directory.change(path, |tx, now| {
+            now.take_if(|now| now.epoch == entry.epoch);
+            Ok(tx.atomic(
+                directory::tenants("epoch").prefix(),
+                Atomic::Max(entry.epoch.cast_signed()),
+            )?)
+        })
+    }
+
     fn found(&self, path: &TenantPath, seen: Option<u64>, schema: &Schema) -> Result<()> {
         let charter = Charter::new(schema)?;
         // A schema that is refused must leave no trace.
@@ -247,7 +269,7 @@ impl Core {
                 }
             }
             if !entry.failed.is_empty() || entry.is_arriving {
-                jobs::enqueue(tx, path, &Goal::Repair)?;
+                queue::enqueue(tx, path, &Goal::Repair)?;
                 directory::raise_alarm(tx)?;
             }
             (entry.settled_in, entry.is_arriving) = (epoch, false);

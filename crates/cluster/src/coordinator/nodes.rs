@@ -9,9 +9,9 @@ use lodger::kv::tuple::pack;
 use lodger::{Database, Error, ErrorKind, Result, Schema, TenantPath, replica};
 use parking_lot::{Mutex, RwLock};
 
-use crate::cluster::Core;
-use crate::directory::{self, cluster_key};
-use crate::{Cluster, Node, NodeStatus, damaged, invalid, jobs, unavailable};
+use super::Core;
+use crate::member::check_member;
+use crate::{Node, NodeStatus, damaged, unavailable};
 
 /// A node that took this long to fail isn't tried again for ten times as long.
 const SLOW_FAILURE: Duration = Duration::from_secs(1);
@@ -36,64 +36,6 @@ struct Link {
 impl Nodes {
     pub(crate) fn all(&self) -> Arc<Table> {
         Arc::clone(&self.table.read())
-    }
-}
-
-impl Cluster {
-    /// Returns the nodes, by name.
-    pub fn nodes(&self) -> Result<Vec<Node>> {
-        Ok(self.core().reload_nodes()?.values().cloned().collect())
-    }
-
-    /// Adds a node, and creates its database if need be. It gets its share of new tenants at once,
-    /// and of the others when the cluster is [rebalanced](Self::rebalance).
-    pub fn add_node(&self, mut node: Node) -> Result<()> {
-        let (core, key) = (self.core(), cluster_key(("node", &node.name)));
-        node.check()?;
-        node.location = core.options().absolute(&node.location)?;
-        let taken = |name: &str| {
-            Error::new(
-                ErrorKind::AlreadyExists,
-                format!("the cluster has the node {name:?} already"),
-            )
-        };
-        if let Some(known) = core
-            .reload_nodes()?
-            .values()
-            .find(|it| it.name == node.name || it.location == node.location)
-        {
-            return Err(taken(&known.name));
-        }
-        let db = core.options().connect(&node.location, true)?;
-        enlist(&db, &pack((core.settings.id, &node.name)))?;
-        core.link(&node).lock().db = Some(db);
-        core.directory.write(core.first_part(), |tx| {
-            tx.get(&key)?.map_or(Ok(()), |_| Err(taken(&node.name)))?;
-            tx.set(&key, node.encode())?;
-            directory::raise_alarm(tx)
-        })?;
-        core.refresh()
-    }
-
-    /// Changes a node, apart from its name. Other processes follow within a second.
-    ///
-    /// If its tenants have to leave, that becomes [work](Self::work) to do.
-    pub fn change_node(&self, name: &str, mut change: impl FnMut(&mut Node)) -> Result<()> {
-        let (core, key) = (self.core(), cluster_key(("node", name)));
-        core.directory.write(core.first_part(), |tx| {
-            let mut node =
-                Node::decode(name.to_owned(), &tx.get(&key)?.ok_or_else(|| unknown(name))?)?;
-            change(&mut node);
-            if node.name != name {
-                return Err(invalid("a node can't be renamed"));
-            }
-            node.location = core.options().absolute(&node.location)?;
-            node.check()?;
-            tx.set(&key, node.encode())?;
-            directory::raise_alarm(tx)
-        })?;
-        core.refresh()?;
-        jobs::request_survey(core, false)
     }
 }
 
@@ -176,6 +118,10 @@ impl Core {
         }
     }
 
+    pub(crate) fn keep_connection(&self, node: &Node, db: Database) {
+        self.link(node).lock().db = Some(db);
+    }
+
     fn link(&self, node: &Node) -> Arc<Mutex<Link>> {
         Arc::clone(
             self.nodes.links.lock().entry([node.name.clone(), node.location.clone()]).or_default(),
@@ -210,33 +156,6 @@ pub(crate) fn no_room(path: &TenantPath) -> Error {
     unavailable(format!("no node has room for {:?}; add one, or set one active", path.to_string()))
 }
 
-fn unknown(name: &str) -> Error {
+pub(crate) fn unknown(name: &str) -> Error {
     Error::new(ErrorKind::NotFound, format!("the cluster has no node {name:?}"))
-}
-
-/// Marks a database as a part of a cluster, so that no other can be taken for it.
-pub(crate) fn enlist(db: &Database, mark: &[u8]) -> Result<()> {
-    if check_member(db, mark).is_err() {
-        check_unused(db)?;
-        replica::keys_of(db).transact(|tx| tx.set(cluster_key("member"), mark))?;
-    }
-    db.flush()
-}
-
-pub(crate) fn check_member(db: &Database, mark: &[u8]) -> Result<()> {
-    match replica::keys_of(db).read(|tx| tx.get(cluster_key("member")))? {
-        Some(found) if *found == *mark => Ok(()),
-        _ => Err(invalid("the database there is not the one that was added to the cluster")),
-    }
-}
-
-pub(crate) fn check_unused(db: &Database) -> Result<()> {
-    let marks =
-        replica::keys_of(db).read(|tx| tx.get_many(&["member", "settings"].map(cluster_key)))?;
-    let fault = match db.tenants().next().transpose()? {
-        _ if marks.iter().any(Option::is_some) => "is part of a cluster already",
-        Some(_) => "has stores of its own; choose a new one, and move them into the cluster",
-        None => return Ok(()),
-    };
-    Err(Error::new(ErrorKind::AlreadyExists, format!("the database {fault}")))
 }

@@ -1,0 +1,130 @@
+//! Handles for tenants' stores, which find their way anew for each call.
+
+use std::sync::Arc;
+
+use lodger::replica::{Attempt, Intent, Router};
+use lodger::{Database, ErrorKind, RecordStore, Result, Schema, TenantPath};
+
+use crate::coordinator::{Core, Holder, Route};
+use crate::directory::not_found;
+use crate::{Cluster, Location, unavailable};
+
+/// Where a store's [`read`](RecordStore::read) goes. Its feed and its writes always go to the home.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Reads {
+    /// To the home.
+    #[default]
+    Home,
+    /// To a live copy other than the home. It has every write that has returned, unless it has failed
+    /// within the last second. One copy may show a write that another doesn't yet.
+    Copy,
+    /// To a standby of the home's PostgreSQL server, which may lag: the name of a node, and its
+    /// standby. Tenants with another home are read there.
+    Standby(String, Database),
+}
+
+struct Routing {
+    cluster: Cluster,
+    reads: Reads,
+}
+
+impl Cluster {
+    /// Opens a tenant's store, as [`RecordStore::open`] does in one database. Its first write places it.
+    ///
+    /// The handle follows the tenant through moves and takeovers. Opening one that this process has
+    /// used lately reads nothing from the directory.
+    pub fn store(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        schema: Schema,
+    ) -> Result<RecordStore> {
+        self.store_reading(path, schema, Reads::Home)
+    }
+
+    /// Like [`store`](Self::store), with reads that may go elsewhere than the home.
+    pub fn store_reading(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        schema: Schema,
+        reads: Reads,
+    ) -> Result<RecordStore> {
+        let routing = Arc::new(Routing { cluster: self.clone(), reads });
+        let store = RecordStore::routed(self.directory(), TenantPath::new(path), &schema, routing)?;
+        self.core().run(&store, Intent::ReadHome, &mut |home| home.read(|_| Ok(0))).map(|()| store)
+    }
+
+    /// Opens a tenant with the schema that it has, or fails with `NotFound`.
+    pub fn existing_store(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<RecordStore> {
+        let (core, path) = (self.core(), TenantPath::new(path));
+        let mut schema = None;
+        let mut look = |route: &Route| {
+            let home = core
+                .on_node(&route.replicator.home.node, |db| RecordStore::open_existing(db, &path));
+            let home = home.map_err(|it| {
+                if it.kind() == ErrorKind::NotFound { unavailable(it.to_string()) } else { it }
+            })?;
+            schema = Some(home.schema());
+            Ok(())
+        };
+        core.with_route(&path, None, &mut look)?;
+        self.store(&path, schema.ok_or_else(|| not_found(&path))?)
+    }
+
+    /// Returns where a tenant's copies are, or fails with `NotFound`.
+    pub fn locate(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Location> {
+        let path = TenantPath::new(path);
+        let entry = self.core().directory.entry(&path)?.filter(|entry| entry.exists());
+        entry.map(|entry| entry.location()).ok_or_else(|| not_found(&path))
+    }
+}
+
+impl Router for Routing {
+    fn run(&self, store: &RecordStore, intent: Intent, attempt: Attempt<'_>) -> Result<()> {
+        let core = self.cluster.core();
+        if intent == Intent::Read && self.read_elsewhere(core, store, attempt).is_some() {
+            return Ok(());
+        }
+        core.run(store, intent, attempt)
+    }
+}
+
+impl Routing {
+    /// Returns `None` if the home has to answer after all.
+    fn read_elsewhere(
+        &self,
+        core: &Arc<Core>,
+        store: &RecordStore,
+        attempt: Attempt<'_>,
+    ) -> Option<()> {
+        if let Reads::Home = self.reads {
+            return None;
+        }
+        let route = core.route(store.path(), None).ok()??;
+        let mut read = |holder: &Holder, db: &Database| {
+            let (seat, copy) = (
+                route.replicator.seat(core, holder)?,
+                RecordStore::open(db, store.path(), store.schema())?,
+            );
+            // It is asked before the read, so the seat has whatever had returned when the call began.
+            copy.read(|tx| Ok(seat.is_read_by(tx, route.epoch)))?
+                .then(|| attempt(&copy))
+                .transpose()
+        };
+        let home = &route.replicator.home;
+        let (node, bytes) = match &self.reads {
+            Reads::Standby(node, standby) if *node == home.node => (node, read(home, standby)),
+            Reads::Copy => {
+                let holder = fastrand::choice(Vec::from_iter(route.replicator.live_copies()))?;
+                (&holder.node, core.on_node(&holder.node, |db| read(holder, db)))
+            }
+            _ => return None,
+        };
+        let bytes = bytes.ok()??;
+        core.load.count_node(node, bytes);
+        Some(())
+    }
+}

@@ -1,0 +1,61 @@
+//! What one process does to find a tenant's home, and to keep it writable.
+//!
+//! Three parts call each other in a ring. A [route](routing) leads to a home, whose commits are
+//! [replicated](replication). When either fails, the tenant is [settled](settle) anew, which drops
+//! the route.
+
+mod nodes;
+mod replication;
+mod routing;
+mod settle;
+
+use std::sync::Arc;
+
+use lodger::{Database, Result};
+use nodes::Nodes;
+pub(crate) use nodes::{no_room, unknown};
+pub(crate) use replication::Holder;
+pub(crate) use routing::Route;
+use routing::Routes;
+pub(crate) use settle::Wish;
+
+use crate::directory::{self, Directory, Settings, cluster_key};
+use crate::ids::Sequences;
+use crate::load::Load;
+use crate::{Options, Placement};
+
+/// What the handles, routes and workers of one open cluster share.
+pub(crate) struct Core {
+    pub(crate) directory: Directory,
+    pub(crate) settings: Settings,
+    pub(crate) placement: Arc<dyn Placement>,
+    pub(crate) nodes: Nodes,
+    pub(crate) routes: Routes,
+    pub(crate) load: Load,
+    pub(crate) sequences: Sequences,
+}
+
+impl Core {
+    pub(crate) fn first_part(&self) -> &Database {
+        self.directory.first_part()
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.directory.options
+    }
+
+    pub(crate) fn report_load(&self) -> Result<()> {
+        self.load.report(&self.directory)
+    }
+
+    /// Reads the nodes again and forgets all routes, if anybody has raised an alarm.
+    pub(crate) fn refresh(&self) -> Result<()> {
+        let alarms =
+            |part| self.directory.read(part, |tx| directory::integer(tx, &cluster_key("alarms")));
+        let alarms: u64 = self.directory.parts.iter().map(alarms).sum::<Result<_>>()?;
+        if self.routes.has_heard(alarms) {
+            return Ok(());
+        }
+        self.reload_nodes().map(|_| self.routes.hear(alarms))
+    }
+}

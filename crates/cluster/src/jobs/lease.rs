@@ -1,0 +1,81 @@
+//! A worker's hold on a job.
+
+use std::time::Duration;
+
+use lodger::{Result, TenantPath};
+use prost::Message;
+
+use crate::coordinator::Core;
+use crate::directory::{self, tenants};
+use crate::now;
+use crate::queue::{Goal, Job};
+
+const LEASE: Duration = Duration::from_secs(10);
+
+pub(super) struct Lease<'a> {
+    core: &'a Core,
+    pub(super) path: &'a TenantPath,
+    job: Job,
+}
+
+impl<'a> Lease<'a> {
+    /// Returns `None` if another worker has the job, or has just finished it.
+    pub(super) fn take(core: &'a Core, path: &'a TenantPath, worker: u64) -> Result<Option<Self>> {
+        let lease = Self { core, path, job: Job { worker, ..Job::default() } };
+        let job = lease.change(|job| {
+            let is_free = job.worker == worker || job.leased_until <= now();
+            is_free
+                .then(|| (job.worker, job.leased_until) = (worker, lease.deadline()))
+                .map(|()| job.clone())
+        })?;
+        Ok(job.map(|job| Self { job, ..lease }))
+    }
+
+    pub(super) fn goal(&self) -> Goal {
+        let usual = if self.job.rebalances { Goal::Rebalance } else { Goal::Repair };
+        self.job.destination.clone().map_or(usual, Goal::Move)
+    }
+
+    /// Keeps the lease through a pause and the step after it.
+    pub(super) fn pause(&mut self, pause: Duration) -> Result<()> {
+        let until = self.deadline() + pause.as_millis() as u64;
+        if until > self.job.leased_until + LEASE.as_millis() as u64 / 2 {
+            let worker = self.job.worker;
+            self.change(|job| (job.worker == worker).then(|| job.leased_until = until))?;
+            self.job.leased_until = until;
+        }
+        std::thread::sleep(pause);
+        Ok(())
+    }
+
+    pub(super) fn end(self, is_done: bool) -> Result<()> {
+        let key = tenants("job").pack(self.path.segments());
+        self.core.directory.write(self.core.directory.part_for(self.path.segments()), |tx| {
+            let Some(mut job) =
+                directory::read::<Job>(tx, &key)?.filter(|job| job.worker == self.job.worker)
+            else {
+                return Ok(());
+            };
+            if is_done && job.requests == self.job.requests {
+                return Ok(tx.clear(&key)?);
+            }
+            job.leased_until = 0;
+            Ok(tx.set(&key, job.encode_to_vec())?)
+        })
+    }
+
+    fn deadline(&self) -> u64 {
+        now() + self.core.options().patience(LEASE)
+    }
+
+    /// Stores the job if there is one and `change` returns something.
+    fn change<T>(&self, mut change: impl FnMut(&mut Job) -> Option<T>) -> Result<Option<T>> {
+        let key = tenants("job").pack(self.path.segments());
+        self.core.directory.write(self.core.directory.part_for(self.path.segments()), |tx| {
+            let Some(mut job) = directory::read::<Job>(tx, &key)? else { return Ok(None) };
+            let value = change(&mut job);
+            value.is_some().then(|| tx.set(&key, job.encode_to_vec())).transpose()?;
+            Ok(value)
+        })
+    }
+}

@@ -1,0 +1,39 @@
+//! Going through all tenants, to make the jobs that they need.
+
+use lodger::kv::KeyRange;
+use lodger::{Database, Result, TenantPath};
+use prost::Message;
+
+use super::reconcile;
+use crate::coordinator::Core;
+use crate::directory::{self, Entry, tenants};
+use crate::queue::{Goal, Survey, enqueue};
+
+const TENANTS_AT_ONCE: usize = 256;
+
+/// Takes a step of the survey that has been asked for, and returns whether there was one.
+pub(super) fn survey_some(core: &Core, part: &Database) -> Result<bool> {
+    let (area, places) = (tenants("survey"), tenants("place"));
+    core.directory.write(part, |tx| {
+        let Some(mut survey) = directory::read::<Survey>(tx, area.prefix())? else {
+            return Ok(false);
+        };
+        let rest = KeyRange::from(..).after(&survey.reached);
+        let entries: Vec<(TenantPath, Entry)> =
+            directory::list(tx.snapshot(), &places, rest, TENANTS_AT_ONCE)?;
+        let goal = if survey.rebalances { Goal::Rebalance } else { Goal::Repair };
+        for (path, _) in
+            entries.iter().filter(|(path, entry)| reconcile::is_needed(core, path, entry, &goal))
+        {
+            enqueue(tx, path, &goal)?;
+        }
+        match entries.get(TENANTS_AT_ONCE - 1) {
+            None => tx.clear(area.prefix())?,
+            Some((last, _)) => {
+                survey.reached = places.pack(last.segments());
+                tx.set(area.prefix(), survey.encode_to_vec())?;
+            }
+        }
+        Ok(true)
+    })
+}

@@ -3,11 +3,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::extensions::Extensions;
-use crate::index::text::Busy;
-use crate::schema::Catalog;
-use crate::tenant::StoreIds;
-use crate::{Durability, Options, Result, Stats, kv};
+use crate::directory::StoreIds;
+use crate::indexing::Extensions;
+use crate::indexing::text::Busy;
+use crate::model::Catalog;
+use crate::{Durability, Options, Result, Schema, Stats, kv};
 
 /// An open database, which holds any number of [record stores](crate::RecordStore).
 ///
@@ -57,12 +57,17 @@ impl Database {
         Options::default()
     }
 
-    pub(crate) fn over(kv: kv::Database, options: Options) -> Self {
+    fn over(kv: kv::Database, options: Options) -> Self {
         let text_cache = Some(lodger_search::Cache::new(options.text_cache_bytes));
         let catalog = Catalog::new(Extensions { text_cache, ..options.extensions.clone() });
         let common =
             Common { catalog, options, store_ids: StoreIds::default(), busy: Busy::default() };
         Self(Arc::new(Shared { kv, tenure: None, common: Arc::new(common) }))
+    }
+
+    /// Returns the schemas that stores have used, by family and then from the oldest to the newest.
+    pub fn schemas(&self) -> Result<Vec<Schema>> {
+        self.0.kv.try_read(|tx| self.0.catalog.schemas(tx))
     }
 
     /// Puts every commit that has returned on disk, relaxed ones included.
@@ -87,6 +92,20 @@ impl Database {
         let since =
             (self.0.options.clock)().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         since.as_micros().min(i64::MAX as u128) as u64
+    }
+}
+
+impl Options {
+    /// Opens the database in a folder, or at a `postgres://` URL.
+    pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
+        self.extensions.check_names()?;
+        Ok(Database::over(self.kv.clone().open(location)?, self))
+    }
+
+    /// Opens an empty database that is deleted when its last handle is dropped.
+    pub fn temporary(self) -> Result<Database> {
+        self.extensions.check_names()?;
+        Ok(Database::over(self.kv.clone().temporary()?, self))
     }
 }
 

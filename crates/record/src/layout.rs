@@ -20,7 +20,7 @@
 //! | Key | Value |
 //! |---|---|
 //! | `store, HEADER` | the header, as protobuf |
-//! | `store, type, primary key` | the record, in its [envelope](crate::store::Envelope) |
+//! | `store, type, primary key` | the record, in its [envelope](crate::envelope) |
 //! | `store, index, ...` | whatever the [index kind](crate::index) keeps |
 //! | `store, SAVES, lane, version` | type, primary key |
 //! | `store, DELETIONS, lane, version` | type, primary key |
@@ -31,12 +31,12 @@
 //! | `store, REQUESTS, request id` | version, time, a hash of the edits, the version of each |
 //! | `store, REQUEST_LOG, version` | the request id, as it is |
 //! | `store, BOOKMARK` | while it arrives: how far the copy has got |
-//! | `store, BUILDS, index` | which records a [build](crate::build) has yet to reach, as protobuf |
+//! | `store, BUILDS, index` | which records a [build](crate::store::build) has yet to reach, as protobuf |
 //! | `store, BUILDS, index, type, primary key` | nothing; the index has refused this record |
 //! | `store, SEAT, ...` | in a cluster: this copy's role and [log](crate::replica) |
 //! | `store, EPOCHS` | in a cluster: the node of the present incarnation, and where the last epochs ended |
 //!
-//! Lanes are explained in [`sync`](crate::sync).
+//! Lanes are explained in [`feed`](crate::feed).
 
 use crate::kv::Subspace;
 use crate::kv::tuple::{Pack, Packed, pack};

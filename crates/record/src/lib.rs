@@ -30,21 +30,31 @@
 //! | work without generated types | [`AnyRecord`], [`Field::named`] |
 //! | add a kind of index | [`index`] |
 
-mod build;
+mod compare;
 mod database;
+mod directory;
+mod envelope;
 mod error;
-mod extensions;
+mod expr;
+mod feed;
 #[cfg(test)]
 mod fuzz;
+mod groups;
+mod home;
 pub mod index;
+mod indexing;
+mod key;
 mod layout;
 pub mod limits;
 mod lookup;
 mod maintenance;
+mod model;
 mod options;
 mod page;
+mod predicate;
 mod query;
 mod random;
+mod registry;
 #[doc(hidden)]
 pub mod replica;
 mod schema;
@@ -52,17 +62,18 @@ mod store;
 mod sync;
 mod tenant;
 mod token;
-mod transaction;
 mod transfer;
 mod typed;
 #[cfg(feature = "tokio")]
 mod unblocked;
 mod verify;
+mod version;
 mod wire;
 
-pub use build::{Build, IndexState, IndexStatus};
 pub use database::Database;
+pub use directory::TenantPath;
 pub use error::{Error, ErrorKind, Result};
+pub use key::RecordKey;
 /// The ordered key-value store underneath.
 pub use lodger_kv as kv;
 pub use lodger_kv::{Durability, Stats, Usage};
@@ -74,19 +85,20 @@ pub use lookup::{
 pub use maintenance::{Maintainer, Maintenance};
 pub use options::Options;
 pub use page::{Budget, Continuation, Page, Stop};
-pub use query::{Field, FieldName, Filter, ListField, MapField, Query, Records, Scan};
+pub use query::Records;
 #[doc(hidden)]
 pub use schema::EmbeddedSchema;
-pub use schema::Schema;
-pub use store::{Reader, RecordStore, Size, Writer};
-pub use sync::{Applied, Batch, Change, Changes, Edit, Feed, SyncToken, Version, ZoneChanges};
-pub use tenant::{TenantPath, Tenants};
-pub use transaction::{Snapshot, Transaction};
+pub use schema::{IndexState, Schema};
+pub use store::{Build, IndexStatus, Reader, RecordStore, Size, Snapshot, Transaction, Writer};
+pub use sync::{Applied, Batch, Change, Changes, Edit, Feed, SyncToken, ZoneChanges};
+pub use tenant::Tenants;
 pub use transfer::Move;
 pub use typed::{
-    AnyRecord, Arg, Columns, Enum, FromValue, Prefix, Record, RecordKey, Row, Stored, ToRecord,
+    AnyRecord, Arg, Columns, Enum, Field, FieldName, Filter, FromValue, ListField, MapField,
+    Prefix, Query, Record, Row, Scan, Stored, ToRecord,
 };
 pub use verify::{Problem, Repair};
+pub use version::Version;
 pub use {prost, prost_types};
 
 /// Includes the code that `lodger-build` generated for a proto package, such as `"notes"`.

@@ -4,8 +4,10 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::store::Header;
-use crate::{Build, Database, Error, ErrorKind, IndexState, RecordStore, Result};
+use crate::home::Header;
+use crate::{
+    Build, Database, Durability, Error, ErrorKind, IndexState, RecordStore, Result, Schema,
+};
 
 /// What a call to [`Database::maintain`] did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,6 +58,31 @@ impl Database {
         Ok(Maintainer(Some((stop, thread))))
     }
 
+    /// Upgrades every store that has an older version of `schema`, builds the new indexes, and returns
+    /// how many stores it upgraded. Without it, each store is upgraded when it is first used.
+    ///
+    /// It works beside other work, and can be cut off and called again. One store's error is
+    /// returned after the others have had their turn.
+    pub fn upgrade_stores(&self, schema: &Schema) -> Result<u64> {
+        let (definition, mut upgraded) = (schema.definition()?, 0);
+        self.0.kv.try_read(|tx| self.0.catalog.check(tx, definition))?;
+        let outcome = self.for_each_store(&|| true, |held| {
+            if held.definition().family() != definition.family() {
+                return Ok(());
+            }
+            let store = RecordStore::at(self, held.path().clone(), definition)?;
+            if self.read(|snapshot| Ok(snapshot.store(&store)?.needs_upgrade()))? {
+                store.write(|tx| {
+                    tx.set_durability(Durability::Relaxed);
+                    Ok(())
+                })?;
+                upgraded += 1;
+            }
+            store.build(Build::pending())
+        });
+        self.flush().and(outcome).map(|()| upgraded)
+    }
+
     fn maintain_while(&self, goes_on: &dyn Fn() -> bool) -> Result<Maintenance> {
         let mut done =
             Maintenance { stores_swept: self.sweep(None, goes_on)?, ..Maintenance::default() };
@@ -64,7 +91,7 @@ impl Database {
     }
 
     /// Opens each store with its own schema. The first error is returned after all have had their turn.
-    pub(crate) fn for_each_store(
+    fn for_each_store(
         &self,
         goes_on: &dyn Fn() -> bool,
         mut visit: impl FnMut(&RecordStore) -> Result<()>,

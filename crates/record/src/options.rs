@@ -1,19 +1,17 @@
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use crate::extensions::Extensions;
-use crate::index::IndexKind;
-use crate::{Analyzer, Database, Durability, Result, Value, kv};
+use crate::indexing::{Extensions, IndexKind};
+use crate::{Analyzer, Durability, Result, Value, kv};
 
 pub(crate) type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 
-/// How to open a [`Database`].
+/// How to open a [`Database`](crate::Database).
 #[derive(Clone)]
 #[must_use]
 pub struct Options {
-    kv: kv::Options,
+    pub(crate) kv: kv::Options,
     pub(crate) extensions: Extensions,
     pub(crate) text_cache_bytes: u64,
     pub(crate) clock: Clock,
@@ -65,8 +63,8 @@ impl Options {
         Self { clock: Arc::new(now), ..self }
     }
 
-    /// Sets how long the feed keeps a deletion before [`maintain`](Database::maintain) may purge it.
-    /// A client that stays away for longer has to start again. The default is 90 days.
+    /// Sets how long the feed keeps a deletion before [`maintain`](crate::Database::maintain) may
+    /// purge it. A client that stays away for longer has to start again. The default is 90 days.
     pub fn keep_deletions(self, time: Duration) -> Self {
         Self { keep_deletions: time, ..self }
     }
@@ -95,18 +93,6 @@ impl Options {
     pub fn analyzer(mut self, name: impl Into<String>, analyzer: Analyzer) -> Self {
         self.extensions.analyzers.insert(name.into(), analyzer);
         self
-    }
-
-    /// Opens the database in a folder, or at a `postgres://` URL.
-    pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
-        self.extensions.check_names()?;
-        Ok(Database::over(self.kv.clone().open(location)?, self))
-    }
-
-    /// Opens an empty database that is deleted when its last handle is dropped.
-    pub fn temporary(self) -> Result<Database> {
-        self.extensions.check_names()?;
-        Ok(Database::over(self.kv.clone().temporary()?, self))
     }
 }
 

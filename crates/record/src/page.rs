@@ -3,9 +3,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use crate::kv::tuple::{Pack, Unpack};
-use crate::token::{Scope, token_type};
-use crate::{Reader, Result};
+use crate::token::token_type;
 
 /// One call's part of a result.
 #[derive(Clone, Debug, PartialEq)]
@@ -151,37 +149,12 @@ impl Paging {
     pub(crate) fn rows(&self) -> usize {
         self.limit.unwrap_or(usize::MAX)
     }
-
-    /// Returns where the last page ended. `request` must say all that decides the rows and their order.
-    pub(crate) fn resume<T: for<'a> Unpack<'a>>(
-        &self,
-        reader: &Reader<'_>,
-        request: impl Pack,
-    ) -> Result<Option<T>> {
-        let refusal = "the continuation is damaged, or belongs to another store, query or index; start again without it";
-        self.after.as_ref().map(|token| scope(reader, request).open(&token.0, refusal)).transpose()
-    }
 }
 
 impl<T> Page<T> {
     pub(crate) fn last(items: Vec<T>) -> Self {
         Self { items, next: None, stop: Stop::End }
     }
-
-    pub(crate) fn cut(
-        items: Vec<T>,
-        stop: Stop,
-        reader: &Reader<'_>,
-        request: impl Pack,
-        place: impl Pack,
-    ) -> Self {
-        Self { items, next: Some(scope(reader, request).seal(place).into()), stop }
-    }
-}
-
-fn scope(reader: &Reader<'_>, request: impl Pack) -> Scope {
-    let identity = reader.home.as_ref().map(|home| home.header.identity);
-    Scope::new((reader.store.path().segments(), identity, request))
 }
 
 impl<T> IntoIterator for Page<T> {

@@ -3,16 +3,17 @@ use std::marker::PhantomData;
 
 use lodger_schema::Kind;
 
-use super::IndexRef;
 use crate::error::OrCorrupt;
-use crate::index::aggregate::{COUNT, SUM};
-use crate::index::{IndexModel, rank};
+use crate::expr::IndexRef;
+use crate::home::Home;
+use crate::indexing::aggregate::{COUNT, SUM};
+use crate::indexing::{IndexModel, rank};
 use crate::kv::tuple::{Packed, Unpacker};
 use crate::kv::{Counters, Subspace};
 use crate::page::{Meter, Paging, paging_methods};
-use crate::store::Home;
+use crate::typed::values_of;
 use crate::wire::{self, Datum};
-use crate::{AnyRecord, Arg, FromValue, Page, Reader, Result, Stop, Value};
+use crate::{AnyRecord, Arg, FromValue, Page, Reader, Result, Stop, Value, groups};
 
 /// A COUNT, SUM, MIN, MAX, MIN_EVER or MAX_EVER index, with groups of type `G` and values of type `V`.
 ///
@@ -61,7 +62,7 @@ impl<G, V> Aggregate<G, V> {
 
     /// Chooses one group.
     pub fn group(self, group: impl Arg<G>) -> Aggregate<(), V> {
-        Aggregate(self.0.in_group(group), PhantomData)
+        Aggregate(self.0.in_group(values_of(group)), PhantomData)
     }
 
     /// Asks for all groups that have values, in order.
@@ -101,15 +102,15 @@ impl Reader<'_> {
         let Groups { index: handle, paging, .. } = groups.into();
         let index = self.aggregate_index(&handle)?;
         let request = ("groups", index.id);
-        let mut last: Option<Vec<u8>> = paging.resume(self, request)?.flatten();
+        let mut last: Option<Vec<u8>> = self.last_place(&paging, request)?.flatten();
         let Some(home) = &self.home else { return Ok(Page::last(Vec::new())) };
         let (space, meter, mut items) =
             (groups_of(home, index), Meter::new(paging.budget), Vec::new());
-        for group in super::groups(self.kv(), space.clone(), index.def.group_len, last.clone()) {
+        for group in groups::groups(self.kv(), space.clone(), index.def.group_len, last.clone()) {
             let (group, (key, value)) = group?;
             let stop = (items.len() == paging.rows()).then_some(Stop::Limit);
             if let Some(stop) = stop.or(meter.exhausted().filter(|_| !items.is_empty())) {
-                return Ok(Page::cut(items, stop, self, request, last));
+                return Ok(self.cut_page(items, stop, request, last));
             }
             meter.spend(1, key.len() + value.len());
             let stored = match index.def.kind {

@@ -2,10 +2,10 @@ use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::IndexRef;
+use crate::expr::IndexRef;
 use crate::kv::tuple::{Pack, Packed};
 use crate::kv::{Bytes, KeyRange, Subspace};
-use crate::schema::TypeModel;
+use crate::model::TypeModel;
 use crate::{AnyRecord, Reader, Result, Row};
 
 /// An index of a [kind](crate::index::IndexKind) that the application registered.

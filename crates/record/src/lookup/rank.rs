@@ -3,14 +3,14 @@ use std::marker::PhantomData;
 
 use lodger_schema::Kind;
 
-use super::IndexRef;
 use crate::error::OrCorrupt;
-use crate::index::IndexModel;
-use crate::index::rank::{DISTINCT_SCORES, ENTRIES, SkipList};
+use crate::expr::IndexRef;
+use crate::indexing::IndexModel;
+use crate::indexing::rank::{DISTINCT_SCORES, ENTRIES, SkipList};
 use crate::kv::Bytes;
 use crate::kv::tuple::{Packed, Unpacker, pack};
+use crate::model::TypeModel;
 use crate::page::{Meter, Paging, paging_methods};
-use crate::schema::TypeModel;
 use crate::typed::values_of;
 use crate::wire::{self, Fields};
 use crate::{AnyRecord, Arg, Error, Page, Reader, Result, Row, Stop, Value};
@@ -76,7 +76,7 @@ impl<R, G, S> RankIndex<R, G, S> {
 
     /// Chooses one group.
     pub fn group(self, group: impl Arg<G>) -> RankIndex<R, (), S> {
-        RankIndex(self.0.in_group(group), PhantomData)
+        RankIndex(self.0.in_group(values_of(group)), PhantomData)
     }
 }
 
@@ -169,7 +169,7 @@ impl Reader<'_> {
         let board = self.board::<R>(&index)?;
         let (tx, request) =
             (self.kv(), ("ranking", &index, board.as_ref().map(|board| board.index.id), start));
-        let mut last: Option<Vec<u8>> = paging.resume(self, request)?.flatten();
+        let mut last: Option<Vec<u8>> = self.last_place(&paging, request)?.flatten();
         let Some(board) = board else { return Ok(Page::last(Vec::new())) };
         let all = board.entries.items.range();
         let (unread, first_position) = match &last {
@@ -191,7 +191,7 @@ impl Reader<'_> {
         while entries.peek().is_some() {
             let stop = (items.len() == limit).then_some(Stop::Limit);
             if let Some(stop) = stop.or(meter.exhausted().filter(|_| !items.is_empty())) {
-                return Ok(Page::cut(items, stop, self, request, last));
+                return Ok(self.cut_page(items, stop, request, last));
             }
             let batch = entries.by_ref().take(meter.records_to_load(limit - items.len()));
             let batch: Vec<Bytes> = batch.map(|row| Ok(row?.0)).collect::<Result<_>>()?;

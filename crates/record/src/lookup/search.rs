@@ -3,11 +3,11 @@ use std::marker::PhantomData;
 
 use lodger_search::Order;
 
-use super::IndexRef;
-use crate::index::text::TextModel;
+use crate::expr::{Expr, IndexRef};
+use crate::indexing::text::TextModel;
 use crate::page::{Meter, Paging, paging_methods};
-use crate::query::{Expr, resolve};
-use crate::typed::Loaded;
+use crate::query::resolve;
+use crate::typed::{Loaded, values_of};
 use crate::wire::Fields;
 use crate::{
     AnyRecord, Arg, Filter, Highlight, Page, Query, Reader, Result, Row, Snippet, Stop, TextQuery,
@@ -71,7 +71,7 @@ impl<R, G> TextIndex<R, G> {
 
     /// Chooses one group.
     pub fn group(self, group: impl Arg<G>) -> TextIndex<R, ()> {
-        TextIndex(self.0.in_group(group), PhantomData)
+        TextIndex(self.0.in_group(values_of(group)), PhantomData)
     }
 }
 
@@ -151,14 +151,14 @@ impl Reader<'_> {
             (("search", index.id), &search.index, query, filter, search.by_key)
         };
         let last: Option<(Vec<u8>, f32)> = match search.paging.after {
-            Some(_) => search.paging.resume(self, request())?.flatten(),
+            Some(_) => self.last_place(&search.paging, request())?.flatten(),
             None => None,
         };
         let Some(home) = &self.home else { return Ok(Page::last(Vec::new())) };
 
         let mut last = last.map(|(key, score)| lodger_search::Hit { key, score });
         let (postings, order) = (
-            text.open(home, index.id, &group),
+            text.open(home.site(), index.id, &group),
             if search.by_key { Order::Key } else { Order::Relevance },
         );
         let (meter, limit, mut items) =
@@ -198,7 +198,7 @@ impl Reader<'_> {
             }
             round = round.saturating_mul(4);
         };
-        Ok(Page::cut(items, stop, self, request(), last.map(|hit| (hit.key, hit.score))))
+        Ok(self.cut_page(items, stop, request(), last.map(|hit| (hit.key, hit.score))))
     }
 
     /// Returns how many hits a search has on all its pages.
@@ -212,7 +212,7 @@ impl Reader<'_> {
         }
         let (text, group) = (index.text()?, index.pack_group(search.index.group)?);
         self.home.as_ref().map_or(Ok(0), |home| {
-            Ok(text.open(home, index.id, &group).count(self.kv(), &search.query)?)
+            Ok(text.open(home.site(), index.id, &group).count(self.kv(), &search.query)?)
         })
     }
 }

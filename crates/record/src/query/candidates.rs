@@ -10,10 +10,11 @@ use std::sync::Arc;
 
 use lodger_schema::{Column, Scalar, Step, Term};
 
+use super::Predicate;
 use super::plan::{Seek, Source};
-use super::set::ValueSet;
 use super::usable::Usable;
-use super::{Predicate, Table};
+use crate::model::Table;
+use crate::predicate::ValueSet;
 
 /// The most ranges that several INs may multiply to. One IN is as long as it is.
 const MOST_RANGES: usize = 4096;

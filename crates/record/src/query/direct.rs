@@ -7,11 +7,11 @@ use lodger_schema::Kind;
 
 use super::plan::{Plan, Span, Target};
 use super::run::Resume;
-use super::{Request, Table};
 use crate::error::OrCorrupt;
 use crate::kv::tuple::{Packed, Unpacker};
 use crate::kv::{Bytes, KeyRange};
-use crate::typed::Loaded;
+use crate::model::Table;
+use crate::typed::{Loaded, Request};
 use crate::{Budget, Reader, Result, Row};
 
 /// A longer page would hold too many records at once, both encoded and decoded.

@@ -6,9 +6,9 @@ use lodger_schema::{Column, Scalar};
 
 use super::Predicate;
 use super::plan::{Branch, Plan, Seek, Source};
-use super::resolve::VERSION;
-use super::set::{Cut, Interval, ValueSet};
+use crate::expr::VERSION;
 use crate::kv::tuple::{Unpacker, unpack};
+use crate::predicate::{Cut, Interval, ValueSet};
 use crate::{Value, Version, wire};
 
 /// The most values or ranges of a set that are shown.

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use lodger_schema::Kind;
 
-use super::Table;
 use super::plan::Span;
 use super::stream::{Context, Entry, Mark, Probe};
-use crate::index::value::split_unique;
+use crate::indexing::value::split_unique;
 use crate::kv::tuple::Packed;
 use crate::kv::{Bytes, KeyRange, Subspace};
+use crate::model::Table;
 use crate::{Result, kv};
 
 /// How many entries are stepped over before it is cheaper to seek, and how many a seek fetches.

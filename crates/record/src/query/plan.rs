@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use lodger_schema::{Column, Kind};
 
-use super::predicate::TextMatch;
-use super::set::ValueSet;
+use super::Predicate;
+use super::text::TextMatch;
 use super::usable::Usable;
-use super::{Predicate, Table};
 use crate::kv::tuple::Pack;
-use crate::schema::TypeModel;
+use crate::model::{Table, TypeModel};
+use crate::predicate::ValueSet;
 use crate::wire::{Extractor, Projection};
 
 #[derive(Default)]

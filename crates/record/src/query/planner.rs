@@ -7,12 +7,12 @@ use lodger_schema::{Column, Kind, Path, Term};
 
 use super::candidates::{Candidate, Search, total_cost};
 use super::plan::{Branch, Plan, Seek, Source, Target, Wanted};
-use super::scan::KeyScan;
-use super::set::ValueSet;
 use super::usable::Usable;
-use super::{Predicate, Request, resolve};
-
-use crate::schema::TypeModel;
+use super::{Predicate, resolve};
+use crate::expr::Name;
+use crate::model::TypeModel;
+use crate::predicate::ValueSet;
+use crate::typed::{KeyScan, Request};
 use crate::wire::{self, Extractor, Projection};
 use crate::{Error, ErrorKind, Reader, Result, Row};
 
@@ -134,7 +134,7 @@ impl<'m> Wanted<'m> {
             }
             order.push(Column { term, descending: *descending });
         }
-        let select = |names: &Vec<super::Name>| {
+        let select = |names: &Vec<Name>| {
             let mut paths: Vec<Path> = names
                 .iter()
                 .map(|name| Path::resolve(message, name).map_err(Error::invalid))
@@ -148,7 +148,10 @@ impl<'m> Wanted<'m> {
         Ok(Self {
             record_type,
             filter: resolve(&request.filter.expr, record_type, reader)?,
-            sort_key: Extractor::new(&order, &reader.store.database().0.options.extensions),
+            sort_key: Extractor::new(
+                &order,
+                &reader.store.database().0.options.extensions.functions,
+            ),
             order,
             output: if need == Need::Keys { Some(Projection::default()) } else { selected },
             needs_envelope: needs_envelope && need == Need::Records,

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::planner::{self, Need};
 use super::sort::SortKey;
 use super::stream::Context;
-use super::{Query, Request};
 use crate::page::Meter;
-use crate::{Budget, Reader, RecordStore, Result, Row};
+use crate::typed::Request;
+use crate::{Budget, Query, Reader, RecordStore, Result, Row};
 
 const BATCH_ROWS: usize = 1000;
 

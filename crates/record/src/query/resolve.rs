@@ -5,25 +5,23 @@ use std::sync::Arc;
 
 use lodger_schema::{Path, Target, Term};
 
-use super::filter::{Expr, Test};
-use super::predicate::{Exists, Predicate, TextMatch};
-use super::set::ValueSet;
-use crate::extensions::Extensions;
+use super::Predicate;
+use super::text::TextMatch;
+use crate::expr::{Expr, Test, VERSION};
 use crate::kv::tuple::pack;
 use crate::limits::{FILTER_CONDITIONS, FILTER_DEPTH};
-use crate::schema::TypeModel;
-use crate::{Error, ErrorKind, Reader, Result, Value, Version, wire};
-
-/// The term that stands for a record's version.
-pub(super) const VERSION: &str = "version()";
+use crate::model::TypeModel;
+use crate::predicate::{Exists, ValueSet};
+use crate::wire::{self, KeyFunctions};
+use crate::{Error, ErrorKind, Reader, Result, Value, Version};
 
 pub(crate) fn resolve(
     filter: &Expr,
     record_type: &TypeModel,
     reader: &Reader<'_>,
 ) -> Result<Predicate> {
-    let extensions = &reader.store.database().0.options.extensions;
-    Scope { record_type, reader, extensions, conditions: &Cell::new(0), prefix: "", depth: 0 }
+    let functions = &reader.store.database().0.options.extensions.functions;
+    Scope { record_type, reader, functions, conditions: &Cell::new(0), prefix: "", depth: 0 }
         .resolve(filter, true)
 }
 
@@ -32,7 +30,7 @@ pub(crate) fn resolve(
 struct Scope<'a> {
     record_type: &'a TypeModel,
     reader: &'a Reader<'a>,
-    extensions: &'a Extensions,
+    functions: &'a KeyFunctions,
     conditions: &'a Cell<usize>,
     /// The path that names are relative to.
     prefix: &'a str,
@@ -114,12 +112,12 @@ impl Scope<'_> {
         }
         let term = Term::new(function, paths).map_err(Error::invalid)?;
         if let Some(name) = function.filter(|name| lodger_schema::is_custom(name)) {
-            self.extensions.function(name)?;
+            self.functions.get(name)?;
         }
         // "Some element is in the set" is never unknown, so its negation is "none is".
         let fans_out = term.paths.iter().any(|path| path.list_steps().len() > self.depth);
         let set = ValueSet::of(test, truth || fans_out, &|value| wire::operand(&term, value))?;
-        Ok(as_stated(Predicate::is_in(term, self.depth, set, self.extensions), truth || !fans_out))
+        Ok(as_stated(Predicate::is_in(term, self.depth, set, self.functions), truth || !fans_out))
     }
 
     /// Returns the null test of a list or a message, which have no value to compare.

@@ -7,14 +7,14 @@ use super::planner::{self, Need};
 use super::sort::{self, SortKey};
 use super::stream::{Context, Mark};
 use super::usable::Usable;
-use super::{Expr, Query, Request};
 use crate::error::OrCorrupt;
+use crate::expr::Expr;
 use crate::kv::Bytes;
+use crate::model::TypeModel;
 use crate::page::Meter;
-use crate::schema::TypeModel;
-use crate::typed::Loaded;
+use crate::typed::{Loaded, Request};
 use crate::wire::Fields;
-use crate::{Error, ErrorKind, Page, Reader, Result, Row, Size, Stop};
+use crate::{Error, ErrorKind, Page, Query, Reader, Result, Row, Size, Stop};
 
 /// What a query's continuation holds: the branch, the position, whether that has been passed, and
 /// how many rows are still to be skipped.
@@ -65,7 +65,7 @@ impl Reader<'_> {
         Ok(planner::plan::<R>(self, &query.into().request, Need::Records)?.to_string())
     }
 
-    pub(crate) fn keys_matching<R: Row>(&self, query: &Query<R>) -> Result<Vec<(u32, Vec<u8>)>> {
+    pub(super) fn keys_matching<R: Row>(&self, query: &Query<R>) -> Result<Vec<(u32, Vec<u8>)>> {
         let (plan, mut keys) = (planner::plan::<R>(self, &query.request, Need::Keys)?, Vec::new());
         let mut keep = |wanted: &Wanted<'_>, key: &[u8], _: Loaded<'_>| {
             keys.push((wanted.record_type.id, key.to_vec()));
@@ -75,7 +75,7 @@ impl Reader<'_> {
         Ok(keys)
     }
 
-    pub(crate) fn page<R: Row>(&self, request: &Request) -> Result<Page<R>> {
+    pub(super) fn page<R: Row>(&self, request: &Request) -> Result<Page<R>> {
         let (plan, mut rows) = (planner::plan::<R>(self, request, Need::Records)?, Vec::new());
         let start = self.resume(&plan, request)?;
         let end = match (Direct::of(&plan, request), &start) {
@@ -91,7 +91,7 @@ impl Reader<'_> {
         Ok(match end {
             None => Page::last(rows),
             Some((stop, resume)) => {
-                Page::cut(rows, stop, self, (request, &plan), (&plan.usable, resume))
+                self.cut_page(rows, stop, (request, &plan), (&plan.usable, resume))
             }
         })
     }
@@ -161,7 +161,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn resume(&self, plan: &Plan<'_>, request: &Request) -> Result<Resume> {
-        let place: Option<(Usable, Resume)> = request.paging.resume(self, (request, plan))?;
+        let place: Option<(Usable, Resume)> = self.last_place(&request.paging, (request, plan))?;
         Ok(place.map_or((0, None, false, request.skip), |(_, resume)| resume))
     }
 

@@ -9,13 +9,13 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use lodger_search::{Hit, Order};
 
-use super::Table;
 use super::leg::Leg;
 use super::plan::Source;
-use super::predicate::TextMatch;
+use super::text::TextMatch;
+use crate::home::Home;
 use crate::kv::Bytes;
+use crate::model::Table;
 use crate::page::Meter;
-use crate::store::Home;
 use crate::{Result, kv};
 
 /// What all streams of one call share.
@@ -243,7 +243,7 @@ impl<'a> TextStream<'a> {
         let (Context { tx, home, reverse, .. }, TextMatch { index, group, query }) =
             (self.context, self.text);
         let limit = if reverse { usize::MAX } else { self.batch };
-        let found = index.text()?.open(home, index.id, group).search(
+        let found = index.text()?.open(home.site(), index.id, group).search(
             tx,
             query,
             Order::Key,

@@ -10,12 +10,13 @@ use lodger_schema::Definition;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::log::{Entry, Position};
-use super::seat::{FULL, Role, Seat, commit, fenced};
+use super::seat::{FULL, Seat, commit};
+use crate::home::Home;
 use crate::kv::tuple::Packed;
 use crate::kv::{Bytes, KeyRange};
 use crate::layout::{DatabaseArea, StoreArea};
 use crate::schema::Setup;
-use crate::store::Home;
+use crate::tenant::seats::{Role, fenced};
 use crate::{Error, Result, kv, limits, transfer};
 
 const ROWS_AT_ONCE: usize = 2000;

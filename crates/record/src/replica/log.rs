@@ -2,11 +2,11 @@
 //!
 //! An entry lies under its commit's versionstamp, so writers don't conflict over the log.
 
-use super::{Part, space};
 use crate::error::OrCorrupt;
 use crate::kv::tuple::{pack, unpack};
 use crate::kv::{KeyRange, Versionstamp};
 use crate::layout::StoreKeys;
+use crate::tenant::seats::{Part, space};
 use crate::{Result, kv};
 
 const LOG: &str = "the log of a copy";

@@ -6,13 +6,7 @@
 //!
 //! Each seat knows the highest *epoch* that it has been told of, and refuses work from any lower.
 //! Which seat is the home in which epoch is for the cluster's directory to say.
-//!
-//! | Key under `store, SEAT` | Value |
-//! |---|---|
-//! | `STATE` | epoch, role; while it is filled also that epoch and the first key that it lacks |
-//! | `PIN` | at the home: the position that a seat which is being filled needs the log from |
-//! | `FLOOR` | the position of the last entry that has been trimmed |
-//! | `LOG, epoch, versionstamp` | a piece of a recording |
+//! Its keys are listed in [`seats`](crate::tenant::seats).
 
 mod follow;
 mod log;
@@ -23,45 +17,9 @@ use std::sync::Arc;
 pub use follow::Mishap;
 pub use log::Position;
 pub use seat::{Charter, Seat};
-pub(crate) use seat::{check_tenure, has_seat};
 
-use crate::kv::Subspace;
-use crate::layout::{StoreArea, StoreKeys};
-use crate::tenant::directory;
-use crate::{Database, RecordStore, Result, Schema, TenantPath, kv};
-
-/// Finds a store for each call.
-pub trait Router: Send + Sync {
-    /// Runs `attempt` on a handle of the store where it now lives, and again if that has changed or
-    /// failed. An attempt returns the bytes that it has read and written.
-    fn run(&self, store: &RecordStore, intent: Intent, attempt: Attempt<'_>) -> Result<()>;
-}
-
-/// One try at a call.
-pub type Attempt<'a> = &'a mut dyn FnMut(&RecordStore) -> Result<u64>;
-
-/// What a call needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Intent {
-    /// Any copy that the handle allows.
-    Read,
-    /// The home, if the store exists.
-    ReadHome,
-    /// The home. The store is created if need be.
-    Write,
-}
-
-#[derive(Clone, Copy)]
-enum Part {
-    State = 0,
-    Pin = 1,
-    Floor = 2,
-    Log = 3,
-}
-
-fn space(keys: &StoreKeys, part: Part) -> Subspace {
-    keys.area(StoreArea::Seat).child(part as i32)
-}
+pub use crate::store::{Attempt, Intent, Router};
+use crate::{Database, Result, Schema, TenantPath, directory, kv};
 
 /// Returns the key-value store of a database. Keys that start with a string are free for others.
 pub fn keys_of(db: &Database) -> &kv::Database {

@@ -6,18 +6,16 @@ use lodger_schema::Definition;
 use parking_lot::Mutex;
 
 use super::log::{Log, Position};
-use super::{Part, space};
 use crate::database::Shared;
+use crate::directory::{self, Listing};
 use crate::error::OrCorrupt;
+use crate::home::{Header, Home};
 use crate::kv::tuple::{pack, unpack};
-use crate::layout::{DatabaseArea, StoreArea, StoreKeys};
+use crate::layout::{StoreArea, StoreKeys};
 use crate::schema::Setup;
-use crate::store::{Header, Home};
 use crate::sync::Ending;
-use crate::tenant::directory::{self, Listing};
+use crate::tenant::seats::{self, Part, Role, SEAT, encode, fenced, seated, space, superseded};
 use crate::{Database, Durability, Error, ErrorKind, Result, Schema, TenantPath, kv, random};
-
-const SEAT: &str = "the state of a copy";
 
 /// How many epochs back a writer can learn what became of its commit.
 const EPOCHS_KEPT: usize = 8;
@@ -38,14 +36,6 @@ pub struct Seat {
 
 /// What the seats of a new store all start from.
 pub struct Charter(Header, Arc<Definition>);
-
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum Role {
-    Home,
-    Copy,
-    /// In this epoch, up to this key. The key lacks the store's prefix.
-    Filling(u64, Vec<u8>),
-}
 
 impl Charter {
     /// Describes an empty store. Its schema must be in the catalog of each node.
@@ -91,7 +81,7 @@ impl Seat {
             let seat = Self::new(db, path, home.id);
             if !home.header.is_clustered {
                 home.changed(|header| header.is_clustered = true).write_header(tx)?;
-                tx.set(key(path), pack(home.id))?;
+                tx.set(seats::key(path), pack(home.id))?;
                 seat.set_state(tx, epoch, &Role::Copy)?;
             }
             Ok(seat)
@@ -246,7 +236,7 @@ impl Seat {
                 return Err(Error::new(ErrorKind::AlreadyExists, message));
             }
             self.db.0.store_ids.check_unused(tx, &self.keys)?;
-            tx.set(key(&self.path), pack(self.id))?;
+            tx.set(seats::key(&self.path), pack(self.id))?;
             self.set_state(tx, epoch, &role).and_then(|()| prepare(tx))
         })
     }
@@ -282,39 +272,13 @@ impl Seat {
     }
 }
 
-fn encode(epoch: u64, role: &Role) -> Vec<u8> {
-    let filling =
-        if let Role::Filling(since, reached) = role { Some((since, reached)) } else { None };
-    pack((epoch, *role == Role::Home, filling))
-}
-
-/// Fails with `Moved` unless the store is at home here in `epoch`.
-pub(crate) fn check_tenure(tx: &kv::Transaction, home: Option<&Home>, epoch: u64) -> Result<()> {
-    let keys = &home.ok_or_else(superseded)?.keys;
-    tx.prefetch(std::iter::once_with(|| space(keys, Part::Pin).prefix().to_vec()));
-    let holds = tx.still_holds(space(keys, Part::State).prefix(), &encode(epoch, &Role::Home))?;
-    if holds { Ok(()) } else { Err(superseded()) }
-}
-
-pub(crate) fn has_seat(tx: &kv::Transaction, path: &TenantPath) -> Result<bool> {
-    Ok(seated(tx, path)?.is_some())
-}
-
-fn key(path: &TenantPath) -> Vec<u8> {
-    DatabaseArea::Seats.space().pack(path.segments())
-}
-
-fn seated(tx: &kv::Transaction, path: &TenantPath) -> Result<Option<u64>> {
-    tx.get(key(path))?.map(|id| unpack(&id).or_corrupt(SEAT)).transpose()
-}
-
 fn vacate(db: &Database, tx: &mut kv::Transaction, path: &TenantPath, epoch: u64) -> Result<()> {
     let Some(id) = seated(tx, path)? else { return Ok(()) };
     let seat = Seat::new(db, path, id);
     if seat.state(tx)?.0 > epoch {
         return Err(superseded());
     }
-    [key(path), directory::key(path), space(&seat.keys, Part::State).prefix().to_vec()]
+    [seats::key(path), directory::key(path), space(&seat.keys, Part::State).prefix().to_vec()]
         .iter()
         .try_for_each(|key| tx.clear(key))?;
     directory::discard(tx, id)
@@ -329,12 +293,4 @@ pub(super) fn commit<T>(
         tx.set_durability(Durability::Synced);
         work(tx)
     })
-}
-
-pub(super) fn fenced(message: &str) -> Error {
-    Error::new(ErrorKind::Moved, message)
-}
-
-fn superseded() -> Error {
-    fenced("the store's place in the cluster has changed")
 }

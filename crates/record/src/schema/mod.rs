@@ -1,19 +1,17 @@
-//! Schemas: as an application holds them, as the database keeps them, and compiled for use.
+//! Schemas as an application holds them, and the ids and states that a store gives their parts.
 
-mod catalog;
-mod family;
-mod model;
+mod numbered;
 mod outline;
 mod setup;
+mod state;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-pub(crate) use catalog::{Catalog, SchemaHash};
-pub(crate) use family::Kinship;
 use lodger_schema::{Definition, RecordType, Succession, unknown};
-pub(crate) use model::{Model, Newer, TypeModel};
-pub(crate) use setup::Setup;
+pub(crate) use numbered::NumberedType;
+pub(crate) use setup::{ABSENT, Setup, spelled_out};
+pub use state::IndexState;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -76,7 +74,7 @@ impl Schema {
     }
 }
 
-fn follows(old: &Definition, new: &Definition) -> Result<Succession> {
+pub(crate) fn follows(old: &Definition, new: &Definition) -> Result<Succession> {
     Succession::check(old, new).map_err(|faults| {
         let separator = if faults.len() == 1 { " " } else { "\n- " };
         let faults: String =

@@ -32,7 +32,7 @@ pub(crate) struct Setup {
     pub(crate) reverted_from: Option<Vec<u8>>,
 }
 
-pub(super) fn spelled_out<'a>(ids: &'a [u32], definition: &Definition) -> Cow<'a, [u32]> {
+pub(crate) fn spelled_out<'a>(ids: &'a [u32], definition: &Definition) -> Cow<'a, [u32]> {
     if ids.is_empty() { (0..count(definition)).collect() } else { ids.into() }
 }
 

@@ -1,20 +1,22 @@
 //! A tenant's store, and the reads and writes of records in it.
 
-mod envelope;
-mod home;
+mod build;
+mod locate;
+mod paging;
 mod quota;
 mod reader;
 mod replace;
 mod routed;
 mod single;
+mod transaction;
 mod upgrade;
+mod upkeep;
 mod writer;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use envelope::Envelope;
-pub(crate) use home::{Header, Home};
+pub use build::{Build, IndexStatus};
 use lodger_schema::Definition;
 use parking_lot::Mutex;
 pub use quota::Size;
@@ -22,13 +24,14 @@ pub(crate) use quota::{counts, size_change};
 pub(crate) use reader::Access;
 pub use reader::Reader;
 pub(crate) use replace::Dating;
+pub use routed::{Attempt, Intent, Router};
+pub use transaction::{Snapshot, Transaction};
 pub use writer::Writer;
 pub(crate) use writer::{Expect, with_newer_fields};
 
-use crate::replica::Router;
-use crate::schema::Model;
-use crate::tenant::directory;
-use crate::{Database, Error, Result, Schema, TenantPath};
+use crate::home::Home;
+use crate::model::Model;
+use crate::{Database, Error, Result, Schema, TenantPath, directory};
 
 /// One tenant's records and indexes. The handle is cheap to open, clone and drop.
 ///
@@ -111,7 +114,7 @@ impl RecordStore {
         })))
     }
 
-    fn definition(&self) -> &Arc<Definition> {
+    pub(crate) fn definition(&self) -> &Arc<Definition> {
         &self.0.model.definition
     }
 

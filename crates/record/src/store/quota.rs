@@ -1,9 +1,10 @@
 //! How much a store holds, and may hold. The counters are atomic, so they cause no conflicts.
 
-use super::{Home, Reader, Writer};
+use super::{Reader, Writer};
 use crate::error::OrCorrupt;
+use crate::home::Home;
 use crate::kv::Counters;
-use crate::schema::TypeModel;
+use crate::model::TypeModel;
 use crate::{Error, ErrorKind, Result, kv};
 
 /// The slots of a type's counters.

@@ -1,12 +1,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Home, RecordStore};
+use super::RecordStore;
 use crate::error::OrCorrupt;
-use crate::index::IndexModel;
-use crate::schema::{Model, TypeModel};
+use crate::home::Home;
+use crate::indexing::IndexModel;
+use crate::model::{Model, TypeModel};
+use crate::tenant::seats;
 use crate::typed::{Loaded, values_of};
-use crate::{Arg, Result, Row, Schema, Usage, Value, kv, replica};
+use crate::{Arg, Result, Row, Schema, Usage, Value, kv};
 
 /// The reads of one store in a transaction. In a [`Writer`](super::Writer) they see its own writes.
 pub struct Reader<'t> {
@@ -14,7 +16,7 @@ pub struct Reader<'t> {
     pub(crate) store: &'t RecordStore,
     /// `None` if the store doesn't exist yet. It then reads as empty.
     pub(crate) home: Option<Arc<Home>>,
-    /// See [`Notes`](crate::transaction::Notes). Zero in a snapshot.
+    /// See [`Notes`](super::transaction::Notes). Zero in a snapshot.
     pub(crate) attempt: u64,
 }
 
@@ -29,7 +31,7 @@ impl<'t> Reader<'t> {
         let mut reader = Self { kv, store, home: None, attempt };
         reader.home = store.locate(reader.kv())?;
         if let Some(epoch) = store.database().0.tenure {
-            replica::check_tenure(reader.kv(), reader.home.as_deref(), epoch)?;
+            seats::check_tenure(reader.kv(), reader.home.as_deref(), epoch)?;
         }
         Ok(reader)
     }

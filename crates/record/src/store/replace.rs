@@ -10,14 +10,15 @@
 use std::sync::Arc;
 
 use super::quota::size_change;
-use super::{Envelope, Home, Writer};
-use crate::index::{Change, Update};
+use super::{Writer, build};
+use crate::envelope::Envelope;
+use crate::feed::{FeedEntry, Tombstone, set_value};
+use crate::home::Home;
+use crate::indexing::{Change, Update};
 use crate::kv::Atomic;
-
-use crate::sync::{FeedEntry, Tombstone, set_value};
 use crate::typed::Loaded;
 use crate::wire::Fields;
-use crate::{Result, Version, build};
+use crate::{Result, Version};
 
 /// Where a change gets its version and times.
 #[derive(Clone, Copy)]
@@ -39,7 +40,7 @@ impl Writer<'_> {
         new: Option<(&[u8], &Fields<'_>)>,
         dating: Dating,
     ) -> Result<Version> {
-        let home = self.home.clone().map_or_else(|| Home::plan_for(self.store), Ok)?;
+        let home = self.home.clone().map_or_else(|| self.store.plan_home(), Ok)?;
         // The store's schema says which indexes there are, whichever version the program has.
         let record_type = home.model.type_numbered(type_id)?;
         let (body, fields) = new.unzip();
@@ -50,7 +51,7 @@ impl Writer<'_> {
             self.check_quota(&home, &growth)?;
         }
         let old_fields = old.as_ref().map(|old| Fields::parse(&old.body)).transpose()?;
-        let mut update = Update::default();
+        let (site, mut update) = (home.site(), Update::default());
         for index in &record_type.indexes {
             // What an index remembers of earlier records is copied after them, as it is.
             if !build::takes(self.kv(), &home, index.id, type_id, key)?
@@ -58,7 +59,7 @@ impl Writer<'_> {
             {
                 continue;
             }
-            Change { home: &home, record_type, index, key, old: old_fields.as_ref(), new: fields }
+            Change { site, record_type, index, key, old: old_fields.as_ref(), new: fields }
                 .prepare(&mut update)?;
         }
         update.check_all(self.kv())?;

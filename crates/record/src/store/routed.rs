@@ -4,9 +4,28 @@ use std::sync::Arc;
 
 use super::{Handle, Reader, RecordStore, Writer};
 use crate::error::OrCorrupt;
-use crate::replica::{Intent, Router};
-use crate::tenant::directory;
-use crate::{Database, Error, Result, Schema, TenantPath};
+use crate::{Database, Error, Result, Schema, TenantPath, directory};
+
+/// Finds a store for each call.
+pub trait Router: Send + Sync {
+    /// Runs `attempt` on a handle of the store where it now lives, and again if that has changed or
+    /// failed. An attempt returns the bytes that it has read and written.
+    fn run(&self, store: &RecordStore, intent: Intent, attempt: Attempt<'_>) -> Result<()>;
+}
+
+/// One try at a call.
+pub type Attempt<'a> = &'a mut dyn FnMut(&RecordStore) -> Result<u64>;
+
+/// What a call needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    /// Any copy that the handle allows.
+    Read,
+    /// The home, if the store exists.
+    ReadHome,
+    /// The home. The store is created if need be.
+    Write,
+}
 
 /// Keeps the errors that may mean a stale route or a failed node apart from the closure's own.
 enum Failure<E> {

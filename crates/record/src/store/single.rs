@@ -5,7 +5,7 @@
 
 use super::{Reader, RecordStore};
 use crate::typed::values_of;
-use crate::{Arg, Page, Query, Result, Row, ToRecord};
+use crate::{Arg, Result, Row, ToRecord};
 
 impl RecordStore {
     /// [Loads](Reader::load) a record, in a transaction of its own.
@@ -13,17 +13,16 @@ impl RecordStore {
         self.read_once(values_of(key), |tx, key| tx.load_by(key))
     }
 
-    /// Returns a page of a [query](Reader::query), in a transaction of its own.
-    pub fn query<R: Row>(&self, query: impl Into<Query<R>>) -> Result<Page<R>> {
-        self.read_once(query.into().request, |tx, request| tx.page(&request))
-    }
-
     /// [Saves](super::Writer::save) a record, in a transaction of its own.
     pub fn save(&self, record: &impl ToRecord) -> Result<()> {
         self.write(|tx| tx.save(record))
     }
 
-    fn read_once<I: Clone, T>(&self, input: I, read: fn(&Reader<'_>, I) -> Result<T>) -> Result<T> {
+    pub(crate) fn read_once<I: Clone, T>(
+        &self,
+        input: I,
+        read: fn(&Reader<'_>, I) -> Result<T>,
+    ) -> Result<T> {
         let db = self.database();
         if db.0.kv.is_remote() && !self.is_routed() {
             let answer =

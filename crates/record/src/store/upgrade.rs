@@ -2,45 +2,19 @@
 //!
 //! No record is rewritten. One commit changes the header, which keeps the ids of the types and indexes
 //! that go on, so that every transaction under way conflicts and starts again with the new schema.
-//! What is dropped is left to the sweep, and what is new to a [build](crate::build), unless the store
+//! What is dropped is left to the sweep, and what is new to a [build](super::build), unless the store
 //! is small enough for those to be done at once.
 
 use std::sync::Arc;
 
-use super::{Home, Reader, RecordStore, Writer, counts};
+use super::{Reader, RecordStore, Writer, counts};
+use crate::feed::head;
+use crate::home::Home;
 use crate::kv::tuple::pack;
 use crate::layout::StoreArea;
-use crate::schema::{Newer, TypeModel};
-use crate::sync::head;
+use crate::model::{Newer, TypeModel};
 use crate::tenant::sweep::{self, Debris};
-use crate::{Build, Database, Durability, Error, ErrorKind, Result, Schema};
-
-impl Database {
-    /// Upgrades every store that has an older version of `schema`, builds the new indexes, and returns
-    /// how many stores it upgraded. Without it, each store is upgraded when it is first used.
-    ///
-    /// It works beside other work, and can be cut off and called again. One store's error is
-    /// returned after the others have had their turn.
-    pub fn upgrade_stores(&self, schema: &Schema) -> Result<u64> {
-        let (definition, mut upgraded) = (schema.definition()?, 0);
-        self.0.kv.try_read(|tx| self.0.catalog.check(tx, definition))?;
-        let outcome = self.for_each_store(&|| true, |held| {
-            if held.definition().family() != definition.family() {
-                return Ok(());
-            }
-            let store = RecordStore::at(self, held.path().clone(), definition)?;
-            if self.read(|snapshot| Ok(snapshot.store(&store)?.needs_upgrade()))? {
-                store.write(|tx| {
-                    tx.set_durability(Durability::Relaxed);
-                    Ok(())
-                })?;
-                upgraded += 1;
-            }
-            store.build(Build::pending())
-        });
-        self.flush().and(outcome).map(|()| upgraded)
-    }
-}
+use crate::{Error, ErrorKind, Result};
 
 impl RecordStore {
     /// Gives the store the schema that it was opened with, even if that is older than its own.

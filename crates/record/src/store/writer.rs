@@ -3,12 +3,17 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::replace::Dating;
-use super::{Access, Header, Home, Reader};
-use crate::schema::{Setup, TypeModel};
-use crate::transaction::Notes;
+use super::transaction::Notes;
+use super::{Access, Reader};
+use crate::home::{Header, Home};
+use crate::layout::StoreArea;
+use crate::model::TypeModel;
+use crate::schema::Setup;
 use crate::typed::{Loaded, values_of};
 use crate::wire::Fields;
-use crate::{Arg, Durability, Error, ErrorKind, Query, Result, Row, ToRecord, Version, kv, limits};
+use crate::{
+    Arg, Durability, Error, ErrorKind, Result, Row, ToRecord, Version, kv, limits, random,
+};
 
 const PREFETCHED_RECORDS: usize = 250;
 
@@ -77,15 +82,6 @@ impl<'t> Writer<'t> {
     pub fn delete<R: Row>(&mut self, key: impl Arg<R::Key>) -> Result<bool> {
         let (record_type, key) = self.resolve_key::<R>(values_of(key))?;
         self.remove(record_type.id, &key)
-    }
-
-    /// Deletes the records that `query` finds, up to its limit, and returns how many there were.
-    pub fn delete_where<R: Row>(&mut self, query: impl Into<Query<R>>) -> Result<u64> {
-        let doomed = self.reader.keys_matching(&query.into())?;
-        self.as_one_write(|tx| {
-            doomed.iter().try_for_each(|(type_id, key)| tx.remove(*type_id, key).map(drop))
-        })?;
-        Ok(doomed.len() as u64)
     }
 
     /// Chooses the durability of this commit, in place of the database's.
@@ -164,8 +160,7 @@ impl<'t> Writer<'t> {
         if let Some(home) = &self.home {
             return Ok(Arc::clone(home));
         }
-        let (home, path) =
-            (planned.map_or_else(|| Home::plan_for(self.store), Ok)?, self.store.path());
+        let (home, path) = (planned.map_or_else(|| self.store.plan_home(), Ok)?, self.store.path());
         let catalog = &self.store.database().0.catalog;
         self.store.database().0.store_ids.check_unused(self.kv(), &home.keys)?;
         self.as_one_write(|tx| {
@@ -181,6 +176,13 @@ impl<'t> Writer<'t> {
         home.write_header(self.kv_mut()?)?;
         self.reader.home = Some(home);
         Ok(())
+    }
+
+    /// With a new id and no history, the store knows no token.
+    pub(crate) fn expire_tokens(&mut self) -> Result<()> {
+        let history = self.settle(None)?.keys.area(StoreArea::History);
+        self.kv_mut()?.clear_range(&history)?;
+        self.change_header(|header| header.incarnation_id = random::id())
     }
 
     /// Replaces the store's schema or ids. A new schema must be in the catalog.

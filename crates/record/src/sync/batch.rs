@@ -5,13 +5,14 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Edit, Version, set_value};
+use super::Edit;
 use crate::error::OrCorrupt;
+use crate::feed::set_value;
+use crate::home::Home;
 use crate::kv::tuple::{pack, unpack};
 use crate::kv::{Bytes, Subspace, Versionstamp};
 use crate::layout::StoreArea;
-use crate::store::Home;
-use crate::{Error, RecordStore, Result, Writer, kv, limits};
+use crate::{Error, RecordStore, Result, Version, Writer, kv, limits};
 
 const REQUEST: &str = "a remembered request";
 

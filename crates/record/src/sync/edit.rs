@@ -2,13 +2,13 @@ use std::sync::Arc;
 
 use prost_types::FieldMask;
 
-use super::{Version, mask};
+use super::mask;
+use crate::expr::Values;
 use crate::kv::tuple::Pack;
-use crate::query::Values;
 use crate::store::{Dating, Expect, with_newer_fields};
 use crate::typed::{check_depth, values_of};
 use crate::wire::Fields;
-use crate::{Arg, Result, Row, ToRecord, Value, Writer, limits};
+use crate::{Arg, Result, Row, ToRecord, Value, Version, Writer, limits};
 
 /// A save or delete with conditions, for [`Writer::edit`] or a [`Batch`](super::Batch).
 #[derive(Clone, Debug)]

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use super::{Changes, Feed, SyncToken};
 use crate::kv::Watch;
 use crate::layout::StoreArea;
-use crate::tenant::directory;
-use crate::{RecordStore, Result};
+use crate::{RecordStore, Result, directory};
 
 impl RecordStore {
     /// Like [`changes`](crate::Reader::changes), but if there are none, waits up to `timeout` for a

@@ -1,14 +1,14 @@
 //! Changes imported from an older system. Their incarnation is 0, and their commit is its counter.
 
-use super::lanes::last_between;
-use super::{Feed, FeedEntry, Progress, SyncToken, Version, head};
+use super::{Feed, Progress, SyncToken};
+use crate::envelope::Envelope;
+use crate::feed::{FeedEntry, head, last_between};
 use crate::kv::Versionstamp;
-
-use crate::schema::TypeModel;
-use crate::store::{Dating, Envelope};
+use crate::model::TypeModel;
+use crate::store::Dating;
 use crate::typed::Loaded;
 use crate::wire::Fields;
-use crate::{Error, ErrorKind, Reader, Result, Writer};
+use crate::{Error, ErrorKind, Reader, Result, Version, Writer};
 
 /// Returns a place among the changes with one counter. They are numbered from 1.
 fn at(counter: u64, order: u32) -> Result<Version> {

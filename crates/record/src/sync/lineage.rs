@@ -5,12 +5,12 @@
 
 use std::ops::Range;
 
-use super::{Version, head};
 use crate::error::OrCorrupt;
+use crate::feed::head;
+use crate::home::Home;
 use crate::kv::tuple::{pack, unpack};
 use crate::layout::StoreArea;
-use crate::store::Home;
-use crate::{Result, Writer, kv, random};
+use crate::{Result, Version, kv};
 
 /// How an incarnation ended.
 pub(crate) struct Ending {
@@ -50,15 +50,6 @@ impl Ending {
             number,
             gaps: gaps.into_iter().map(|(start, len)| start..start.saturating_add(len)).collect(),
         }))
-    }
-}
-
-impl Writer<'_> {
-    /// With a new id and no history, the store knows no token.
-    pub(crate) fn expire_tokens(&mut self) -> Result<()> {
-        let history = self.settle(None)?.keys.area(StoreArea::History);
-        self.kv_mut()?.clear_range(&history)?;
-        self.change_header(|header| header.incarnation_id = random::id())
     }
 }
 

@@ -4,7 +4,7 @@ use prost::Message;
 use prost_reflect::{DynamicMessage, ReflectMessage, Value};
 
 use crate::error::OrCorrupt;
-use crate::schema::TypeModel;
+use crate::model::TypeModel;
 use crate::wire::Fields;
 use crate::{Error, Result};
 

@@ -3,11 +3,12 @@
 //! The header keeps the version of the last deletion that was purged. It changes in the same commit,
 //! so a token either gets a deletion or is told that it has expired.
 
-use super::{Entries, FeedEntry, Tombstone, Version, requests_after};
+use super::requests_after;
 use crate::error::OrCorrupt;
+use crate::feed::{Entries, FeedEntry, Tombstone};
 use crate::kv::tuple::pack;
 use crate::layout::StoreArea;
-use crate::{RecordStore, Result, Writer};
+use crate::{RecordStore, Result, Version, Writer};
 
 const AT_ONCE: usize = 2000;
 

@@ -7,12 +7,12 @@
 //! lacks, and the only true answer is `TokenExpired`. The same goes if a deletion that it still
 //! needs has been purged.
 
-use super::{Version, lineage};
+use super::lineage;
+use crate::home::Home;
 use crate::kv::Versionstamp;
 use crate::kv::tuple::{Pack, Unpack, Unpacker};
-use crate::store::Home;
 use crate::token::{Scope, token_type};
-use crate::{Error, ErrorKind, Reader, Result, kv};
+use crate::{Error, ErrorKind, Reader, Result, Version, kv};
 
 token_type! {
     /// Says which changes a client has. It belongs to one store and one [`Feed`](super::Feed).

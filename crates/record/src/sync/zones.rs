@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::entry::ALL_OTHER_ZONES;
+use super::SyncToken;
 use super::token::{Progress, expired};
-use super::{Entries, SyncToken, Tombstone, Version, head};
 use crate::error::OrCorrupt;
+use crate::feed::{ALL_OTHER_ZONES, Entries, Tombstone, head};
+use crate::groups::groups;
+use crate::home::Home;
 use crate::kv::tuple::{Unpacker, unpack};
 use crate::layout::StoreArea;
-use crate::store::Home;
 use crate::token::Scope;
-use crate::{Error, ErrorKind, Reader, RecordStore, Result, Writer, limits, lookup};
+use crate::{Error, ErrorKind, Reader, RecordStore, Result, Version, Writer, limits};
 
 /// A transaction stops deleting a zone when it has written or read this much.
 const BYTES_AT_ONCE: u64 = 64 << 20;
@@ -93,8 +94,7 @@ impl Reader<'_> {
     }
 
     fn zones_in(&self, home: &Home, area: StoreArea) -> Result<Vec<String>> {
-        let lanes =
-            lookup::groups(self.kv(), home.keys.area(area), 1, Some(ALL_OTHER_ZONES.to_vec()));
+        let lanes = groups(self.kv(), home.keys.area(area), 1, Some(ALL_OTHER_ZONES.to_vec()));
         let mut zones = Vec::new();
         for lane in lanes {
             let (lane, (_, first_entry)) = lane?;

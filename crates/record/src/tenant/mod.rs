@@ -1,10 +1,100 @@
-//! Which tenants there are, and which store each has.
+//! Which tenants a database has, and the stores that are on their way in or out.
 
-pub(crate) mod directory;
-mod ids;
-mod path;
+pub(crate) mod arrivals;
+pub(crate) mod seats;
 pub(crate) mod sweep;
 
-pub use directory::Tenants;
-pub(crate) use ids::StoreIds;
-pub use path::TenantPath;
+use std::collections::VecDeque;
+
+use arrivals::discard_arrival;
+
+use crate::directory::{self, DIRECTORY, Listing};
+use crate::error::OrCorrupt;
+use crate::home::Home;
+use crate::kv::KeyRange;
+use crate::layout::DatabaseArea;
+use crate::{Database, Error, ErrorKind, Result, TenantPath, kv};
+
+/// An iterator over tenant paths, in order. It reads them in batches, each from a new snapshot.
+#[derive(Debug)]
+#[must_use]
+pub struct Tenants {
+    db: Database,
+    /// `None` after the last batch, or an error.
+    unread: Option<KeyRange>,
+    batch: VecDeque<TenantPath>,
+}
+
+impl Database {
+    /// Returns the paths of all stores.
+    pub fn tenants(&self) -> Tenants {
+        self.tenants_under(&TenantPath::default())
+    }
+
+    /// Returns the paths of the stores whose first segments are `prefix`.
+    pub fn tenants_under(&self, prefix: impl IntoIterator<Item = impl AsRef<str>>) -> Tenants {
+        let paths = DatabaseArea::Tenants.space().child(TenantPath::new(prefix).segments());
+        Tenants { db: self.clone(), unread: Some(paths.range()), batch: VecDeque::new() }
+    }
+
+    /// Deletes the store at exactly this path, and returns whether there was one.
+    ///
+    /// That takes the same time for any size: the space is freed by [`maintain`](Self::maintain).
+    /// Handles that are still open see an empty store, which their next save creates anew.
+    /// If the store has moved away, this frees the path for a new one.
+    pub fn delete_tenant(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<bool> {
+        let path = TenantPath::new(path);
+        directory::check(&path)?;
+        self.0.kv.try_transact(|tx| {
+            if seats::has_seat(tx, &path)? {
+                return Err(Error::new(
+                    ErrorKind::Moved,
+                    "the store belongs to a cluster; delete it there",
+                ));
+            }
+            discard_arrival(self, tx, &path)?;
+            let Some(listing) = directory::find(tx, &path)? else { return Ok(false) };
+            tx.clear(directory::key(&path))?;
+            let Listing::Here(store) = listing else { return Ok(false) };
+            if Home::load(self, tx, store).is_ok_and(|home| home.header.successor.is_some()) {
+                return Err(Error::new(
+                    ErrorKind::Moved,
+                    "the store is being moved; finish or cancel that first",
+                ));
+            }
+            directory::discard(tx, store).map(|()| true)
+        })
+    }
+}
+
+impl Tenants {
+    const BATCH: usize = 1000;
+
+    fn read(&mut self, range: KeyRange) -> Result<()> {
+        let rows: Vec<(kv::Bytes, kv::Bytes)> =
+            self.db.0.kv.read(|tx| tx.range(range.clone()).limit(Self::BATCH).collect())?;
+        let space = DatabaseArea::Tenants.space();
+        for (key, listing) in &rows {
+            let segments: Vec<String> = space.unpack(key).or_corrupt(DIRECTORY)?;
+            if let Listing::Here(_) = directory::decode(listing)? {
+                self.batch.push_back(TenantPath::new(segments));
+            }
+        }
+        self.unread = rows.get(Self::BATCH - 1).map(|(last, _)| range.after(last));
+        Ok(())
+    }
+}
+
+impl Iterator for Tenants {
+    type Item = Result<TenantPath>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.batch.is_empty() {
+            let range = self.unread.take()?;
+            if let Err(error) = self.read(range) {
+                return Some(Err(error));
+            }
+        }
+        self.batch.pop_front().map(Ok)
+    }
+}

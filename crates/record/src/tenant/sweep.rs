@@ -2,12 +2,13 @@
 
 use prost::Message;
 
+use crate::envelope::Envelope;
 use crate::error::OrCorrupt;
+use crate::feed::FeedEntry;
+use crate::home::Header;
 use crate::kv::tuple::{pack, unpack};
 use crate::kv::{Bytes, KeyRange, Subspace};
 use crate::layout::{DatabaseArea, StoreArea, StoreKeys};
-use crate::store::{Envelope, Header};
-use crate::sync::FeedEntry;
 use crate::{Database, Durability, Error, Result, kv};
 
 const KEYS_PER_STEP: usize = 4096;

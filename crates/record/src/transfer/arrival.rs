@@ -5,17 +5,20 @@ use std::sync::Arc;
 use lodger_schema::Definition;
 
 use super::parcel::{Change, Manifest, Parcel};
+use crate::directory::{self, Listing};
+use crate::envelope::Envelope;
 use crate::error::OrCorrupt;
-use crate::kv::tuple::{Packed, pack, unpack};
-use crate::layout::{DatabaseArea, StoreArea};
-
-use crate::store::{Dating, Envelope, Expect, Header, Home};
-use crate::sync::Tombstone;
-use crate::tenant::directory::{self, Listing};
+use crate::feed::Tombstone;
+use crate::home::{Header, Home};
+use crate::kv::tuple::{Packed, pack};
+use crate::layout::StoreArea;
+use crate::store::{Dating, Expect};
+use crate::tenant::arrivals::{self, arriving, discard_arrival, outcome_key};
+use crate::tenant::seats;
 use crate::wire::Fields;
 use crate::{
     Database, Durability, Error, ErrorKind, RecordStore, Result, Schema, TenantPath, Writer, kv,
-    random, replica,
+    random,
 };
 
 pub(super) struct Arrival {
@@ -45,50 +48,12 @@ pub(super) enum Replacing {
     Anything,
 }
 
-fn key(path: &TenantPath) -> Vec<u8> {
-    DatabaseArea::Arrivals.space().pack(path.segments())
-}
-
-fn arriving(tx: &kv::Transaction, path: &TenantPath) -> Result<Option<u64>> {
-    tx.get(key(path))?.map(|id| unpack(&id).or_corrupt("the list of arriving stores")).transpose()
-}
-
-fn outcome_key(incarnation_id: u64) -> Vec<u8> {
-    DatabaseArea::Outcomes.space().pack(incarnation_id)
-}
-
-/// Returns whether an arrival went live or was abandoned. Either is final.
-pub(super) fn outcome(tx: &kv::Transaction, incarnation_id: u64) -> Result<Option<bool>> {
-    tx.get(outcome_key(incarnation_id))?
-        .map(|stored| unpack(&stored).or_corrupt("the outcome of a move"))
-        .transpose()
-}
-
-pub(super) fn forget_outcome(db: &Database, incarnation_id: u64) -> Result<()> {
-    Ok(db.0.kv.transact(|tx| {
-        tx.set_durability(Durability::Relaxed);
-        tx.clear(outcome_key(incarnation_id))
-    })?)
-}
-
-/// Abandons whatever has arrived at a path so far.
-pub(crate) fn discard_arrival(
-    db: &Database,
-    tx: &mut kv::Transaction,
-    path: &TenantPath,
-) -> Result<()> {
-    let Some(id) = arriving(tx, path)? else { return Ok(()) };
-    tx.set(outcome_key(Home::load(db, tx, id)?.header.incarnation_id), pack(false))?;
-    directory::discard(tx, id)?;
-    Ok(tx.clear(key(path))?)
-}
-
 pub(super) fn check_place(
     tx: &kv::Transaction,
     path: &TenantPath,
     replacing: Replacing,
 ) -> Result<Option<Listing>> {
-    if replica::has_seat(tx, path)? {
+    if seats::has_seat(tx, path)? {
         let message =
             format!("the store {:?} already exists here, as part of a cluster", path.to_string());
         return Err(Error::new(ErrorKind::AlreadyExists, message));
@@ -133,7 +98,7 @@ impl Arrival {
             }
             discard_arrival(db, tx, &path)?;
             db.0.catalog.adopt(tx, &versions)?;
-            tx.set(key(&path), pack(home.id))?;
+            tx.set(arrivals::key(&path), pack(home.id))?;
             home.write_header(tx)
         })?;
         Self::at(db, path, home)
@@ -216,7 +181,7 @@ impl Arrival {
             if let Some(Listing::Here(replaced)) = check_place(tx, path, replacing)? {
                 directory::discard(tx, replaced)?;
             }
-            tx.clear(key(path))?;
+            tx.clear(arrivals::key(path))?;
             if tx.get(self.bookmark_key())?.is_some() {
                 tx.clear(self.bookmark_key())?;
                 tx.set(outcome_key(ours.incarnation_id), pack(true))?;

@@ -8,10 +8,9 @@ use super::export;
 use super::frames::{Frame, FrameReader, FrameWriter, read_failed};
 use super::parcel::Parcel;
 use crate::error::OrCorrupt;
-use crate::schema::SchemaHash;
-use crate::store::{Header, Home};
-use crate::tenant::directory;
-use crate::{Database, Durability, ErrorKind, RecordStore, Result, TenantPath, limits};
+use crate::home::{Header, Home};
+use crate::model::SchemaHash;
+use crate::{Database, Durability, ErrorKind, RecordStore, Result, TenantPath, directory, limits};
 
 impl RecordStore {
     /// Writes the store to `out`, as it was at one moment. See [`Database::backup`].

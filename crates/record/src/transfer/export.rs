@@ -7,11 +7,12 @@ use lodger_schema::Definition;
 
 use super::parcel::{Change, Manifest, Parcel, Row};
 use crate::error::OrCorrupt;
+use crate::feed::{Entries, Entry};
+use crate::home::Home;
 use crate::kv::Subspace;
 use crate::layout::StoreArea;
-use crate::schema::SchemaHash;
-use crate::store::Home;
-use crate::sync::{Ending, Entries, Entry, requests_after};
+use crate::model::SchemaHash;
+use crate::sync::{Ending, requests_after};
 use crate::{Database, IndexState, Result, TenantPath, Version, kv};
 
 const ITEMS: usize = 1000;

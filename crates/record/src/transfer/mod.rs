@@ -12,6 +12,5 @@ mod frames;
 mod moving;
 mod parcel;
 
-pub(crate) use arrival::discard_arrival;
 pub(crate) use export::versions;
 pub use moving::Move;

@@ -17,14 +17,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::arrival::{Arrival, Pace, Replacing, discard_arrival, forget_outcome, outcome};
+use super::arrival::{Arrival, Pace, Replacing};
 use super::export::{self, Cursor};
 use super::parcel::Parcel;
+use crate::directory::{self, Listing};
 use crate::error::OrCorrupt;
+use crate::feed::head;
+use crate::home::Home;
 use crate::kv::tuple::{pack, unpack};
-use crate::store::Home;
-use crate::sync::{Progress, head};
-use crate::tenant::directory::{self, Listing};
+use crate::sync::Progress;
+use crate::tenant::arrivals::{discard_arrival, forget_outcome, outcome};
 use crate::{Database, Durability, Error, ErrorKind, Result, TenantPath, Version, kv};
 
 /// A copy has caught up when a parcel is this small.

@@ -1,6 +1,6 @@
 //! A store in transit. These messages are also the content of a backup.
 
-use crate::store::Header;
+use crate::home::Header;
 
 /// What a store needs beside its parcels, as of the last of them.
 #[derive(Clone, PartialEq, prost::Message)]

@@ -9,7 +9,8 @@ use prost_reflect::{Cardinality, DynamicMessage, ReflectMessage, SerializeOption
 use super::row::{Loaded, sealed, too_deep};
 use crate::error::OrCorrupt;
 use crate::kv::Bytes;
-use crate::schema::{TypeModel, find_type};
+use crate::model::TypeModel;
+use crate::schema::find_type;
 use crate::wire::{Fields, PathTree, sort_maps};
 use crate::{Error, ErrorKind, Record, RecordKey, Result, Row, Schema, ToRecord, Value};
 

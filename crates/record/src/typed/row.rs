@@ -2,10 +2,10 @@ use std::borrow::Cow;
 use std::ops::Deref;
 use std::time::{Duration, SystemTime};
 
+use crate::envelope::Envelope;
 use crate::error::OrCorrupt;
 use crate::kv::Bytes;
-use crate::schema::TypeModel;
-use crate::store::Envelope;
+use crate::model::TypeModel;
 use crate::{Error, ErrorKind, Query, Result, Scan, Version};
 
 /// A record type. `lodger-build` implements it for each message with a primary key.

@@ -4,14 +4,14 @@
 //! recomputed, but each has a marker that says the same of it. A damaged feed may have misled a
 //! client, or lost a deletion for good, so a commit that mends anything also expires all tokens.
 
-use super::compare::{Emit, compare, digest, stored_rows};
-use super::for_each_record;
+use crate::compare::{Emit, compare, digest, for_each_record, stored_rows};
+use crate::envelope::Envelope;
 use crate::error::OrCorrupt;
+use crate::feed::{FeedEntry, Tombstone};
+use crate::home::Home;
 use crate::kv::tuple::{Packed, Unpacker, unpack};
 use crate::layout::StoreArea;
-use crate::schema::TypeModel;
-use crate::store::{Envelope, Home};
-use crate::sync::{FeedEntry, Tombstone};
+use crate::model::TypeModel;
 use crate::{RecordStore, Result, Version, Writer, kv};
 
 pub(super) fn check(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
@@ -32,7 +32,7 @@ pub(super) fn check(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
     };
     let saves = |emit: Emit<'_>| {
         home.model.types.iter().try_for_each(|record_type| {
-            for_each_record(tx, home, record_type, |record| {
+            for_each_record(tx, &home.keys, record_type.id, |record| {
                 expect(emit, StoreArea::Saves, record_type, record.key, record.envelope.version)
             })
         })

@@ -1,29 +1,26 @@
 //! Checking a store's indexes, feed and counters against its records.
 
-mod audit;
-mod compare;
 mod feed;
 mod repair;
 
 use std::fmt;
 
-pub use audit::Audit;
-pub(crate) use compare::Emit;
-use compare::{compare, digest_of_counters, digest_of_stored_counters, stored_rows};
 use prost_reflect::DynamicMessage;
 pub use repair::Repair;
 
+use crate::compare::{
+    Emit, MOST_PROBLEMS, compare, digest_of_counters, digest_of_stored_counters, for_each_record,
+    stored_rows,
+};
+use crate::envelope::Envelope;
 use crate::error::OrCorrupt;
-
+use crate::home::Home;
+use crate::indexing::{Audit, IndexModel};
 use crate::layout::StoreArea;
-use crate::schema::TypeModel;
-use crate::store::{Access, Envelope, Home, size_change};
-
+use crate::model::TypeModel;
+use crate::store::{Access, size_change};
 use crate::wire::Fields;
 use crate::{Error, ErrorKind, IndexState, Reader, RecordStore, Result, kv};
-
-/// The most problems that are listed for one index.
-const MOST_PROBLEMS: usize = 100;
 
 /// A disagreement that [`RecordStore::verify`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +78,8 @@ impl RecordStore {
             add(Part::Usage, None, check_usage(tx, home))?;
             for index in home.model.distinct_indexes() {
                 if home.header.setup.state(index.id) == IndexState::Readable {
-                    add(Part::Index(index.id), Some(&index.def.name), Audit::run(tx, home, index))?;
+                    let messages = check_index(tx, home, index);
+                    add(Part::Index(index.id), Some(&index.def.name), messages)?;
                 }
             }
             Ok(findings)
@@ -106,33 +104,6 @@ fn is_finding(error: &Error) -> bool {
         error.kind(),
         ErrorKind::Corrupt | ErrorKind::AnalyzerChanged | ErrorKind::Unregistered
     )
-}
-
-/// One record that is readable, as a check sees it.
-struct Visit<'a> {
-    key: &'a [u8],
-    envelope: Envelope,
-    body: &'a [u8],
-    fields: &'a Fields<'a>,
-}
-
-/// Visits the records of one type. Those that are damaged are left to [`check_records`].
-fn for_each_record(
-    tx: &kv::Transaction,
-    home: &Home,
-    record_type: &TypeModel,
-    mut visit: impl FnMut(Visit<'_>) -> Result<()>,
-) -> Result<()> {
-    let records = home.keys.numbered(record_type.id);
-    for row in tx.range(&records) {
-        let (key, stored) = row?;
-        if let Ok((envelope, body)) = Envelope::open(&stored)
-            && let Ok(fields) = Fields::parse(&body)
-        {
-            visit(Visit { key: records.strip(&key)?, envelope, body: &body, fields: &fields })?;
-        }
-    }
-    Ok(())
 }
 
 fn check_records(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
@@ -161,6 +132,11 @@ fn check_records(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
     Ok(problems)
 }
 
+fn check_index(tx: &kv::Transaction, home: &Home, index: &IndexModel) -> Result<Vec<String>> {
+    let members = home.model.members(index.id).map(|(record_type, it)| (&**record_type, &**it));
+    Audit::run(tx, home.site(), index, members.collect())
+}
+
 fn check_usage(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
     let expected = |emit: Emit<'_>| {
         for record_type in &home.model.types {
@@ -181,7 +157,7 @@ fn check_usage(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
 
 fn recount(tx: &kv::Transaction, home: &Home, record_type: &TypeModel) -> Result<kv::Counters> {
     let mut total = kv::Counters::default();
-    for_each_record(tx, home, record_type, |record| {
+    for_each_record(tx, &home.keys, record_type.id, |record| {
         Ok(size_change(None, Some(record.body))?
             .iter()
             .try_for_each(|(slot, count)| total.add(slot, count))?)

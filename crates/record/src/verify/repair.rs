@@ -5,10 +5,11 @@ use std::sync::Arc;
 use lodger_schema::Kind;
 
 use super::{Part, Problem, recount};
-use crate::index::{Change, IndexModel, Update, aggregate};
+use crate::envelope::Envelope;
+use crate::home::Home;
+use crate::indexing::{Change, IndexModel, Update, aggregate};
 use crate::kv::{Atomic, Counters, Subspace};
 use crate::layout::StoreArea;
-use crate::store::{Envelope, Home};
 use crate::wire::Fields;
 use crate::{Build, Error, ErrorKind, RecordStore, Result, Writer, kv};
 
@@ -87,7 +88,7 @@ impl RecordStore {
                 let Ok((_, body)) = Envelope::open(&stored.into()) else { return Ok(()) };
                 let Ok(new) = Fields::parse(&body) else { return Ok(()) };
                 let (key, mut update) = (records.strip(key)?, Update::default());
-                Change { home, record_type, index, key, old: None, new: Some(&new) }
+                Change { site: home.site(), record_type, index, key, old: None, new: Some(&new) }
                     .prepare(&mut update)?;
                 if home.header.setup.is_retired(id) { Ok(()) } else { tx.apply(home, update) }
             })

@@ -1,8 +1,8 @@
 use lodger_schema::{Column, Path, Scalar, Step, Term};
 
+use super::function::{self, KeyFunction};
 use super::tree::check_row_count;
-use super::{Datum, Fields, KeyFunction, PathTree, function};
-use crate::extensions::Extensions;
+use super::{Datum, Fields, KeyFunctions, PathTree};
 use crate::{Result, Value};
 
 /// Columns, compiled so that they can be read from an encoded record and packed as keys.
@@ -26,15 +26,15 @@ pub(crate) struct Row<'r> {
 }
 
 impl Extractor {
-    pub(crate) fn new(columns: &[Column], extensions: &Extensions) -> Self {
+    pub(crate) fn new(columns: &[Column], functions: &KeyFunctions) -> Self {
         let terms: Vec<(&Term, bool)> =
             columns.iter().map(|column| (&column.term, column.descending)).collect();
-        Self::within(0, &terms, extensions)
+        Self::within(0, &terms, functions)
     }
 
     /// Reads from the list element that the first `depth` steps of every path lead to, as
     /// [`any_element`](super::any_element) hands it over.
-    pub(crate) fn within(depth: usize, terms: &[(&Term, bool)], extensions: &Extensions) -> Self {
+    pub(crate) fn within(depth: usize, terms: &[(&Term, bool)], functions: &KeyFunctions) -> Self {
         let scalar = |path: &Path| path.scalar().cloned().unwrap_or(Scalar::Any);
         let mut paths = PathTree::default();
         for path in terms.iter().flat_map(|(term, _)| &term.paths) {
@@ -43,7 +43,7 @@ impl Extractor {
         let field =
             |path: &Path| (paths.place(&Self::steps_from(depth, path.steps())), scalar(path));
         let columns = terms.iter().map(|&(term, descending)| Source {
-            function: term.function.as_deref().map(|name| function::find(name, extensions)),
+            function: term.function.as_deref().map(|name| function::find(name, functions)),
             fields: term.paths.iter().map(field).collect(),
             descending,
         });

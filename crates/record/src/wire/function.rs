@@ -4,22 +4,24 @@ use caseless::Caseless;
 use lodger_schema::FOLD;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::extensions::Extensions;
+use crate::registry::Registry;
 use crate::{Result, Value};
 
 /// Computes a key from fields, none of which is null.
 pub(crate) type KeyFunction = Arc<dyn Fn(&[Value]) -> Result<Value> + Send + Sync>;
 
+pub(crate) type KeyFunctions = Registry<KeyFunction>;
+
 /// A function that nobody has registered fails when it is called, so that a program without it can
 /// still read the store.
-pub(super) fn find(name: &str, extensions: &Extensions) -> KeyFunction {
+pub(super) fn find(name: &str, functions: &KeyFunctions) -> KeyFunction {
     if name == FOLD {
         return Arc::new(|arguments| match arguments {
             [Value::String(text)] => Ok(fold(text).into()),
             _ => Ok(Value::Null),
         });
     }
-    extensions.function(name).unwrap_or_else(|missing| Arc::new(move |_| Err(missing.clone())))
+    functions.get(name).unwrap_or_else(|missing| Arc::new(move |_| Err(missing.clone())))
 }
 
 /// Unicode's compatibility caseless matching (definition D146), with the result composed.

@@ -17,7 +17,7 @@ pub(crate) use canonical::sort_maps;
 pub(crate) use datum::{Datum, describe, operand, pack_columns, unpack_value, unpack_values};
 pub(crate) use extractor::Extractor;
 pub(crate) use fields::Fields;
-pub(crate) use function::KeyFunction;
+pub(crate) use function::KeyFunctions;
 pub(crate) use guard::Guard;
 pub(crate) use projection::Projection;
 pub(crate) use tree::{PathTree, any_element};

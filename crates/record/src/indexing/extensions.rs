@@ -1,0 +1,40 @@
+use std::sync::Arc;
+
+use super::IndexKind;
+use crate::registry::Registry;
+use crate::wire::KeyFunctions;
+use crate::{Analyzer, Error, Result};
+
+/// What the application has registered for its schemas to name.
+#[derive(Clone)]
+pub(crate) struct Extensions {
+    pub(crate) functions: KeyFunctions,
+    pub(crate) kinds: Registry<Arc<dyn IndexKind>>,
+    pub(crate) analyzers: Registry<Analyzer>,
+    /// What the text indexes of an open database share.
+    pub(crate) text_cache: Option<lodger_search::Cache>,
+}
+
+impl Default for Extensions {
+    fn default() -> Self {
+        Self {
+            functions: Registry::new("key_function"),
+            kinds: Registry::new("index_kind"),
+            analyzers: Registry::new("analyzer"),
+            text_cache: None,
+        }
+    }
+}
+
+impl Extensions {
+    pub(crate) fn check_names(&self) -> Result<()> {
+        let mut names =
+            self.functions.names().chain(self.kinds.names()).chain(self.analyzers.names());
+        match names.find(|name| !lodger_schema::is_custom(name)) {
+            Some(name) => Err(Error::invalid(format!(
+                "can't register {name:?}: an application's own names have a dot, such as \"app.{name}\""
+            ))),
+            None => Ok(()),
+        }
+    }
+}

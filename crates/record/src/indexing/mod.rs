@@ -1,0 +1,63 @@
+//! What each kind of index stores, and how it follows a record.
+//!
+//! A kind sees only its [`Site`] and the record, so it needs no open store. Applications get their
+//! part of this through [`index`](crate::index).
+
+pub(crate) mod aggregate;
+mod audit;
+mod change;
+mod extensions;
+mod model;
+pub(crate) mod rank;
+pub(crate) mod text;
+mod update;
+pub(crate) mod value;
+
+pub use audit::Audit;
+pub use change::{Change, Entries, Entry};
+pub(crate) use extensions::Extensions;
+pub(crate) use model::IndexModel;
+pub use update::Update;
+pub(crate) use update::Write;
+
+use crate::Result;
+use crate::error::OrCorrupt;
+use crate::layout::StoreKeys;
+use crate::schema::NumberedType;
+
+/// How one kind of index follows its records.
+pub trait IndexKind: Send + Sync + 'static {
+    /// Says what `change` does to the index. An error refuses the save or delete.
+    ///
+    /// It isn't called for a save that leaves all fields of the index as they were.
+    fn prepare<'a>(&self, change: &Change<'a>, update: &mut Update<'a>) -> Result<()>;
+
+    /// Reports where the index disagrees with the records.
+    ///
+    /// The default [replays](Audit::replay) every record, which suits a kind whose contents follow
+    /// from the present records and that doesn't use [`Update::then`].
+    fn verify(&self, audit: &mut Audit<'_>) -> Result<()> {
+        audit.replay(self, ())
+    }
+
+    /// Returns whether the index remembers records that are gone. Moves and backups then copy its
+    /// keys as they are, where they would otherwise build it again from the records.
+    fn keeps_history(&self) -> bool {
+        false
+    }
+}
+
+/// The store that an index lies in.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub(crate) keys: &'a StoreKeys,
+    pub(crate) incarnation: u32,
+    /// An entry of a shared index may belong to any of these.
+    pub(crate) types: &'a [NumberedType],
+}
+
+impl<'a> Site<'a> {
+    fn type_numbered(self, id: u32) -> Result<&'a NumberedType> {
+        self.types.iter().find(|known| known.id == id).or_corrupt("a stored record type")
+    }
+}

@@ -1,0 +1,228 @@
+//! Building an index while its store is in use.
+//!
+//! Adding a record twice would spoil a count, a rank or a posting list, so each record must get into
+//! the index exactly once. The [progress] of a build divides the records between two parties. Those
+//! that it has passed belong to the writers, who index their changes as usual. The others belong to
+//! the builder, and writers leave the index alone for them.
+//!
+//! A [step] reads some records, indexes them and moves the boundary, in one transaction. A writer of
+//! one of those records and the step never both commit:
+//!
+//! - If the writer is first, the step has read a record that has changed.
+//! - If the step is first, it has claimed the *marks* of its records with a write conflict, and a
+//!   writer that leaves the index alone takes a read conflict on its record's mark.
+//!
+//! Writers read the progress itself without a conflict, so a step disturbs no other writer. Two
+//! builders conflict on it, and so take turns. A crash loses whole steps.
+//!
+//! A record that the index refuses, such as a duplicate, has its mark stored. It stays the builder's,
+//! who tries it again at the end, and the index isn't readable until no mark is left.
+
+mod progress;
+mod status;
+mod step;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub(crate) use progress::takes;
+pub use status::IndexStatus;
+use step::{Outcome, Review};
+
+use super::counts;
+use crate::indexing::IndexModel;
+use crate::tenant::sweep::{self, Debris};
+use crate::{Durability, IndexState, RecordStore, Result, Writer, limits};
+
+/// Few, because writers that commit behind a step wait for it.
+const RECORDS_PER_STEP: usize = 128;
+
+type Observer<'a> = Box<dyn FnMut(&IndexStatus) -> Result<()> + 'a>;
+
+/// Which indexes [`RecordStore::build`] is to build, and how.
+#[must_use]
+pub struct Build<'a> {
+    index: Option<String>,
+    afresh: bool,
+    records_per_second: Option<u32>,
+    observer: Option<Observer<'a>>,
+}
+
+impl<'a> Build<'a> {
+    /// Builds every index that is write-only.
+    pub fn pending() -> Self {
+        Self { index: None, afresh: false, records_per_second: None, observer: None }
+    }
+
+    /// Builds one index unless it is readable. One that is disabled is enabled.
+    pub fn index(name: impl Into<String>) -> Self {
+        Self { index: Some(name.into()), ..Self::pending() }
+    }
+
+    /// Discards what one index holds, and builds it again. It can't be read meanwhile.
+    ///
+    /// `MIN_EVER` and `MAX_EVER` forget the records that are gone.
+    pub fn afresh(name: impl Into<String>) -> Self {
+        Self { afresh: true, ..Self::index(name) }
+    }
+
+    /// Pauses between steps so as to index no more records than this, at least one.
+    pub fn records_per_second(self, rate: u32) -> Self {
+        Self { records_per_second: Some(rate.max(1)), ..self }
+    }
+
+    /// Calls `observer` after each step. Its error stops the build, which a later one takes up.
+    pub fn on_progress(self, observer: impl FnMut(&IndexStatus) -> Result<()> + 'a) -> Self {
+        Self { observer: Some(Box::new(observer)), ..self }
+    }
+}
+
+impl RecordStore {
+    /// Builds indexes until they are readable, and then sweeps those that the store has dropped.
+    ///
+    /// It works in short transactions beside other work, and beside other builds of the same index.
+    /// If it is cut off, the next call goes on. If an index refuses some records, as a unique one
+    /// does duplicates, it stays write-only, and the error names them once all other indexes are built.
+    pub fn build(&self, mut build: Build<'_>) -> Result<()> {
+        let held = |tx: &crate::Reader<'_>| tx.home.clone();
+        let ids = match &build.index {
+            None => self.read(|tx| {
+                Ok(held(tx).map_or_else(Vec::new, |home| home.header.setup.building.clone()))
+            })?,
+            Some(name) => {
+                self.write(|tx| Ok(Vec::from_iter(tx.start_build(name, build.afresh)?)))?
+            }
+        };
+        let mut refusal = Ok(());
+        for id in ids {
+            refusal = refusal.and(self.build_one(id, &mut build)?);
+        }
+        self.sweep(&|| true).and(refusal)
+    }
+
+    /// Frees the space of the indexes and types that the store has dropped.
+    pub(crate) fn sweep(&self, goes_on: &dyn Fn() -> bool) -> Result<()> {
+        self.at_home(|store| match store.read(|tx| Ok(tx.home.clone()))? {
+            Some(home) => store.database().sweep(Some(home.id), goes_on).map(drop),
+            None => Ok(()),
+        })
+    }
+
+    /// The inner error is the index's own, and no reason to leave other indexes unbuilt.
+    fn build_one(&self, id: u32, build: &mut Build<'_>) -> Result<Result<()>> {
+        let rate = build.records_per_second;
+        let usual =
+            rate.map_or(RECORDS_PER_STEP, |rate| (rate as usize / 10).clamp(1, RECORDS_PER_STEP));
+        let mut review = Review::default();
+        loop {
+            let (began, mut most) = (Instant::now(), usual * 2);
+            let (outcome, status) = self.write(|tx| {
+                // A step that has lost to a writer tries a shorter one.
+                most = most.div_ceil(2);
+                let outcome = tx.step(id, most, &review)?;
+                if matches!(outcome, Outcome::Advanced(..)) {
+                    tx.set_durability(Durability::Relaxed);
+                }
+                let status = build.observer.as_ref().map(|_| tx.status_by_id(id)).transpose()?;
+                Ok((outcome, status.flatten()))
+            })?;
+            if let Some((observer, status)) = build.observer.as_mut().zip(status) {
+                observer(&status)?;
+            }
+            let records;
+            (records, review) = match outcome {
+                Outcome::Advanced(records, review) => (records, review),
+                Outcome::Finished => return Ok(Ok(())),
+                Outcome::Stuck(error) => return Ok(Err(error)),
+            };
+            let due = rate.map_or(Duration::ZERO, |rate| Duration::from_secs(records) / rate);
+            std::thread::sleep(due.saturating_sub(began.elapsed()));
+        }
+    }
+}
+
+impl Writer<'_> {
+    /// Discards what an index holds and computes it again, all in this transaction. For a store that
+    /// is too large for that, see [`Build::afresh`].
+    pub fn rebuild_index(&mut self, name: &str) -> Result<()> {
+        self.as_one_write(|tx| {
+            tx.start_build(name, true)?.map_or(Ok(()), |id| tx.build_here(id, u64::MAX)?)
+        })
+    }
+
+    /// Stops keeping an index, and discards what it holds. A unique index then refuses no duplicates.
+    ///
+    /// It stays so through upgrades, until it is [built](Build::index).
+    pub fn disable_index(&mut self, name: &str) -> Result<()> {
+        match self.held_index(name)? {
+            index if self.state_of(&index) == IndexState::Disabled => Ok(()),
+            index => self.renew(index.id, IndexState::Disabled).map(drop),
+        }
+    }
+
+    /// Builds a new index in the transaction that adds it, if that is quick.
+    pub(crate) fn build_if_small(&mut self, id: u32) -> Result<()> {
+        let home = self.settle(None)?;
+        let sizes = counts(self.kv().snapshot(), &home, home.model.members(id).map(|(it, _)| it))?;
+        let (records, bytes) =
+            sizes.iter().fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
+        if records <= limits::RECORDS_INDEXED_AT_ONCE && bytes <= 2 << 20 {
+            // A refusal leaves the index write-only, for a later build to report.
+            drop(self.build_here(id, 16 << 20)?);
+        }
+        Ok(())
+    }
+
+    /// Takes steps until the build ends, or the transaction has written `bytes`.
+    fn build_here(&mut self, id: u32, bytes: u64) -> Result<Result<()>> {
+        let mut review = Review::default();
+        while self.usage().bytes_written < bytes {
+            review = match self.step(id, RECORDS_PER_STEP, &review)? {
+                Outcome::Advanced(_, review) => review,
+                Outcome::Finished => break,
+                Outcome::Stuck(error) => return Ok(Err(error)),
+            };
+        }
+        Ok(Ok(()))
+    }
+
+    /// Returns the id of the index if it is now write-only.
+    fn start_build(&mut self, name: &str, afresh: bool) -> Result<Option<u32>> {
+        let index = self.held_index(name)?;
+        match self.state_of(&index) {
+            IndexState::Readable if !afresh || !self.exists() => Ok(None),
+            IndexState::WriteOnly if !afresh => Ok(Some(index.id)),
+            _ => index
+                .check_registered()
+                .and_then(|()| self.renew(index.id, IndexState::WriteOnly))
+                .map(Some),
+        }
+    }
+
+    /// Gives an index a new id, which it returns, and leaves what it held to the sweep.
+    fn renew(&mut self, id: u32, state: IndexState) -> Result<u32> {
+        self.as_one_write(|tx| {
+            let home = tx.settle(None)?;
+            let mut setup = home.header.setup.clone();
+            setup.renew(&home.model.definition, id, state);
+            tx.change_setup(setup)?;
+            sweep::discard_part(tx.kv_mut()?, home.id, Debris::Index(id))?;
+            Ok(home.header.setup.next_id)
+        })
+    }
+
+    fn held_index(&self, name: &str) -> Result<Arc<IndexModel>> {
+        let (_, index) = self.model().index_named(name)?;
+        if self.state_of(index) == IndexState::Absent {
+            self.check_readable(index)?;
+        }
+        Ok(Arc::clone(index))
+    }
+}
+
+impl fmt::Debug for Build<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Build").field("index", &self.index).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,80 @@
+//! Which records a build has yet to reach.
+
+use prost::Message;
+
+use crate::error::OrCorrupt;
+use crate::home::Home;
+use crate::kv::tuple::Packed;
+use crate::kv::{KeyRange, Subspace};
+use crate::layout::StoreArea;
+use crate::{IndexState, Result, kv};
+
+/// None is stored before the first step, and then every record is the builder's.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Progress {
+    #[prost(message, repeated, tag = "1")]
+    pub(super) unbuilt: Vec<Stretch>,
+    #[prost(uint64, tag = "2")]
+    pub(super) passed: u64,
+    /// How many marks are stored.
+    #[prost(uint64, tag = "3")]
+    pub(super) refused: u64,
+}
+
+/// The records of one type after one packed primary key, up to and including another.
+///
+/// It ends at the last record that there was at the start, so a build ends however fast more come.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Stretch {
+    #[prost(uint32, tag = "1")]
+    pub(super) type_id: u32,
+    #[prost(bytes = "vec", tag = "2")]
+    pub(super) after: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub(super) last: Vec<u8>,
+}
+
+impl Stretch {
+    /// Returns its keys under `space`, which is that of its records or of their marks.
+    pub(super) fn under(&self, space: &Subspace) -> KeyRange {
+        KeyRange::from(..=space.pack(Packed(&self.last))).after(&space.pack(Packed(&self.after)))
+    }
+}
+
+/// The prefix is the key of the progress, and marks lie under it.
+pub(super) fn space(home: &Home, index: u32) -> Subspace {
+    home.keys.area(StoreArea::Builds).child(index)
+}
+
+impl Progress {
+    pub(super) fn decode_stored(stored: Option<kv::Bytes>) -> Result<Option<Self>> {
+        stored
+            .map(|stored| Self::decode(&*stored).or_corrupt("the progress of a build"))
+            .transpose()
+    }
+}
+
+/// Returns whether a writer is to index its change of one record.
+pub(crate) fn takes(
+    tx: &kv::Transaction,
+    home: &Home,
+    index: u32,
+    type_id: u32,
+    key: &[u8],
+) -> Result<bool> {
+    let state = home.header.setup.state(index);
+    if state != IndexState::WriteOnly {
+        return Ok(state == IndexState::Readable);
+    }
+    let space = space(home, index);
+    let mark = space.pack((type_id, Packed(key)));
+    let mut stored = tx.snapshot().get_many(&[space.prefix(), &mark])?.into_iter();
+    let is_unbuilt = |it: &Stretch| it.type_id == type_id && &*it.after < key && key <= &*it.last;
+    let is_passed = Progress::decode_stored(stored.next().flatten())?
+        .is_some_and(|progress| !progress.unbuilt.iter().any(is_unbuilt));
+    let is_ours = is_passed && stored.next().flatten().is_none();
+    if !is_ours {
+        tx.add_read_conflict(KeyRange::key(mark));
+    }
+    Ok(is_ours)
+}

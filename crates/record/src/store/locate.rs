@@ -1,0 +1,47 @@
+//! Finding a handle's [home](crate::home) in a transaction.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::RecordStore;
+use crate::home::{Header, Home};
+use crate::{Error, ErrorKind, Result, kv};
+
+/// How long a writer waits for the last step of a move.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+impl RecordStore {
+    pub(super) fn locate(&self, tx: &kv::Transaction) -> Result<Option<Arc<Home>>> {
+        let remembered = self.0.home.lock().clone();
+        if let Some(home) = remembered
+            && home.is_current(tx)?
+        {
+            return Ok(Some(home));
+        }
+        let Some(home) = Home::find(&self.0.db, tx, &self.0.path)? else { return Ok(None) };
+        let home = home.seen_with(&self.0.db, tx, self.definition())?;
+        *self.0.home.lock() = Some(Arc::clone(&home));
+        Ok(Some(home))
+    }
+
+    pub(super) fn plan_home(&self) -> Result<Arc<Home>> {
+        Home::plan(&self.0.db, self.definition(), Header::new(self.definition()))
+    }
+
+    /// Holds a writer up while the store is fenced.
+    ///
+    /// If it returns, the fence was lifted. `tx` has read the header that had it, so it conflicts,
+    /// and its next attempt starts afresh.
+    pub(super) fn wait_out_fence(&self, home: &Home, tx: &kv::Transaction) -> Result<()> {
+        if home.header.successor.is_none() {
+            return Ok(());
+        }
+        tx.watch_key(home.keys.header())?.wait(LONGEST_PAUSE)?;
+        let now = self.0.db.0.kv.try_read(|now| self.locate(now))?;
+        if now.is_some_and(|now| now.header.successor.is_some()) {
+            let message = "the store is being moved and takes no writes; if the move was cut off, run it again";
+            return Err(Error::new(ErrorKind::Moved, message));
+        }
+        Ok(())
+    }
+}

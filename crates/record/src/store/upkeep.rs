@@ -1,0 +1,48 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::home::Home;
+use crate::indexing::text::Due;
+use crate::{Database, Durability, Result};
+
+/// Folding and merging that a writer does after its own commit, which is searchable already.
+#[derive(Default)]
+pub(crate) struct Upkeep(
+    /// By store id, with how often it fell due.
+    BTreeMap<(u64, Due), (Arc<Home>, usize)>,
+);
+
+impl Upkeep {
+    pub(crate) fn add(&mut self, home: &Arc<Home>, due: Due) {
+        let times = self.0.get(&(home.id, due.clone())).map_or(0, |(_, times)| *times);
+        self.0.insert((home.id, due), (Arc::clone(home), times + 1));
+    }
+
+    /// The caller's commit has happened, so nothing here is the caller's error. A writer takes steps
+    /// in proportion to what it wrote, and work that it leaves undone falls due again.
+    pub(crate) fn run(self, db: &Database) {
+        for (place, (home, times)) in self.0 {
+            if !db.0.busy.0.lock().insert(place.clone()) {
+                continue;
+            }
+            let mut steps = (0..=times).map(|_| step(db, &home, &place.1));
+            if let Some(Err(error)) = steps.find(|more| !matches!(more, Ok(true))) {
+                tracing::debug!(%error, "the upkeep of a text index stopped");
+            }
+            db.0.busy.0.lock().remove(&place);
+        }
+    }
+}
+
+/// Returns whether there is more to do.
+fn step(db: &Database, home: &Home, due: &Due) -> Result<bool> {
+    let mut tx = db.0.kv.begin()?;
+    tx.set_durability(Durability::Relaxed);
+    let index = home.model.indexes().find(|(_, index)| index.id == due.index);
+    let Some((_, index)) = index.filter(|_| home.is_current(&tx).unwrap_or(false)) else {
+        return Ok(false);
+    };
+    let more = index.text()?.open(home.site(), due.index, &due.group).upkeep(&mut tx)?;
+    tx.commit()?;
+    Ok(more)
+}

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use lodger::{ErrorKind, Feed, Reader, Record, RecordStore, Result, SyncToken, Value};
+use lodger::{ErrorKind, Feed, Reader, RecordStore, Result, SyncToken, Value};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::Digest;

@@ -92,11 +92,19 @@ pub(crate) enum Purpose {
     Urgent,
 }
 
-/// A read that will probably follow. It can travel with the next request.
+/// What will probably follow. A read can travel with the next request.
 #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only that engine looks"))]
 pub(crate) enum Hint {
     Key(Bytes),
-    Scan { range: KeyRange, reverse: bool, limit: usize },
+    Scan {
+        range: KeyRange,
+        reverse: bool,
+        limit: usize,
+    },
+    /// No commit, and if it `is_brief` only one request.
+    OnlyReads {
+        is_brief: bool,
+    },
 }
 
 /// The whole database at one moment. Keys and ranges have been checked by the caller.

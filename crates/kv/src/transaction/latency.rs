@@ -41,6 +41,14 @@ impl Transaction {
         Ok(self.get(key)?.as_deref() == Some(value))
     }
 
+    /// Says that nothing will be written, and if it `is_brief` that there will be one request.
+    ///
+    /// If a second request follows after all, it fails and the closure runs again.
+    #[doc(hidden)]
+    pub fn expect_only_reads(&self, is_brief: bool) {
+        self.hint(Hint::OnlyReads { is_brief });
+    }
+
     /// Fails unless the answers that the transaction has given all hold.
     pub(crate) fn confirm(&self) -> Result<()> {
         if self.is_remote() { self.lease.with(|snapshot| snapshot.confirm()) } else { Ok(()) }

@@ -5,7 +5,7 @@ use crate::{Page, Query, RecordStore, Result, Row, Writer};
 impl RecordStore {
     /// Returns a page of a [query](crate::Reader::query), in a transaction of its own.
     pub fn query<R: Row>(&self, query: impl Into<Query<R>>) -> Result<Page<R>> {
-        self.read_once(query.into().request, |tx, request| tx.page(&request))
+        self.read_once(query.into().request, false, |tx, request| tx.page(&request))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{Arg, Result, Row, ToRecord};
 impl RecordStore {
     /// [Loads](Reader::load) a record, in a transaction of its own.
     pub fn load<R: Row>(&self, key: impl Arg<R::Key>) -> Result<Option<R>> {
-        self.read_once(values_of(key), |tx, key| tx.load_by(key))
+        self.read_once(values_of(key), true, |tx, key| tx.load_by(key))
     }
 
     /// [Saves](super::Writer::save) a record, in a transaction of its own.
@@ -18,18 +18,22 @@ impl RecordStore {
         self.write(|tx| tx.save(record))
     }
 
+    /// `is_brief` says that `read` makes one request.
     pub(crate) fn read_once<I: Clone, T>(
         &self,
         input: I,
+        is_brief: bool,
         read: fn(&Reader<'_>, I) -> Result<T>,
     ) -> Result<T> {
         let db = self.database();
         if db.0.kv.is_remote() && !self.is_routed() {
-            let answer =
-                db.0.kv.try_transact(|kv| match Reader::new(super::Access::Shared(kv), self, 0)? {
+            let answer = db.0.kv.try_transact(|kv| {
+                kv.expect_only_reads(is_brief);
+                match Reader::new(super::Access::Shared(kv), self, 0)? {
                     reader if reader.needs_upgrade() => Ok(None),
                     reader => read(&reader, input.clone()).map(Some),
-                });
+                }
+            });
             if let Some(answer) = answer? {
                 return Ok(answer);
             }

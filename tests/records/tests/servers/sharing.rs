@@ -116,3 +116,16 @@ fn a_token_from_after_the_servers_own_backup_expires_when_that_is_restored() {
     assert_eq!(failure(late.catch_up(&open())), Some(ErrorKind::TokenExpired));
     early.check_converges(&open());
 }
+
+#[test]
+fn a_lone_load_sees_a_store_that_another_process_has_made_or_made_anew() {
+    let server = server();
+    let [ours, theirs] = [(); 2].map(|()| Database::open(server.url()).unwrap());
+    let here = store(&ours, "a");
+    for level in 1..3 {
+        let saved = Player { level, ..player(1) };
+        theirs.delete_tenant(["a"]).unwrap();
+        store(&theirs, "a").save(&saved).unwrap();
+        assert_eq!(here.load(("", 1)).unwrap(), Some(saved));
+    }
+}

@@ -24,6 +24,9 @@ const MEMORY: usize = 16 << 20;
 pub(super) struct Session {
     pub(super) server: Arc<Server>,
     purpose: Purpose,
+    may_commit: bool,
+    /// Whether a lone statement, which is its own snapshot, may go without a transaction.
+    is_brief: bool,
     state: State,
     wanted: Wanted,
     assumed: Vec<(Bytes, Bytes)>,
@@ -39,6 +42,8 @@ pub(super) struct Session {
 enum State {
     Unbegun,
     Open(Loan),
+    /// It was brief, and its snapshot is gone.
+    Passed,
     /// With the error for any further call, and whether another attempt might succeed.
     Ended(Error, bool),
 }
@@ -54,12 +59,30 @@ struct Wanted {
 impl Session {
     pub(super) fn new(server: Arc<Server>, purpose: Purpose) -> Self {
         let (wanted, assumed, values, scans, heads) = Default::default();
-        let state = State::Unbegun;
-        Self { server, purpose, state, wanted, assumed, values, scans, weight: 0, heads, clock: 0 }
+        let (state, may_commit) =
+            (State::Unbegun, !matches!(purpose, Purpose::Read | Purpose::LongRead));
+        Self {
+            server,
+            purpose,
+            may_commit,
+            is_brief: false,
+            state,
+            wanted,
+            assumed,
+            values,
+            scans,
+            weight: 0,
+            heads,
+            clock: 0,
+        }
     }
 
     pub(super) fn hint(&mut self, hint: Hint) {
         match hint {
+            Hint::OnlyReads { is_brief } => {
+                (self.may_commit, self.is_brief) =
+                    (false, is_brief && self.purpose == Purpose::FirstAttempt);
+            }
             Hint::Key(key) if self.values.contains_key(&key) => {}
             Hint::Key(key) => {
                 self.touch(&key);
@@ -199,6 +222,15 @@ impl Session {
     fn exchange(&mut self, mut calls: Vec<Call>) -> Result<Vec<Vec<Row>>> {
         match &self.state {
             State::Ended(error, _) => Err(error.clone()),
+            State::Passed => {
+                Err(self.end(Error::new(ErrorKind::Conflict, "one request was not enough"), true))
+            }
+            State::Unbegun if self.is_brief && calls.len() == 1 => {
+                let (_, answers) =
+                    self.server.reach(false, &calls).map_err(|error| self.end(error, false))?;
+                self.state = State::Passed;
+                Ok(answers)
+            }
             State::Unbegun => {
                 calls.insert(0, call!(Sql::BeginSnapshot));
                 let reached = self.server.reach(self.purpose == Purpose::Urgent, &calls);
@@ -241,7 +273,7 @@ impl Session {
 
     /// A transaction that may commit will need the head of each partition that it reads.
     fn touch(&mut self, key: &[u8]) {
-        if !matches!(self.purpose, Purpose::Read | Purpose::LongRead) {
+        if self.may_commit {
             self.want_head(partition::of(key));
         }
     }

@@ -22,7 +22,7 @@ pub fn chosen_url() -> Option<String> {
     static SCHEMAS: AtomicU32 = AtomicU32::new(0);
     let engine = std::env::var("LODGER_ENGINE").ok()?;
     assert_eq!(engine, "postgres", "LODGER_ENGINE has no other value");
-    Some(format!("{}?pool_size=40&schema=test{}", SERVER.url(), SCHEMAS.fetch_add(1, Relaxed)))
+    Some(format!("{}?pool_size=70&schema=test{}", SERVER.url(), SCHEMAS.fetch_add(1, Relaxed)))
 }
 
 fn free_port() -> u16 {

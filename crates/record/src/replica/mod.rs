@@ -1,12 +1,12 @@
 //! What `lodger-cluster` needs of a node. None of it is a promise to applications.
 //!
 //! A store in a cluster has a [`Seat`] on each of its nodes, and all hold the same keys and values.
-//! Every commit at the home also puts a recording of itself in a [log], and the other seats replay
+//! Every commit at the home also puts a recording of itself in a log, and the other seats replay
 //! that. So a copy is exact, whatever kinds of index, builds or purges the writes belong to.
 //!
 //! Each seat knows the highest *epoch* that it has been told of, and refuses work from any lower.
 //! Which seat is the home in which epoch is for the cluster's directory to say.
-//! Its keys are listed in [`seats`](crate::tenant::seats).
+//! Its keys are listed in `tenant/seats.rs`.
 
 mod follow;
 mod log;

@@ -18,10 +18,11 @@ impl RecordStore {
         {
             return Ok(Some(home));
         }
-        let Some(home) = Home::find(&self.0.db, tx, &self.0.path)? else { return Ok(None) };
-        let home = home.seen_with(&self.0.db, tx, self.definition())?;
-        *self.0.home.lock() = Some(Arc::clone(&home));
-        Ok(Some(home))
+        let found = Home::find(&self.0.db, tx, &self.0.path)?;
+        let home =
+            found.map(|home| home.seen_with(&self.0.db, tx, self.definition())).transpose()?;
+        self.0.home.lock().clone_from(&home);
+        Ok(home)
     }
 
     pub(super) fn plan_home(&self) -> Result<Arc<Home>> {

@@ -118,7 +118,9 @@ fn indexed_plans_read_in_proportion_to_their_result() {
         rows.sort_by_key(|book| book.id);
         assert_eq!(rows, (0..BOOKS).map(book).filter(is_wanted).collect::<Vec<_>>(), "{plan}");
         assert!(!rows.is_empty() && plan.contains(step), "{plan}");
-        let per_row = if plan.contains("intersection") { 16 } else { 2 };
+        // On a server, a few hundred keys cost less than the round trip of a seek.
+        let per_seek = if std::env::var("LODGER_ENGINE").is_ok() { 1024 } else { 16 };
+        let per_row = if plan.contains("intersection") { per_seek } else { 2 };
         assert!(
             keys <= per_row * rows.len() as u64 + 8 || (step == "search" && keys < BOOKS / 8),
             "{keys} keys for {} rows:\n{plan}",

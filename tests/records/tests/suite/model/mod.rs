@@ -75,6 +75,8 @@ fn run(seed: u64) {
         let db = Database::options().durability(Durability::Relaxed).open(&location).unwrap();
         let stores = paths.map(|path| RecordStore::open(&db, path, games::schema()).unwrap());
         for _ in 0..40 {
+            // On a server, a handle that is out of date would fail an attempt, which we don't repeat.
+            stores.iter().for_each(|store| store.read(|_| Ok(())).unwrap());
             let (mut drafts, aborts) = (tenants.clone(), rng.u8(..5) == 0);
             let outcome = db.transact(|tx| {
                 for _ in 0..rng.usize(1..4) {

@@ -58,6 +58,20 @@ fn a_database_that_lacks_a_file_is_not_taken_for_an_empty_one() {
 }
 
 #[test]
+fn a_copy_may_lack_the_folder_of_tables_only_if_that_was_empty() {
+    let folder = tempdir().unwrap();
+    let drop_tables = || fs::remove_dir_all(folder.path().join("data/keyspaces/1/tables")).unwrap();
+    Database::open(folder.path()).unwrap().transact(|tx| tx.set("a", "")).unwrap();
+    drop_tables();
+    let db = Database::open(folder.path()).unwrap();
+    assert!(db.transact(|tx| tx.get("a")).unwrap().is_some());
+    db.compact().unwrap();
+    drop(db);
+    drop_tables();
+    assert_eq!([(); 2].map(|()| refusal(folder.path())), [ErrorKind::Corrupt; 2]);
+}
+
+#[test]
 fn a_snapshot_includes_earlier_runs_but_not_the_versions_between_them() {
     let folder = tempdir().unwrap();
     let commit = |db: &Database| {

@@ -33,7 +33,9 @@ pub(super) fn check(data: &Path) -> io::Result<()> {
         if !has_intact_list(keyspace)? {
             return Err(damaged("the list of tables in", keyspace));
         }
-        for table in entries(&keyspace.join("tables"))? {
+        // Git and object stores drop empty folders. fjall notices if a table has gone with this one.
+        let tables = keyspace.join("tables");
+        for table in if tables.try_exists()? { entries(&tables)? } else { Vec::new() } {
             // A crash leaves unfinished tables, and fjall tells those from unreadable ones itself.
             if count_sections(&table).is_ok_and(|sections| sections > Some(MAX_SECTIONS)) {
                 return Err(damaged("the table", &table));

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use lodger::{Database, Options, RecordStore, Result, TenantPath, Value};
+use lodger::{Database, ErrorKind, Options, RecordStore, Result, TenantPath, Value};
 use lodger_cluster::Cluster;
 
+use crate::failure::reword;
 use crate::place::Place;
 
 #[derive(Args)]
@@ -64,7 +65,17 @@ pub(crate) struct Store {
 impl Store {
     /// Opens a store that exists, with the schema that the database keeps for it.
     pub(crate) fn open(&self) -> Result<RecordStore> {
-        self.db.open()?.existing_store(&self.tenant)
+        let db = self.db.open()?;
+        db.existing_store(&self.tenant).map_err(|error| {
+            match db.tenants_under(&self.tenant).next() {
+                Some(Ok(longer)) if error.kind() == ErrorKind::NotFound => {
+                    reword(&error, |cause| {
+                        format!("{cause}; did you mean {:?}?", longer.to_string())
+                    })
+                }
+                _ => error,
+            }
+        })
     }
 }
 

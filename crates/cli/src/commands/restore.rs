@@ -7,7 +7,7 @@ use lodger::{Database, ErrorKind};
 use serde_json::json;
 
 use crate::address::Db;
-use crate::failure::{Result, reword, unreadable};
+use crate::failure::{Result, invalid, reword, unreadable};
 use crate::output::{Output, counted, progress};
 
 /// Restore the stores of a backup, into a database that is created if need be
@@ -29,6 +29,13 @@ pub(crate) struct Restore {
 
 impl Restore {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
+        if self.file.is_dir() {
+            let message = format!(
+                "{} is a folder; name the backup first, and then the database",
+                self.file.display()
+            );
+            return Err(invalid(message).into());
+        }
         let mut file = File::open(&self.file).map_err(|error| unreadable(&self.file, &error))?;
         let progress = progress::spinner("Restoring".to_owned());
         // A bad file must not leave a new, empty database behind.

@@ -54,7 +54,9 @@ impl Check {
             schema.check_follows(&self.imports.compile(older)?)?;
         }
         let (id, types) = (schema.id(), schema.record_types().collect::<Vec<_>>());
-        let sentence = format!("The schema {id} is valid. Record types: {}", types.join(", "));
+        let verdict =
+            if self.against.is_some() { "valid, and can follow the earlier one" } else { "valid" };
+        let sentence = format!("The schema {id} is {verdict}. Record types: {}", types.join(", "));
         out.answer(&json!({"types": types, "schema": id}), sentence)
     }
 }

@@ -52,11 +52,12 @@ impl Verify {
             }
             drop(progress);
             let out = list.end(&[("stores", json!(stores)), ("mended", json!(mended))])?;
-            if mended > 0 {
-                out.remark(format_args!("Mended {}.", counted(mended, "problem")))
-            } else {
-                Ok(())
-            }
+            let mended = (mended > 0).then(|| format!(" Mended {}.", counted(mended, "problem")));
+            out.remark(format_args!(
+                "Checked {}.{}",
+                counted(stores, "store"),
+                mended.unwrap_or_default()
+            ))
         };
         match report(out) {
             // A reader that has left doesn't make the database sound.

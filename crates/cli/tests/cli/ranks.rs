@@ -14,6 +14,14 @@ fn a_rank_counts_the_better_scores() {
 }
 
 #[test]
+fn a_record_has_the_rank_of_its_score() {
+    let desk = Desk::with_five_items();
+    for (key, rank) in [("4", json!(0)), ("3", json!(1)), ("-1", json!(4)), ("9", json!(null))] {
+        assert_eq!(desk.json("rank db t largest --record Item", &[key]), json!({"rank": rank}));
+    }
+}
+
+#[test]
 fn a_position_starts_a_list() {
     let desk = Desk::with_five_items();
     let listed = |words| ids(&desk.json(words, &[])["records"]);

@@ -55,3 +55,10 @@ fn verify_finds_a_lost_index_entry_and_fails() {
     assert_eq!(output.status.code(), Some(1));
     assert_eq!(desk.json("verify db sound", &[])["problems"], json!([]));
 }
+
+#[test]
+fn a_path_that_stops_short_of_a_store_names_one() {
+    let desk = Desk::new();
+    desk.import("user/42/items", "Item", numbered(1));
+    desk.refusal("get db user/42 Item 0", &[]).is("NotFound", &["did you mean \"user/42/items\""]);
+}

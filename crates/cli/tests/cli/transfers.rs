@@ -45,6 +45,7 @@ fn a_bad_file_creates_no_database_and_another_file_is_never_replaced() {
     desk.write("cut", &whole[..whole.len() - 1]);
     desk.refusal("restore cut copy", &[]).is("Corrupt", &["cut off"]);
     desk.refusal("restore shop.proto copy", &[]).is("UnsupportedFormat", &["not a Lodger backup"]);
+    desk.refusal("restore db file", &[]).is("InvalidArgument", &["name the backup first"]);
     desk.refusal("backup db shop.proto", &[]).is("AlreadyExists", &[]);
     assert!(!desk.path("copy").exists());
 }

@@ -37,10 +37,9 @@ pub enum ErrorKind {
 }
 
 /// An error with a [kind](ErrorKind) and a message that names the cause.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error(Arc<Details>);
 
-#[derive(Debug)]
 struct Details {
     kind: ErrorKind,
     message: String,
@@ -88,6 +87,14 @@ impl Error {
     /// Returns what went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+}
+
+/// This is what `unwrap` and a `main` that fails show.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())?;
+        std::error::Error::source(self).map_or(Ok(()), |cause| write!(f, ": {cause:?}"))
     }
 }
 

@@ -67,12 +67,12 @@ pub enum ErrorKind {
 }
 
 /// An error with a [kind](ErrorKind) and a message that names the cause.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error(Arc<Details>);
 
 type Source = Arc<dyn std::error::Error + Send + Sync>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: String,
@@ -83,7 +83,7 @@ struct Details {
     holder: Option<(u32, Vec<u8>)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 enum Origin {
     /// Our message says what failed, and this says why.
     Cause(Source),
@@ -223,6 +223,14 @@ impl From<lodger_search::Error> for Error {
             _ => ErrorKind::InvalidArgument,
         };
         Self::quoting(kind, error)
+    }
+}
+
+/// This is what `unwrap` and a `main` that fails show.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())?;
+        std::error::Error::source(self).map_or(Ok(()), |cause| write!(f, ": {cause:?}"))
     }
 }
 

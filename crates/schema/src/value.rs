@@ -29,6 +29,21 @@ pub enum Value {
 }
 
 impl Value {
+    /// Returns the text of a string, or the name of an enum's value.
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::String(text) = self { Some(text) } else { None }
+    }
+
+    /// Returns an integer, if it fits in `T`.
+    ///
+    /// ```
+    /// # use lodger_schema::Value;
+    /// assert_eq!((Value::from(300).as_int(), Value::from(300).as_int::<u8>()), (Some(300_u32), None));
+    /// ```
+    pub fn as_int<T: TryFrom<i128>>(&self) -> Option<T> {
+        if let Self::Int(value) = self { T::try_from(*value).ok() } else { None }
+    }
+
     /// Returns text that tells the value from every other of its type, in any version of Rust.
     pub(crate) fn exact_text(&self) -> String {
         match self {

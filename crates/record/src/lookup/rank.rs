@@ -26,7 +26,7 @@ use crate::{AnyRecord, Arg, Error, Page, Reader, Result, Row, Stop, Value};
 /// # let (db, store, note) = lodger_notes::setting()?;
 /// store.read(|tx| {
 ///     assert_eq!(tx.rank(Note::TOP.group("work"), 2)?, 1);
-///     let top_ten = tx.ranking(Note::TOP.group("work").starting_at(0).limit(10))?;
+///     let top_ten = tx.ranking(Note::TOP.group("work").limit(10))?;
 ///     assert_eq!((top_ten.items[0].rank, &top_ten.items[0].record), (0, &note));
 ///     Ok(())
 /// })?;
@@ -84,6 +84,11 @@ impl<R, S> RankIndex<R, (), S> {
     /// Asks for the entries from `position` on.
     pub fn starting_at(self, position: u64) -> Ranking<R> {
         Ranking { index: self.0, start: position, paging: Paging::default(), rows: PhantomData }
+    }
+
+    /// Asks for the best entries, this many in a page.
+    pub fn limit(self, rows: usize) -> Ranking<R> {
+        self.starting_at(0).limit(rows)
     }
 }
 

@@ -56,7 +56,10 @@ pub(super) fn plan<'m, R: Row>(
             .try_for_each(|one| reader.check_readable(one.record_type.index_named(name)?))?;
     }
     let sort = |is_needed: bool| {
-        wanted.first().filter(|_| is_needed).map(|first| suggest_index(first, wanted.len() > 1))
+        wanted
+            .first()
+            .filter(|_| is_needed)
+            .map(|first| suggest_index(first, wanted.len() > 1, &usable))
     };
     if let Some(scan) = &request.scan {
         let branches = Vec::from_iter(scan_branch(scan, &wanted)?);
@@ -292,7 +295,7 @@ fn choose<'m>(
         Some(name) if found.whole.is_empty() => Error::invalid(format!(
             "the index {name:?} can't answer this query: it is of another kind, or leaves out records that could match"
         )),
-        _ => Error::new(ErrorKind::IndexNeeded, format!("the query would read every record; {}", suggest_index(wanted, false))),
+        _ => Error::new(ErrorKind::IndexNeeded, format!("the query would read every record; {}", suggest_index(wanted, false, usable))),
     })
 }
 
@@ -409,7 +412,7 @@ fn check_comparable(wanted: &[Arc<Wanted<'_>>]) -> Result<()> {
 }
 
 /// Says which index would serve: the fields with one value, then the order or else a range.
-fn suggest_index(wanted: &Wanted<'_>, is_shared: bool) -> String {
+fn suggest_index(wanted: &Wanted<'_>, is_shared: bool, usable: &Usable) -> String {
     let mut key: Vec<String> = wanted.constants().map(Term::to_string).collect();
     let ranged = wanted.filter.conjuncts().iter().filter_map(|predicate| match predicate {
         Predicate::In(operand, set) if wanted.order.is_empty() && !set.is_one_point() => {
@@ -422,9 +425,14 @@ fn suggest_index(wanted: &Wanted<'_>, is_shared: bool) -> String {
         wanted.order.iter().filter(|column| wanted.constants().all(|term| *term != column.term));
     key.extend(order.map(Column::to_string));
     key.dedup();
-    match is_shared {
+    let advice = match is_shared {
         _ if key.is_empty() => "add a condition that an index can serve".to_owned(),
         true => format!("add to each type an index with key: {key:?} shared: true"),
         false => format!("add to {} an index with key: {key:?}", wanted.record_type.name()),
+    };
+    let unreadable = wanted.record_type.indexes.iter().filter(|index| !usable.allows(index.id));
+    match Vec::from_iter(unreadable.map(|index| &index.def.name)) {
+        names if names.is_empty() => advice,
+        names => format!("{advice}, unless one of {names:?} will serve once it has been built"),
     }
 }

@@ -5,6 +5,7 @@
     reason = "an example shows a call, and needn't use its result"
 )]
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use lodger::prost_types::FieldMask;

@@ -184,6 +184,14 @@ fn naming_an_index_that_is_not_readable_is_an_error_and_the_planner_passes_it_ov
 }
 
 #[test]
+fn a_query_that_needs_an_index_is_told_of_one_that_is_being_built() {
+    let store = filled(300);
+    begin(&store, "player_badges_value", 1);
+    let query = Player::query().filter(Player::BADGES.contains("b1")).forbid_full_scan();
+    assert_refused(store.query(query), ErrorKind::IndexNeeded, &["player_badges_value", "built"]);
+}
+
+#[test]
 fn paging_goes_on_with_its_plan_when_a_better_index_becomes_readable() {
     let store = filled(300);
     begin(&store, "by_level", 1);

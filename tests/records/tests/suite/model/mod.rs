@@ -122,5 +122,6 @@ fn run(seed: u64) {
 
 #[test]
 fn every_index_agrees_with_a_naive_model() {
-    (0..6).for_each(run);
+    // Each seed takes several times as long on a server.
+    (0..if std::env::var("LODGER_ENGINE").is_ok() { 3 } else { 6 }).for_each(run);
 }

@@ -1,4 +1,4 @@
-//! Mutated bytes against the decoders of tokens, backups and records, behind their checksums.
+//! Mutated bytes against the decoders of tokens, backups, schemas and records, behind their checksums.
 //!
 //! Each may refuse what it is given, but not panic or hang. `LODGER_FUZZ=100` runs 100 times as much.
 
@@ -38,11 +38,13 @@ fn database() -> Database {
     Database::options().durability(Durability::Relaxed).temporary().unwrap()
 }
 
-fn store(db: &Database, package: &str, name: &str, records: &[String]) -> RecordStore {
+fn encoded_schema(package: &str) -> Vec<u8> {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/records/proto");
-    let encoded =
-        lodger_build::Builder::new().encode(&[format!("{folder}/{package}.proto")], &[folder]);
-    let schema = Schema::decode(&encoded.unwrap()).unwrap();
+    lodger_build::Builder::new().encode(&[format!("{folder}/{package}.proto")], &[folder]).unwrap()
+}
+
+fn store(db: &Database, package: &str, name: &str, records: &[String]) -> RecordStore {
+    let schema = Schema::decode(&encoded_schema(package)).unwrap();
     let store = RecordStore::open(db, [package], schema.clone()).unwrap();
     records
         .iter()
@@ -177,6 +179,36 @@ fn a_forged_backup_is_refused_or_gives_a_store_that_answers() {
         }
     }
     assert!((1..rounds(450)).contains(&restored), "{restored}");
+}
+
+#[test]
+fn a_forged_schema_is_refused_or_reads_records() {
+    let (mut rng, mut taken) = (Rng::with_seed(4), 0);
+    for (package, name, json) in [("games", "Player", &*player(0)), ("library", "Book", BOOK)] {
+        let encoded = encoded_schema(package);
+        let sound = Schema::decode(&encoded).unwrap();
+        for _ in 0..rounds(300) {
+            let Ok(schema) = Schema::decode(&mutate(&encoded, &mut rng)) else { continue };
+            let record = AnyRecord::from_json(&schema, name, json);
+            drop(record.map(|record| (record.key(), format!("{record:?}"))));
+            drop((schema.check_follows(&sound), sound.check_follows(&schema), schema.to_string()));
+            taken += 1;
+        }
+    }
+    assert!((1..rounds(600)).contains(&taken), "{taken}");
+}
+
+#[test]
+fn a_schema_with_an_unknown_syntax_or_half_a_map_is_refused() {
+    // The last byte of each is changed: a digit, and the number of a field.
+    for (part, cause) in
+        [(&b"proto3"[..], "unknown syntax"), (b"value\x18\x02", "lacks a key or a value")]
+    {
+        let mut encoded = encoded_schema("library");
+        let at = encoded.windows(part.len()).rposition(|bytes| bytes == part).unwrap();
+        encoded[at + part.len() - 1] += 1;
+        assert!(Schema::decode(&encoded).unwrap_err().to_string().contains(cause), "{cause}");
+    }
 }
 
 #[test]

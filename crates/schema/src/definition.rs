@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
-use prost_reflect::{DescriptorPool, FileDescriptor, MessageDescriptor};
+use prost_reflect::{DescriptorPool, FileDescriptor, MessageDescriptor, Value};
 use prost_types::FileDescriptorProto;
 
 use crate::declare::{RecordDecl, SchemaDecl};
@@ -70,12 +70,8 @@ impl Definition {
 
     /// Reads what [`encoded`](Self::encoded) returned.
     pub fn decode(encoded: &[u8]) -> Result<Self, Error> {
-        let damaged = |cause: &dyn std::fmt::Display| {
-            Error::general(format!("the encoded schema is damaged: {cause}"))
-        };
-        let stored = Stored::decode(encoded).map_err(|error| damaged(&error))?;
-        let mut pool = DescriptorPool::new();
-        pool.add_file_descriptor_protos(stored.files).map_err(|error| damaged(&error))?;
+        let stored = Stored::decode(encoded).map_err(damaged)?;
+        let pool = pool_of(stored.files)?;
 
         let resolve =
             |decl: &RecordDecl| RecordType::resolve(find_message(&pool, &decl.message)?, decl);
@@ -131,6 +127,28 @@ pub(crate) fn is_among(record: &RecordType, names: &[String], package: &str) -> 
     let full = record.message.full_name();
     let short = full.strip_prefix(package).and_then(|rest| rest.strip_prefix('.'));
     names.iter().any(|name| name == full || Some(&**name) == short)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::general(format!("the encoded schema is damaged: {cause}"))
+}
+
+/// Also refuses what no compiler makes, and prost-reflect would panic on.
+fn pool_of(files: Vec<FileDescriptorProto>) -> Result<DescriptorPool, Error> {
+    let mut syntaxes = files.iter().filter_map(|file| file.syntax.as_deref());
+    if let Some(syntax) = syntaxes.find(|syntax| !["proto2", "proto3"].contains(syntax)) {
+        return Err(damaged(format!("it has the unknown syntax {syntax:?}")));
+    }
+    let mut pool = DescriptorPool::new();
+    pool.add_file_descriptor_protos(files).map_err(damaged)?;
+    for entry in pool.all_messages().filter(MessageDescriptor::is_map_entry) {
+        let key =
+            entry.get_field(1).and_then(|key| Value::default_value(&key.kind()).into_map_key());
+        if key.is_none() || entry.get_field(2).is_none() {
+            return Err(damaged(format!("the map {} lacks a key or a value", entry.full_name())));
+        }
+    }
+    Ok(pool)
 }
 
 fn find_message(pool: &DescriptorPool, name: &str) -> Result<MessageDescriptor, Error> {

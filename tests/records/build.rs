@@ -26,8 +26,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     let protos = ["games", "library", "legacy", "things", "vendor"]
         .map(|name| format!("proto/{name}.proto"));
     Builder::new().record(order).compile(&protos, &["proto"])?;
-    let quickstart = Path::new("../../examples/quickstart/proto");
-    lodger_build::compile(&[quickstart.join("notes.proto")], &[quickstart])?;
 
     let mut tests = String::new();
     for page in PAGES {

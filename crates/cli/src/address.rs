@@ -66,16 +66,17 @@ impl Store {
     /// Opens a store that exists, with the schema that the database keeps for it.
     pub(crate) fn open(&self) -> Result<RecordStore> {
         let db = self.db.open()?;
-        db.existing_store(&self.tenant).map_err(|error| {
-            match db.tenants_under(&self.tenant).next() {
-                Some(Ok(longer)) if error.kind() == ErrorKind::NotFound => {
-                    reword(&error, |cause| {
-                        format!("{cause}; did you mean {:?}?", longer.to_string())
-                    })
-                }
-                _ => error,
+        match db.existing_store(&self.tenant) {
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && let Some(Ok(longer)) = db.tenants_under(&self.tenant).next() =>
+            {
+                Err(reword(&error, |cause| {
+                    format!("{cause}; did you mean {:?}?", longer.to_string())
+                }))
             }
-        })
+            outcome => outcome,
+        }
     }
 }
 

@@ -37,9 +37,13 @@ pub(crate) struct Survey {
     pub(crate) reached: Vec<u8>,
 }
 
+pub(crate) fn job_key(path: &TenantPath) -> Vec<u8> {
+    tenants("job").pack(path.segments())
+}
+
 /// A tenant has one job at most, which takes in any later request.
 pub(crate) fn enqueue(tx: &mut kv::Transaction, path: &TenantPath, goal: &Goal) -> Result<()> {
-    let key = tenants("job").pack(path.segments());
+    let key = job_key(path);
     let mut job: Job = directory::read(tx, &key)?.unwrap_or_default();
     job.requests += 1;
     job.rebalances |= *goal == Goal::Rebalance;

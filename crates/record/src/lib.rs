@@ -30,6 +30,7 @@
 //! | work without generated types | [`AnyRecord`], [`Field::named`] |
 //! | add a kind of index | [`index`] |
 
+mod background;
 mod compare;
 mod database;
 mod directory;

@@ -1,9 +1,8 @@
 //! Work that can wait: finishing deletions, forgetting old ones, and building indexes.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
+use crate::background::Background;
 use crate::home::Header;
 use crate::{
     Build, Database, Durability, Error, ErrorKind, IndexState, RecordStore, Result, Schema,
@@ -26,7 +25,9 @@ pub struct Maintenance {
 /// A thread that maintains a database. Dropping this stops it, after the store that it is at.
 #[derive(Debug)]
 #[must_use = "maintenance stops when this is dropped"]
-pub struct Maintainer(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+pub struct Maintainer {
+    _thread: Background,
+}
 
 impl Database {
     /// Frees the space of deleted stores and dropped indexes, finishes the deletion of large zones,
@@ -42,20 +43,18 @@ impl Database {
     /// Starts a thread that calls [`maintain`](Self::maintain) now, and again each time `period` has
     /// passed. Its errors go to `tracing`. The database stays open as long as it runs.
     pub fn maintain_every(&self, period: Duration) -> Result<Maintainer> {
-        let (db, (stop, stopped)) = (self.clone(), mpsc::channel());
-        let sleep = move |time| stopped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
-        let work = move || loop {
-            if let Err(error) = db.maintain_while(&|| sleep(Duration::ZERO)) {
-                tracing::warn!(%error, "maintenance failed");
+        let db = self.clone();
+        let thread = Background::start("lodger-maintain", move |sleep| {
+            loop {
+                if let Err(error) = db.maintain_while(&|| sleep(Duration::ZERO)) {
+                    tracing::warn!(%error, "maintenance failed");
+                }
+                if !sleep(period) {
+                    break;
+                }
             }
-            if !sleep(period) {
-                break;
-            }
-        };
-        let thread = std::thread::Builder::new().name("lodger-maintain".into()).spawn(work);
-        let thread =
-            thread.map_err(|error| Error::io("can't start the thread for maintenance", error))?;
-        Ok(Maintainer(Some((stop, thread))))
+        })?;
+        Ok(Maintainer { _thread: thread })
     }
 
     /// Upgrades every store that has an older version of `schema`, builds the new indexes, and returns
@@ -150,15 +149,5 @@ impl Database {
                 Err(Error::new(ErrorKind::Cancelled, "maintenance has stopped"))
             }
         }))
-    }
-}
-
-impl Drop for Maintainer {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.0.take() {
-            drop(stop);
-            // A panic there has already been reported.
-            drop(thread.join());
-        }
     }
 }

@@ -5,7 +5,7 @@ use lodger_cluster::names::{self, Claim, Memcached, Options};
 use serde_json::json;
 
 use crate::address::Db;
-use crate::failure::{Result, invalid};
+use crate::failure::Result;
 use crate::output::{Output, counted, progress};
 use crate::place::Place;
 
@@ -95,12 +95,12 @@ pub(crate) struct Registry {
 
 impl Registry {
     fn options(&self) -> Options {
+        self.options_with(Memcached::new(&self.memcached))
+    }
+
+    fn options_with(&self, nodes: Memcached) -> Options {
         let options = names::Names::options().create(false);
-        if self.memcached.is_empty() {
-            options.without_cache()
-        } else {
-            options.tier(Memcached::new(&self.memcached))
-        }
+        if self.memcached.is_empty() { options.without_cache() } else { options.tier(nodes) }
     }
 
     fn open(&self, options: Options) -> lodger::Result<names::Names> {
@@ -121,9 +121,7 @@ impl Names {
             Self::Claim { registry, name, owner, look_alikes } => {
                 // A claim that is refused must not leave a new database behind.
                 names::Names::validate(&name)?;
-                if !(1..=255).contains(&owner.len()) {
-                    return Err(invalid("an owner has 1 to 255 bytes").into());
-                }
+                names::Names::validate_owner(&owner)?;
                 let options = registry.options().create(true);
                 let options = if look_alikes { options.look_alikes(true) } else { options };
                 let (reason, sentence) =
@@ -187,12 +185,7 @@ impl Names {
             Self::Rebuild { registry } => {
                 let spinner = progress::spinner("Rebuilding".to_owned());
                 let afresh = Memcached::new(&registry.memcached).afresh();
-                let options = if registry.memcached.is_empty() {
-                    registry.options()
-                } else {
-                    registry.options().tier(afresh)
-                };
-                let names = registry.open(options)?;
+                let names = registry.open(registry.options_with(afresh))?;
                 names.clean_up()?;
                 drop(spinner);
                 stats(&names, false, out)

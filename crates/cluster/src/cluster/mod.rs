@@ -10,14 +10,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lodger::kv::tuple::pack;
+use lodger::replica::Background;
 use lodger::{Database, Error, ErrorKind, Result, replica};
 use prost::Message;
 pub use stores::Reads;
 
 use crate::coordinator::Core;
 use crate::directory::{self, Directory, Settings, cluster_key};
-use crate::ticker::Ticker;
-use crate::{Node, Options, Spread, Weighted, invalid, member};
+use crate::{Node, Options, Spread, Weighted, invalid, member, ticker};
 
 const MOST_PARTS: usize = 16;
 const MOST_COPIES: u32 = 16;
@@ -32,7 +32,7 @@ pub struct Cluster(Arc<Handle>);
 
 struct Handle {
     core: Arc<Core>,
-    _keeper: Option<Ticker>,
+    _keeper: Option<Background>,
 }
 
 impl Cluster {
@@ -173,8 +173,8 @@ impl Options {
     }
 }
 
-fn keep(core: Arc<Core>) -> Result<Ticker> {
-    Ticker::start("lodger-cluster", REFRESH, move |look| match look {
+fn keep(core: Arc<Core>) -> Result<Background> {
+    ticker::start("lodger-cluster", REFRESH, move |look| match look {
         Some(look) if look % LOOKS_A_REPORT > 0 => core.refresh(),
         Some(_) => core.refresh().and(core.report_load()),
         None => core.report_load(),

@@ -6,9 +6,8 @@ use lodger::{Result, TenantPath};
 use prost::Message;
 
 use crate::coordinator::Core;
-use crate::directory::{self, tenants};
-use crate::now;
-use crate::queue::{Goal, Job};
+use crate::queue::{Goal, Job, job_key};
+use crate::{directory, now};
 
 const LEASE: Duration = Duration::from_secs(10);
 
@@ -49,7 +48,7 @@ impl<'a> Lease<'a> {
     }
 
     pub(super) fn end(self, is_done: bool) -> Result<()> {
-        let key = tenants("job").pack(self.path.segments());
+        let key = job_key(self.path);
         self.core.directory.write(self.core.directory.part_for(self.path.segments()), |tx| {
             let Some(mut job) =
                 directory::read::<Job>(tx, &key)?.filter(|job| job.worker == self.job.worker)
@@ -70,7 +69,7 @@ impl<'a> Lease<'a> {
 
     /// Stores the job if there is one and `change` returns something.
     fn change<T>(&self, mut change: impl FnMut(&mut Job) -> Option<T>) -> Result<Option<T>> {
-        let key = tenants("job").pack(self.path.segments());
+        let key = job_key(self.path);
         self.core.directory.write(self.core.directory.part_for(self.path.segments()), |tx| {
             let Some(mut job) = directory::read::<Job>(tx, &key)? else { return Ok(None) };
             let value = change(&mut job);

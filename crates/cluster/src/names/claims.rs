@@ -56,6 +56,15 @@ impl Name {
 }
 
 impl Names {
+    /// Fails with the reason if an owner is invalid.
+    #[doc(hidden)]
+    pub fn validate_owner(owner: &str) -> Result<()> {
+        if !(1..=LONGEST_OWNER).contains(&owner.len()) {
+            return Err(invalid(format!("an owner has 1 to {LONGEST_OWNER} bytes")));
+        }
+        Ok(())
+    }
+
     /// Gives a name to `owner`, unless somebody else has it. Repeating a claim changes at most the spelling.
     ///
     /// An owner is any text of up to 255 bytes, such as a user's ID, and can have several names.
@@ -156,9 +165,7 @@ impl Registry {
         if !self.exists {
             return Err(Error::new(ErrorKind::NotFound, "there is no registry of names here"));
         }
-        if !(1..=LONGEST_OWNER).contains(&owner.len()) {
-            return Err(invalid(format!("an owner has 1 to {LONGEST_OWNER} bytes")));
-        }
+        Names::validate_owner(owner)?;
         Ok(Name {
             key: self.key(name)?,
             spelling: name.to_owned(),

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use lodger::replica::Background;
 use lodger::{Database, RecordStore, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::schema::{self, Charter, Name};
 use super::{Log, Options, Tier, spelling};
-use crate::invalid;
-use crate::ticker::Ticker;
+use crate::{invalid, ticker};
 
 const PATH: [&str; 1] = ["$names"];
 const FOLLOW_PERIOD: Duration = Duration::from_millis(100);
@@ -21,7 +21,7 @@ const FOLLOWS_A_CLEANUP: u32 = 100;
 #[derive(Clone)]
 pub struct Names {
     pub(super) registry: Arc<Registry>,
-    _ticker: Option<Arc<Ticker>>,
+    _ticker: Option<Arc<Background>>,
 }
 
 pub(super) struct Registry {
@@ -150,7 +150,7 @@ impl Names {
             None => Ok(()),
         };
         let ticker =
-            registry.tier.is_some().then(|| Ticker::start("lodger-names", FOLLOW_PERIOD, tick));
+            registry.tier.is_some().then(|| ticker::start("lodger-names", FOLLOW_PERIOD, tick));
         Ok(Self { _ticker: ticker.transpose()?.map(Arc::new), registry })
     }
 }

@@ -18,6 +18,7 @@ pub use follow::Mishap;
 pub use log::Position;
 pub use seat::{Charter, Seat};
 
+pub use crate::background::Background;
 pub use crate::store::{Attempt, Intent, Router};
 use crate::{Database, Result, Schema, TenantPath, directory, kv};
 

@@ -65,7 +65,7 @@ fn a_range_clear_of_too_many_keys_clears_none() {
 
 #[test]
 fn a_transaction_that_reads_past_the_conflict_limit_still_conflicts_and_commits() {
-    let db = Fixture::new();
+    let db = Fixture::with(relaxed().max_age(Duration::MAX));
     let key = |number: usize| pack(("k", number as u64, [1; 8000]));
     let read_widely = || {
         let mut tx = db.begin().unwrap();

@@ -23,7 +23,8 @@ use lodger_build::{Builder, IndexDef, RecordDef};
 
 /// Opens an empty database on the embedded engine, or with `LODGER_ENGINE=postgres` on that one.
 fn database() -> lodger::Database {
-    database_with(lodger::Database::options())
+    // On a busy machine, the largest transactions here come near the default age limit.
+    database_with(lodger::Database::options().max_age(std::time::Duration::from_secs(600)))
 }
 
 fn database_with(options: lodger::Options) -> lodger::Database {

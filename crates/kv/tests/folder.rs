@@ -43,7 +43,7 @@ fn a_folder_of_other_files_is_left_alone() {
 fn a_later_format_is_refused() {
     let folder = tempdir().unwrap();
     Database::open(folder.path()).unwrap();
-    fs::write(folder.path().join("lodger.format"), "2\n").unwrap();
+    fs::write(folder.path().join("lodger.format"), "3\n").unwrap();
     assert_eq!(refusal(folder.path()), ErrorKind::UnsupportedFormat);
 }
 

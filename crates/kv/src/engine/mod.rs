@@ -40,15 +40,15 @@ pub(crate) fn open(
 }
 
 /// The version of everything that is stored, by either engine.
-const FORMAT_VERSION: &str = "1";
+const FORMAT_VERSION: &str = "2";
 
 fn check_format(found: &[u8], place: impl std::fmt::Display) -> Result<()> {
     if found == FORMAT_VERSION.as_bytes() {
         return Ok(());
     }
     let message = format!(
-        "the database in {place} has format \"{}\", but this version of Lodger reads only format \
-         {FORMAT_VERSION}; open it with the version that wrote it, or a later one",
+        "the database in {place} has format \"{}\", but this version of Lodger reads only formats \
+         up to {FORMAT_VERSION}; open it with the version that wrote it, or a later one",
         found[..found.len().min(20)].escape_ascii()
     );
     Err(Error::new(ErrorKind::UnsupportedFormat, message))

@@ -90,6 +90,9 @@ impl Folder {
             }
             Err(error) => return Err(failed(&self.path, error)),
         };
+        if found.trim_ascii() == b"1" {
+            return self.write_format().map_err(|error| failed(&self.path, error));
+        }
         check_format(found.trim_ascii(), self.path.display())
     }
 

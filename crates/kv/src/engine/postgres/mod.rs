@@ -9,6 +9,7 @@ mod address;
 mod commit;
 mod history;
 mod link;
+mod migration;
 mod partition;
 mod scan;
 mod server;

@@ -20,8 +20,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::address::Address;
 use super::link::{Call, Fault, Link, call, column, describe};
 use super::tables::{self, Sql};
-use super::tls;
-use crate::engine::{FORMAT_VERSION, check_format};
+use super::{migration, tls};
+use crate::engine::check_format;
 use crate::stats::Meter;
 use crate::{Error, ErrorKind, Result};
 
@@ -226,17 +226,18 @@ impl Connector {
                 // that the owner of a schema may lack.
                 let made =
                     client.batch_execute(&format!("CREATE SCHEMA IF NOT EXISTS {schema}")).await;
-                let filled = client.batch_execute(&tables::create(schema, FORMAT_VERSION)).await;
+                let filled = client.batch_execute(&tables::create(schema)).await;
                 format()
                     .await
                     .or_else(|error| filled.or_else(|error| made.and(Err(error))).and(Err(error)))
             }
             found => found,
         };
-        check_format(
-            column(&found.map_err(|error| self.failed(&error))?, 0).map(str::as_bytes)?,
-            &place,
-        )
+        let mut found = found.map_err(|error| self.failed(&error))?;
+        if migration::upgrade(&client, schema, column(&found, 0)?).await? {
+            found = format().await.map_err(|error| self.failed(&error))?;
+        }
+        check_format(column(&found, 0).map(str::as_bytes)?, &place)
     }
 
     fn failed(&self, error: &tokio_postgres::Error) -> Error {

@@ -9,6 +9,8 @@
 
 use std::time::Duration;
 
+use crate::engine::FORMAT_VERSION;
+
 /// How long a commit stays in the history.
 pub(super) const HISTORY: Duration = Duration::from_secs(300);
 
@@ -146,7 +148,7 @@ impl Sql {
                 format!("DELETE FROM {} WHERE part = $1 AND key = ANY($2)", table("rows"))
             }
             Self::Record => format!(
-                "INSERT INTO {} VALUES ($1, $2, $3, $4, clock_timestamp(), $5)",
+                "INSERT INTO {} VALUES ($1, $2, $3, $4, clock_timestamp(), $5, {FORMAT_VERSION})",
                 table("history")
             ),
             Self::History => format!(
@@ -174,7 +176,7 @@ impl Sql {
 }
 
 /// The row of the [registry](super::partition::registry) is there from the start.
-pub(super) fn create(schema: &str, format: &str) -> String {
+pub(super) fn create(schema: &str) -> String {
     format!(
         "CREATE TABLE {schema}.lodger_format (version text PRIMARY KEY);
          CREATE TABLE {schema}.lodger_rows (
@@ -187,11 +189,11 @@ pub(super) fn create(schema: &str, format: &str) -> String {
          );
          CREATE TABLE {schema}.lodger_history (
              part bytea, version bigint, previous bigint NOT NULL, attempt bigint NOT NULL,
-             time timestamptz NOT NULL, written bytea NOT NULL,
+             time timestamptz NOT NULL, written bytea NOT NULL, format smallint NOT NULL,
              PRIMARY KEY (part, version)
          );
          INSERT INTO {schema}.lodger_partitions VALUES ('', 0, 0, '');
-         INSERT INTO {schema}.lodger_format VALUES ('{format}');"
+         INSERT INTO {schema}.lodger_format VALUES ('{FORMAT_VERSION}');"
     )
 }
 

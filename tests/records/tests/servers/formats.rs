@@ -58,7 +58,8 @@ fn a_migration_that_is_cut_off_at_any_step_leaves_format_1() {
     let server = server_with_format_1();
     // The server ends the connection after the statement that a sequence counts down to.
     server.sql(
-        "CREATE SEQUENCE steps_left INCREMENT -1 MINVALUE -99 MAXVALUE 99;
+        "SET search_path = public;
+         CREATE SEQUENCE steps_left INCREMENT -1 MINVALUE -99 MAXVALUE 99;
          CREATE FUNCTION step() RETURNS bool AS
              $$ SELECT CASE nextval('public.steps_left')
                  WHEN 0 THEN pg_terminate_backend(pg_backend_pid()) END $$ LANGUAGE sql;
@@ -72,7 +73,7 @@ fn a_migration_that_is_cut_off_at_any_step_leaves_format_1() {
     );
     let mut steps = 0;
     loop {
-        server.sql(&format!("SELECT setval('steps_left', {steps}, false)"));
+        server.sql(&format!("SELECT setval('public.steps_left', {steps}, false)"));
         if Database::open(server.url()).is_ok() {
             break;
         }

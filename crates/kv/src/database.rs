@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::engine::Purpose;
+use crate::engine::{self, Purpose};
 use crate::retry::Retry;
 use crate::transaction::{Shared, Tap};
-use crate::{Error, ErrorKind, Options, Result, Stats, Transaction};
+use crate::{Damage, Error, ErrorKind, Losses, Options, Result, Stats, Transaction};
 
 /// An open database. Clones share it, and it closes when the last clone and transaction are gone.
 #[derive(Clone)]
@@ -114,9 +114,17 @@ impl Database {
 
     /// Rewrites the files without what has been overwritten or removed, beside other work.
     ///
-    /// That also happens by itself, bit by bit. Call it after a large import or deletion.
+    /// That also happens by itself, bit by bit. Call it after a large import or deletion. If the
+    /// disk lacks room for a second copy of what is left, it fails with `Storage`, and writes go on.
     pub fn compact(&self) -> Result<()> {
         tracing::info_span!("compact").in_scope(|| self.0.engine.compact())
+    }
+
+    /// Reads every file of the folder, and returns those that fail their checksums.
+    ///
+    /// Other reads notice damage only in the blocks that they need. On PostgreSQL it finds nothing.
+    pub fn verify_files(&self) -> Result<Vec<Damage>> {
+        tracing::info_span!("verify_files").in_scope(|| self.0.engine.verify_files())
     }
 
     /// Returns whether it is on a server, where [prefetching](Transaction::prefetch) saves time.
@@ -169,7 +177,39 @@ impl Options {
             Error::caused_by(ErrorKind::Storage, "can't create a temporary folder", error)
         })?;
         let path = folder.path().to_owned();
-        Ok(Database(Shared::open(&path, self.create(true), Some(folder))?, None))
+        let options = Self { is_temporary: true, ..self.create(true) };
+        Ok(Database(Shared::open(&path, options, Some(folder))?, None))
+    }
+
+    /// Copies every key that can still be read from the damaged database in the folder `source` to a
+    /// new one in `destination`, and says what is lost. The source must be closed, and is only read.
+    pub fn salvage(
+        self,
+        source: impl AsRef<Path>,
+        destination: impl AsRef<Path>,
+    ) -> Result<Losses> {
+        self.salvage_with(source, destination, |_, losses| Ok(losses))
+    }
+
+    /// Like [`salvage`](Self::salvage), and lets `mend` work on the copy, of which it must keep no
+    /// handle. `destination` becomes a database only if that succeeds.
+    pub fn salvage_with<T, E: From<Error>>(
+        self,
+        source: impl AsRef<Path>,
+        destination: impl AsRef<Path>,
+        mend: impl FnOnce(Database, Losses) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let _span = tracing::info_span!("salvage").entered();
+        let (source, destination) = (source.as_ref(), destination.as_ref());
+        if [source, destination].iter().any(|it| engine::scheme(&it.to_string_lossy()).is_some()) {
+            return Err(Error::invalid(
+                "a salvage goes from one folder to another, and takes no URL",
+            )
+            .into());
+        }
+        engine::salvage(source, destination, &self, |copy, losses| {
+            mend(self.clone().open(copy)?, losses)
+        })
     }
 }
 

@@ -17,6 +17,8 @@ pub enum Durability {
 #[must_use]
 pub struct Options {
     pub(crate) create: bool,
+    /// Set for a database that is deleted when it closes, and so needs no sync then.
+    pub(crate) is_temporary: bool,
     pub(crate) durability: Durability,
     pub(crate) cache_bytes: u64,
     pub(crate) write_buffer_bytes: u64,
@@ -29,6 +31,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             create: true,
+            is_temporary: false,
             durability: Durability::Synced,
             cache_bytes: 64 << 20,
             write_buffer_bytes: 32 << 20,

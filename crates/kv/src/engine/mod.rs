@@ -12,9 +12,12 @@ use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use self::fjall::salvage;
 use crate::conflict::{KeySet, Span};
 use crate::stats::Meter;
-use crate::{Atomic, Bytes, Durability, Error, ErrorKind, KeyRange, Options, Result, Watch};
+use crate::{
+    Atomic, Bytes, Damage, Durability, Error, ErrorKind, KeyRange, Options, Result, Watch,
+};
 
 pub(crate) fn open(
     location: &Path,
@@ -23,27 +26,33 @@ pub(crate) fn open(
 ) -> Result<Box<dyn Engine>> {
     // No message repeats more of a URL than its scheme, since the rest may hold a password.
     let text = location.to_string_lossy();
-    match text.split_once("://").filter(|(scheme, _)| !scheme.contains(['/', '\\'])) {
+    match scheme(&text) {
         None => Ok(Box::new(fjall::FjallEngine::open(location, options, meter)?)),
         #[cfg(feature = "postgres")]
-        Some(("postgres" | "postgresql", _)) => {
+        Some("postgres" | "postgresql") => {
             Ok(Box::new(postgres::PostgresEngine::open(&text, options, meter)?))
         }
         #[cfg(not(feature = "postgres"))]
-        Some(("postgres" | "postgresql", _)) => {
+        Some("postgres" | "postgresql") => {
             Err(Error::invalid("this program was built without Lodger's `postgres` feature"))
         }
-        Some((scheme, _)) => Err(Error::invalid(format!(
+        Some(scheme) => Err(Error::invalid(format!(
             "can't open a {scheme}:// URL; give a folder, or a postgres:// URL"
         ))),
     }
 }
 
+/// Returns the scheme of a location that is a URL.
+pub(crate) fn scheme(location: &str) -> Option<&str> {
+    let (scheme, _) = location.split_once("://")?;
+    (!scheme.contains(['/', '\\'])).then_some(scheme)
+}
+
 /// The version of everything that is stored, by either engine.
-const FORMAT_VERSION: &str = "2";
+const FORMAT_VERSION: u8 = 2;
 
 fn check_format(found: &[u8], place: impl std::fmt::Display) -> Result<()> {
-    if found == FORMAT_VERSION.as_bytes() {
+    if found == FORMAT_VERSION.to_string().as_bytes() {
         return Ok(());
     }
     let message = format!(
@@ -69,6 +78,11 @@ pub(crate) trait Engine: Send + Sync {
 
     /// Gives back the space of whatever has been overwritten or removed.
     fn compact(&self) -> Result<()>;
+
+    /// Compares its files with their checksums. A server looks after its own.
+    fn verify_files(&self) -> Result<Vec<Damage>> {
+        Ok(Vec::new())
+    }
 
     /// Whether each request is a round trip, so that [hints](Hint) are worth giving.
     fn is_remote(&self) -> bool {

@@ -24,6 +24,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::cache::Cache;
+use super::files::journal;
+use super::files::mark::Mark;
 use super::history::History;
 use super::snapshot::FjallSnapshot;
 use super::storage::{Storage, stalled};
@@ -43,6 +45,7 @@ pub(super) struct Committer {
     /// Why writes have stopped, if they have.
     failure: Option<Error>,
     meter: Arc<Meter>,
+    mark: Mark,
     storage: Storage,
 }
 
@@ -57,14 +60,21 @@ struct Group {
 impl Committer {
     pub(super) fn recover(
         storage: Storage,
+        mut mark: Mark,
         history: Arc<Mutex<History>>,
         cache: Arc<Cache>,
         meter: Arc<Meter>,
     ) -> Result<Self> {
         let view = storage.view();
         let versions = Versions::recover(&view)?;
+        // Readers are about to see these commits, so the next crash mustn't pass for their loss.
+        mark.advance(versions.last());
         let latest = Arc::new(FjallSnapshot { version: versions.last(), view, cache });
-        Ok(Self { latest, history, versions, failure: None, meter, storage })
+        Ok(Self { latest, history, versions, failure: None, meter, mark, storage })
+    }
+
+    pub(super) fn storage(&self) -> &Storage {
+        &self.storage
     }
 
     pub(super) fn latest(&self) -> Arc<FjallSnapshot> {
@@ -85,23 +95,41 @@ impl Committer {
         })
     }
 
+    /// Puts every commit on disk.
     pub(super) fn flush(&mut self) -> Result<()> {
         self.check_running()?;
-        self.storage.sync().inspect_err(|error| drop(self.stop(error.clone())))
+        if !self.versions.is_synced() {
+            self.storage.sync().inspect_err(|error| drop(self.stop(error.clone())))?;
+            self.versions.note_sync();
+            self.mark.advance(self.versions.last());
+        }
+        Ok(())
     }
 
-    /// Does the part that must lie between two batches, and returns a handle for the rest.
-    pub(super) fn begin_compaction(&mut self) -> Result<Storage> {
-        self.check_running().and_then(|()| self.wait_for_room())?;
-        self.storage.fill_journal().inspect_err(|error| drop(self.stop(error.clone())))?;
-        Ok(self.storage.clone())
+    /// Records a clean close, after which any flaw in the journal counts as damage.
+    pub(super) fn close(&mut self) -> Result<()> {
+        self.flush()?;
+        self.mark.advance(self.versions.last());
+        self.mark.sync();
+        Ok(())
+    }
+
+    /// Moves every commit to the tables, and empties the journals. Commits wait meanwhile.
+    pub(super) fn retire_journals(&mut self) -> Result<()> {
+        self.check_running()?;
+        self.storage.flush_memtables()?;
+        Ok(journal::empty_all(&self.storage.data)?)
     }
 
     fn wait_for_room(&mut self) -> Result<()> {
-        if self.storage.wait_for_room().inspect_err(|error| drop(self.stop(error.clone())))? {
-            return Ok(());
+        match self.storage.wait_for_room() {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(stalled()),
+            Err(error) => {
+                self.stop(error);
+                self.check_running()
+            }
         }
-        Err(stalled())
     }
 
     fn commit_group(&mut self, requests: Vec<Queued>) -> Vec<Result<u64>> {
@@ -137,8 +165,16 @@ impl Committer {
     }
 
     fn write(&mut self, mut group: Group) -> Result<()> {
-        group.sync |= self.versions.persist(&mut group.writes);
-        self.storage.write(&group.writes, group.sync)?;
+        let (state, reserves) = self.versions.persist(&mut group.writes);
+        let syncs = group.sync || reserves;
+        self.storage.write(&group.writes, syncs)?;
+        if syncs {
+            self.versions.note_sync();
+        }
+        if syncs && state.synced < state.before {
+            // No batch says yet that the relaxed ones before this are on disk.
+            self.mark.advance(state.before);
+        }
         self.latest.cache.follow(&group.writes, self.versions.last());
         self.take_snapshot();
         self.meter.count_group(group.commits);
@@ -152,6 +188,9 @@ impl Committer {
 
     pub(super) fn check_running(&self) -> Result<()> {
         let Some(failure) = &self.failure else { return Ok(()) };
+        if failure.kind() == ErrorKind::Corrupt {
+            return Err(Error::new(ErrorKind::Corrupt, format!("writes have stopped: {failure}")));
+        }
         let message =
             "writes have stopped after a storage failure; fix the cause and reopen the database";
         Err(Error::caused_by(ErrorKind::Storage, message, failure.clone()))
@@ -161,6 +200,10 @@ impl Committer {
     fn stop(&mut self, cause: Error) -> Error {
         tracing::error!(%cause, "writes have stopped");
         self.failure = Some(cause.clone());
+        // Damage stops fjall between batches, so nothing of these commits has been written.
+        if let (ErrorKind::Corrupt, Err(stopped)) = (cause.kind(), self.check_running()) {
+            return stopped;
+        }
         let message = "storage failed during the commit, which may or may not have happened; \
                        fix the cause, reopen the database and check";
         Error::caused_by(ErrorKind::OutcomeUnknown, message, cause)

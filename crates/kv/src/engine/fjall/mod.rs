@@ -7,14 +7,24 @@
 //!
 //! A watch misses nothing, because publishing and watching both hold the lock on the [`history`]:
 //! a commit is either published before, and found there, or announced to the watch afterwards.
+//!
+//! fjall trusts its [`files`], so we read them too: [`recovery`] before it opens them, [`diagnosis`]
+//! while it runs, and [`salvage`] when it can't.
 
 mod cache;
 mod committer;
+mod compaction;
+mod diagnosis;
+mod disk;
+mod files;
 mod folder;
 mod history;
-mod inspect;
+mod migration;
 mod queue;
+mod recovery;
+mod salvage;
 mod snapshot;
+mod state;
 mod storage;
 mod trees;
 mod versions;
@@ -26,16 +36,17 @@ use parking_lot::{Mutex, RwLock};
 
 use self::cache::Cache;
 use self::committer::{Committer, Queued};
+use self::files::mark::Mark;
 use self::folder::Folder;
 use self::history::History;
 use self::queue::Queue;
+pub(crate) use self::salvage::salvage;
 use self::snapshot::FjallSnapshot;
 use self::storage::Storage;
 use super::{CommitRequest, Engine, Purpose, Snapshot, own};
-use crate::conflict::KeySet;
 use crate::stats::Meter;
 use crate::watch::{Wakeups, Watchers};
-use crate::{Error, KeyRange, Options, Result, Watch};
+use crate::{Damage, Error, KeyRange, Options, Result, Watch};
 
 pub(super) struct FjallEngine {
     published: RwLock<Arc<FjallSnapshot>>,
@@ -44,25 +55,31 @@ pub(super) struct FjallEngine {
     /// Unlike the committer, never locked while the disk is at work.
     history: Arc<Mutex<History>>,
     watchers: Arc<Watchers>,
+    is_temporary: bool,
     /// Declared last, so that the lock is held until fjall has closed.
-    _folder: Folder,
+    _folder: OpenFolder,
 }
+
+/// Closes the files that fjall has made to other users, once it makes no more.
+struct OpenFolder(Folder);
 
 impl FjallEngine {
     pub(super) fn open(path: &Path, options: &Options, meter: Arc<Meter>) -> Result<Self> {
         let folder = Folder::lock(path, options.create)?;
-        let data = folder.data(|fresh| Storage::create(fresh, options))?;
+        folder.prepare(|fresh| Storage::create(fresh, options).map(drop))?;
+        let mark = Mark::open(&folder.data())?;
+        let storage = Storage::open(&folder.data(), mark.version(), options)?;
         let history = Arc::default();
         let cache = Arc::new(Cache::new(options.cache_bytes, Arc::clone(&history)));
-        let storage = Storage::open(&data, options)?;
-        let committer = Committer::recover(storage, Arc::clone(&history), cache, meter)?;
+        let committer = Committer::recover(storage, mark, Arc::clone(&history), cache, meter)?;
         Ok(Self {
             published: RwLock::new(committer.latest()),
             queue: Queue::default(),
             committer: Mutex::new(committer),
             history,
             watchers: Arc::default(),
-            _folder: folder,
+            is_temporary: options.is_temporary,
+            _folder: OpenFolder(folder),
         })
     }
 
@@ -115,23 +132,42 @@ impl Engine for FjallEngine {
     }
 
     fn compact(&self) -> Result<()> {
-        let storage = self.committer.lock().begin_compaction()?;
-        // fjall drops a past version or a file only once the published snapshot is newer, and looks
-        // for those only when it seals a memtable that isn't empty.
-        let advance = || {
-            let nothing = CommitRequest::touching(KeySet::default(), Vec::new());
-            self.commit(&*self.snapshot(Purpose::Read)?, nothing)?;
-            storage.seal()
+        compaction::compact(self, &self.committer)
+    }
+
+    fn verify_files(&self) -> Result<Vec<Damage>> {
+        let (storage, version) = {
+            let committer = self.committer.lock();
+            (committer.storage().clone(), committer.latest().version)
         };
-        advance()?;
-        storage.merge()?;
-        advance()
+        let mut found = diagnosis::check_tables(&storage.keyspace)?;
+        let check_rest = |version| diagnosis::check_rest(&storage.keyspace, &storage.data, version);
+        // A file that changes while it is read can look damaged, so we look again with commits held.
+        if check_rest(version)?.is_some() {
+            let committer = self.committer.lock();
+            let damage = check_rest(committer.latest().version)?;
+            found.extend(damage.filter(|damage| !found.contains(damage)));
+        }
+        Ok(found)
     }
 }
 
 impl Drop for FjallEngine {
     fn drop(&mut self) {
         self.watchers.close(Error::closed(), &mut Wakeups::default());
+        if !self.is_temporary
+            && let Err(error) = self.committer.lock().close()
+        {
+            tracing::warn!(%error, "can't record a clean close");
+        }
+    }
+}
+
+impl Drop for OpenFolder {
+    fn drop(&mut self) {
+        if let Err(error) = disk::narrow_rights(&self.0.data()) {
+            tracing::debug!(%error, "can't narrow the rights to the database's files");
+        }
     }
 }
 
@@ -140,7 +176,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::conflict::Span;
+    use crate::conflict::{KeySet, Span};
     use crate::{ErrorKind, limits};
 
     fn open(folder: &tempfile::TempDir) -> FjallEngine {

@@ -33,7 +33,8 @@ impl FjallSnapshot {
         let (mut rows, mut size) = (Vec::with_capacity(limit.min(64)), 0);
         while rows.len() < limit && size < BATCH_BYTES {
             let row = if reverse { stored.next_back() } else { stored.next() };
-            let Some((key, value)) = row.transpose()? else {
+            let Some((key, value)) = row.transpose().map_err(|it| self.view.explain(range, it))?
+            else {
                 return Ok(Batch { rows, complete: true });
             };
             size += key.len() + value.len();

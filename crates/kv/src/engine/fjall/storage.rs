@@ -1,18 +1,20 @@
-//! fjall's settings, its batches and its errors.
+//! The open fjall database: its settings, and all that writes to it.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fjall::config::{CompressionPolicy, PartitioningPolicy, PinningPolicy};
-use fjall::{AbstractTree, CompressionType, KeyspaceCreateOptions, PersistMode};
+use fjall::{CompressionType, KeyspaceCreateOptions, PersistMode, Slice};
 
 use super::cache::Cache;
+use super::diagnosis::{self, damaged, failed};
+use super::files::{self, journal, mark};
 use super::trees::View;
-use super::{inspect, versions};
-use crate::{Bytes, Error, ErrorKind, Options, Result, limits};
+use super::{recovery, versions};
+use crate::{Bytes, Error, ErrorKind, KeyRange, Options, Result};
 
 const KEYSPACE: &str = "kv";
 
@@ -21,12 +23,15 @@ const MAX_STALL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(super) struct Storage {
-    keyspace: fjall::Keyspace,
+    pub(super) keyspace: fjall::Keyspace,
     db: fjall::Database,
+    /// The folder with fjall's files.
+    pub(super) data: Arc<Path>,
 }
 
 impl Storage {
-    pub(super) fn create(path: &Path, options: &Options) -> Result<()> {
+    /// Makes an empty database in an empty folder.
+    pub(super) fn create(data: &Path, options: &Options) -> Result<Self> {
         // Below the top level, filters and indexes come in pieces that are small enough to cache.
         let settings = || {
             KeyspaceCreateOptions::default()
@@ -39,58 +44,37 @@ impl Storage {
                     CompressionType::Lz4,
                 ]))
         };
-        let db = open_database(path, options, workers())?;
+        let db = open_database(data, options)?;
         let keyspace = db.keyspace(KEYSPACE, settings).map_err(|error| failed("create", error))?;
+        let storage = Self { keyspace, db, data: data.into() };
+        mark::create(data)?;
+        // fjall has filled the journal with 64 MiB of zeros, which the next open would have to read.
+        journal::empty_all(data)?;
         // This also keeps snapshots off sequence number 0, which fjall's garbage collection takes
         // to mean "none so far", and so can overlook an open snapshot.
-        Self { keyspace, db }.write(&versions::first_batch(), true)
+        storage.write(&versions::first_batch(), true)?;
+        Ok(storage)
     }
 
-    pub(super) fn open(path: &Path, options: &Options) -> Result<Self> {
-        let io_failed = |error: io::Error| failed("open", error.into());
-        inspect::check(path).map_err(io_failed)?;
-        if inspect::count_journals(path).map_err(io_failed)? > 1 {
-            // Workers flush the older journals at once, which would hide damage from the next open.
-            Self::recover(path, options, 0)?;
+    /// Opens a database, unless it is damaged. `marked` is the version of its mark.
+    pub(super) fn open(data: &Path, marked: u64, options: &Options) -> Result<Self> {
+        for trim in recovery::inspect(data, marked)? {
+            trim.apply(data)?;
         }
-        Self::recover(path, options, workers())
-    }
-
-    fn recover(path: &Path, options: &Options, workers: usize) -> Result<Self> {
-        let damaged =
-            || Error::new(ErrorKind::Corrupt, "can't open the database: its files are damaged");
-        let recover = || {
-            let db = open_database(path, options, workers)?;
+        files::ensure_lock(data)?;
+        let damaged = || Error::new(ErrorKind::Corrupt, damaged("open"));
+        let open = || {
+            let db = open_database(data, options)?;
             if !db.keyspace_exists(KEYSPACE) {
                 return Err(damaged());
             }
             let keyspace = db
                 .keyspace(KEYSPACE, KeyspaceCreateOptions::default)
                 .map_err(|error| failed("open", error))?;
-            let storage = Self { keyspace, db };
-            versions::check_chain(&storage.replayed(&versions::state_key())?)?;
-            Ok(storage)
+            Ok(Self { keyspace, db, data: data.into() })
         };
         // fjall asserts some things about what it reads.
-        catch_unwind(AssertUnwindSafe(recover)).unwrap_or_else(|_| Err(damaged()))
-    }
-
-    /// Returns the values that the journal gave `key`, newest first, and then the one in the tables.
-    fn replayed(&self, key: &[u8]) -> Result<Vec<Bytes>> {
-        let tree = &self.keyspace.tree;
-        let flushed = tree.get_highest_persisted_seqno();
-        let mut below = tree.get_highest_seqno().map_or(0, |seqno| seqno.saturating_add(1));
-        let mut values = Vec::new();
-        while let Some(entry) =
-            tree.get_internal_entry(key, below).map_err(|error| failed("open", error.into()))?
-        {
-            values.push(Bytes(entry.value.into()));
-            below = entry.key.seqno;
-            if Some(below) <= flushed {
-                break;
-            }
-        }
-        Ok(values)
+        catch_unwind(AssertUnwindSafe(open)).unwrap_or_else(|_| Err(damaged()))
     }
 
     /// Must not be called while a batch is being written.
@@ -113,7 +97,7 @@ impl Storage {
         let mut began = None;
         while is_behind(&self.keyspace) {
             // This fails once a worker has.
-            self.db.persist(PersistMode::Buffer).map_err(|error| failed("write to", error))?;
+            self.db.persist(PersistMode::Buffer).map_err(|error| self.write_failed(error))?;
             if began.get_or_insert_with(Instant::now).elapsed() > MAX_STALL {
                 return Ok(false);
             }
@@ -132,34 +116,47 @@ impl Storage {
                 None => batch.remove(&self.keyspace, key.0.clone()),
             }
         }
-        batch.commit().map_err(|error| failed("write to", error))
+        batch.commit().map_err(|error| self.write_failed(error))
     }
 
-    /// Makes the next flush start a new journal, so that this one is deleted and not replayed at
-    /// each open. fjall does that only past 64 MB, so we write as much, to a key that ends up removed.
-    pub(super) fn fill_journal(&self) -> Result<()> {
-        let (key, filler) = (limits::system_key("filler").0, fjall::Slice::from(vec![0; 1 << 20]));
-        let mut batch = self.db.batch();
-        (0..62).for_each(|_| batch.insert(&self.keyspace, key.clone(), filler.clone()));
-        batch.remove(&self.keyspace, key);
-        batch.commit().map_err(|error| failed("write to", error))
-    }
-
-    /// Sends the memtable on its way to a table.
-    pub(super) fn seal(&self) -> Result<()> {
-        self.keyspace.rotate_memtable().map(drop).map_err(|error| failed("write to", error))
-    }
-
-    /// Waits for what has been sealed, and merges all tables.
-    pub(super) fn merge(&self) -> Result<()> {
-        if !self.wait_while(|keyspace| keyspace.sealed_memtable_count() > 0)? {
-            return Err(stalled());
+    /// Writes rows, which come in key order, straight to tables.
+    pub(super) fn ingest(&self, rows: impl Iterator<Item = Result<(Slice, Slice)>>) -> Result<()> {
+        let mut tables = self.keyspace.start_ingestion().map_err(|it| self.write_failed(it))?;
+        for row in rows {
+            let (key, value) = row?;
+            tables.write(key, value).map_err(|error| self.write_failed(error))?;
         }
-        self.keyspace.major_compact().map_err(|error| failed("compact", error))
+        tables.finish().map_err(|error| self.write_failed(error))
+    }
+
+    /// Returns about how much the memtables would take as tables, or more.
+    pub(super) fn unflushed_bytes(&self) -> u64 {
+        self.db.write_buffer_size()
+    }
+
+    /// Waits until the tables hold every batch so far.
+    pub(super) fn flush_memtables(&self) -> Result<()> {
+        self.keyspace.rotate_memtable().map_err(|error| self.write_failed(error))?;
+        match self.wait_while(|keyspace| keyspace.sealed_memtable_count() > 0)? {
+            true => Ok(()),
+            false => Err(stalled()),
+        }
+    }
+
+    pub(super) fn merge_tables(&self) -> Result<()> {
+        let merged = self.keyspace.major_compact().map_err(|error| failed("compact", error));
+        merged.map_err(|error| diagnosis::of_read(&self.keyspace, &KeyRange::from(..), error))
     }
 
     pub(super) fn sync(&self) -> Result<()> {
-        self.db.persist(PersistMode::SyncData).map_err(|error| failed("sync", error))
+        self.db.persist(PersistMode::SyncData).map_err(|error| self.write_failed(error))
+    }
+
+    fn write_failed(&self, error: fjall::Error) -> Error {
+        match error {
+            fjall::Error::Poisoned => diagnosis::of_stopped_writes(&self.keyspace, &self.data),
+            error => failed("write to", error),
+        }
     }
 }
 
@@ -173,40 +170,12 @@ fn workers() -> usize {
     std::thread::available_parallelism().map_or(3, |cores| cores.get().clamp(3, 4))
 }
 
-fn open_database(path: &Path, options: &Options, workers: usize) -> Result<fjall::Database> {
+fn open_database(path: &Path, options: &Options) -> Result<fjall::Database> {
     fjall::Database::builder(path)
         .cache_size(Cache::block_bytes(options.cache_bytes))
-        .worker_threads_unchecked(workers)
+        .worker_threads(workers())
         // Recovery checks a compressed entry by compressing it again, which another lz4 may do differently.
         .journal_compression(CompressionType::None)
         .open()
         .map_err(|error| failed("open", error))
-}
-
-/// Describes a failure to `action` the database.
-pub(super) fn failed(action: &str, error: fjall::Error) -> Error {
-    let cant = format!("can't {action} the database");
-    let damaged = format!("{cant}: its files are damaged");
-    match error {
-        fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => {
-            use io::ErrorKind::{InvalidData, InvalidInput, NotFound, UnexpectedEof};
-            match error.kind() {
-                // Invalid input is a seek to before the start of a file that was cut short.
-                InvalidData | InvalidInput | NotFound | UnexpectedEof => {
-                    Error::caused_by(ErrorKind::Corrupt, damaged, error)
-                }
-                _ => Error::caused_by(ErrorKind::Storage, format!("{cant}: {error}"), error),
-            }
-        }
-        fjall::Error::Poisoned => {
-            let message = format!(
-                "{cant}: an earlier write failed; check the disk's free space, then reopen it"
-            );
-            Error::new(ErrorKind::Storage, message)
-        }
-        fjall::Error::Locked => {
-            Error::new(ErrorKind::Locked, format!("{cant}: it is still open elsewhere"))
-        }
-        error => Error::caused_by(ErrorKind::Corrupt, damaged, error),
-    }
 }

@@ -7,16 +7,15 @@
 //!
 //! Each run records the gap that it skipped. A version in a gap belongs to no surviving commit.
 //!
-//! Each batch also names the last version before it, which [chains](check_chain) the batches.
-//!
 //! | Key | Value |
 //! |---|---|
-//! | `0xFF, "version"` | the last version issued, the last reserved, the last before this batch |
+//! | `0xFF, "version"` | the [`State`] |
 //! | `0xFF, "gap", first version of a run` | the last version before it |
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use super::state::{self, State};
 use super::trees::View;
 use crate::engine::Snapshot;
 use crate::limits::system_key as key;
@@ -25,28 +24,32 @@ use crate::{Bytes, Error, ErrorKind, KeyRange, Result};
 
 const BLOCK: u64 = 1 << 20;
 
-type State = (u64, u64, u64);
-
 pub(super) struct Versions {
     last: u64,
     /// The last version of the last batch.
     persisted: u64,
+    /// The last version that is on disk.
+    synced: u64,
     next: u64,
     reserved: u64,
+    salt: u64,
     /// The ends of the gap before this run, until its first batch records them.
     gap: Option<(u64, u64)>,
 }
 
 impl Versions {
+    /// fjall has synced whatever it has recovered.
     pub(super) fn recover(view: &View) -> Result<Self> {
         let clock = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
-        Self::resume(view.get(&state_key())?.as_deref().unwrap_or_default(), clock)
+        let state = view.get(state::KEY)?.as_deref().and_then(State::decode);
+        let damaged = || Error::new(ErrorKind::Corrupt, "the stored version is missing or damaged");
+        Ok(Self::resume(state.ok_or_else(damaged)?, clock))
     }
 
-    fn resume(state: &[u8], clock: u64) -> Result<Self> {
-        let (last, reserved, _): State = decode(state)?;
+    fn resume(State { last, reserved, salt, .. }: State, clock: u64) -> Self {
         let next = clock.max(reserved + 1);
-        Ok(Self { last, persisted: last, next, reserved, gap: Some((last, next)) })
+        let salt = if salt == state::NO_SALT { State::new_salt() } else { salt };
+        Self { last, persisted: last, synced: last, next, reserved, salt, gap: Some((last, next)) }
     }
 
     pub(super) fn last(&self) -> u64 {
@@ -62,8 +65,8 @@ impl Versions {
         self.next += 1;
     }
 
-    /// Adds our own keys to a batch, and returns whether it must be synced.
-    pub(super) fn persist(&mut self, batch: &mut BTreeMap<Bytes, Option<Bytes>>) -> bool {
+    /// Adds our own keys to a batch. Returns its state, and whether it must be synced.
+    pub(super) fn persist(&mut self, batch: &mut BTreeMap<Bytes, Option<Bytes>>) -> (State, bool) {
         let reserves = self.last > self.reserved;
         if reserves {
             self.reserved = self.last + BLOCK;
@@ -71,38 +74,36 @@ impl Versions {
         if let Some((before, first)) = self.gap.take() {
             batch.insert(key(("gap", first)), Some(tuple::pack(before).into()));
         }
-        let state: State = (self.last, self.reserved, self.persisted);
-        batch.insert(state_key(), Some(tuple::pack(state).into()));
-        self.persisted = self.last;
-        reserves
+        let Self { last, reserved, synced, salt, .. } = *self;
+        let state = State { last, reserved, before: self.persisted, synced, salt };
+        batch.insert(state::KEY.into(), Some(state.encode()));
+        self.persisted = last;
+        (state, reserves)
     }
-}
 
-pub(super) fn state_key() -> Bytes {
-    key("version")
+    /// Notes that every batch so far is on disk.
+    pub(super) fn note_sync(&mut self) {
+        self.synced = self.persisted;
+    }
+
+    pub(super) fn is_synced(&self) -> bool {
+        self.synced == self.persisted
+    }
 }
 
 /// The batch that a database is created with.
 pub(super) fn first_batch() -> BTreeMap<Bytes, Option<Bytes>> {
-    BTreeMap::from([(state_key(), Some(tuple::pack(State::default()).into()))])
+    let state = State { salt: State::new_salt(), ..State::default() };
+    BTreeMap::from([(state::KEY.into(), Some(state.encode()))])
 }
 
-/// Fails unless the values of [`state_key`], newest first, come from consecutive batches.
-///
-/// fjall's checksums don't cover the sequence numbers that order its batches, and it goes on to the
-/// next journal file after dropping the damaged end of one. Either can leave a state that never was.
-pub(super) fn check_chain(states: &[Bytes]) -> Result<()> {
-    let states: Vec<State> = states.iter().map(|state| decode(state)).collect::<Result<_>>()?;
-    if states.is_sorted_by(|(_, _, before), (last, _, _)| before == last) {
-        return Ok(());
-    }
-    let message = "the journal is damaged: commits are missing from it or out of order; \
-                   restore the database from a backup";
-    Err(Error::new(ErrorKind::Corrupt, message))
+/// The keys that record the gaps.
+pub(super) fn gap_keys() -> KeyRange {
+    KeyRange { start: key("gap"), end: Bytes::after(&key(("gap", u64::MAX))) }
 }
 
 pub(super) fn gaps(snapshot: &impl Snapshot) -> Result<Vec<std::ops::Range<u64>>> {
-    let mut unread = KeyRange { start: key("gap"), end: Bytes::after(&key(("gap", u64::MAX))) };
+    let mut unread = gap_keys();
     let mut gaps = Vec::new();
     while let rows = snapshot.scan(&unread, false, 1024)?.rows
         && let Some((last, _)) = rows.last()
@@ -117,10 +118,7 @@ pub(super) fn gaps(snapshot: &impl Snapshot) -> Result<Vec<std::ops::Range<u64>>
 }
 
 pub(super) fn is_in_gap(snapshot: &impl Snapshot, version: u64) -> Result<bool> {
-    let later_runs = KeyRange {
-        start: Bytes::after(&key(("gap", version))),
-        end: Bytes::after(&key(("gap", u64::MAX))),
-    };
+    let later_runs = KeyRange { start: Bytes::after(&key(("gap", version))), ..gap_keys() };
     match snapshot.scan(&later_runs, false, 1)?.rows.first() {
         Some((_, before)) => Ok(version > decode(before)?),
         None => Ok(false),
@@ -129,7 +127,7 @@ pub(super) fn is_in_gap(snapshot: &impl Snapshot, version: u64) -> Result<bool> 
 
 fn decode<'a, T: Unpack<'a>>(value: &'a [u8]) -> Result<T> {
     tuple::unpack(value).map_err(|error| {
-        Error::caused_by(ErrorKind::Corrupt, "the stored version is missing or damaged", error)
+        Error::caused_by(ErrorKind::Corrupt, "a gap between versions is damaged", error)
     })
 }
 
@@ -139,16 +137,15 @@ mod tests {
 
     #[test]
     fn with_a_stopped_clock_losing_every_unsynced_batch_repeats_no_version() {
-        let mut on_disk = first_batch()[&state_key()].clone().unwrap();
+        let mut on_disk = State::default();
         let mut highest = 0;
         for batches in [1, 1, 3, 40, 2] {
-            let mut versions = Versions::resume(&on_disk, 0).unwrap();
+            let mut versions = Versions::resume(on_disk, 0);
             assert!(versions.next() > highest);
             for _ in 0..batches {
                 (0..BLOCK / 16).for_each(|_| versions.issue_next());
-                let mut batch = BTreeMap::new();
-                if versions.persist(&mut batch) {
-                    on_disk = batch[&state_key()].clone().unwrap();
+                if let (state, true) = versions.persist(&mut BTreeMap::new()) {
+                    on_disk = state;
                 }
             }
             highest = versions.last();

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use lodger::{Database, ErrorKind, Maintenance, RecordStore, Result, Schema, TenantPath};
+use lodger::{Damage, Database, ErrorKind, Maintenance, RecordStore, Result, Schema, TenantPath};
 use lodger_cluster::{Cluster, Work};
 
 use crate::failure::invalid;
@@ -73,6 +73,27 @@ impl Place {
         match self {
             Self::Single(db) => db.maintain().and_then(|done| db.flush().map(|()| done)),
             Self::Cluster(cluster) => cluster.maintain(),
+        }
+    }
+
+    pub(crate) fn compact(&self) -> Result<()> {
+        match self {
+            Self::Single(db) => db.compact(),
+            Self::Cluster(cluster) => cluster.compact(),
+        }
+    }
+
+    pub(crate) fn disk_bytes(&self) -> Result<u64> {
+        match self {
+            Self::Single(db) => db.disk_bytes(),
+            Self::Cluster(cluster) => cluster.disk_bytes(),
+        }
+    }
+
+    pub(crate) fn verify_files(&self) -> Result<Vec<Damage>> {
+        match self {
+            Self::Single(db) => db.verify_files(),
+            Self::Cluster(cluster) => cluster.verify_files(),
         }
     }
 

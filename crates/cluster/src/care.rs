@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::io::{Read, Seek, Write};
 
-use lodger::replica::{Mishap, Seat};
-use lodger::{Database, Error, ErrorKind, Maintenance, RecordStore, Result, TenantPath};
+use lodger::replica::{Failures, Mishap, Seat};
+use lodger::{Damage, Database, Error, ErrorKind, Maintenance, RecordStore, Result, TenantPath};
 
 use crate::coordinator::Core;
 use crate::directory::{self, Entry, not_found, tenants};
@@ -147,45 +147,66 @@ impl Cluster {
 
     /// Does what [`Database::maintain`] does, for every tenant and every node that takes writes.
     pub fn maintain(&self) -> Result<Maintenance> {
-        let (mut done, mut outcome) = (Maintenance::default(), Ok(()));
+        let mut done = Maintenance::default();
+        let mut failures = Failures::default();
         for path in self.tenants() {
+            let Some(path) = failures.pass(None, path) else { continue };
             let maintain = |store| self.directory().maintain_routed(&store, &mut done);
-            let maintained = self.existing_store(&path?).and_then(maintain);
-            outcome = outcome.and(
-                maintained
-                    .or_else(|it| if it.kind() == ErrorKind::NotFound { Ok(()) } else { Err(it) }),
-            );
+            match self.existing_store(&path).and_then(maintain) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                maintained => drop(failures.pass(Some(&path), maintained)),
+            }
         }
         for node in self.nodes()?.iter().filter(|node| node.status.takes_writes()) {
-            let swept = self.core().on_node(&node.name, Database::maintain);
-            outcome = outcome.and(swept.map(|swept| done.stores_swept += swept.stores_swept));
+            let swept = failures.pass(None, self.core().on_node(&node.name, Database::maintain));
+            done.stores_swept += swept.map_or(0, |swept| swept.stores_swept);
         }
-        outcome.map(|()| done)
+        failures.finish().map(|()| done)
     }
 
-    /// Writes every tenant to `out`, as [`Database::backup`] does.
+    /// [Checks the files](Database::verify_files) of the directory, and of each node that isn't down.
+    pub fn verify_files(&self) -> Result<Vec<Damage>> {
+        Ok(self.on_each_database(Database::verify_files)?.concat())
+    }
+
+    /// [Compacts](Database::compact) the directory, and each node that isn't down.
+    pub fn compact(&self) -> Result<()> {
+        self.on_each_database(Database::compact).map(drop)
+    }
+
+    /// Returns the [space](Database::disk_bytes) that the directory takes, with the nodes that aren't down.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        Ok(self.on_each_database(Database::disk_bytes)?.iter().sum())
+    }
+
+    fn on_each_database<T>(&self, work: fn(&Database) -> Result<T>) -> Result<Vec<T>> {
+        let mut failures = Failures::default();
+        let parts = self.core().directory.parts.iter().map(work);
+        let nodes = self.nodes()?.into_iter().filter(|node| node.status != NodeStatus::Down);
+        let outcomes = parts.chain(nodes.map(|node| self.core().on_node(&node.name, work)));
+        let answers = outcomes.filter_map(|outcome| failures.pass(None, outcome)).collect();
+        failures.finish().map(|()| answers)
+    }
+
+    /// Writes every tenant to `out`, as [`Database::backup`] does, but each as it was at a moment of its own.
     pub fn backup(&self, out: impl Write) -> Result<u64> {
-        let stores = self.tenants().map(|path| self.existing_store(&path?));
-        let is_gone = |store: &Result<RecordStore>| {
-            store.as_ref().is_err_and(|it| it.kind() == ErrorKind::NotFound)
-        };
-        RecordStore::back_up_all(stores.filter(|store| !is_gone(store)), out)
+        RecordStore::back_up_all(self.tenants(), |path| self.existing_store(path), out)
     }
 
     /// Restores the stores of a backup as tenants, through a temporary database. It restores none if one
     /// of them exists. Their other copies become [work](Self::work) to do.
     pub fn restore(&self, input: impl Read + Seek) -> Result<u64> {
         let stage = self.core().options().databases.clone().temporary()?;
-        let stores = stage.restore(input)?;
+        // It fails for a partial backup too, whose stores are still worth having.
+        let staged = stage.restore(input);
         for path in stage.tenants() {
             let path = path?;
-            self.core()
-                .directory
-                .entry(&path)?
-                .filter(Entry::exists)
-                .map_or(Ok(()), |_| Err(exists(&path)))?;
+            if self.core().directory.entry(&path)?.is_some_and(|entry| entry.exists()) {
+                return Err(exists(&path));
+            }
         }
-        stage.tenants().try_for_each(|path| self.take_in(&path?, &stage).map(drop)).map(|()| stores)
+        stage.tenants().try_for_each(|path| self.take_in(&path?, &stage).map(drop))?;
+        staged
     }
 
     /// [Moves](Database::move_tenant) a store from a database into the cluster, with its sync tokens.

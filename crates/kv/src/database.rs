@@ -120,6 +120,11 @@ impl Database {
         tracing::info_span!("compact").in_scope(|| self.0.engine.compact())
     }
 
+    /// Returns the space that the folder's files take, or the tables on a server.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        self.0.engine.disk_bytes()
+    }
+
     /// Reads every file of the folder, and returns those that fail their checksums.
     ///
     /// Other reads notice damage only in the blocks that they need. On PostgreSQL it finds nothing.

@@ -7,7 +7,7 @@ use crate::directory::StoreIds;
 use crate::indexing::Extensions;
 use crate::indexing::text::Busy;
 use crate::model::Catalog;
-use crate::{Durability, Options, Result, Schema, Stats, kv};
+use crate::{Damage, Durability, Options, Result, Schema, Stats, kv, migration};
 
 /// An open database, which holds any number of [record stores](crate::RecordStore).
 ///
@@ -57,7 +57,7 @@ impl Database {
         Options::default()
     }
 
-    fn over(kv: kv::Database, options: Options) -> Self {
+    pub(crate) fn over(kv: kv::Database, options: Options) -> Self {
         let text_cache = Some(lodger_search::Cache::new(options.text_cache_bytes));
         let catalog = Catalog::new(Extensions { text_cache, ..options.extensions.clone() });
         let common =
@@ -77,9 +77,22 @@ impl Database {
 
     /// Rewrites the files without what has been overwritten or removed, beside other work.
     ///
-    /// That also happens by itself, bit by bit. Call it after a large import or deletion.
+    /// That also happens by itself, bit by bit. Call it after a large import or deletion. If the
+    /// disk lacks room for a second copy of what is left, it fails with `Storage`, and writes go on.
     pub fn compact(&self) -> Result<()> {
         Ok(self.0.kv.compact()?)
+    }
+
+    /// Returns the space that the folder's files take, or the tables on a server.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        Ok(self.0.kv.disk_bytes()?)
+    }
+
+    /// Reads every file of the folder, and returns those that fail their checksums.
+    ///
+    /// Other reads notice damage only in the blocks that they need. On PostgreSQL it finds nothing.
+    pub fn verify_files(&self) -> Result<Vec<Damage>> {
+        Ok(self.0.kv.verify_files()?)
     }
 
     /// Returns the counters since the database was opened.
@@ -99,7 +112,9 @@ impl Options {
     /// Opens the database in a folder, or at a `postgres://` URL.
     pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
         self.extensions.check_names()?;
-        Ok(Database::over(self.kv.clone().open(location)?, self))
+        let kv = self.kv.clone().open(location)?;
+        migration::run(&kv)?;
+        Ok(Database::over(kv, self))
     }
 
     /// Opens an empty database that is deleted when its last handle is dropped.

@@ -2,18 +2,19 @@
 //!
 //! | Bytes | Field |
 //! |---|---|
-//! | 1 | the length of the system fields; any beyond those below are passed over |
+//! | 1 | the length of the system fields |
 //! | 8 | the commit's version, big-endian |
 //! | varint | the order within the commit |
 //! | varint | the incarnation |
 //! | varint | the modification time, in microseconds since 1970 |
 //! | varint | that minus the creation time, wrapping |
+//! | 0 or 1 | flags, left out if none is set. None is defined, and a record that has one is refused |
 
 use prost::encoding::{decode_varint, encode_varint};
 
 use crate::error::OrCorrupt;
 use crate::kv::{Bytes, Stamped, Versionstamp};
-use crate::{Result, Version};
+use crate::{Error, ErrorKind, Result, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Envelope {
@@ -33,9 +34,13 @@ impl Envelope {
             let version = Version { incarnation: varint()?.try_into().ok()?, stamp };
             let modified = varint()?;
             let envelope = Self { version, modified, created: modified.wrapping_sub(varint()?) };
-            Some((envelope, stored.tail(1 + usize::from(len))))
+            Some((envelope, stored.tail(1 + usize::from(len)), rest))
         };
-        read().or_corrupt("a stored record")
+        match read().or_corrupt("a stored record")? {
+            (envelope, record, []) => Ok((envelope, record)),
+            (.., &[flags @ 1..=u8::MAX, ..]) => Err(unknown_flags(flags)),
+            _ => Err(Error::corrupt("a stored record")),
+        }
     }
 
     /// The version must be pending.
@@ -56,4 +61,11 @@ impl Envelope {
         bytes.extend_from_slice(record);
         Stamped::new(bytes, 1)
     }
+}
+
+#[cold]
+fn unknown_flags(flags: u8) -> Error {
+    let message =
+        format!("a stored record needs a newer version of Lodger, for its flags {flags:#b}");
+    Error::new(ErrorKind::UnsupportedFormat, message)
 }

@@ -140,6 +140,10 @@ impl Error {
         self.amend(|details| details.message = format!("{place}: {}", details.message))
     }
 
+    pub(crate) fn followed_by(self, remark: impl fmt::Display) -> Self {
+        self.amend(|details| details.message = format!("{}; {remark}", details.message))
+    }
+
     pub(crate) fn at_item(self, item: usize) -> Self {
         self.within(format_args!("edit {item} of the batch"))
             .amend(|details| details.item = Some(item))

@@ -54,6 +54,10 @@ pub(crate) struct Header {
     /// Whether it is one of a cluster's copies, which only the cluster may write to.
     #[prost(bool, tag = "11")]
     pub(crate) is_clustered: bool,
+    /// What a program must know in order to touch the store. One that doesn't would drop the fields
+    /// that it lacks here, or leave rows out of date. There is no such feature yet.
+    #[prost(string, repeated, tag = "12")]
+    pub(crate) required_features: Vec<String>,
 }
 
 /// A store as it is in the database, and as one program sees it.
@@ -76,6 +80,17 @@ impl Header {
         let (setup, identity, incarnation_id) =
             (Setup::new(definition), random::id(), random::id());
         Self { setup, identity, incarnation: 1, incarnation_id, ..Self::default() }
+    }
+
+    pub(crate) fn read(stored: &[u8]) -> Result<Self> {
+        let header = Self::decode(stored).or_corrupt(HEADER)?;
+        header.check_features().map(|()| header)
+    }
+
+    pub(crate) fn check_features(&self) -> Result<()> {
+        let Some(unknown) = self.required_features.first() else { return Ok(()) };
+        let message = format!("the store needs a newer version of Lodger, for {unknown:?}");
+        Err(Error::new(ErrorKind::UnsupportedFormat, message))
     }
 
     /// Refuses a change that the store's other copies wouldn't get.
@@ -115,7 +130,7 @@ impl Home {
 
     pub(crate) fn load(db: &Database, tx: &kv::Transaction, id: u64) -> Result<Arc<Self>> {
         let stored = tx.get(StoreKeys::new(id).header())?.or_corrupt(HEADER)?;
-        let header = Header::decode(&*stored).or_corrupt(HEADER)?;
+        let header = Header::read(&stored)?;
         let definition = db.0.catalog.definition(tx, &header.setup.schema)?;
         Self::new(db, id, &definition, header, (&*stored).into())
     }

@@ -14,6 +14,8 @@
 //! | `0, OUTCOMES, incarnation id` | whether that arrival went live, for its source to ask |
 //! | `0, SEATS, segment...` | on a cluster's node: the id of the store's [copy](crate::replica), whole or not |
 //!
+//! The last partition has [spares](crate::spare) of some of those.
+//!
 //! Every other partition is one store. Record types and indexes are numbered from 0 by the store
 //! itself, so nothing after the first element is tied to a database.
 //!

@@ -27,6 +27,7 @@
 //! | sync a device | [`Feed`], [`Batch`] |
 //! | change a schema, build an index | [`RecordStore::open`], [`Build`], [`Database::upgrade_stores`] |
 //! | move, back up and restore | [`Database::move_tenant`], [`Database::backup`] |
+//! | find damage, and save what is intact | [`RecordStore::verify`], [`Database::verify_files`], [`Database::salvage`] |
 //! | work without generated types | [`AnyRecord`], [`Field::named`] |
 //! | add a kind of index | [`index`] |
 
@@ -37,6 +38,7 @@ mod directory;
 mod envelope;
 mod error;
 mod expr;
+mod failures;
 mod feed;
 #[cfg(test)]
 mod fuzz;
@@ -49,6 +51,7 @@ mod layout;
 pub mod limits;
 mod lookup;
 mod maintenance;
+mod migration;
 mod model;
 mod options;
 mod page;
@@ -58,7 +61,10 @@ mod random;
 mod registry;
 #[doc(hidden)]
 pub mod replica;
+mod rows;
+mod salvage;
 mod schema;
+mod spare;
 mod store;
 mod sync;
 mod tenant;
@@ -77,7 +83,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use key::RecordKey;
 /// The ordered key-value store underneath.
 pub use lodger_kv as kv;
-pub use lodger_kv::{Durability, Stats, Usage};
+pub use lodger_kv::{Damage, Durability, Stats, Usage};
 pub use lodger_schema::Value;
 pub use lodger_search::{Analyzer, Highlight, Phrase, Query as TextQuery, Snippet, Token};
 pub use lookup::{
@@ -87,13 +93,14 @@ pub use maintenance::{Maintainer, Maintenance};
 pub use options::Options;
 pub use page::{Budget, Continuation, Page, Stop};
 pub use query::Records;
+pub use salvage::{Loss, Salvage};
 #[doc(hidden)]
 pub use schema::EmbeddedSchema;
 pub use schema::{IndexState, Schema};
 pub use store::{Build, IndexStatus, Reader, RecordStore, Size, Snapshot, Transaction, Writer};
 pub use sync::{Applied, Batch, Change, Changes, Edit, Feed, SyncToken, ZoneChanges};
 pub use tenant::Tenants;
-pub use transfer::Move;
+pub use transfer::{BackupContents, Move};
 pub use typed::{
     AnyRecord, Arg, Columns, Enum, Field, FieldName, Filter, FromValue, ListField, MapField,
     Prefix, Query, Record, Row, Scan, Stored, ToRecord,

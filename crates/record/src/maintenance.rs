@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::background::Background;
+use crate::failures::Failures;
 use crate::home::Header;
 use crate::{
     Build, Database, Durability, Error, ErrorKind, IndexState, RecordStore, Result, Schema,
@@ -35,7 +36,7 @@ impl Database {
     /// indexes. It looks at every store.
     ///
     /// It works in short transactions beside other work. If it is cut off, the next call goes on.
-    /// One store's error is returned after the others have had their turn.
+    /// It goes on past stores that fail, and then fails and names them.
     pub fn maintain(&self) -> Result<Maintenance> {
         self.maintain_while(&|| true)
     }
@@ -60,12 +61,13 @@ impl Database {
     /// Upgrades every store that has an older version of `schema`, builds the new indexes, and returns
     /// how many stores it upgraded. Without it, each store is upgraded when it is first used.
     ///
-    /// It works beside other work, and can be cut off and called again. One store's error is
-    /// returned after the others have had their turn.
+    /// It works beside other work, and can be cut off and called again. It goes on past stores that
+    /// fail, and then fails and names them.
     pub fn upgrade_stores(&self, schema: &Schema) -> Result<u64> {
         let (definition, mut upgraded) = (schema.definition()?, 0);
         self.0.kv.try_read(|tx| self.0.catalog.check(tx, definition))?;
-        let outcome = self.for_each_store(&|| true, |held| {
+        let mut failures = Failures::default();
+        self.for_each_store(&|| true, &mut failures, |held| {
             if held.definition().family() != definition.family() {
                 return Ok(());
             }
@@ -79,45 +81,42 @@ impl Database {
             }
             store.build(Build::pending())
         });
-        self.flush().and(outcome).map(|()| upgraded)
+        self.flush().and(failures.finish()).map(|()| upgraded)
     }
 
     fn maintain_while(&self, goes_on: &dyn Fn() -> bool) -> Result<Maintenance> {
-        let mut done =
-            Maintenance { stores_swept: self.sweep(None, goes_on)?, ..Maintenance::default() };
-        self.for_each_store(goes_on, |store| self.maintain_store(store, goes_on, &mut done))?;
-        Ok(done)
+        let mut done = Maintenance::default();
+        let mut failures = Failures::default();
+        // A store sweeps what it has dropped before the database does, so that an error names it.
+        self.for_each_store(goes_on, &mut failures, |store| {
+            self.maintain_store(store, goes_on, &mut done)
+        });
+        let swept = self.sweep(None, goes_on, &mut failures);
+        done.stores_swept = failures.pass(None, swept).unwrap_or(0);
+        failures.finish().map(|()| done)
     }
 
-    /// Opens each store with its own schema. The first error is returned after all have had their turn.
+    /// Opens each store with its own schema.
     fn for_each_store(
         &self,
         goes_on: &dyn Fn() -> bool,
+        failures: &mut Failures,
         mut visit: impl FnMut(&RecordStore) -> Result<()>,
-    ) -> Result<()> {
-        let mut outcome = Ok(());
+    ) {
+        use ErrorKind::{Cancelled, Moved, NotFound};
         for path in self.tenants().take_while(|_| goes_on()) {
-            let path = path?;
+            let Some(path) = failures.pass(None, path) else { continue };
             match RecordStore::open_existing(self, &path).and_then(|store| visit(&store)) {
-                Err(error)
-                    if !matches!(
-                        error.kind(),
-                        ErrorKind::Moved | ErrorKind::NotFound | ErrorKind::Cancelled
-                    ) =>
-                {
-                    outcome = outcome
-                        .and(Err(error.within(format_args!("the store {:?}", path.to_string()))));
-                }
-                _ => {}
+                Err(error) if matches!(error.kind(), Moved | NotFound | Cancelled) => {}
+                outcome => drop(failures.pass(Some(&path), outcome)),
             }
         }
-        outcome
     }
 
     /// Does for one store of a cluster what [`maintain`](Self::maintain) does for all of a database.
     #[doc(hidden)]
     pub fn maintain_routed(&self, store: &RecordStore, done: &mut Maintenance) -> Result<()> {
-        store.sweep(&|| true).and_then(|()| self.maintain_store(store, &|| true, done))
+        self.maintain_store(store, &|| true, done)
     }
 
     fn maintain_store(
@@ -131,6 +130,10 @@ impl Database {
             header.successor.is_none() && header.is_clustered == store.is_routed()
         };
         let Some(home) = home.filter(|home| is_ours(&home.header)) else { return Ok(()) };
+        // With the ids that it began with, a store has dropped nothing.
+        if !home.header.setup.ids.is_empty() {
+            store.sweep(goes_on)?;
+        }
         for zone in &home.header.closing_zones {
             store.finish_zone(zone)?;
             done.zones_finished += 1;

@@ -41,9 +41,7 @@ impl Scope {
         let open = || {
             let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
             let (sealed, checksum) = bytes.split_last_chunk()?;
-            // Unit tests forge tokens, as any client could.
-            let is_intact =
-                cfg!(test) || xxh3_64_with_seed(sealed, self.0) == u64::from_be_bytes(*checksum);
+            let is_intact = xxh3_64_with_seed(sealed, self.0) == u64::from_be_bytes(*checksum);
             tuple::unpack(sealed.strip_prefix(&[FORMAT]).filter(|_| is_intact)?).ok()
         };
         open().ok_or_else(|| Error::new(ErrorKind::InvalidToken, refusal))

@@ -4,6 +4,7 @@ mod aggregate;
 mod backup;
 mod changes;
 mod cluster;
+mod compact;
 mod completions;
 mod delete;
 mod export;
@@ -16,6 +17,7 @@ mod names;
 mod query;
 mod rank;
 mod restore;
+mod salvage;
 mod schema;
 mod search;
 mod stats;
@@ -44,7 +46,9 @@ pub(crate) enum Command {
     Backup(backup::Backup),
     Restore(restore::Restore),
     Verify(verify::Verify),
+    Salvage(salvage::Salvage),
     Maintain(maintain::Maintain),
+    Compact(compact::Compact),
     #[command(subcommand)]
     Schema(schema::Schema),
     #[command(subcommand)]
@@ -74,7 +78,9 @@ impl Command {
             Self::Backup(command) => command.run(out),
             Self::Restore(command) => command.run(out),
             Self::Verify(command) => command.run(out),
+            Self::Salvage(command) => command.run(out),
             Self::Maintain(command) => command.run(out),
+            Self::Compact(command) => command.run(out),
             Self::Schema(command) => command.run(out),
             Self::Index(command) => command.run(out),
             Self::Cluster(command) => command.run(out),

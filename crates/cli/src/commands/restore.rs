@@ -12,7 +12,8 @@ use crate::output::{Output, counted, progress};
 
 /// Restore the stores of a backup, into a database that is created if need be
 ///
-/// A file that is damaged or cut off restores nothing.
+/// A file that is damaged or cut off restores nothing. A partial backup restores the stores that it
+/// has, and then fails and names the others.
 #[derive(Args)]
 #[command(after_help = "Example:\n  lodger restore monday.backup db")]
 pub(crate) struct Restore {
@@ -39,7 +40,7 @@ impl Restore {
         let mut file = File::open(&self.file).map_err(|error| unreadable(&self.file, &error))?;
         let progress = progress::spinner("Restoring".to_owned());
         // A bad file must not leave a new, empty database behind.
-        Database::check_backup(&file)?;
+        Database::inspect_backup(&file)?;
         file.rewind().map_err(|error| unreadable(&self.file, &error))?;
         let db = self.db.open_or_create()?;
         let stores = match db.restore(file, self.overwrite) {

@@ -1,6 +1,6 @@
 use clap::Args;
-use lodger::{Error, ErrorKind, RecordStore, TenantPath};
-use lodger_cluster::{CopyProblem, Work};
+use lodger::{Error, ErrorKind, TenantPath};
+use lodger_cluster::{Cluster, CopyProblem, Work};
 use serde::Serialize;
 use serde_json::json;
 
@@ -12,7 +12,7 @@ use crate::place::Place;
 
 /// Recompute every index and the change feed from the records, and list what differs
 ///
-/// In a cluster it checks each live copy on a node that isn't down, and that they are equal.
+/// With no TENANT it also compares every file with its checksums. In a cluster it checks each live copy on a node that isn't down, and that they are equal.
 /// It exits with 1 if it finds a problem.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  lodger verify db\n  lodger verify db user/42 --repair")]
@@ -28,82 +28,156 @@ pub(crate) struct Verify {
     repair: bool,
 }
 
-#[derive(Serialize)]
+/// The last error names this many of the stores that have problems.
+const STORES_NAMED: usize = 20;
+
+#[derive(Default, PartialEq, Serialize)]
 struct Problem {
-    tenant: String,
+    /// `None` for a file, or the list of tenants.
+    tenant: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     node: Option<String>,
     index: Option<String>,
     message: String,
 }
 
+#[derive(Default)]
+struct Tally {
+    stores: u64,
+    problems: u64,
+    mended: u64,
+    faulty_stores: Vec<String>,
+    has_damaged_files: bool,
+}
+
 impl Verify {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let db = self.db.open()?;
-        let (mut stores, mut found, mut mended) = (0, 0, 0);
-        let report = |out: &mut Output| {
-            let (mut list, progress) = (out.list("problems"), progress::spinner(String::new()));
-            for tenant in db.one_or_all(self.tenant) {
-                let tenant = tenant?;
-                progress.set_message(format!("Verifying {}", escape::line(&tenant.to_string())));
-                let problems = check(&db, &tenant, self.repair.then_some(&mut mended))?;
-                (stores, found) = (stores + 1, found + problems.len() as u64);
-                problems.iter().try_for_each(|problem| progress.suspend(|| list.push(problem)))?;
-            }
-            drop(progress);
-            let out = list.end(&[("stores", json!(stores)), ("mended", json!(mended))])?;
-            let mended = (mended > 0).then(|| format!(" Mended {}.", counted(mended, "problem")));
-            out.remark(format_args!(
-                "Checked {}.{}",
-                counted(stores, "store"),
-                mended.unwrap_or_default()
-            ))
-        };
-        match report(out) {
+        let mut tally = Tally::default();
+        match self.report(&db, out, &mut tally) {
             // A reader that has left doesn't make the database sound.
-            Ok(()) | Err(Failure::PipeClosed) if found > 0 => {
-                let (found, stores) = (counted(found, "problem"), counted(stores, "store"));
-                Err(Error::new(ErrorKind::Corrupt, format!("found {found} in {stores}")).into())
-            }
+            Ok(()) | Err(Failure::PipeClosed) if tally.problems > 0 => Err(tally.verdict().into()),
             outcome => outcome,
         }
     }
+
+    fn report(&self, db: &Place, out: &mut Output, tally: &mut Tally) -> Result<()> {
+        let progress = progress::spinner("Verifying the files".to_owned());
+        let mut list = out.list("problems");
+        let mut show = |problems: Vec<Problem>, tally: &mut Tally| {
+            tally.problems += problems.len() as u64;
+            problems.iter().try_for_each(|problem| progress.suspend(|| list.push(problem)))
+        };
+        if self.tenant.is_none() {
+            let problems = match db.verify_files() {
+                Ok(damaged) => {
+                    tally.has_damaged_files = !damaged.is_empty();
+                    damaged.iter().map(Problem::saying).collect()
+                }
+                Err(error) => vec![Problem::saying(error)],
+            };
+            show(problems, tally)?;
+        }
+        for tenant in db.one_or_all(self.tenant.clone()) {
+            let problems = match tenant {
+                Ok(tenant) => {
+                    progress
+                        .set_message(format!("Verifying {}", escape::line(&tenant.to_string())));
+                    self.check(db, &tenant, tally)?
+                }
+                Err(error) if error.kind() == ErrorKind::Corrupt => vec![Problem::saying(error)],
+                Err(error) => return Err(error.into()),
+            };
+            show(problems, tally)?;
+        }
+        drop(progress);
+
+        let out = list.end(&[("stores", json!(tally.stores)), ("mended", json!(tally.mended))])?;
+        let mut summary = format!("Checked {}.", counted(tally.stores, "store"));
+        if tally.mended > 0 {
+            summary += &format!(" Mended {}.", counted(tally.mended, "problem"));
+        }
+        out.remark(summary)
+    }
+
+    /// A store that can't be read for a fault of its own has a problem, and the others still get checked.
+    fn check(&self, db: &Place, tenant: &TenantPath, tally: &mut Tally) -> Result<Vec<Problem>> {
+        use ErrorKind::{Corrupt, IncompatibleSchema, Storage, Unregistered, UnsupportedFormat};
+        let checked = match db {
+            Place::Single(_) => self.check_store(db, tenant),
+            Place::Cluster(cluster) => self.check_copies(cluster, tenant),
+        };
+        let (found, mut remaining) = checked.or_else(|error| match error.kind() {
+            Corrupt | IncompatibleSchema | Storage | Unregistered | UnsupportedFormat => {
+                Ok((Vec::new(), vec![Problem::saying(error)]))
+            }
+            _ => Err(error),
+        })?;
+        tally.stores += 1;
+        tally.mended += found.iter().filter(|found| !remaining.contains(found)).count() as u64;
+        if !remaining.is_empty() && tally.faulty_stores.len() <= STORES_NAMED {
+            tally.faulty_stores.push(format!("{:?}", tenant.to_string()));
+        }
+        remaining.iter_mut().for_each(|problem| problem.tenant = Some(tenant.to_string()));
+        Ok(remaining)
+    }
+
+    fn check_store(&self, db: &Place, tenant: &TenantPath) -> lodger::Result<Checked> {
+        let convert = |problems: Vec<lodger::Problem>| {
+            let problem =
+                |it: lodger::Problem| Problem { index: it.index, ..Problem::saying(it.message) };
+            problems.into_iter().map(problem).collect()
+        };
+        let store = db.existing_store(tenant)?;
+        if !self.repair {
+            return Ok((Vec::new(), convert(store.verify()?)));
+        }
+        let repair = store.repair()?;
+        Ok((convert(repair.found), convert(repair.remaining)))
+    }
+
+    fn check_copies(&self, cluster: &Cluster, tenant: &TenantPath) -> lodger::Result<Checked> {
+        let convert = |problems: Vec<CopyProblem>| {
+            let problem = |it: CopyProblem| Problem {
+                tenant: None,
+                node: Some(it.node),
+                index: it.index,
+                message: it.message,
+            };
+            problems.into_iter().map(problem).collect()
+        };
+        let found = cluster.verify(tenant)?;
+        if !self.repair || found.is_empty() {
+            return Ok((Vec::new(), convert(found)));
+        }
+        let remaining = cluster.repair_tenant(tenant)?;
+        cluster.work(Work::new())?;
+        Ok((convert(found), convert(remaining)))
+    }
 }
 
-/// A store that can't be opened for a fault of its own is a problem, and the others still get checked.
-/// With a count of those that were `mended`, it is repaired.
-fn check(
-    db: &Place,
-    tenant: &TenantPath,
-    mended: Option<&mut u64>,
-) -> lodger::Result<Vec<Problem>> {
-    let problem =
-        |index, message| Problem { tenant: tenant.to_string(), node: None, index, message };
-    if let Place::Cluster(cluster) = db {
-        let mut found = cluster.verify(tenant)?;
-        if let Some(mended) = mended.filter(|_| !found.is_empty()) {
-            let before = std::mem::replace(&mut found, cluster.repair_tenant(tenant)?);
-            cluster.work(Work::new())?;
-            *mended += before.iter().filter(|it| !found.contains(it)).count() as u64;
-        }
-        let on_node =
-            |it: CopyProblem| Problem { node: Some(it.node), ..problem(it.index, it.message) };
-        return Ok(found.into_iter().map(on_node).collect());
+/// The problems that a repair has found, and those that there are now.
+type Checked = (Vec<Problem>, Vec<Problem>);
+
+impl Problem {
+    fn saying(message: impl ToString) -> Self {
+        Self { message: message.to_string(), ..Self::default() }
     }
-    let problems = |store: RecordStore| {
-        let Some(mended) = mended else { return store.verify() };
-        let repair = store.repair()?;
-        *mended +=
-            repair.found.iter().filter(|found| !repair.remaining.contains(found)).count() as u64;
-        Ok(repair.remaining)
-    };
-    match db.existing_store(tenant).and_then(problems) {
-        Ok(found) => {
-            Ok(found.into_iter().map(|found| problem(found.index, found.message)).collect())
+}
+
+impl Tally {
+    fn verdict(mut self) -> Error {
+        let (problems, stores) = (counted(self.problems, "problem"), counted(self.stores, "store"));
+        let mut message = format!("found {problems} in {stores}");
+        if let Some(others) = self.faulty_stores.get_mut(STORES_NAMED) {
+            *others = "and others".to_owned();
         }
-        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unregistered) => {
-            Ok(vec![problem(None, error.to_string())])
+        if !self.faulty_stores.is_empty() {
+            message += &format!("; at fault: {}", self.faulty_stores.join(", "));
         }
-        Err(error) => Err(error),
+        if self.has_damaged_files {
+            message += "; files are damaged, so copy what is intact with `lodger salvage`";
+        }
+        Error::new(ErrorKind::Corrupt, message)
     }
 }

@@ -79,6 +79,9 @@ pub(crate) trait Engine: Send + Sync {
     /// Gives back the space of whatever has been overwritten or removed.
     fn compact(&self) -> Result<()>;
 
+    /// Returns the space that its files or tables take.
+    fn disk_bytes(&self) -> Result<u64>;
+
     /// Compares its files with their checksums. A server looks after its own.
     fn verify_files(&self) -> Result<Vec<Damage>> {
         Ok(Vec::new())

@@ -9,9 +9,9 @@ pub use path::TenantPath;
 use crate::error::OrCorrupt;
 use crate::kv::tuple::{pack, unpack};
 use crate::layout::{DatabaseArea, StoreKeys};
-use crate::{Error, ErrorKind, Result, kv, limits};
+use crate::{Error, ErrorKind, Result, kv, limits, spare};
 
-pub(crate) const DIRECTORY: &str = "the tenant directory";
+const DIRECTORY: &str = "the tenant directory";
 
 pub(crate) fn check(path: &TenantPath) -> Result<()> {
     if path.segments().is_empty() {
@@ -43,10 +43,18 @@ pub(crate) fn decode(stored: &[u8]) -> Result<Listing> {
 }
 
 pub(crate) fn list(tx: &mut kv::Transaction, path: &TenantPath, listing: Listing) -> Result<()> {
-    Ok(tx.set(
-        key(path),
-        pack(if let Listing::Here(store) = listing { Some(store) } else { None }),
-    )?)
+    let store = if let Listing::Here(store) = listing { Some(store) } else { None };
+    spare::set_both(tx, &key(path), &pack(store))
+}
+
+pub(crate) fn unlist(tx: &mut kv::Transaction, path: &TenantPath) -> Result<()> {
+    spare::clear_both(tx, &key(path))
+}
+
+/// Returns the path in a key of the directory.
+pub(crate) fn path_of(key: &[u8]) -> Result<TenantPath> {
+    let segments = DatabaseArea::Tenants.space().unpack::<Vec<String>>(key);
+    segments.or_corrupt(DIRECTORY).map(TenantPath::new)
 }
 
 /// Ends a store, and leaves its keys to the sweep.

@@ -100,6 +100,19 @@ impl<'a> FeedEntry<'a> {
             .transpose()
     }
 
+    /// Searches the record's lane for its last save, for when the record can't say.
+    pub(crate) fn find_save(&self, tx: &kv::Transaction) -> Result<Option<Version>> {
+        let lane = self.keys.area(StoreArea::Saves).child(Packed(self.zone));
+        let owner = self.value();
+        for row in tx.snapshot().range(&lane).reverse() {
+            let (place, value) = row?;
+            if *value == *owner {
+                return lane.unpack(&place).or_corrupt(super::FEED).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
     /// Takes out the entry of the record's last save, or if it has none, of its last deletion.
     pub(crate) fn withdraw(&self, tx: &mut kv::Transaction, saved: Option<Version>) -> Result<()> {
         let (area, version) = match saved {

@@ -2,6 +2,7 @@
 
 use std::iter::Peekable;
 
+use super::FEED;
 use super::entry::{ALL_OTHER_ZONES, DEFAULT_ZONE};
 use crate::error::OrCorrupt;
 use crate::home::Home;
@@ -10,8 +11,6 @@ use crate::kv::{Bytes, Subspace, Versionstamp};
 use crate::layout::StoreArea;
 use crate::model::TypeModel;
 use crate::{Result, Version, kv};
-
-const FEED: &str = "the change feed";
 
 pub(crate) struct Entry<'h> {
     pub(crate) version: Version,

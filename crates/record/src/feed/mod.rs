@@ -13,3 +13,5 @@ mod lanes;
 
 pub(crate) use entry::{ALL_OTHER_ZONES, FeedEntry, Tombstone, set_value};
 pub(crate) use lanes::{Entries, Entry, head, last_between};
+
+pub(crate) const FEED: &str = "the change feed";

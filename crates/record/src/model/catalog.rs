@@ -15,7 +15,7 @@ use crate::error::OrCorrupt;
 use crate::indexing::Extensions;
 use crate::layout::DatabaseArea;
 use crate::schema::follows;
-use crate::{Error, ErrorKind, Result, kv};
+use crate::{Error, ErrorKind, Result, kv, spare};
 
 pub(crate) type SchemaHash = [u8; 16];
 
@@ -83,12 +83,16 @@ impl Catalog {
         })
     }
 
+    pub(crate) fn has(tx: &kv::Transaction, hash: &[u8]) -> Result<bool> {
+        Ok(tx.get(key(hash))?.is_some())
+    }
+
     pub(super) fn succession(&self, old: &Definition, new: &Definition) -> Result<Arc<Succession>> {
         self.successions.get_or([old.hash(), new.hash()], || follows(old, new).map(Arc::new))
     }
 
-    pub(super) fn keep(tx: &mut kv::Transaction, definition: &Definition) -> Result<()> {
-        Ok(tx.set(key(&definition.hash()), definition.encoded())?)
+    pub(crate) fn keep(tx: &mut kv::Transaction, definition: &Definition) -> Result<()> {
+        spare::set_both(tx, &key(&definition.hash()), definition.encoded())
     }
 }
 

@@ -16,7 +16,7 @@ use super::catalog::CATALOG;
 use crate::error::OrCorrupt;
 use crate::kv::tuple::{pack, unpack};
 use crate::layout::DatabaseArea;
-use crate::{Result, Schema, kv};
+use crate::{Result, Schema, kv, spare};
 
 /// How a program's schema stands to another version of it. The lists follow the program's types.
 pub(crate) struct Kinship {
@@ -95,7 +95,7 @@ impl Catalog {
         let mut hashes = hashes(tx.reader(), definition.family())?;
         hashes.push(definition.hash().to_vec());
         Self::keep(tx, definition)?;
-        Ok(tx.set(key(definition.family()), pack(hashes))?)
+        spare::set_both(tx, &key(definition.family()), &pack(hashes))
     }
 
     /// Takes in the versions, oldest first, that came with a store from another database.
@@ -128,10 +128,8 @@ impl Catalog {
         }
         if has_grown {
             tx.add_read_conflict(kv::KeyRange::key(key(family)));
-            tx.set(
-                key(family),
-                pack(Vec::from_iter(versions.iter().map(|version| version.hash()))),
-            )?;
+            let hashes = Vec::from_iter(versions.iter().map(|version| version.hash()));
+            spare::set_both(tx, &key(family), &pack(hashes))?;
         }
         Ok(())
     }

@@ -10,14 +10,18 @@ use std::sync::Arc;
 pub(crate) use catalog::{Catalog, SchemaHash};
 use family::Kinship;
 use lodger_schema::{Definition, unknown};
-use prost_reflect::MessageDescriptor;
+use prost_reflect::{DynamicMessage, MessageDescriptor};
 pub(crate) use table::Table;
 
+use crate::envelope::Envelope;
 use crate::error::OrCorrupt;
 use crate::indexing::{Extensions, IndexModel};
+use crate::kv::Bytes;
 use crate::schema::{ABSENT, NumberedType, find_type, spelled_out};
 use crate::wire::{self, Extractor, Fields, Guard};
 use crate::{Error, ErrorKind, Result, Value, limits};
+
+const UNDECODABLE: &str = "can't be decoded";
 
 /// A schema compiled for use, with a store's ids and the application's extensions.
 pub(crate) struct Model {
@@ -187,6 +191,35 @@ impl TypeModel {
         }
         limits::check_bytes("primary key", key.len(), limits::PRIMARY_KEY_BYTES)?;
         Ok(key)
+    }
+
+    /// Opens a stored record, and makes sure that it is the one that belongs under `key`.
+    pub(crate) fn check_key(&self, key: &[u8], stored: &Bytes) -> Result<(Envelope, Bytes)> {
+        let (envelope, body) = Envelope::open(stored).map_err(|error| match error.kind() {
+            ErrorKind::Corrupt => self.damaged(key, UNDECODABLE),
+            _ => error,
+        })?;
+        match Fields::parse(&body).and_then(|fields| self.key_of(&fields)) {
+            Ok(inside) if inside == key => Ok((envelope, body)),
+            Ok(_) => Err(self.damaged(key, "holds another primary key")),
+            Err(error) if error.kind() == ErrorKind::Unregistered => Ok((envelope, body)),
+            Err(_) => Err(self.damaged(key, UNDECODABLE)),
+        }
+    }
+
+    /// Like [`check_key`](Self::check_key), and decodes all of the record.
+    pub(crate) fn check_stored(
+        &self,
+        key: &[u8],
+        stored: &Bytes,
+    ) -> Result<(Envelope, DynamicMessage)> {
+        let (envelope, body) = self.check_key(key, stored)?;
+        let decoded = DynamicMessage::decode(self.def().message.clone(), &*body);
+        Ok((envelope, decoded.map_err(|_| self.damaged(key, UNDECODABLE))?))
+    }
+
+    fn damaged(&self, key: &[u8], fault: &str) -> Error {
+        Error::new(ErrorKind::Corrupt, format!("{} {fault}", self.describe(key)))
     }
 }
 

@@ -19,6 +19,7 @@ pub use log::Position;
 pub use seat::{Charter, Seat};
 
 pub use crate::background::Background;
+pub use crate::failures::Failures;
 pub use crate::store::{Attempt, Intent, Router};
 use crate::{Database, Result, Schema, TenantPath, directory, kv};
 

@@ -278,9 +278,9 @@ fn vacate(db: &Database, tx: &mut kv::Transaction, path: &TenantPath, epoch: u64
     if seat.state(tx)?.0 > epoch {
         return Err(superseded());
     }
-    [seats::key(path), directory::key(path), space(&seat.keys, Part::State).prefix().to_vec()]
-        .iter()
-        .try_for_each(|key| tx.clear(key))?;
+    tx.clear(seats::key(path))?;
+    tx.clear(space(&seat.keys, Part::State).prefix())?;
+    directory::unlist(tx, path)?;
     directory::discard(tx, id)
 }
 

@@ -45,6 +45,23 @@ impl Setup {
         Self { schema: definition.hash().to_vec(), next_id: count(definition), ..Self::default() }
     }
 
+    /// Returns a setup whose indexes are all yet to be built. Types with no id get a new one, and
+    /// new ids begin at `next_id`.
+    pub(crate) fn unbuilt(
+        definition: &Definition,
+        type_ids: &[Option<u32>],
+        mut next_id: u32,
+    ) -> Self {
+        let mut new_id = || {
+            next_id += 1;
+            next_id - 1
+        };
+        let mut ids = Vec::from_iter(type_ids.iter().map(|id| id.unwrap_or_else(&mut new_id)));
+        let building = Vec::from_iter(definition.index_names().iter().map(|_| new_id()));
+        ids.extend(&building);
+        Self { schema: definition.hash().to_vec(), ids, next_id, building, ..Self::default() }
+    }
+
     pub(crate) fn state(&self, index: u32) -> IndexState {
         match index {
             _ if index >= self.next_id => IndexState::Absent,

@@ -1,6 +1,7 @@
 //! How much a store holds, and may hold. The counters are atomic, so they cause no conflicts.
 
 use super::{Reader, Writer};
+use crate::compare::for_each_record;
 use crate::error::OrCorrupt;
 use crate::home::Home;
 use crate::kv::Counters;
@@ -92,6 +93,20 @@ pub(crate) fn counts<'m>(
         Ok((records?, bytes?))
     };
     reader.get_many(&keys)?.into_iter().map(read).collect()
+}
+
+/// Works out a type's counters from its records.
+pub(crate) fn recount(
+    tx: &kv::Transaction,
+    home: &Home,
+    record_type: &TypeModel,
+) -> Result<Counters> {
+    let mut total = Counters::default();
+    for_each_record(tx, &home.keys, record_type.id, |record| {
+        let size = size_change(None, Some(record.body))?;
+        Ok(size.iter().try_for_each(|(slot, count)| total.add(slot, count))?)
+    })?;
+    Ok(total)
 }
 
 /// Returns what replacing one encoded record with another adds to their type's counters.

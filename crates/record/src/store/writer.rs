@@ -79,6 +79,8 @@ impl<'t> Writer<'t> {
     }
 
     /// Deletes the record with this primary key, and returns whether there was one.
+    ///
+    /// If the record is damaged, the indexes of its type are then [built](crate::Build) afresh.
     pub fn delete<R: Row>(&mut self, key: impl Arg<R::Key>) -> Result<bool> {
         let (record_type, key) = self.resolve_key::<R>(values_of(key))?;
         self.remove(record_type.id, &key)
@@ -113,10 +115,12 @@ impl<'t> Writer<'t> {
 
     pub(crate) fn remove(&mut self, type_id: u32, key: &[u8]) -> Result<bool> {
         let Some(home) = self.home.clone() else { return Ok(false) };
-        match self.expect(home.model.type_numbered(type_id)?, key, Expect::Anything)? {
+        let old = self.expect(home.model.type_numbered(type_id)?, key, Expect::Anything);
+        let removed = old.and_then(|old| match old {
             None => Ok(false),
             old => self.replace(type_id, key, old, None, Dating::Now).map(|_| true),
-        }
+        });
+        removed.or_else(|error| self.remove_if_unreadable(type_id, key, error).map(|()| true))
     }
 
     /// Returns the record that a write would replace, if it is as expected.

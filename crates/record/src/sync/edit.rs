@@ -92,6 +92,9 @@ impl Writer<'_> {
                 (record_type, key, None)
             }
         };
+        if given.is_none() && edit.counter.is_none() && matches!(edit.expect, Expect::Anything) {
+            return self.remove(record_type.id, &key).map(|_| None);
+        }
         let is_partial = given.is_some() && edit.fields.is_some();
         let expect = if is_partial && matches!(edit.expect, Expect::Anything) {
             Expect::Present

@@ -8,21 +8,22 @@ use std::collections::VecDeque;
 
 use arrivals::discard_arrival;
 
-use crate::directory::{self, DIRECTORY, Listing};
-use crate::error::OrCorrupt;
+use crate::directory::{self, Listing};
 use crate::home::Home;
 use crate::kv::KeyRange;
 use crate::layout::DatabaseArea;
 use crate::{Database, Error, ErrorKind, Result, TenantPath, kv};
 
 /// An iterator over tenant paths, in order. It reads them in batches, each from a new snapshot.
+///
+/// It goes on after an entry that is damaged, and ends after a read that fails.
 #[derive(Debug)]
 #[must_use]
 pub struct Tenants {
     db: Database,
-    /// `None` after the last batch, or an error.
+    /// `None` after the last batch, or a read that failed.
     unread: Option<KeyRange>,
-    batch: VecDeque<TenantPath>,
+    batch: VecDeque<Result<TenantPath>>,
 }
 
 impl Database {
@@ -54,7 +55,7 @@ impl Database {
             }
             discard_arrival(self, tx, &path)?;
             let Some(listing) = directory::find(tx, &path)? else { return Ok(false) };
-            tx.clear(directory::key(&path))?;
+            directory::unlist(tx, &path)?;
             let Listing::Here(store) = listing else { return Ok(false) };
             if Home::load(self, tx, store).is_ok_and(|home| home.header.successor.is_some()) {
                 return Err(Error::new(
@@ -73,13 +74,10 @@ impl Tenants {
     fn read(&mut self, range: KeyRange) -> Result<()> {
         let rows: Vec<(kv::Bytes, kv::Bytes)> =
             self.db.0.kv.read(|tx| tx.range(range.clone()).limit(Self::BATCH).collect())?;
-        let space = DatabaseArea::Tenants.space();
-        for (key, listing) in &rows {
-            let segments: Vec<String> = space.unpack(key).or_corrupt(DIRECTORY)?;
-            if let Listing::Here(_) = directory::decode(listing)? {
-                self.batch.push_back(TenantPath::new(segments));
-            }
-        }
+        // A listing that is damaged is for whoever opens the store to report.
+        let is_here = |listing| !matches!(directory::decode(listing), Ok(Listing::Elsewhere));
+        let here = rows.iter().filter(|(_, listing)| is_here(listing));
+        self.batch.extend(here.map(|(key, _)| directory::path_of(key)));
         self.unread = rows.get(Self::BATCH - 1).map(|(last, _)| range.after(last));
         Ok(())
     }
@@ -95,6 +93,6 @@ impl Iterator for Tenants {
                 return Some(Err(error));
             }
         }
-        self.batch.pop_front().map(Ok)
+        self.batch.pop_front()
     }
 }

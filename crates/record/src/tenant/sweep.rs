@@ -1,9 +1,8 @@
 //! Freeing the keys of deleted stores, types and indexes, a short transaction at a time.
 
-use prost::Message;
-
 use crate::envelope::Envelope;
 use crate::error::OrCorrupt;
+use crate::failures::Failures;
 use crate::feed::FeedEntry;
 use crate::home::Header;
 use crate::kv::tuple::{pack, unpack};
@@ -39,44 +38,61 @@ pub(crate) fn discard_part(tx: &mut kv::Transaction, store: u64, debris: Debris)
 
 impl Database {
     /// Sweeps one store, or else all, and returns how many deleted ones it has finished.
-    pub(crate) fn sweep(&self, only: Option<u64>, goes_on: &dyn Fn() -> bool) -> Result<u64> {
-        let trash = DatabaseArea::Trash.space();
-        let (mut waiting, mut done) = (trash.child(only.as_slice()).range(), 0);
-        while let Some((note, details)) =
-            self.0.kv.read(|tx| tx.range(waiting.clone()).limit(1).next().transpose())?
+    pub(crate) fn sweep(
+        &self,
+        only: Option<u64>,
+        goes_on: &dyn Fn() -> bool,
+        failures: &mut Failures,
+    ) -> Result<u64> {
+        let mut waiting = DatabaseArea::Trash.space().child(only.as_slice()).range();
+        let mut stores = 0;
+        while goes_on()
+            && let Some((note, details)) =
+                self.0.kv.read(|tx| tx.range(waiting.clone()).limit(1).next().transpose())?
         {
-            let (store, id): (u64, Vec<u32>) = trash.unpack(&note).or_corrupt(TRASH)?;
-            let debris = match (&id[..], &unpack::<Vec<bool>>(&details).or_corrupt(TRASH)?[..]) {
-                ([], _) => Debris::Everything,
-                (&[id, ..], []) => Debris::Index(id),
-                (&[id, ..], &[has_zone, ..]) => Debris::Type { id, has_zone },
-            };
-            let mut rest = self.may_sweep(store, &id)?.then(|| KeyRange::from(..));
-            while let Some(range) = rest {
-                if !goes_on() {
-                    return Ok(done);
-                }
-                rest = self.0.kv.try_transact(|tx| {
-                    tx.set_durability(Durability::Relaxed);
-                    let rest = step(tx, store, debris, &range)?;
-                    if rest.is_none() {
-                        tx.clear(&note)?;
-                    }
-                    Ok::<_, Error>(rest)
-                })?;
-            }
-            done += u64::from(id.is_empty());
+            let swept = failures.pass(None, self.sweep_note(&note, &details, goes_on));
+            stores += u64::from(matches!(swept, Some(Some(Debris::Everything))));
             waiting = waiting.after(&note);
         }
-        Ok(done)
+        Ok(stores)
+    }
+
+    /// Returns what the note was for, if that is now gone.
+    fn sweep_note(
+        &self,
+        note: &[u8],
+        details: &[u8],
+        goes_on: &dyn Fn() -> bool,
+    ) -> Result<Option<Debris>> {
+        let (store, id): (u64, Vec<u32>) =
+            DatabaseArea::Trash.space().unpack(note).or_corrupt(TRASH)?;
+        let debris = match (&id[..], &unpack::<Vec<bool>>(details).or_corrupt(TRASH)?[..]) {
+            ([], _) => Debris::Everything,
+            (&[id, ..], []) => Debris::Index(id),
+            (&[id, ..], &[has_zone, ..]) => Debris::Type { id, has_zone },
+        };
+        if !self.may_sweep(store, &id)? {
+            return Ok(None);
+        }
+        let mut rest = Some(KeyRange::from(..));
+        while let Some(range) = rest.take_if(|_| goes_on()) {
+            rest = self.0.kv.try_transact(|tx| {
+                tx.set_durability(Durability::Relaxed);
+                let rest = step(tx, store, debris, &range)?;
+                if rest.is_none() {
+                    tx.clear(note)?;
+                }
+                Ok::<_, Error>(rest)
+            })?;
+        }
+        Ok(rest.is_none().then_some(debris))
     }
 
     /// In a cluster only a store's home sweeps, and its notes can reach a copy before their cause.
     fn may_sweep(&self, store: u64, id: &[u32]) -> Result<bool> {
         let Some(&id) = id.first() else { return Ok(true) };
         let stored = self.0.kv.read(|tx| tx.get(StoreKeys::new(store).header()))?;
-        let header =
-            stored.map(|it| Header::decode(&*it)).transpose().or_corrupt("a store's header")?;
+        let header = stored.map(|stored| Header::read(&stored)).transpose()?;
         Ok(header.is_none_or(|it| {
             !it.is_clustered || (self.0.tenure.is_some() && it.setup.is_retired(id))
         }))
@@ -113,10 +129,13 @@ fn step(
     }
     for (space, key, value) in rows {
         if let Debris::Type { id, has_zone } = debris {
-            let is_record = *space == keys.numbered(id);
-            let saved = is_record.then(|| Envelope::open(&value)).transpose()?;
-            FeedEntry::of(&keys, id, has_zone, space.strip(&key)?)?
-                .withdraw(tx, saved.map(|(it, _)| it.version))?;
+            let entry = FeedEntry::of(&keys, id, has_zone, space.strip(&key)?)?;
+            let saved = match (*space == keys.numbered(id)).then(|| Envelope::open(&value)) {
+                None => None,
+                Some(Ok((envelope, _))) => Some(envelope.version),
+                Some(Err(_)) => entry.find_save(tx)?,
+            };
+            entry.withdraw(tx, saved)?;
         }
         tx.clear(key)?;
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lodger_schema::Definition;
 
+use super::export;
 use super::parcel::{Change, Manifest, Parcel};
 use crate::directory::{self, Listing};
 use crate::envelope::Envelope;
@@ -73,6 +74,7 @@ impl Arrival {
     pub(super) fn begin(db: &Database, manifest: &Manifest, replacing: Replacing) -> Result<Self> {
         let path = TenantPath::new(&manifest.path);
         directory::check(&path)?;
+        manifest.header.check_features()?;
         let Header { setup, identity, incarnation, .. } = manifest.header.clone();
         let decode = |encoded: &Vec<u8>| Schema::decode(encoded)?.definition().cloned();
         let versions: Vec<Arc<Definition>> =
@@ -158,6 +160,11 @@ impl Arrival {
         }
     }
 
+    /// Fails unless it has as many records as its source has `counted`.
+    pub(super) fn check_count(&self, counted: Option<u64>) -> Result<()> {
+        export::check_count(counted, self.write(|tx| export::count_records(tx.kv(), &self.home))?)
+    }
+
     /// Makes the arrival the store at its path. `last` is the header that its source ended with.
     pub(super) fn activate(
         &self,
@@ -215,7 +222,7 @@ fn overtaken() -> Error {
 
 fn prefetch(tx: &Writer<'_>, change: &Change) -> Result<()> {
     let record_type = tx.model().type_numbered(change.type_id)?;
-    let key = match change.deleted.is_empty() {
+    let key = match change.is_save() {
         true => {
             record_type.key_of(&Fields::parse(&Envelope::open(&change.stored[..].into())?.1)?)?
         }
@@ -229,7 +236,7 @@ fn prefetch(tx: &Writer<'_>, change: &Change) -> Result<()> {
 fn replay(tx: &mut Writer<'_>, change: &Change, is_live: bool) -> Result<()> {
     let model = Arc::clone(tx.model());
     let record_type = model.type_numbered(change.type_id)?;
-    if !change.deleted.is_empty() {
+    if !change.is_save() {
         let Tombstone { version, time } = Tombstone::decode(&change.stored)?;
         let (old, dating) = (
             tx.expect(record_type, &change.deleted, Expect::Anything)?,

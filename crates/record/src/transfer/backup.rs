@@ -1,137 +1,162 @@
-//! Backups and restores.
+//! Writing a backup.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::Write;
 
-use super::arrival::{Arrival, Replacing, check_place};
 use super::export;
-use super::frames::{Frame, FrameReader, FrameWriter, read_failed};
-use super::parcel::Parcel;
-use crate::error::OrCorrupt;
-use crate::home::{Header, Home};
+use super::frames::{Frame, FrameWriter, Moved, Omission};
+use crate::directory::{self, Listing};
+use crate::failures::Failures;
+use crate::home::Home;
+use crate::layout::DatabaseArea;
 use crate::model::SchemaHash;
-use crate::{Database, Durability, ErrorKind, RecordStore, Result, TenantPath, directory, limits};
+use crate::{Database, Error, ErrorKind, RecordStore, Result, TenantPath, kv, limits};
+
+/// A backup that is being written.
+struct Backup<W: Write> {
+    frames: FrameWriter<W>,
+    /// The schemas that the file has already.
+    schemas: BTreeSet<SchemaHash>,
+    stores: u64,
+    failures: Failures,
+}
 
 impl RecordStore {
     /// Writes the store to `out`, as it was at one moment. See [`Database::backup`].
     pub fn backup(&self, out: impl Write) -> Result<()> {
-        Self::back_up_all([Ok(self.clone())], out).map(drop)
+        let mut backup = Backup::start(out)?;
+        match backup.write_alone(self) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(error),
+            written => backup.conclude(Some(self.path()), written)?,
+        }
+        backup.finish().map(drop)
     }
 
-    /// Writes stores of any databases as one backup.
+    /// Writes stores of any databases as one backup, each as it was at a moment of its own.
     #[doc(hidden)]
     pub fn back_up_all(
-        stores: impl IntoIterator<Item = Result<Self>>,
+        paths: impl IntoIterator<Item = Result<TenantPath>>,
+        open: impl Fn(&TenantPath) -> Result<Self>,
         out: impl Write,
     ) -> Result<u64> {
-        let (mut frames, mut schemas, mut count) = (FrameWriter::start(out)?, BTreeSet::new(), 0);
-        for store in stores {
-            let store = store?;
-            let store = if store.is_routed() { store.present_home()? } else { store };
-            write_store(store.database(), store.path(), &mut frames, &mut schemas)?;
-            count += 1;
+        let mut backup = Backup::start(out)?;
+        for path in paths {
+            match path {
+                Err(error) => backup.conclude(None, Err(error))?,
+                Ok(path) => match open(&path).and_then(|store| backup.write_alone(&store)) {
+                    // It has been deleted since it was listed.
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    written => backup.conclude(Some(&path), written)?,
+                },
+            }
         }
-        frames.finish().map(|()| count)
+        backup.finish()
     }
 }
 
 impl Database {
-    /// Writes every store to `out`, each as it was at one moment, and returns how many there were.
-    ///
+    /// Writes all stores to `out`, as they were at one moment, and returns how many there were.
     /// Writers aren't held up.
-    pub fn backup(&self, out: impl Write) -> Result<u64> {
-        let (mut frames, mut schemas, mut stores) = (FrameWriter::start(out)?, BTreeSet::new(), 0);
-        for path in self.tenants() {
-            match write_store(self, &path?, &mut frames, &mut schemas) {
-                // It has gone since it was listed.
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Moved) => {}
-                written => stores += written.map(|()| 1)?,
-            }
-        }
-        frames.finish().map(|()| stores)
-    }
-
-    /// Reads a whole backup, and returns how many stores it has unless it is damaged or cut off.
-    pub fn check_backup(input: impl Read) -> Result<u64> {
-        check(input, |_| Ok(()))
-    }
-
-    /// Restores the stores of a backup, and returns how many there were. It reads the file twice, and
-    /// restores none if that is damaged or if one of them exists here.
     ///
-    /// Each store appears whole, as a new incarnation. Sync tokens from before the backup stay valid,
-    /// and later ones expire.
-    pub fn restore(&self, input: impl Read + Seek) -> Result<u64> {
-        self.restore_replacing(input, Replacing::Nothing)
-    }
-
-    /// Like [`restore`](Self::restore), but a store that exists here is replaced.
-    pub fn restore_overwriting(&self, input: impl Read + Seek) -> Result<u64> {
-        self.restore_replacing(input, Replacing::Anything)
-    }
-
-    fn restore_replacing(&self, mut input: impl Read + Seek, replacing: Replacing) -> Result<u64> {
-        let start = input.stream_position().map_err(read_failed)?;
-        let stores = check(&mut input, |path| {
-            self.0.kv.try_read(|tx| check_place(tx, path, replacing).map(drop))
+    /// If a store is damaged, the others are still written, and then the call fails and names it.
+    /// `out` is then a partial backup, so don't write straight over your last one.
+    pub fn backup(&self, out: impl Write) -> Result<u64> {
+        let mut backup = Backup::start(out)?;
+        self.0.kv.try_read_for(limits::LONG_READ, |tx| {
+            for row in tx.range(&DatabaseArea::Tenants.space()) {
+                let (key, listing) = match row {
+                    Ok(row) => row,
+                    Err(error) => return backup.conclude(None, Err(error.into())),
+                };
+                match directory::path_of(&key) {
+                    Ok(path) => backup.add_listed(self, tx, &path, &listing)?,
+                    Err(error) => backup.conclude(None, Err(error))?,
+                }
+            }
+            Ok::<_, Error>(())
         })?;
-        input.seek(SeekFrom::Start(start)).map_err(read_failed)?;
+        backup.finish()
+    }
+}
 
-        let mut frames = FrameReader::start(input)?;
-        let mut current: Option<(Arrival, Header)> = None;
-        let mut restore = || loop {
-            let frame = frames.next()?;
-            if let Some(parcel) = frame.as_ref().and_then(|frame| frame.parcel.as_ref()) {
-                current.as_ref().or_corrupt("the backup")?.0.unpack(parcel, None)?;
-                continue;
+impl<W: Write> Backup<W> {
+    fn start(out: W) -> Result<Self> {
+        let frames = FrameWriter::start(out)?;
+        Ok(Self { frames, schemas: BTreeSet::new(), stores: 0, failures: Failures::default() })
+    }
+
+    fn add_listed(
+        &mut self,
+        db: &Database,
+        tx: &kv::Transaction,
+        path: &TenantPath,
+        listing: &[u8],
+    ) -> Result<()> {
+        let written = match directory::decode(listing) {
+            Ok(Listing::Elsewhere) => {
+                return self.frames.write(Frame::Moved(Moved { path: path.segments().to_vec() }));
             }
-            if let Some((arrival, header)) = &current {
-                arrival.activate(header, replacing, Durability::Relaxed)?;
+            Ok(Listing::Here(id)) => {
+                Home::load(db, tx, id).and_then(|home| self.write_store(db, tx, path, &home))
             }
-            let Some(manifest) = frame.and_then(|frame| frame.manifest) else {
-                return self.flush();
-            };
-            current = Some((Arrival::begin(self, &manifest, replacing)?, manifest.header));
+            Err(error) => Err(error),
         };
-        let outcome: Result<()> = restore();
-        if let (Err(_), Some((arrival, _))) = (&outcome, current) {
-            // If this fails too, the next restore of that store discards it.
-            drop(arrival.discard());
-        }
-        outcome.map(|()| stores)
+        self.conclude(Some(path), written)
     }
-}
 
-fn check(input: impl Read, mut check_path: impl FnMut(&TenantPath) -> Result<()>) -> Result<u64> {
-    let (mut frames, mut stores) = (FrameReader::start(input)?, 0);
-    while let Some(frame) = frames.next()? {
-        if let Some(manifest) = frame.manifest {
-            check_path(&TenantPath::new(manifest.path))?;
-            stores += 1;
-        }
+    /// Writes a store from a snapshot of its own.
+    fn write_alone(&mut self, store: &RecordStore) -> Result<()> {
+        let store = if store.is_routed() { store.present_home()? } else { store.clone() };
+        let (db, path) = (store.database(), store.path());
+        db.0.kv.try_read_for(limits::LONG_READ, |tx| {
+            let home = Home::find(db, tx, path)?.ok_or_else(|| directory::not_found(path))?;
+            self.write_store(db, tx, path, &home)
+        })
     }
-    Ok(stores)
-}
 
-/// `schemas` holds the hashes of those that the file has already.
-fn write_store(
-    db: &Database,
-    path: &TenantPath,
-    frames: &mut FrameWriter<impl Write>,
-    schemas: &mut BTreeSet<SchemaHash>,
-) -> Result<()> {
-    db.0.kv.try_read_for(limits::LONG_READ, |tx| {
-        let home = Home::find(db, tx, path)?.ok_or_else(|| directory::not_found(path))?;
-        let manifest = export::manifest(db, tx, path, &home, schemas)?;
-        frames.write(&Frame { manifest: Some(manifest), parcel: None })?;
-        let mut send =
-            |parcel: Parcel| frames.write(&Frame { manifest: None, parcel: Some(parcel) });
-        let (mut cursor, mut more) = (export::Cursor::default(), true);
-        while more {
-            let parcel;
-            (parcel, more) = export::next_parcel(tx, &home, &mut cursor)?;
-            send(parcel)?;
+    fn write_store(
+        &mut self,
+        db: &Database,
+        tx: &kv::Transaction,
+        path: &TenantPath,
+        home: &Home,
+    ) -> Result<()> {
+        let manifest = export::manifest(db, tx, path, home, &mut self.schemas)?;
+        let counted = manifest.records;
+        self.frames.write(Frame::Manifest(manifest))?;
+
+        let mut cursor = export::Cursor::default();
+        let mut saves = 0;
+        loop {
+            let (parcel, more) = export::next_parcel(tx, home, &mut cursor)?;
+            saves += parcel.changes.iter().filter(|change| change.is_save()).count() as u64;
+            self.frames.write(Frame::Parcel(parcel))?;
+            if !more {
+                break;
+            }
         }
-        export::last_parcels(tx, &home, send)
-    })
+        export::check_count(counted, saves)?;
+        export::last_parcels(tx, home, |parcel| self.frames.write(Frame::Parcel(parcel)))
+    }
+
+    /// Counts a store that was written, or says in the file that it wasn't. Fails only if the file does.
+    fn conclude(&mut self, path: Option<&TenantPath>, written: Result<()>) -> Result<()> {
+        let Err(error) = written else {
+            self.stores += 1;
+            return Ok(());
+        };
+        // Later stores must not rely on a manifest that a restore will pass over.
+        self.schemas.clear();
+        let segments = path.map_or_else(Vec::new, |path| path.segments().to_vec());
+        self.frames
+            .write(Frame::Omission(Omission { path: segments, reason: error.to_string() }))?;
+        self.failures.add(path, error);
+        Ok(())
+    }
+
+    fn finish(self) -> Result<u64> {
+        self.frames.finish()?;
+        self.failures.finish().map_err(|error| error.within("the backup is partial"))?;
+        Ok(self.stores)
+    }
 }

@@ -7,13 +7,14 @@ use lodger_schema::Definition;
 
 use super::parcel::{Change, Manifest, Parcel, Row};
 use crate::error::OrCorrupt;
-use crate::feed::{Entries, Entry};
+use crate::feed::{Entries, Entry, FEED, Tombstone};
 use crate::home::Home;
 use crate::kv::Subspace;
 use crate::layout::StoreArea;
 use crate::model::SchemaHash;
+use crate::store::counts;
 use crate::sync::{Ending, requests_after};
-use crate::{Database, IndexState, Result, TenantPath, Version, kv};
+use crate::{Database, Error, ErrorKind, IndexState, Result, TenantPath, Version, kv};
 
 const ITEMS: usize = 1000;
 /// Small, since the index entries of a record can be many times its size.
@@ -49,13 +50,29 @@ pub(super) fn manifest(
     home: &Home,
     sent: &mut BTreeSet<SchemaHash>,
 ) -> Result<Manifest> {
+    let records = Some(count_records(tx, home)?);
     let mut versions = versions(db, tx, home)?;
     if versions.iter().all(|version| sent.contains(&version.hash())) {
         versions.clear();
     }
     sent.extend(versions.iter().map(|version| version.hash()));
     let schemas = versions.iter().map(|version| version.encoded().to_vec()).collect();
-    Ok(Manifest { path: path.segments().to_vec(), header: home.header.clone(), schemas })
+    Ok(Manifest { path: path.segments().to_vec(), header: home.header.clone(), schemas, records })
+}
+
+/// Returns how many records a store has, by its counters.
+pub(super) fn count_records(tx: &kv::Transaction, home: &Home) -> Result<u64> {
+    let sizes = counts(tx.snapshot(), home, &home.model.types)?;
+    Ok(sizes.iter().fold(0, |sum, (records, _)| records.saturating_add(sum)))
+}
+
+/// A copy follows the feed, so an entry that is missing there would cost a record.
+pub(super) fn check_count(counted: Option<u64>, copied: u64) -> Result<()> {
+    let Some(counted) = counted.filter(|&counted| counted != copied) else { return Ok(()) };
+    let message = format!(
+        "it counts {counted} records, but its change feed gives {copied}; mend it with `lodger verify --repair`"
+    );
+    Err(Error::new(ErrorKind::Corrupt, message))
 }
 
 /// Returns the next changes and requests, and whether more are waiting.
@@ -80,7 +97,9 @@ pub(super) fn next_parcel(
             tx.prefetch(entries[place..].iter().take(PREFETCHED).map(key));
         }
         let deleted = if entry.is_save { Vec::new() } else { entry.key.to_vec() };
-        let stored = tx.get(key(entry))?.or_corrupt("the change feed")?.to_vec();
+        let stored = tx.get(key(entry))?.or_corrupt(FEED)?;
+        check_change(entry, &stored)?;
+        let stored = stored.to_vec();
         (bytes, cursor.0) = (bytes + stored.len() + deleted.len(), entry.version);
         parcel.changes.push(Change { type_id: entry.record_type.id, deleted, stored });
     }
@@ -94,6 +113,15 @@ pub(super) fn next_parcel(
         parcel.rows.extend(request.rows.iter().map(|(key, value)| row(home, key, value)));
     }
     Ok((parcel, false))
+}
+
+/// Refuses now what a restore would refuse later, when the original may be gone.
+fn check_change(entry: &Entry<'_>, stored: &kv::Bytes) -> Result<()> {
+    let version = match entry.is_save {
+        true => entry.record_type.check_key(&entry.key, stored)?.0.version,
+        false => Tombstone::decode(stored)?.version,
+    };
+    (version == entry.version).then_some(()).or_corrupt(FEED)
 }
 
 /// Sends what the feed doesn't tell, and how the incarnation ends if it ends at this snapshot.

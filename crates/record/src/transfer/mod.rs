@@ -11,6 +11,8 @@ mod export;
 mod frames;
 mod moving;
 mod parcel;
+mod restore;
 
 pub(crate) use export::versions;
 pub use moving::Move;
+pub use restore::BackupContents;

@@ -106,6 +106,11 @@ impl<'a> Mover<'a> {
         loop {
             match self.attempt() {
                 Err(error) if error.kind() == ErrorKind::TokenExpired => self.cancel()?,
+                // It can't succeed as things are, and a fence would keep a repair out.
+                Err(error) if error.kind() == ErrorKind::Corrupt => {
+                    drop(self.cancel());
+                    return Err(error.within(format_args!("the store {:?}", self.path.to_string())));
+                }
                 outcome => return outcome,
             }
         }
@@ -159,9 +164,12 @@ impl<'a> Mover<'a> {
 
     fn finish_copy(&mut self, fenced: &Home, arrival: &Arrival) -> Result<()> {
         while self.copy_parcel(arrival, true)?.1 {}
-        self.source.0.kv.try_read(|tx| match fenced.is_current(tx)? {
-            true => export::last_parcels(tx, fenced, |parcel| arrival.unpack(&parcel, None)),
-            false => Err(replaced()),
+        self.source.0.kv.try_read(|tx| {
+            if !fenced.is_current(tx)? {
+                return Err(replaced());
+            }
+            arrival.check_count(Some(export::count_records(tx, fenced)?))?;
+            export::last_parcels(tx, fenced, |parcel| arrival.unpack(&parcel, None))
         })?;
         (self.before_step)()?;
         arrival.activate(&fenced.header, Replacing::Absence, Durability::Synced)

@@ -13,6 +13,9 @@ pub(super) struct Manifest {
     /// in the file has them all.
     #[prost(bytes = "vec", repeated, tag = "3")]
     pub(super) schemas: Vec<Vec<u8>>,
+    /// How many records the store's counters say that it has.
+    #[prost(uint64, optional, tag = "4")]
+    pub(super) records: Option<u64>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -35,6 +38,12 @@ pub(super) struct Change {
     /// The record in its envelope, or else its tombstone.
     #[prost(bytes = "vec", tag = "3")]
     pub(super) stored: Vec<u8>,
+}
+
+impl Change {
+    pub(super) fn is_save(&self) -> bool {
+        self.deleted.is_empty()
+    }
 }
 
 /// A key and value that records can't tell, copied as they are. The key lacks the store's prefix.

@@ -57,8 +57,16 @@ pub(super) fn check(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
     Ok(problems)
 }
 
+/// What a change to the feed does to sync tokens.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tokens {
+    Expire,
+    /// No client has read the feed while it was wrong.
+    Keep,
+}
+
 impl RecordStore {
-    pub(super) fn mend_feed(&self, home: &Home) -> Result<()> {
+    pub(crate) fn mend_feed(&self, home: &Home, tokens: Tokens) -> Result<()> {
         let keys = &home.keys;
         for area in [StoreArea::Saves, StoreArea::Deletions] {
             self.mend_rows(home.id, &keys.area(area), |tx, home, place, owner| {
@@ -69,44 +77,44 @@ impl RecordStore {
                 };
                 let is_kept = is_retired(home, owner)
                     || latest(tx.kv(), home, owner)?.as_ref().is_some_and(is_right);
-                if is_kept { Ok(()) } else { tx.amend_feed(place, None) }
+                if is_kept { Ok(()) } else { tx.amend_feed(place, None, tokens) }
             })?;
         }
         let markers = keys.area(StoreArea::Deleted);
         self.mend_rows(home.id, &markers, |tx, home, marker, _| {
             let owner = markers.strip(marker)?;
             match latest(tx.kv(), home, owner)?.filter(|found| found.area == StoreArea::Deletions) {
-                Some(found) => tx.announce_again(home, &found),
+                Some(found) => tx.announce_again(home, &found, tokens),
                 None if is_retired(home, owner) => Ok(()),
-                None => tx.amend_feed(marker, None),
+                None => tx.amend_feed(marker, None, tokens),
             }
         })?;
         home.model.types.iter().try_for_each(|record_type| {
             self.mend_rows(home.id, &keys.numbered(record_type.id), |tx, home, key, _| {
                 latest(tx.kv(), home, keys.all().strip(key)?)?
-                    .map_or(Ok(()), |found| tx.announce_again(home, &found))
+                    .map_or(Ok(()), |found| tx.announce_again(home, &found, tokens))
             })
         })
     }
 }
 
 impl Writer<'_> {
-    fn announce_again(&mut self, home: &Home, found: &Latest<'_>) -> Result<()> {
+    fn announce_again(&mut self, home: &Home, found: &Latest<'_>, tokens: Tokens) -> Result<()> {
         let entry = found.entry(home)?;
         for place in entry.keys(found.area, found.version) {
             if self.kv().get(place.as_bytes())?.is_none() {
-                self.amend_feed(place.as_bytes(), Some(&entry.value()))?;
+                self.amend_feed(place.as_bytes(), Some(&entry.value()), tokens)?;
             }
         }
         Ok(())
     }
 
-    fn amend_feed(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+    fn amend_feed(&mut self, key: &[u8], value: Option<&[u8]>, tokens: Tokens) -> Result<()> {
         match value {
             Some(value) => self.kv_mut()?.set(key, value)?,
             None => self.kv_mut()?.clear(key)?,
         }
-        self.expire_tokens()
+        if tokens == Tokens::Expire { self.expire_tokens() } else { Ok(()) }
     }
 }
 

@@ -5,21 +5,16 @@ mod repair;
 
 use std::fmt;
 
-use prost_reflect::DynamicMessage;
+pub(crate) use feed::Tokens;
 pub use repair::Repair;
 
 use crate::compare::{
-    Emit, MOST_PROBLEMS, compare, digest_of_counters, digest_of_stored_counters, for_each_record,
-    stored_rows,
+    Emit, MOST_PROBLEMS, compare, digest_of_counters, digest_of_stored_counters, stored_rows,
 };
-use crate::envelope::Envelope;
-use crate::error::OrCorrupt;
 use crate::home::Home;
 use crate::indexing::{Audit, IndexModel};
 use crate::layout::StoreArea;
-use crate::model::TypeModel;
-use crate::store::{Access, size_change};
-use crate::wire::Fields;
+use crate::store::{Access, recount};
 use crate::{Error, ErrorKind, IndexState, Reader, RecordStore, Result, kv};
 
 /// A disagreement that [`RecordStore::verify`] found.
@@ -112,18 +107,8 @@ fn check_records(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
         let records = home.keys.numbered(record_type.id);
         for row in tx.range(&records) {
             let (key, stored) = row?;
-            let key = records.strip(&key)?;
-            let key_inside = Envelope::open(&stored).and_then(|(_, body)| {
-                DynamicMessage::decode(record_type.def().message.clone(), &*body)
-                    .or_corrupt("a stored record")?;
-                record_type.key_of(&Fields::parse(&body)?)
-            });
-            let fault = match key_inside {
-                Ok(inside) if inside == key => continue,
-                Ok(_) => "holds another primary key",
-                Err(_) => "can't be decoded",
-            };
-            problems.push(format!("{} {fault}", record_type.describe(key)));
+            let checked = record_type.check_stored(records.strip(&key)?, &stored);
+            problems.extend(checked.err().map(|error| error.to_string()));
             if problems.len() == MOST_PROBLEMS {
                 return Ok(problems);
             }
@@ -153,14 +138,4 @@ fn check_usage(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
     compare("count of records and bytes", expected, |emit| {
         stored_rows(tx, &space, digest_of_stored_counters, emit)
     })
-}
-
-fn recount(tx: &kv::Transaction, home: &Home, record_type: &TypeModel) -> Result<kv::Counters> {
-    let mut total = kv::Counters::default();
-    for_each_record(tx, &home.keys, record_type.id, |record| {
-        Ok(size_change(None, Some(record.body))?
-            .iter()
-            .try_for_each(|(slot, count)| total.add(slot, count))?)
-    })?;
-    Ok(total)
 }

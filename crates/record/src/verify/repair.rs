@@ -4,17 +4,15 @@ use std::sync::Arc;
 
 use lodger_schema::Kind;
 
-use super::{Part, Problem, recount};
+use super::{Part, Problem, Tokens};
 use crate::envelope::Envelope;
 use crate::home::Home;
 use crate::indexing::{Change, IndexModel, Update, aggregate};
 use crate::kv::{Atomic, Counters, Subspace};
 use crate::layout::StoreArea;
+use crate::store::recount;
 use crate::wire::Fields;
-use crate::{Build, Error, ErrorKind, RecordStore, Result, Writer, kv};
-
-const ROWS_AT_ONCE: usize = 256;
-const BYTES_AT_ONCE: usize = 4 << 20;
+use crate::{Build, Error, ErrorKind, RecordStore, Result, Writer, rows};
 
 /// What [`RecordStore::repair`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,7 +46,7 @@ impl RecordStore {
         for part in parts {
             match part {
                 Part::Records => {}
-                Part::Feed => store.mend_feed(&home)?,
+                Part::Feed => store.mend_feed(&home, Tokens::Expire)?,
                 Part::Usage => store.mend_usage()?,
                 Part::Index(id) => {
                     let Some((_, index)) = home.model.members(id).next() else { continue };
@@ -150,13 +148,7 @@ impl RecordStore {
                     )
                 };
                 let home = tx.home.clone().filter(|home| home.id == store).ok_or_else(replaced)?;
-                let mut bytes = 0;
-                let rows = tx.kv().range(range.clone()).limit(ROWS_AT_ONCE).take_while(|row| {
-                    let has_room = bytes < BYTES_AT_ONCE;
-                    bytes += row.as_ref().map_or(0, |(_, value)| value.len());
-                    has_room
-                });
-                let rows = rows.collect::<kv::Result<Vec<_>>>()?;
+                let rows = rows::first_batch(tx.kv(), &range)?;
                 rows.iter().try_for_each(|(key, value)| mend(tx, &home, key, value))?;
                 Ok(rows.last().map(|(last, _)| range.clone().after(last)))
             })?;

@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 #[cfg(unix)]
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use walkdir::WalkDir;
@@ -62,6 +62,23 @@ pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
 pub(super) fn sync_folders(root: &Path) -> io::Result<()> {
     let folders = WalkDir::new(root).into_iter().filter_entry(|entry| entry.file_type().is_dir());
     folders.into_iter().try_for_each(|folder| sync_folder(folder?.path()))
+}
+
+/// Returns the bytes in the files under a folder, without the holes that journals have.
+pub(super) fn size(root: &Path) -> io::Result<u64> {
+    let mut total = 0;
+    for entry in WalkDir::new(root) {
+        match entry.and_then(|entry| entry.metadata()).map_err(io::Error::from) {
+            #[cfg(unix)]
+            Ok(file) if file.is_file() => total += file.len().min(file.blocks() * 512),
+            #[cfg(not(unix))]
+            Ok(file) if file.is_file() => total += file.len(),
+            // A compaction may have just deleted it.
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(total)
 }
 
 /// Takes away all rights of other users to a folder. Elsewhere than on Unix it inherits its parent's.

@@ -57,7 +57,7 @@ pub(super) struct FjallEngine {
     watchers: Arc<Watchers>,
     is_temporary: bool,
     /// Declared last, so that the lock is held until fjall has closed.
-    _folder: OpenFolder,
+    folder: OpenFolder,
 }
 
 /// Closes the files that fjall has made to other users, once it makes no more.
@@ -79,7 +79,7 @@ impl FjallEngine {
             history,
             watchers: Arc::default(),
             is_temporary: options.is_temporary,
-            _folder: OpenFolder(folder),
+            folder: OpenFolder(folder),
         })
     }
 
@@ -133,6 +133,11 @@ impl Engine for FjallEngine {
 
     fn compact(&self) -> Result<()> {
         compaction::compact(self, &self.committer)
+    }
+
+    fn disk_bytes(&self) -> Result<u64> {
+        let data = self.folder.0.data();
+        disk::size(&data).map_err(|error| folder::failed(&data, error))
     }
 
     fn verify_files(&self) -> Result<Vec<Damage>> {

@@ -71,7 +71,12 @@ impl Engine for PostgresEngine {
     }
 
     fn compact(&self) -> Result<()> {
-        self.server.run_at_leisure(Sql::Vacuum)
+        self.server.run_at_leisure(Sql::Vacuum).map(drop)
+    }
+
+    fn disk_bytes(&self) -> Result<u64> {
+        let tables = self.server.run_at_leisure(Sql::Sizes)?;
+        tables.iter().map(|table| link::column(table, 0).map(i64::unsigned_abs)).sum()
     }
 
     fn is_remote(&self) -> bool {

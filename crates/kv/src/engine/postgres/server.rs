@@ -120,10 +120,10 @@ impl Server {
         }
     }
 
-    pub(super) fn run_at_leisure(&self, sql: Sql) -> Result<()> {
+    pub(super) fn run_at_leisure(&self, sql: Sql) -> Result<Vec<Row>> {
         let (loan, _) = self.reach(false, &[])?;
         let answers = self.driver.block(Duration::MAX, loan.link.exchange(&[call!(sql)]));
-        Ok(answers.transpose().map(drop)?)
+        Ok(answers.transpose()?.into_iter().flatten().flatten().collect())
     }
 
     /// Whichever processes commit also trim, so an idle database keeps its last minutes.

@@ -49,6 +49,7 @@ pub(super) enum Sql {
     Attempt,
     Trim,
     Vacuum,
+    Sizes,
 }
 
 impl Sql {
@@ -165,6 +166,15 @@ impl Sql {
                 table("history"),
                 HISTORY.as_secs()
             ),
+            Self::Sizes => {
+                let size = |name| {
+                    format!(
+                        "(SELECT pg_total_relation_size(tableoid) FROM {} LIMIT 1)",
+                        table(name)
+                    )
+                };
+                ["rows", "partitions", "history"].map(size).join(" UNION ALL ")
+            }
             Self::Vacuum => {
                 format!(
                     "VACUUM ANALYZE {}",

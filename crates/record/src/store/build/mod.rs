@@ -31,6 +31,7 @@ pub use status::IndexStatus;
 use step::{Outcome, Review};
 
 use super::counts;
+use crate::failures::Failures;
 use crate::indexing::IndexModel;
 use crate::tenant::sweep::{self, Debris};
 use crate::{Durability, IndexState, RecordStore, Result, Writer, limits};
@@ -103,9 +104,11 @@ impl RecordStore {
 
     /// Frees the space of the indexes and types that the store has dropped.
     pub(crate) fn sweep(&self, goes_on: &dyn Fn() -> bool) -> Result<()> {
-        self.at_home(|store| match store.read(|tx| Ok(tx.home.clone()))? {
-            Some(home) => store.database().sweep(Some(home.id), goes_on).map(drop),
-            None => Ok(()),
+        self.at_home(|store| {
+            let Some(home) = store.read(|tx| Ok(tx.home.clone()))? else { return Ok(()) };
+            let mut failures = Failures::default();
+            store.database().sweep(Some(home.id), goes_on, &mut failures)?;
+            failures.finish()
         })
     }
 
@@ -201,7 +204,7 @@ impl Writer<'_> {
     }
 
     /// Gives an index a new id, which it returns, and leaves what it held to the sweep.
-    fn renew(&mut self, id: u32, state: IndexState) -> Result<u32> {
+    pub(crate) fn renew(&mut self, id: u32, state: IndexState) -> Result<u32> {
         self.as_one_write(|tx| {
             let home = tx.settle(None)?;
             let mut setup = home.header.setup.clone();

@@ -2,13 +2,16 @@
 //!
 //! Each may refuse what it is given, but not panic or hang. `LODGER_FUZZ=100` runs 100 times as much.
 
+use std::cell::Cell;
 use std::io::Cursor;
+use std::num::NonZeroUsize;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use fastrand::Rng;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::store::Dating;
+use crate::token::Scope;
 use crate::wire::Fields;
 use crate::{
     Aggregate, AnyRecord, Continuation, Database, Durability, Error, ErrorKind, Feed, Field, Query,
@@ -17,6 +20,11 @@ use crate::{
 
 /// Takes a token, and returns the next.
 type Call<'a> = &'a dyn Fn(Option<&str>) -> Result<Option<String>>;
+
+thread_local! {
+    /// The scope of the last token that was sealed. It is no secret: a client could work it out.
+    pub(crate) static LAST_SCOPE: Cell<Option<Scope>> = const { Cell::new(None) };
+}
 
 const BOOK: &str = r#"{"id": 1, "title": "Été", "year": -4, "author": {"name": "Ann"}, "tags": ["a", "b"],
     "copies": [{"branch": "north", "count": 2, "remark": "worn"}, {}], "ratings": {"x": 5}, "state": "LENT",
@@ -31,7 +39,8 @@ fn player(id: u32) -> String {
 }
 
 fn rounds(usual: usize) -> usize {
-    usual * std::env::var("LODGER_FUZZ").map_or(1, |factor| factor.parse().unwrap())
+    let parse = |factor: String| factor.parse().expect("LODGER_FUZZ must be 1 or more");
+    usual * std::env::var("LODGER_FUZZ").map(parse).map_or(1, NonZeroUsize::get)
 }
 
 fn database() -> Database {
@@ -123,10 +132,16 @@ fn a_forged_token_gives_a_page_or_is_refused_as_a_token() {
     for (number, call) in calls.iter().enumerate() {
         let token = BASE64_URL_SAFE_NO_PAD.decode(call(None).unwrap().unwrap()).unwrap();
         let (content, checksum) = token.split_at(token.len() - 8);
+        let scope = LAST_SCOPE.get().unwrap();
         let mut taken = 0;
         for _ in 0..rounds(2000) {
-            let forged =
-                BASE64_URL_SAFE_NO_PAD.encode([&mutate(content, &mut rng), checksum].concat());
+            let mutated = mutate(content, &mut rng);
+            if mutated == content {
+                continue;
+            }
+            let unsealed = BASE64_URL_SAFE_NO_PAD.encode([&mutated, checksum].concat());
+            assert_eq!(call(Some(&unsealed)).unwrap_err().kind(), ErrorKind::InvalidToken);
+            let forged = scope.seal_bytes(mutated);
             match call(Some(&forged)).map_err(|error| (error.kind(), error)) {
                 Ok(_) => taken += 1,
                 Err((ErrorKind::InvalidToken | ErrorKind::TokenExpired, _)) => {}
@@ -170,15 +185,31 @@ fn a_forged_backup_is_refused_or_gives_a_store_that_answers() {
         }
         restored += usize::from(db.restore_overwriting(Cursor::new(forged)).is_ok());
         for path in Vec::from_iter(db.tenants().map(Result::unwrap)) {
-            if let Ok(store) = RecordStore::open_existing(&db, &path) {
-                let record = AnyRecord::from_json(&store.schema(), "Player", &player(0));
-                drop((store.query(Query::all()), store.changes(None), store.verify()));
-                drop(record.and_then(|record| store.save(&record)));
-            }
+            check_answers(&RecordStore::open_existing(&db, &path).unwrap());
             db.delete_tenant(&path).unwrap();
         }
     }
     assert!((1..rounds(450)).contains(&restored), "{restored}");
+}
+
+/// A store either gives answers that agree, or has problems that `verify` lists.
+fn check_answers(store: &RecordStore) {
+    let is_sound = store.verify().unwrap().is_empty();
+    let answers = store.read(|tx| {
+        let counted: u64 = tx.sizes()?.iter().map(|size| size.records).sum();
+        let changes = tx.changes(&Feed::new(), None)?.changes;
+        let synced = changes.iter().filter(|change| change.record.is_some()).count();
+        Ok([counted as usize, synced, tx.query(Query::all())?.items.len()])
+    });
+    match answers {
+        Ok([counted, synced, found]) => assert!(!is_sound || (counted == found && synced == found)),
+        Err(error) => assert!(!is_sound, "{error:?}"),
+    }
+    if let Ok(record) = AnyRecord::from_json(&store.schema(), "Player", &player(77))
+        && store.save(&record).is_ok()
+    {
+        assert_eq!(store.load::<AnyRecord>(record.key().unwrap()).unwrap(), Some(record));
+    }
 }
 
 #[test]
@@ -189,9 +220,13 @@ fn a_forged_schema_is_refused_or_reads_records() {
         let sound = Schema::decode(&encoded).unwrap();
         for _ in 0..rounds(300) {
             let Ok(schema) = Schema::decode(&mutate(&encoded, &mut rng)) else { continue };
-            let record = AnyRecord::from_json(&schema, name, json);
-            drop(record.map(|record| (record.key(), format!("{record:?}"))));
-            drop((schema.check_follows(&sound), sound.check_follows(&schema), schema.to_string()));
+            assert!(schema.check_follows(&schema).is_ok() && !schema.to_string().is_empty());
+            for verdict in [schema.check_follows(&sound), sound.check_follows(&schema)] {
+                assert!(verdict.err().is_none_or(|it| it.kind() == ErrorKind::IncompatibleSchema));
+            }
+            let Ok(record) = AnyRecord::from_json(&schema, name, json) else { continue };
+            let printed = serde_json::to_string(&record).unwrap();
+            assert_eq!(AnyRecord::from_json(&schema, name, &printed).unwrap(), record);
             taken += 1;
         }
     }

@@ -27,6 +27,12 @@ impl Scope {
     pub(crate) fn seal(self, content: impl Pack) -> String {
         let mut bytes = vec![FORMAT];
         content.pack_into(&mut bytes);
+        self.seal_bytes(bytes)
+    }
+
+    pub(crate) fn seal_bytes(self, mut bytes: Vec<u8>) -> String {
+        #[cfg(test)]
+        crate::fuzz::LAST_SCOPE.set(Some(self));
         bytes.extend(xxh3_64_with_seed(&bytes, self.0).to_be_bytes());
         BASE64_URL_SAFE_NO_PAD.encode(bytes)
     }

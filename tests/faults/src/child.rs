@@ -66,6 +66,12 @@ fn write(db: &dyn Subject, settings: &Settings, mut step: Step) -> Result<()> {
         if synced || flushes {
             Report::Durable { version }.send()?;
         }
+        // One that finds no room fails without stopping writes.
+        if rng.u16(..400) == 0
+            && let Err(error) = db.compact()
+        {
+            expect_storage_failure::<()>(Err(error))?;
+        }
         step.number += 1;
     }
 }

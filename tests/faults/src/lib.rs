@@ -3,15 +3,25 @@
 //! A [child] process commits a [`Workload`] from several threads and reports each commit that
 //! returns. A [scenario](scenarios) kills it, cuts its power or fills its disk. The database is then
 //! opened again, and must agree both with the reports and with a model of the workload.
+//! [`damage`] needs no child: it harms the files of a database that is closed.
 
 mod audit;
 pub mod child;
+pub mod damage;
 mod disk;
 mod process;
 mod report;
 pub mod scenarios;
 mod step;
 mod workload;
+
+#[allow(dead_code, unreachable_pub, reason = "not every generated handle is needed")]
+mod schema {
+    lodger::include_schema!("faults");
+}
+
+/// What a disk writes, or loses, as one.
+const SECTOR: usize = 512;
 
 pub use step::{Log, Step, WRITERS};
 pub use workload::{Subject, Workload};

@@ -1,8 +1,10 @@
 //! Runs one fault scenario and prints what it counted.
 
+use std::num::NonZeroU32;
+
 use clap::Parser;
-use lodger_faults::child;
 use lodger_faults::scenarios::{self, Plan};
+use lodger_faults::{child, damage};
 
 /// Stages faults against a real database.
 #[derive(Parser)]
@@ -13,17 +15,33 @@ enum Command {
     PowerCuts(Plan),
     /// Lets a writing process fill its disk. Needs root.
     FullDisks(Plan),
+    /// Kills a writing process while it starts a new journal. Needs root and strace.
+    Rotations(Plan),
+    /// Compacts on a disk that is nearly full. Needs root.
+    TightCompactions,
+    /// Harms one file of a closed database, opens it and salvages it.
+    Damages {
+        count: NonZeroU32,
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+    },
     #[command(hide = true)]
     Child(child::Settings),
 }
 
 fn main() -> anyhow::Result<()> {
-    let (faults, totals) = match Command::parse() {
-        Command::Kills(plan) => ("kills", scenarios::kills(&plan)?),
-        Command::PowerCuts(plan) => ("power cuts", scenarios::power_cuts(&plan)?),
-        Command::FullDisks(plan) => ("full disks", scenarios::full_disks(&plan)?),
-        Command::Child(settings) => return child::run(&settings),
-    };
-    println!("{faults}: {totals}");
+    match Command::parse() {
+        Command::Kills(plan) => println!("kills: {}", scenarios::kills(&plan)?),
+        Command::PowerCuts(plan) => println!("power cuts: {}", scenarios::power_cuts(&plan)?),
+        Command::FullDisks(plan) => println!("full disks: {}", scenarios::full_disks(&plan)?),
+        Command::Rotations(plan) => println!("rotations: {}", scenarios::rotations(&plan)?),
+        Command::TightCompactions => {
+            println!("compactions refused for lack of room: {}", scenarios::tight_compactions()?);
+        }
+        Command::Damages { count, seed } => {
+            println!("damages: {}", damage::campaign(count.get(), seed)?);
+        }
+        Command::Child(settings) => child::run(&settings)?,
+    }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The parent's hold on a [child](crate::child).
 
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -13,6 +14,9 @@ use crate::report::Report;
 /// A child that says nothing for this long has hung.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// A child that waits for a system call gets this far at most.
+const MOST_COMMITS: usize = 1000;
+
 /// A running child, which is killed on drop.
 pub(crate) struct Process {
     child: Child,
@@ -22,7 +26,24 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn start(settings: &Settings) -> Result<Self> {
-        let mut child = Command::new(std::env::current_exe()?)
+        Self::spawn(Command::new(std::env::current_exe()?), settings)
+    }
+
+    /// Runs a child until it is about to make the system call `call` on `file`, and kills it there.
+    pub(crate) fn run_until(settings: &Settings, call: &str, file: &Path) -> Result<Vec<Report>> {
+        let mut strace = Command::new("strace");
+        strace.args(["-f", "-o", "/dev/null", "-P"]).arg(file);
+        strace.arg(format!("--trace={call}")).arg(format!("--inject={call}:signal=KILL"));
+        strace.arg(std::env::current_exe()?);
+        let mut child = Self::spawn(strace, settings).context("can't run strace")?;
+        ensure!(child.wait_for(MOST_COMMITS).is_err(), "the child never came to {call} {file:?}");
+        let (status, reports) = child.finish()?;
+        ensure!(status.code().is_none(), "the child ended with {status}");
+        Ok(reports)
+    }
+
+    fn spawn(mut command: Command, settings: &Settings) -> Result<Self> {
+        let mut child = command
             .arg("child")
             .arg(&settings.folder)
             .arg(format!("--workload={:?}", settings.workload).to_lowercase())

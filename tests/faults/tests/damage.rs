@@ -1,186 +1,165 @@
-//! Damaged files give an error or an intact earlier state, never a wrong value.
+//! A torn tail is cut off, damage is refused, and neither is taken for the other.
 #![cfg(test)]
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use fastrand::Rng;
 use lodger::{Durability, ErrorKind};
-use lodger_faults::{Step, WRITERS, Workload, kind_of};
-use tempfile::tempdir;
-use walkdir::WalkDir;
+use lodger_faults::damage::{self, Harm, Image};
+use lodger_faults::{Step, Workload, kind_of};
+use tempfile::{TempDir, tempdir};
 
 const JOURNAL: &str = "data/0.jnl";
 
 /// The bytes at the start of a batch in the journal: a tag, a count and a sequence number.
 const BATCH_HEADER: usize = 13;
 
-/// The files of a closed database.
-#[derive(Clone)]
-struct Image {
-    files: BTreeMap<PathBuf, Vec<u8>>,
-    steps: usize,
-    /// Where the last few batches lie in the journal. No table holds them.
-    recent: Vec<Range<usize>>,
+const STEPS: usize = 6;
+
+/// A database whose commits are all in its journal, as a kill and as a close leave it.
+struct Journal {
+    crashed: Image,
+    closed: Image,
+    /// Where each step lies.
+    batches: Vec<Range<usize>>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, PartialEq, Eq)]
 enum Outcome {
     Refused,
-    Earlier,
-    Unharmed,
+    Steps(usize),
 }
 
-impl Image {
-    fn new() -> Self {
+impl Journal {
+    fn new(durability: Durability) -> Self {
         let folder = tempdir().unwrap();
-        // Opening cuts the journal down to what it holds, so its length is then a batch's end.
-        let write = |steps: u32| {
-            let db = Workload::Keys.open(folder.path()).unwrap();
-            let mut log = db.log().unwrap();
-            for turn in 0..steps {
-                let step = Step::next(&log, turn % WRITERS);
-                log.insert(db.commit(step, Durability::Relaxed, &[]).unwrap(), step);
-            }
-            drop(db);
-            Workload::Keys.open(folder.path()).unwrap();
-            (log.len(), fs::metadata(folder.path().join(JOURNAL)).unwrap().len() as usize)
+        // Reopening spares us the zeros that a new journal ends in.
+        drop(Workload::Keys.open(folder.path()).unwrap());
+        let db = Workload::Keys.open(folder.path()).unwrap();
+        let length = || fs::metadata(folder.path().join(JOURNAL)).unwrap().len() as usize;
+        let commit = |number| {
+            let start = length();
+            db.commit(Step { writer: 0, number }, durability, &[7; 2000]).unwrap();
+            start..length()
         };
-        let mut ends = Vec::new();
-        let mut tables = Vec::new();
-        let mut files = BTreeMap::new();
-        // Flushes come when they like. Go on until there are tables, and four batches after them.
-        while tables.len() < 2 || ends.len() < 5 {
-            ends.push(write(if tables.len() < 2 { 100 } else { 1 }));
-            files = read_files(folder.path());
-            let now = files.keys().filter(|path| path.starts_with("data/keyspaces/1/tables"));
-            let now: Vec<PathBuf> = now.cloned().collect();
-            if now != tables {
-                (tables, ends) = (now, Vec::new());
-            }
-        }
-        let recent = ends.windows(2).map(|pair| pair[0].1..pair[1].1).rev().take(4).rev().collect();
-        Self { files, steps: ends[ends.len() - 1].0, recent }
+        let batches = (1..=STEPS as u64).map(commit).collect();
+        let crashed = Image::read(folder.path()).unwrap();
+        drop(db);
+        Self { crashed, closed: Image::read(folder.path()).unwrap(), batches }
     }
 
-    fn file(&mut self, path: impl AsRef<Path>) -> &mut Vec<u8> {
-        self.files.entry(path.as_ref().into()).or_default()
-    }
-
-    /// Opens a copy after `damage`, twice, because a first recovery must not hide anything.
-    fn outcome(&self, what: &str, damage: impl FnOnce(&mut Self)) -> Outcome {
-        let (mut image, folder) = (self.clone(), tempdir().unwrap());
-        damage(&mut image);
-        for (path, bytes) in image.files {
-            let path = folder.path().join(path);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, bytes).unwrap();
-        }
-        let read_all = || {
-            let db = Workload::Keys.open(folder.path())?;
-            let log = db.log()?;
-            db.check(&log).map(|()| log.len())
-        };
-        let judge = |()| match read_all() {
-            Ok(steps) if steps == self.steps => Outcome::Unharmed,
-            Ok(_) => Outcome::Earlier,
-            Err(error) if kind_of(&error) == Some(ErrorKind::Corrupt) => Outcome::Refused,
-            Err(error) => panic!("{what}: {error:?}"),
-        };
-        let [first, _] = [(); 2].map(judge);
-        first
-    }
-
-    fn flip(&self, path: &Path, at: usize, bit: u8) -> Outcome {
-        let what = format!("bit {bit} of byte {at} in {}", path.display());
-        self.outcome(&what, |image| image.file(path)[at] ^= 1 << bit)
-    }
-
-    fn truncate(&self, path: &Path, len: usize) -> Outcome {
-        let what = format!("{} cut to {len} bytes", path.display());
-        self.outcome(&what, |image| image.file(path).truncate(len))
-    }
-
-    /// Damages files that `chosen` picks at random places, and returns the outcomes that occurred.
-    fn spray(&self, chosen: impl Fn(&Path) -> bool) -> Vec<Outcome> {
-        let mut rng = Rng::with_seed(1);
-        let files = self.files.iter().filter(|(path, bytes)| chosen(path) && !bytes.is_empty());
-        let mut outcomes = Vec::new();
-        for (round, (path, bytes)) in files.cycle().take(trials()).enumerate() {
-            // A table keeps its index and its description at the end.
-            let from = if rng.bool() { 0 } else { bytes.len().saturating_sub(2000) };
-            let at = rng.usize(from..bytes.len());
-            outcomes.push(match round % 5 {
-                0 => self.truncate(path, at),
-                _ => self.flip(path, at, rng.u8(..8)),
-            });
-        }
-        outcomes
+    /// Harms in the middle of a step. After the flip, the batch still parses.
+    fn harms(&self, step: usize) -> [Harm; 3] {
+        let middle = self.batches[step].start + 1000;
+        [Harm::Flip(middle * 8), Harm::Zero(middle / 512), Harm::Cut(middle)]
     }
 }
 
-fn trials() -> usize {
-    std::env::var("LODGER_DAMAGE_TRIALS").map_or(100, |trials| trials.parse().unwrap())
+/// Opens a copy twice, because a first recovery must not hide anything.
+fn open(image: &Image) -> (Outcome, TempDir) {
+    let folder = image.write().unwrap();
+    let read_all = || {
+        let db = Workload::Keys.open(folder.path())?;
+        let log = db.log()?;
+        db.check(&log).map(|()| log.len())
+    };
+    let [first, second] = [(); 2].map(|()| match read_all() {
+        Ok(steps) => Outcome::Steps(steps),
+        Err(error) if kind_of(&error) == Some(ErrorKind::Corrupt) => Outcome::Refused,
+        Err(error) => panic!("{error:?}"),
+    });
+    assert_eq!(first, second);
+    assert!(first != Outcome::Refused || Image::read(folder.path()).unwrap() == *image);
+    (first, folder)
 }
 
-fn read_files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let paths = WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().into_path());
-    let read = |path: PathBuf| (path.strip_prefix(folder).unwrap().into(), fs::read(path).unwrap());
-    paths.filter(|path| path.is_file()).map(read).collect()
-}
-
-fn is_table(path: &Path) -> bool {
-    path.parent().is_some_and(|folder| folder.ends_with("tables"))
+fn outcome(image: &Image, harm: Harm) -> Outcome {
+    open(&image.harmed(JOURNAL, harm)).0
 }
 
 #[test]
-fn an_undamaged_copy_is_whole() {
-    assert_eq!(Image::new().outcome("nothing", |_| {}), Outcome::Unharmed);
+fn no_harm_to_a_closed_database_costs_data_in_silence() {
+    let outcomes = damage::campaign(60, 1).unwrap();
+    let kinds = [
+        outcomes.refused,
+        outcomes.found,
+        outcomes.whole,
+        outcomes.attributed,
+        outcomes.unattributed,
+    ];
+    assert!(!kinds.contains(&0), "{outcomes}");
 }
 
 #[test]
-fn damage_to_a_table_is_an_error_or_does_no_harm() {
-    let outcomes = Image::new().spray(is_table);
-    assert!(outcomes.contains(&Outcome::Refused) && !outcomes.contains(&Outcome::Earlier));
+fn a_bad_last_entry_is_a_torn_tail_after_a_crash_and_damage_after_a_close() {
+    let journal = Journal::new(Durability::Synced);
+    for harm in journal.harms(STEPS - 1) {
+        assert_eq!(outcome(&journal.crashed, harm), Outcome::Steps(STEPS - 1), "{harm:?}");
+        assert_eq!(outcome(&journal.closed, harm), Outcome::Refused, "{harm:?}");
+    }
 }
 
 #[test]
-fn damage_to_the_lists_of_tables_is_an_error_or_does_no_harm() {
-    let outcomes = Image::new().spray(|path| path.starts_with("data/keyspaces") && !is_table(path));
-    assert!(outcomes.contains(&Outcome::Refused) && !outcomes.contains(&Outcome::Earlier));
+fn a_bad_entry_before_a_later_one_is_damage_only_if_it_had_been_synced() {
+    let [synced, relaxed] = [Durability::Synced, Durability::Relaxed].map(Journal::new);
+    for harm in &synced.harms(3)[..2] {
+        assert_eq!(outcome(&synced.crashed, *harm), Outcome::Refused, "{harm:?}");
+    }
+    for harm in relaxed.harms(3) {
+        assert_eq!(outcome(&relaxed.crashed, harm), Outcome::Steps(3), "{harm:?}");
+        assert_eq!(outcome(&relaxed.closed, harm), Outcome::Refused, "{harm:?}");
+    }
 }
 
 #[test]
-fn damage_to_the_journal_is_an_error_or_leaves_an_earlier_state() {
-    let outcomes = Image::new().spray(|path| path == JOURNAL);
-    assert!(outcomes.contains(&Outcome::Refused) && outcomes.contains(&Outcome::Earlier));
+fn the_bytes_that_are_cut_off_are_kept_aside() {
+    let journal = Journal::new(Durability::Relaxed);
+    let mut torn = journal.crashed.harmed(JOURNAL, journal.harms(3)[0]);
+    let (_, folder) = open(&torn);
+    let aside = Image::read(&folder.path().join("data/set-aside")).unwrap();
+    assert_eq!(Vec::from_iter(aside.0.values()), [&torn.file(JOURNAL)[journal.batches[3].start..]]);
 }
 
+#[test]
+fn the_error_has_the_file_the_offset_and_the_remedy() {
+    let journal = Journal::new(Durability::Synced);
+    let folder = journal.closed.harmed(JOURNAL, journal.harms(2)[0]).write().unwrap();
+    let message = lodger::Database::open(&folder).unwrap_err().to_string();
+    let offset = format!("0.jnl is damaged at offset {}:", journal.batches[2].start);
+    assert!(message.contains(&offset) && message.contains("lodger salvage"), "{message}");
+}
+
+/// The checksum of a batch doesn't cover its start.
 #[test]
 fn a_flipped_sequence_number_neither_skips_nor_reorders_a_commit() {
-    let image = Image::new();
-    for batch in image.recent.iter().map(|batch| batch.start).chain([0]) {
-        for at in batch..batch + BATCH_HEADER {
-            image.flip(JOURNAL.as_ref(), at, if at % 2 == 0 { 1 } else { 7 });
+    let journal = Journal::new(Durability::Synced);
+    for start in [0, journal.batches[2].start, journal.batches[STEPS - 1].start] {
+        for at in start..start + BATCH_HEADER {
+            let outcome = outcome(&journal.closed, Harm::Flip(at * 8 + [1, 7][at % 2]));
+            assert!(matches!(outcome, Outcome::Refused | Outcome::Steps(STEPS)), "{at}");
         }
     }
 }
 
 #[test]
-fn a_gap_between_two_journals_is_an_error() {
-    let mut image = Image::new();
-    let split = image.recent[2].start;
-    *image.file("data/1.jnl") = image.file(JOURNAL).split_off(split);
-    assert_eq!(image.truncate(JOURNAL.as_ref(), split), Outcome::Unharmed);
-    assert_eq!(image.truncate(JOURNAL.as_ref(), split - 1), Outcome::Refused);
+fn a_gap_between_two_journals_is_damage() {
+    let Journal { mut crashed, batches, .. } = Journal::new(Durability::Synced);
+    let split = batches[3].start;
+    *crashed.file("data/1.jnl") = crashed.file(JOURNAL).split_off(split);
+    assert_eq!(open(&crashed).0, Outcome::Steps(STEPS));
+    for harm in [Harm::Cut(split - 1), Harm::Cut(batches[2].start), Harm::Remove] {
+        assert_eq!(outcome(&crashed, harm), Outcome::Refused, "{harm:?}");
+    }
 }
 
 #[test]
-fn a_table_that_claims_billions_of_sections_is_an_error() {
-    let image = Image::new();
-    let (path, bytes) = image.files.iter().rfind(|(path, _)| is_table(path)).unwrap();
+fn a_table_that_claims_billions_of_sections_is_damage() {
+    let folder = Journal::new(Durability::Relaxed).closed.write().unwrap();
+    Workload::Keys.open(folder.path()).unwrap().compact().unwrap();
+    let image = Image::read(folder.path()).unwrap();
+    let tables = Path::new("data/keyspaces/1/tables");
+    let (path, bytes) = image.0.iter().find(|(path, _)| path.starts_with(tables)).unwrap();
     let contents = bytes.windows(4).rposition(|magic| magic == b"TOC!").unwrap();
-    assert_eq!(image.flip(path, contents + 7, 7), Outcome::Refused);
+    assert_eq!(open(&image.harmed(path, Harm::Flip((contents + 7) * 8 + 7))).0, Outcome::Refused);
 }

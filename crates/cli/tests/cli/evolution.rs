@@ -76,7 +76,7 @@ fn repair_mends_what_verify_finds() {
     let desk = Desk::with_five_items();
     let raw = lodger::kv::Database::open(desk.path("db")).unwrap();
     let damage = |tx: &mut lodger::kv::Transaction| {
-        let (last, _) = tx.range(..).reverse().next().unwrap()?;
+        let (last, _) = tx.range(&lodger::kv::Subspace::new(1)).reverse().next().unwrap()?;
         tx.clear(last)
     };
     raw.transact(damage).unwrap();

@@ -5,6 +5,7 @@ mod aggregates;
 mod changes;
 mod clusters;
 mod conditions;
+mod damage;
 mod databases;
 mod deletes;
 mod desk;

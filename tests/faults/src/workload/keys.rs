@@ -52,6 +52,10 @@ impl Subject for Keys {
         Ok(self.0.flush()?)
     }
 
+    fn compact(&self) -> Result<()> {
+        Ok(self.0.compact()?)
+    }
+
     fn log(&self) -> Result<Log> {
         let tx = self.0.begin()?;
         let entries = tx.range(&log_space()).map(|row| {

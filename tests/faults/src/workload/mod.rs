@@ -12,6 +12,7 @@ use std::path::Path;
 use anyhow::Result;
 use lodger_kv::{Durability, Options};
 
+pub(crate) use self::records::item;
 use crate::step::{Log, Step};
 
 /// The kind of data that is written.
@@ -30,6 +31,9 @@ pub trait Subject: Sync {
 
     /// Makes relaxed commits durable.
     fn flush(&self) -> Result<()>;
+
+    /// Rewrites the tables, and empties the journals.
+    fn compact(&self) -> Result<()>;
 
     /// Reads the log.
     fn log(&self) -> Result<Log>;

@@ -9,14 +9,9 @@ use anyhow::{Context, Result, ensure};
 use lodger::kv::{Versionstamp, tuple};
 use lodger::{Database, Durability, RecordStore, Stored};
 
-use self::faults::{Ballast, Entry, Item};
 use super::Subject;
+use crate::schema::{self, Ballast, Entry, Item};
 use crate::step::{Log, Step, WRITERS};
-
-#[allow(dead_code, unreachable_pub, reason = "not every generated handle is needed")]
-mod faults {
-    lodger::include_schema!("faults");
-}
 
 const IDS_PER_WRITER: u32 = 150;
 const WORDS: [&str; 8] = ["oak", "oat", "iron", "wool", "linen", "salt", "amber", "tin"];
@@ -34,14 +29,14 @@ enum Change {
 
 impl Records {
     pub(super) fn new(db: Database) -> Result<Self> {
-        let open = |name| RecordStore::open(&db, [name], faults::schema());
+        let open = |name| RecordStore::open(&db, [name], schema::schema());
         Ok(Self { shop: open("shop")?, books: open("books")?, db })
     }
 
     /// Returns the store that `step` creates, if it creates one.
     fn branch(&self, step: Step) -> Result<Option<RecordStore>> {
         let path = ["branch".to_owned(), step.writer.to_string(), step.number.to_string()];
-        let open = || RecordStore::open(&self.db, path, faults::schema());
+        let open = || RecordStore::open(&self.db, path, schema::schema());
         Ok((step.number % 10 == 1).then(open).transpose()?)
     }
 
@@ -97,6 +92,10 @@ impl Subject for Records {
         Ok(self.db.flush()?)
     }
 
+    fn compact(&self) -> Result<()> {
+        Ok(self.db.compact()?)
+    }
+
     fn log(&self) -> Result<Log> {
         let entries = self.books.iter(Entry::query().stored()).map(|entry| {
             let entry = entry?;
@@ -122,7 +121,7 @@ impl Subject for Records {
     }
 }
 
-fn item(writer: u32, rng: &mut fastrand::Rng) -> Item {
+pub(crate) fn item(writer: u32, rng: &mut fastrand::Rng) -> Item {
     let id = rng.u32(..IDS_PER_WRITER) * WRITERS + writer;
     let mut words = |most| -> Vec<String> {
         (0..rng.usize(..=most)).map(|_| WORDS[rng.usize(..WORDS.len())].into()).collect()

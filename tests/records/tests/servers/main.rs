@@ -1,5 +1,4 @@
-//! What only the PostgreSQL engine and the memcached tier have to get right. Every test starts a
-//! real server.
+//! The tests that need another program: PostgreSQL, memcached or `strace`. Each starts its own.
 #![cfg(test)]
 
 mod faults;
@@ -9,6 +8,7 @@ mod opening;
 mod processes;
 mod round_trips;
 mod sharing;
+mod syscalls;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

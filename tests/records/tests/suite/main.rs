@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod cluster;
+mod damage;
 mod edits;
 mod evolution;
 mod formats;
@@ -12,6 +13,7 @@ mod names;
 mod paging;
 mod planning;
 mod random_queries;
+mod salvage;
 mod simulation;
 mod stores;
 mod sync;
@@ -32,6 +34,12 @@ fn database_with(options: lodger::Options) -> lodger::Database {
         Some(url) => options.open(url).unwrap(),
         None => options.durability(lodger::Durability::Relaxed).temporary().unwrap(),
     }
+}
+
+/// Returns the seeds of a randomized test. `LODGER_SEEDS` says how many, in place of the `usual`.
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    let parse = |count: String| count.parse().expect("LODGER_SEEDS must be a count of 1 or more");
+    0..std::env::var("LODGER_SEEDS").map(parse).map_or(usual, std::num::NonZeroU64::get)
 }
 
 /// Returns a place for a database that is opened more than once, inside `folder` unless it is on a server.

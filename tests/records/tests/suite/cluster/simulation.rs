@@ -219,8 +219,7 @@ impl Trial {
     }
 }
 
-fn simulate(protocol: Protocol) {
-    let seed = std::env::var("LODGER_SEEDS").map_or(0, |seeds| seeds.parse().unwrap());
+fn simulate(protocol: Protocol, seed: u64) {
     let (mut rng, (machines, admin)) =
         (Rng::with_seed(seed), Machines::create(Cluster::options(), &NODES));
     for mishap in [
@@ -249,7 +248,7 @@ macro_rules! protocols {
     ($($test:ident: $protocol:ident,)*) => {$(
         #[test]
         fn $test() {
-            simulate(Protocol::$protocol);
+            crate::seeds(1).for_each(|seed| simulate(Protocol::$protocol, seed));
         }
     )*};
 }

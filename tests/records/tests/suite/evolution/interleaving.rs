@@ -171,6 +171,5 @@ fn run(seed: u64, versions: &[Schema]) {
 #[test]
 fn every_index_ends_equal_to_one_that_is_built_from_scratch() {
     let versions = Vec::from_iter((0..5).map(version));
-    (0..std::env::var("LODGER_SEEDS").map_or(6, |seeds| seeds.parse().unwrap()))
-        .for_each(|seed| run(seed, &versions));
+    crate::seeds(6).for_each(|seed| run(seed, &versions));
 }

@@ -284,6 +284,23 @@ fn a_removed_type_goes_from_the_feed_the_zones_and_the_quota_and_expires_tokens(
 }
 
 #[test]
+fn a_damaged_record_goes_with_its_type() {
+    let kept = "message Note { int32 id = 1 KEY; }";
+    for drafts in [3, 9000] {
+        let db = crate::database();
+        let old = open(&db, "a", schema(&format!("{kept} message Draft {{ int32 id = 1 KEY; }}")));
+        save(&old, "Draft", (0..drafts).map(|id| json!({"id": id}))).unwrap();
+        crate::damage::plant(&db, "a", 0, crate::damage::garble);
+
+        open(&db, "a", schema(&format!("{kept} option (lodger.schema).removed = 'Draft';")));
+        db.maintain().unwrap();
+        let store = lodger::kv::Subspace::new(1);
+        let rows = lodger::replica::keys_of(&db).read(|tx| tx.range(&store).rows()).unwrap();
+        assert_eq!(rows.len(), 1, "only the header is left: {rows:?}");
+    }
+}
+
+#[test]
 fn the_order_of_versions_travels_with_a_store() {
     let (source, mut file) = (crate::database(), Vec::new());
     save(&open(&source, "a", v1()), "Note", notes(3)).unwrap();

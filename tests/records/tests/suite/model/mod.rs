@@ -122,6 +122,5 @@ fn run(seed: u64) {
 
 #[test]
 fn every_index_agrees_with_a_naive_model() {
-    // Each seed takes several times as long on a server.
-    (0..if std::env::var("LODGER_ENGINE").is_ok() { 3 } else { 6 }).for_each(run);
+    crate::seeds(6).for_each(run);
 }

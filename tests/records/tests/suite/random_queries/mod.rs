@@ -106,9 +106,8 @@ fn check(
 
 #[test]
 fn queries_give_the_rows_of_a_full_scan() {
-    let seeds = std::env::var("LODGER_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
     let mut plans = String::new();
-    for seed in 0..seeds {
+    for seed in crate::seeds(40) {
         let mut rng = Rng::with_seed(seed);
         let (schema, key, indexed) = generate::schema(&mut rng);
         let store = RecordStore::open(&crate::database(), ["a"], schema.clone()).unwrap();

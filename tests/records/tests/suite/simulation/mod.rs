@@ -54,8 +54,7 @@ fn run(seed: u64, events: &mut BTreeMap<&'static str, u32>) {
 #[test]
 fn every_device_ends_equal_to_the_store() {
     let mut events = BTreeMap::new();
-    (0..std::env::var("LODGER_SEEDS").map_or(8, |seeds| seeds.parse().unwrap()))
-        .for_each(|seed| run(seed, &mut events));
+    crate::seeds(8).for_each(|seed| run(seed, &mut events));
     println!("{events:?}");
     for event in [
         "moved",

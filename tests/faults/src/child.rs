@@ -21,6 +21,9 @@ pub struct Settings {
     /// Relax most commits, and sync or flush only now and then.
     #[arg(long)]
     pub(crate) relaxed: bool,
+    /// Compact now and then.
+    #[arg(long)]
+    pub(crate) compacts: bool,
     /// Bytes to add to each commit, to reach flushes, compactions and new journals sooner.
     #[arg(long)]
     pub(crate) ballast: usize,
@@ -66,11 +69,8 @@ fn write(db: &dyn Subject, settings: &Settings, mut step: Step) -> Result<()> {
         if synced || flushes {
             Report::Durable { version }.send()?;
         }
-        // One that finds no room fails without stopping writes.
-        if rng.u16(..400) == 0
-            && let Err(error) = db.compact()
-        {
-            expect_storage_failure::<()>(Err(error))?;
+        if settings.compacts && rng.u8(..100) == 0 {
+            db.compact()?;
         }
         step.number += 1;
     }

@@ -49,6 +49,7 @@ impl Process {
             .arg(format!("--workload={:?}", settings.workload).to_lowercase())
             .arg(format!("--ballast={}", settings.ballast))
             .args(settings.relaxed.then_some("--relaxed"))
+            .args(settings.compacts.then_some("--compacts"))
             .stdout(Stdio::piped())
             .spawn()?;
         let output = BufReader::new(child.stdout.take().context("the child has no output")?);

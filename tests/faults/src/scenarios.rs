@@ -174,6 +174,7 @@ impl Series<'_> {
             folder: home.join("db"),
             workload: self.workload,
             relaxed,
+            compacts: false,
             ballast: self.ballast,
         }
     }
@@ -182,7 +183,9 @@ impl Series<'_> {
     fn write_and_kill(&mut self, home: &Path) -> Result<Vec<Report>> {
         let mut reports = Vec::new();
         loop {
-            let mut child = Process::start(&self.settings(home))?;
+            // Not always, since it keeps a journal from filling.
+            let compacts = self.rng.u8(..3) == 0;
+            let mut child = Process::start(&Settings { compacts, ..self.settings(home) })?;
             if self.rng.u8(..3) == 0 {
                 sleep(Duration::from_micros(self.rng.u64(..30_000)));
             } else {

@@ -8,9 +8,8 @@ use crate::desk::Desk;
 
 /// Text that compression leaves as it is.
 fn noise(id: u64) -> String {
-    (1..5)
-        .map(|part| format!("{:016x}", (id * 4 + part).pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
-        .collect()
+    let mut rng = fastrand::Rng::with_seed(id);
+    (0..64).map(|_| rng.alphanumeric()).collect()
 }
 
 fn items(first: u64) -> impl Iterator<Item = Value> {

@@ -24,8 +24,8 @@ fn damaged() -> Desk {
     }
     desk.json("compact db", &[]);
     desk.json("backup db whole", &[]);
-    let table = fs::read_dir(desk.path("db/data/keyspaces/1/tables")).unwrap().next();
-    let table = table.unwrap().unwrap().path();
+    let tables = fs::read_dir(desk.path("db/data/keyspaces/1/tables")).unwrap();
+    let table = tables.flatten().max_by_key(|it| it.metadata().unwrap().len()).unwrap().path();
     let mut bytes = fs::read(&table).unwrap();
     let at = bytes.windows(20).position(|text| text == &noise(1500).as_bytes()[20..40]).unwrap();
     bytes[at] ^= 1;

@@ -159,12 +159,7 @@ fn the_loss_of_the_first_block_costs_no_path_and_no_schema_even_after_a_migratio
     let folder = tempdir().unwrap();
     lodger_tests::copy_folder(&fixtures::folder(1).join("database"), folder.path()).unwrap();
     open(&folder).compact().unwrap();
-    let table = fs::read_dir(folder.path().join("data/keyspaces/1/tables")).unwrap().next();
-    let path = table.unwrap().unwrap().path();
-    let mut bytes = fs::read(&path).unwrap();
-    let directory = bytes.windows(4).position(|text| text == b"gone").unwrap();
-    bytes[directory] ^= 1;
-    fs::write(path, bytes).unwrap();
+    flip_at(folder.path(), b"gone");
 
     let (report, db, _folder) = salvage(&folder);
     let paths = Vec::from_iter(db.tenants().map(|path| path.unwrap().to_string()));

@@ -28,6 +28,9 @@ pub enum ErrorKind {
     Storage,
     /// The server can't be reached, or has no connection to spare. Nothing was written; try again later.
     Unavailable,
+    /// The server refuses the role, its password or its rights, or one side distrusts the other's
+    /// certificate. Nothing was written.
+    AccessDenied,
     /// In a cluster, another node has taken the keys over. Nothing was written.
     Fenced,
     /// Storage failed during a commit, which may or may not have happened.

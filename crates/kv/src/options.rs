@@ -1,4 +1,7 @@
+use std::io;
 use std::time::Duration;
+
+use crate::{Login, PasswordSource};
 
 /// What a commit that has returned can survive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,6 +28,7 @@ pub struct Options {
     pub(crate) max_age: Duration,
     pub(crate) max_retries: u32,
     pub(crate) retry_timeout: Duration,
+    pub(crate) password: Option<PasswordSource>,
 }
 
 impl Default for Options {
@@ -38,6 +42,7 @@ impl Default for Options {
             max_age: Duration::from_secs(30),
             max_retries: 100,
             retry_timeout: Duration::from_secs(60),
+            password: None,
         }
     }
 }
@@ -88,5 +93,23 @@ impl Options {
     pub fn retry_timeout(mut self, timeout: Duration) -> Self {
         self.retry_timeout = timeout;
         self
+    }
+
+    /// Sets where the password comes from if a PostgreSQL URL has none.
+    ///
+    /// `source` is asked for each new connection, on a thread where it may block, so it can hand out
+    /// passwords that expire. After `None`, `PGPASSWORD` and the password file are tried.
+    pub fn password(
+        mut self,
+        source: impl Fn(&Login) -> io::Result<Option<String>> + Send + Sync + 'static,
+    ) -> Self {
+        self.password = Some(PasswordSource::new(source));
+        self
+    }
+
+    /// Returns whether `url` could do without its password, because this process finds the same one.
+    #[doc(hidden)]
+    pub fn finds_password_of(&self, url: &str) -> bool {
+        crate::engine::finds_password_elsewhere(url, self)
     }
 }

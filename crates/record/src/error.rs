@@ -60,6 +60,9 @@ pub enum ErrorKind {
     Storage,
     /// The server can't be reached, or has no connection to spare. Nothing was written; try again later.
     Unavailable,
+    /// The server refuses the role, its password or its rights, or one side distrusts the other's
+    /// certificate. Nothing was written.
+    AccessDenied,
     /// Storage failed during a commit, which may or may not have happened.
     OutcomeUnknown,
     /// The future for this call was dropped, or what it waited on has closed.
@@ -201,6 +204,7 @@ impl From<kv::ErrorKind> for ErrorKind {
             kv::ErrorKind::Corrupt => Self::Corrupt,
             kv::ErrorKind::Fenced => Self::Moved,
             kv::ErrorKind::Unavailable => Self::Unavailable,
+            kv::ErrorKind::AccessDenied => Self::AccessDenied,
             kv::ErrorKind::OutcomeUnknown => Self::OutcomeUnknown,
             kv::ErrorKind::Cancelled => Self::Cancelled,
             _ => Self::Storage,

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "these are the set-up of tests")]
 
 mod memcached;
+mod pgbouncer;
 mod postgres;
 mod proxy;
 
@@ -12,6 +13,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub use memcached::Memcached;
+pub use pgbouncer::PgBouncer;
 pub use postgres::Postgres;
 pub use proxy::{Mishap, Proxy};
 
@@ -27,4 +29,10 @@ pub fn chosen_url() -> Option<String> {
 
 fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+fn wait_until_listening(name: &str, port: u16) {
+    let pause = |_: &std::io::Error| std::thread::sleep(std::time::Duration::from_millis(10));
+    let connect = || std::net::TcpStream::connect(("127.0.0.1", port)).inspect_err(pause);
+    assert!((0..1000).any(|_| connect().is_ok()), "{name} doesn't answer");
 }

@@ -1,6 +1,10 @@
+//! A memcached server, for tests of the cache of names.
+
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command};
-use std::time::Duration;
+
+const NEVER_EVICT: &str = "-M -m 256";
 
 /// A memcached server. It is killed on drop.
 #[derive(Debug)]
@@ -12,8 +16,25 @@ pub struct Memcached {
 impl Memcached {
     /// Starts one that never evicts.
     pub fn start() -> Self {
+        Self::start_with(NEVER_EVICT)
+    }
+
+    /// Starts one with these flags.
+    pub fn start_with(flags: &str) -> Self {
         let port = crate::free_port();
-        Self { port, process: spawn(port) }
+        Self { port, process: spawn(port, flags) }
+    }
+
+    /// Returns its port.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Sends a command, and returns the first line of the answer.
+    pub fn ask(&self, command: &str) -> String {
+        let mut stream = TcpStream::connect(self.address()).unwrap();
+        stream.write_all(format!("{command}\r\n").as_bytes()).unwrap();
+        BufReader::new(stream).lines().next().unwrap().unwrap()
     }
 
     /// Returns its host and port.
@@ -28,8 +49,13 @@ impl Memcached {
 
     /// Kills it, and starts an empty one on the same port.
     pub fn restart(&mut self) {
+        self.restart_with(NEVER_EVICT);
+    }
+
+    /// Like [`restart`](Self::restart), with these flags.
+    pub fn restart_with(&mut self, flags: &str) {
         self.kill();
-        self.process = spawn(self.port);
+        self.process = spawn(self.port, flags);
     }
 }
 
@@ -39,15 +65,11 @@ impl Drop for Memcached {
     }
 }
 
-#[allow(clippy::zombie_processes, reason = "its owner waits for it")]
-fn spawn(port: u16) -> Child {
+fn spawn(port: u16, flags: &str) -> Child {
+    let mut memcached = Command::new("memcached");
     // The user counts only for root.
-    let flags = "-l 127.0.0.1 -u nobody -M -m 256 -t 1 -p".split(' ');
-    let process =
-        Command::new("memcached").args(flags).arg(port.to_string()).spawn().expect("memcached");
-    let pause = |_: &std::io::Error| std::thread::sleep(Duration::from_millis(10));
-    let is_up =
-        (0..1000).any(|_| TcpStream::connect(("127.0.0.1", port)).inspect_err(pause).is_ok());
-    assert!(is_up, "memcached doesn't answer");
+    memcached.args(["-l", "127.0.0.1", "-u", "nobody", "-t", "1", "-p", &port.to_string()]);
+    let process = memcached.args(flags.split_whitespace()).spawn().expect("memcached");
+    crate::wait_until_listening("memcached", port);
     process
 }

@@ -29,15 +29,40 @@ impl Postgres {
 
     /// Starts a copy that every commit here waits for.
     pub fn start_standby(&self) -> Self {
-        let standby = Self::prepare();
-        standby.run("pg_basebackup", ["-D", "data", "-R", "-N", "-c", "fast", "-d", &self.url()]);
-        standby.configure("");
-        standby.resume();
+        let standby = self.start_copy();
         self.sql("ALTER SYSTEM SET synchronous_standby_names = '*'");
         self.sql("SELECT pg_reload_conf()");
         let is_ready = || self.sql("SELECT sync_state FROM pg_stat_replication") == "sync";
         assert!((0..600).any(|_| is_ready() || pause()), "the standby doesn't follow");
         standby
+    }
+
+    /// Starts a standby that receives nothing more, as if the link between the two had broken.
+    pub fn start_lagging_standby(&self) -> Self {
+        let standby = self.start_copy();
+        standby.set("primary_conninfo", "");
+        let is_cut_off = || standby.sql("SELECT count(*) FROM pg_stat_wal_receiver") == "0";
+        assert!((0..600).any(|_| is_cut_off() || pause()), "the standby still follows");
+        standby
+    }
+
+    /// Changes a setting, and waits until new connections have it.
+    pub fn set(&self, name: &str, value: &str) {
+        self.sql(&format!("ALTER SYSTEM SET {name} = '{value}'"));
+        self.reload();
+    }
+
+    /// Makes it read its configuration and its certificates again.
+    pub fn reload(&self) {
+        let reloads = || self.log().matches("reloading configuration files").count();
+        let before = reloads();
+        self.run("pg_ctl", ["reload", "-D", "data"]);
+        assert!((0..600).any(|_| reloads() > before || pause()), "it doesn't reload");
+    }
+
+    /// Returns all that it has logged.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.folder.join("log")).unwrap_or_default()
     }
 
     /// Returns its port.
@@ -65,13 +90,16 @@ impl Postgres {
     /// PostgreSQL's own programs need no path.
     pub fn run<'a>(&self, program: &str, arguments: impl IntoIterator<Item = &'a str>) -> String {
         let output = command(program, &self.folder).args(arguments).output().unwrap();
-        let log = fs::read_to_string(self.folder.join("log")).unwrap_or_default();
-        assert!(
-            output.status.success(),
-            "{program}: {}{log}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{program}: {complaint}{}", self.log());
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    }
+
+    /// Runs a statement with `psql` at any URL, and returns its rows, or `None` if that fails.
+    pub fn try_sql(&self, url: &str, statement: &str) -> Option<String> {
+        let mut psql = command("psql", &self.folder);
+        let output = psql.args(["-XAtw", "-d", url, "-c", statement]).output().unwrap();
+        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
     }
 
     /// Returns the folder that programs [run](Self::run) in.
@@ -92,6 +120,14 @@ impl Postgres {
     /// Makes a standby the primary.
     pub fn promote(&self) {
         self.run("pg_ctl", ["promote", "-D", "data"]);
+    }
+
+    fn start_copy(&self) -> Self {
+        let standby = Self::prepare();
+        standby.run("pg_basebackup", ["-D", "data", "-R", "-N", "-c", "fast", "-d", &self.url()]);
+        standby.configure("");
+        standby.resume();
+        standby
     }
 
     fn prepare() -> Self {
@@ -123,7 +159,7 @@ impl Drop for Postgres {
 }
 
 /// PostgreSQL refuses to run as root.
-fn command(program: &str, folder: &Path) -> Command {
+pub(crate) fn command(program: &str, folder: &Path) -> Command {
     let mut command = Command::new(if is_root() { "setpriv".into() } else { locate(program) });
     if is_root() {
         command
@@ -134,10 +170,11 @@ fn command(program: &str, folder: &Path) -> Command {
     command
 }
 
-/// Debian keeps the server's programs off the path.
+/// Debian keeps the server's programs off the path, and PgBouncer off most users'.
 fn locate(program: &str) -> PathBuf {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let found = versions.map(|version| version.path().join("bin").join(program));
+    let found = found.chain([Path::new("/usr/sbin").join(program)]);
     found.filter(|path| path.exists()).max().unwrap_or_else(|| program.into())
 }
 

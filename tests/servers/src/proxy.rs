@@ -1,3 +1,5 @@
+//! A TCP proxy for staging slow links, hangs and broken connections.
+
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, mpsc};
@@ -32,6 +34,25 @@ struct Shared {
     /// The clients' ends.
     connections: Mutex<Vec<TcpStream>>,
     is_refusing: Mutex<bool>,
+    has_vanished: Mutex<bool>,
+    bytes_a_second: Mutex<Option<usize>>,
+}
+
+impl Shared {
+    /// Holds bytes up for as long as the link takes to carry them, and then writes them.
+    fn carry(&self, bytes: &[u8], mut to: &TcpStream) -> io::Result<()> {
+        let speed = *self.bytes_a_second.lock();
+        for packet in bytes.chunks(speed.map_or(usize::MAX, |speed| speed.div_ceil(20))) {
+            while *self.has_vanished.lock() {
+                thread::sleep(Duration::from_millis(20));
+            }
+            if let Some(speed) = speed {
+                thread::sleep(Duration::from_secs_f64(packet.len() as f64 / speed as f64));
+            }
+            to.write_all(packet)?;
+        }
+        Ok(())
+    }
 }
 
 impl Proxy {
@@ -71,6 +92,16 @@ impl Proxy {
         self.shared.connections.lock().drain(..).for_each(|it| drop(it.shutdown(Shutdown::Both)));
     }
 
+    /// Sets whether nothing gets through. Nobody is told, and new connections are accepted and hang.
+    pub fn vanish(&self, has_vanished: bool) {
+        *self.shared.has_vanished.lock() = has_vanished;
+    }
+
+    /// Limits the speed of each connection, in each direction.
+    pub fn throttle(&self, bytes_a_second: usize) {
+        *self.shared.bytes_a_second.lock() = Some(bytes_a_second);
+    }
+
     /// Sets whether new connections are closed at once.
     pub fn refuse(&self, is_refusing: bool) {
         *self.shared.is_refusing.lock() = is_refusing;
@@ -81,6 +112,7 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         self.refuse(true);
         self.cut_all();
+        self.vanish(false);
     }
 }
 
@@ -88,7 +120,9 @@ fn relay(client: TcpStream, port: u16, latency: Duration, shared: Arc<Shared>) -
     let server = TcpStream::connect(("127.0.0.1", port))?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     shared.connections.lock().push(client.try_clone()?);
-    let (from_server, mut to_client) = (server.try_clone()?, client.try_clone()?);
+    let from_server = server.try_clone()?;
+    let to_client = client.try_clone()?;
+    let link = Arc::clone(&shared);
     let (answers, delayed) = mpsc::channel::<(Instant, Vec<u8>)>();
     thread::spawn(move || {
         chunks(from_server).try_for_each(|it| answers.send((Instant::now(), it)))
@@ -96,7 +130,7 @@ fn relay(client: TcpStream, port: u16, latency: Duration, shared: Arc<Shared>) -
     thread::spawn(move || {
         for (arrived, bytes) in delayed {
             thread::sleep(latency.saturating_sub(arrived.elapsed()));
-            drop(to_client.write_all(&bytes));
+            drop(link.carry(&bytes, &to_client));
         }
         to_client.shutdown(Shutdown::Both)
     });
@@ -109,7 +143,7 @@ fn forward(client: &TcpStream, mut server: &TcpStream, shared: &Shared) -> io::R
         let find = |text: &str| bytes.windows(text.len()).position(|it| it == text.as_bytes());
         let planned = shared.plan.lock().take_if(|(text, _)| find(text).is_some());
         let Some((text, mishap)) = planned else {
-            server.write_all(&bytes)?;
+            shared.carry(&bytes, server)?;
             continue;
         };
         let (before, rest) = bytes.split_at(find(text).unwrap_or(0));

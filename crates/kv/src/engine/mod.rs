@@ -42,6 +42,16 @@ pub(crate) fn open(
     }
 }
 
+#[cfg(feature = "postgres")]
+pub(crate) fn finds_password_elsewhere(url: &str, options: &Options) -> bool {
+    postgres::finds_password_elsewhere(url, options).unwrap_or(false)
+}
+
+#[cfg(not(feature = "postgres"))]
+pub(crate) fn finds_password_elsewhere(_: &str, _: &Options) -> bool {
+    false
+}
+
 /// Returns the scheme of a location that is a URL.
 pub(crate) fn scheme(location: &str) -> Option<&str> {
     let (scheme, _) = location.split_once("://")?;

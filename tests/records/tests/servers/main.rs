@@ -1,14 +1,18 @@
 //! The tests that need another program: PostgreSQL, memcached or `strace`. Each starts its own.
 #![cfg(test)]
 
+mod failover;
 mod faults;
 mod formats;
 mod memcached;
 mod opening;
+mod poolers;
 mod processes;
+mod restores;
 mod round_trips;
 mod sharing;
 mod syscalls;
+mod tls;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -37,6 +41,13 @@ fn count(db: &kv::Database, key: &str) -> i64 {
 
 fn failure<T>(result: Result<T>) -> Option<ErrorKind> {
     result.err().map(|error| error.kind())
+}
+
+/// Returns the errors and warnings that a server has logged.
+fn complaints(server: &Postgres) -> Vec<String> {
+    let is_complaint =
+        |line: &&str| ["ERROR:", "FATAL:", "WARNING:"].iter().any(|it| line.contains(it));
+    server.log().lines().filter(is_complaint).map(str::to_owned).collect()
 }
 
 fn eventually(mut holds: impl FnMut() -> bool) {

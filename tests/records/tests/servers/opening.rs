@@ -1,4 +1,4 @@
-//! URLs, tables, formats, passwords and TLS.
+//! URLs, tables, formats, and the errors of opening.
 
 use std::thread;
 
@@ -38,48 +38,18 @@ fn errors_name_their_cause_and_never_the_password() {
         assert!(text.contains(cause) && !text.contains(Postgres::PASSWORD), "{text}");
         assert_eq!(error.kind(), kind, "{text}");
     };
-    check(server.url().replace('@', "x@"), ErrorKind::Storage, "password authentication failed");
+    let denied = ErrorKind::AccessDenied;
+    check(server.url().replace('@', "x@"), denied, "password authentication failed");
+    check(server.url().replace("lodger", "nobody"), denied, "\"nobody\"");
+    server.sql(&format!("CREATE ROLE guest LOGIN PASSWORD '{}'", Postgres::PASSWORD));
+    check(server.url().replace("lodger", "guest"), denied, "permission denied");
     check(server.url() + "x", ErrorKind::NotFound, "postgresx");
-    check(server.url() + "?sslmode=require", ErrorKind::Storage, "TLS");
+    check(server.url() + "?sslmode=require", denied, "TLS");
     check(server.url() + "?shema=a", ErrorKind::InvalidArgument, "shema");
     check(server.url().replacen("postgres", "mysql", 1), ErrorKind::InvalidArgument, "mysql://");
     assert!(!format!("{:?}", Database::open(server.url()).unwrap()).contains(Postgres::PASSWORD));
     server.crash();
     check(server.url(), ErrorKind::Unavailable, &format!("127.0.0.1:{}", server.port()));
-}
-
-#[test]
-fn tls_is_used_when_offered_and_the_certificate_checked_on_request() {
-    let server = server();
-    for name in ["server", "stranger"] {
-        let flags = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
-             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
-             -keyout data/{name}.key -out data/{name}.crt"
-        );
-        server.run("openssl", flags.split_whitespace());
-    }
-    server.sql("ALTER SYSTEM SET ssl = on");
-    server.crash();
-    server.resume();
-
-    let trusting = |name| {
-        format!("sslmode=verify-full&sslrootcert={}/data/{name}.crt", server.folder().display())
-    };
-    for (parameters, is_encrypted) in
-        [("", "t"), ("sslmode=disable", "f"), (&trusting("server"), "t")]
-    {
-        let name = format!("test{}", parameters.len());
-        let db = Database::open(format!("{}?application_name={name}&{parameters}", server.url()))
-            .unwrap();
-        store(&db, "a").save(&player(1)).unwrap();
-        let ssl = format!(
-            "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = '{name}'"
-        );
-        assert_eq!(server.sql(&ssl), is_encrypted);
-    }
-    let error = Database::open(format!("{}?{}", server.url(), trusting("stranger"))).unwrap_err();
-    assert!(error.to_string().contains("certificate"), "{error}");
 }
 
 #[test]

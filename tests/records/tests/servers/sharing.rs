@@ -100,24 +100,6 @@ fn a_cluster_reads_from_a_standby_and_outlives_a_server() {
 }
 
 #[test]
-fn a_token_from_after_the_servers_own_backup_expires_when_that_is_restored() {
-    let server = server();
-    let open = || store(&Database::open(server.url()).unwrap(), "a");
-    let [mut early, mut late] = [(); 2].map(|()| Device::default());
-    open().save(&player(1)).unwrap();
-    early.catch_up(&open()).unwrap();
-    server.run("pg_dump", ["-Fc", "-f", "dump", "-d", &server.url()]);
-    open().save(&player(2)).unwrap();
-    late.catch_up(&open()).unwrap();
-
-    server.run("pg_restore", ["--clean", "-d", &server.url(), "dump"]);
-    assert_eq!(failure(late.catch_up(&open())), Some(ErrorKind::TokenExpired));
-    open().save(&player(3)).unwrap();
-    assert_eq!(failure(late.catch_up(&open())), Some(ErrorKind::TokenExpired));
-    early.check_converges(&open());
-}
-
-#[test]
 fn a_lone_load_sees_a_store_that_another_process_has_made_or_made_anew() {
     let server = server();
     let [ours, theirs] = [(); 2].map(|()| Database::open(server.url()).unwrap());

@@ -8,8 +8,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::head::Head;
 use super::link::{Call, call, column};
-use super::partition::{self, Head};
+use super::partition;
 use super::session::Session;
 use super::tables::Sql;
 use crate::conflict::{KeySet, Span};
@@ -46,6 +47,11 @@ impl Reach {
         reach
     }
 
+    /// Whether the spans may lie in a partition.
+    pub(super) fn covers(&self, name: &Bytes) -> bool {
+        self.narrow.contains(name) || !self.wide.is_empty()
+    }
+
     /// Returns the heads of the partitions, and the registry's if any of them may not exist.
     pub(super) fn heads(&self, session: &mut Session) -> Result<Heads> {
         let mut heads = session.heads(self.narrow.iter().cloned())?;
@@ -73,23 +79,17 @@ impl Reach {
             );
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
-        rows.iter().map(|row| Head::decode(row).map(|(name, head, _)| (name, head))).collect()
+        rows.iter().map(Head::decode).collect()
     }
 }
 
-pub(super) fn record(
-    partition: &[u8],
-    previous: u64,
-    version: u64,
-    attempt: i64,
-    written: KeySet,
-) -> Call {
+/// Returns what the history keeps of the keys that a commit has written.
+pub(super) fn encode(written: KeySet) -> Vec<u8> {
     let spans = written.coarsen(HEAVIEST_COMMIT).into_spans();
     let ends = spans
         .iter()
         .map(|span| (&*span.start, (!span.is_key()).then(|| span.range().end.to_vec())));
-    let (version, previous) = (version.cast_signed(), previous.cast_signed());
-    call!(Sql::Record, partition.to_vec(), version, previous, attempt, pack(Vec::from_iter(ends)))
+    pack(Vec::from_iter(ends))
 }
 
 pub(super) fn since(partition: &[u8], version: u64) -> Call {

@@ -1,13 +1,18 @@
 //! The engine for many processes: four [tables](tables) in PostgreSQL.
 //!
 //! A snapshot is a repeatable-read transaction on one pooled connection, in which the [`session`]
-//! gathers reads into as few round trips as it can. Each [`partition`] has a row with its version,
+//! gathers reads into as few round trips as it can. Each [`partition`] has a [`head`] with its version,
 //! which a [`commit`] locks, and a [`history`] of what its recent commits wrote. So transactions in
 //! different partitions share no lock. Nothing is cached from one transaction to the next.
 
 mod address;
 mod commit;
+mod connect;
+mod draft;
+mod driver;
+mod head;
 mod history;
+mod install;
 mod link;
 mod migration;
 mod partition;
@@ -15,13 +20,14 @@ mod scan;
 mod server;
 mod session;
 mod tables;
-mod tls;
 mod watch;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use self::address::Address;
+use self::connect::password::Search;
 use self::server::Server;
 use self::session::Session;
 use self::tables::Sql;
@@ -39,9 +45,21 @@ struct PostgresSnapshot(Mutex<Session>);
 
 impl PostgresEngine {
     pub(super) fn open(url: &str, options: &Options, meter: Arc<Meter>) -> Result<Self> {
-        let server = Arc::new(Server::open(url.parse()?, options.create, meter)?);
+        let server = Arc::new(Server::open(url.parse()?, options, meter)?);
         Ok(Self { poller: Poller::start(Arc::clone(&server))?, server })
     }
+}
+
+/// Returns whether every host of `url` would get the password in it, if the URL had none.
+pub(super) fn finds_password_elsewhere(url: &str, options: &Options) -> Result<bool> {
+    let address: Address = url.parse()?;
+    for host in &address.hosts {
+        let found = Search::new(&address, host, options.password.clone()).run()?;
+        if found.as_deref() != address.config.get_password() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 impl Engine for PostgresEngine {
@@ -98,8 +116,7 @@ impl Snapshot for PostgresSnapshot {
     }
 
     fn includes(&self, key: &[u8], version: u64) -> Result<bool> {
-        let head = self.0.lock().head(partition::of(key))?;
-        Ok(version <= head.version && !head.gaps().any(|gap| gap.contains(&version)))
+        Ok(self.0.lock().head(partition::of(key))?.includes(version))
     }
 
     fn gaps(&self, key: &[u8]) -> Result<Vec<std::ops::Range<u64>>> {

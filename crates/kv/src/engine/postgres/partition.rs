@@ -1,16 +1,11 @@
-//! Which partition a key lies in, and what is known about each.
+//! Which partition a key lies in.
 //!
 //! A partition is named by the first element of its keys, so keys sort first by partition. A key
 //! that starts with no integer, string or UUID is in the partition of its first byte.
 
-use std::ops::Range;
-
-use tokio_postgres::Row;
-
-use super::link::column;
 use crate::conflict::Span;
 use crate::tuple::code;
-use crate::{Bytes, KeyRange, Result};
+use crate::{Bytes, KeyRange};
 
 /// Elements that agree this far share a partition.
 const LONGEST: usize = 128;
@@ -48,41 +43,6 @@ pub(super) fn holding(span: &Span) -> Option<Bytes> {
         _ => KeyRange::starting_with(&name).end,
     };
     (end <= last).then_some(name)
-}
-
-/// The state of a partition. One that has no row yet has version 0.
-#[derive(Clone, Default)]
-pub(super) struct Head {
-    /// Of its last commit.
-    pub(super) version: u64,
-    /// The [run of the server](super::link::Link::epoch) that made that commit.
-    epoch: i64,
-    /// Pairs of big-endian versions, between which there is no commit.
-    gaps: Vec<u8>,
-}
-
-impl Head {
-    /// Also returns the partition, and the server's time in microseconds.
-    pub(super) fn decode(row: &Row) -> Result<(Bytes, Self, u64)> {
-        let version = column::<i64>(row, 1)?.cast_unsigned();
-        let head = Self { version, epoch: column(row, 2)?, gaps: column(row, 3)? };
-        Ok((column::<&[u8]>(row, 0)?.into(), head, column::<i64>(row, 4)?.cast_unsigned()))
-    }
-
-    pub(super) fn gaps(&self) -> impl Iterator<Item = Range<u64>> {
-        let (versions, _) = self.gaps.as_chunks::<8>();
-        let (pairs, _) = versions.as_chunks::<2>();
-        pairs.iter().map(|pair| u64::from_be_bytes(pair[0])..u64::from_be_bytes(pair[1]))
-    }
-
-    /// Returns the gaps after a commit of `version`.
-    ///
-    /// A restore or a failover may have taken commits back, and either starts a new run. Versions
-    /// follow the clock, so any that were lost lie between the last one and this one.
-    pub(super) fn gaps_after(&self, version: u64, epoch: i64) -> Vec<u8> {
-        let gap = [self.version + 1, version].map(u64::to_be_bytes);
-        [&self.gaps[..], if epoch == self.epoch { &[] } else { gap.as_flattened() }].concat()
-    }
 }
 
 #[cfg(test)]

@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use tokio_postgres::Row;
 
+use super::head::Head;
 use super::link::{Call, Fault, call, column};
-use super::partition::{self, Head};
+use super::partition;
 use super::scan::{self, Request};
 use super::server::{Loan, Server};
 use super::tables::Sql;
@@ -34,8 +35,6 @@ pub(super) struct Session {
     scans: HashMap<Request, Vec<Row>>,
     weight: usize,
     heads: HashMap<Bytes, Head>,
-    /// The server's time when the transaction began, in microseconds, once a head has been read.
-    pub(super) clock: u64,
 }
 
 #[allow(clippy::large_enum_variant, reason = "it is open for most of its life")]
@@ -73,7 +72,6 @@ impl Session {
             scans,
             weight: 0,
             heads,
-            clock: 0,
         }
     }
 
@@ -170,7 +168,7 @@ impl Session {
         }));
         calls.extend(scans.iter().map(Request::call));
         if !heads.is_empty() {
-            // The registry is always there, so the answer has the time in it.
+            // A commit needs the registry if one of the others turns out not to exist.
             let names = heads.iter().map(|name| name.to_vec()).chain([Vec::new()]);
             calls.push(call!(Sql::Heads, Vec::from_iter(names)));
         }
@@ -183,9 +181,8 @@ impl Session {
         self.scans.extend(scans.into_iter().zip(&mut rest));
         self.heads.extend(heads.into_iter().map(|name| (name, Head::default())));
         for row in rest.flatten() {
-            let (name, head, clock) = Head::decode(&row)?;
+            let (name, head) = Head::decode(&row)?;
             self.heads.insert(name, head);
-            self.clock = clock;
         }
         for (key, value) in take(&mut self.assumed) {
             if self.values.get(&key) != Some(&Some(value)) {
@@ -201,22 +198,15 @@ impl Session {
         (self.wanted, self.values, self.scans, self.heads, self.weight) = Default::default();
     }
 
-    /// Sends calls that end in `COMMIT`. The connection stays ours only if they were overtaken.
-    pub(super) fn finish(&mut self, calls: &[Call]) -> Result<(), Fault> {
+    /// Sends calls that end in `COMMIT`. The caller must then begin anew, or [close](Self::close).
+    pub(super) fn finish(&mut self, calls: &[Call]) -> Result<Vec<Vec<Row>>, Fault> {
         let State::Open(loan) = &self.state else { return Err(Fault::Refused(over())) };
-        let outcome = self.server.exchange(loan, calls).map(drop);
-        if !matches!(outcome, Err(Fault::Overtaken))
-            && let State::Open(loan) =
-                std::mem::replace(&mut self.state, State::Ended(over(), false))
-            && let Err(Fault::Lost(_)) = outcome
-        {
-            loan.discard();
-        }
-        outcome
+        self.server.exchange(loan, calls)
     }
 
-    pub(super) fn epoch(&self) -> i64 {
-        if let State::Open(loan) = &self.state { loan.link.epoch } else { 0 }
+    /// Gives back a connection that is in no transaction.
+    pub(super) fn close(&mut self) {
+        self.state = State::Ended(over(), false);
     }
 
     fn exchange(&mut self, mut calls: Vec<Call>) -> Result<Vec<Vec<Row>>> {
@@ -240,12 +230,7 @@ impl Session {
                 Ok(answers)
             }
             State::Open(loan) => self.server.exchange(loan, &calls).map_err(|fault| {
-                let may_pass = !matches!(fault, Fault::Refused(_));
-                if let Fault::Lost(_) = fault
-                    && let State::Open(loan) = std::mem::replace(&mut self.state, State::Unbegun)
-                {
-                    loan.discard();
-                }
+                let may_pass = matches!(fault, Fault::Overtaken | Fault::Lost(_));
                 self.end(fault.into(), may_pass)
             }),
         }
@@ -278,7 +263,7 @@ impl Session {
         }
     }
 
-    fn want_head(&mut self, partition: Bytes) {
+    pub(super) fn want_head(&mut self, partition: Bytes) {
         if !self.heads.contains_key(&partition) {
             self.wanted.heads.insert(partition);
         }

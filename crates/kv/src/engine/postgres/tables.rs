@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `lodger_format` | The version of everything stored here |
 //! | `lodger_rows` | Keys and values. A [long key](super::scan) is split into `key` and `tail` |
-//! | `lodger_partitions` | The [head](super::partition::Head) of each partition. None is ever removed |
+//! | `lodger_partitions` | The [head](super::head) of each partition. None is ever removed |
 //! | `lodger_history` | What each commit of the last minutes [wrote](super::history) |
 
 use std::time::Duration;
@@ -18,7 +18,13 @@ pub(super) const HISTORY: Duration = Duration::from_secs(300);
 const INLINE_VALUE: usize = 16 << 10;
 
 /// A commit that holds locks and hears nothing from its client for this long is rolled back.
-const ABANDONED: &str = "10s";
+pub(super) const ABANDONED: Duration = Duration::from_secs(10);
+
+/// With the id of a transaction added, it is the [seal](super::head) of that transaction's heads.
+const STARTED: &str = "(date_part('epoch', pg_postmaster_start_time()) * 1e6)::bigint";
+
+/// Holds once [`Sql::Verify`] has passed in this transaction.
+const IS_VERIFIED: &str = "current_setting('lodger.is_verified') = 'true'";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Sql {
@@ -26,7 +32,6 @@ pub(super) enum Sql {
     /// Ends the snapshot, and begins a transaction whose reads see what its locks have waited for.
     BeginAgain,
     BeginLatest,
-    LimitIdling,
     Commit,
     Rollback,
     Get,
@@ -40,7 +45,13 @@ pub(super) enum Sql {
     Heads,
     HeadsBetween,
     Share,
+    /// Makes a head if there is none, and leaves the seal of any other as it is.
     Lock,
+    /// Locks a head and breaks its seal, so that no commit that saw it before can pass.
+    Disturb,
+    /// Answers whether the locked heads are as they were seen. Unless they are, the statements that
+    /// write do nothing. It also sets how long the client may idle, and that the commit is synced.
+    Verify,
     Advance,
     Put,
     Delete,
@@ -53,7 +64,7 @@ pub(super) enum Sql {
 }
 
 impl Sql {
-    pub(super) const PREPARED: [Self; 18] = [
+    pub(super) const PREPARED: [Self; 19] = [
         Self::Get,
         Self::Scan { is_wide: false, reverse: false },
         Self::Scan { is_wide: false, reverse: true },
@@ -65,6 +76,7 @@ impl Sql {
         Self::HeadsBetween,
         Self::Share,
         Self::Lock,
+        Self::Verify,
         Self::Advance,
         Self::Put,
         Self::Delete,
@@ -73,6 +85,12 @@ impl Sql {
         Self::Attempt,
         Self::Trim,
     ];
+
+    /// Whether it has neither parameters nor an answer, and may be several statements.
+    pub(super) fn is_command(self) -> bool {
+        use Sql::{BeginAgain, BeginLatest, BeginSnapshot, Commit, Rollback, Vacuum};
+        matches!(self, BeginSnapshot | BeginAgain | BeginLatest | Commit | Rollback | Vacuum)
+    }
 
     /// `schema` is quoted.
     pub(super) fn text(self, schema: &str) -> String {
@@ -85,16 +103,21 @@ impl Sql {
                 table("rows")
             )
         };
-        const HEAD: &str = "part, version, epoch, gaps, (date_part('epoch', now()) * 1e6)::bigint";
+        let broken_seal = format!("NULLIF(head.epoch, {STARTED} + head.xmin::text::bigint)");
+        let select_heads = || {
+            format!(
+                "SELECT part, version, {broken_seal}, gaps FROM {} AS head",
+                table("partitions")
+            )
+        };
         match self {
             Self::BeginSnapshot => "BEGIN ISOLATION LEVEL REPEATABLE READ".into(),
             Self::BeginAgain => format!("ROLLBACK; {}", Self::BeginLatest.text(schema)),
-            Self::BeginLatest => {
-                format!("BEGIN ISOLATION LEVEL READ COMMITTED; {}", Self::LimitIdling.text(schema))
-            }
-            Self::LimitIdling => {
-                format!("SET LOCAL idle_in_transaction_session_timeout = '{ABANDONED}'")
-            }
+            Self::BeginLatest => format!(
+                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '20s'; \
+                 SET LOCAL idle_in_transaction_session_timeout = {}",
+                ABANDONED.as_millis()
+            ),
             Self::Commit => "COMMIT".into(),
             Self::Rollback => "ROLLBACK".into(),
             Self::Get => {
@@ -120,36 +143,52 @@ impl Sql {
                 select_rows(),
                 order(reverse)
             ),
-            Self::Heads => {
-                format!("SELECT {HEAD} FROM {} WHERE part = ANY($1)", table("partitions"))
+            Self::Heads => format!("{} WHERE part = ANY($1)", select_heads()),
+            Self::HeadsBetween => {
+                format!("{} WHERE part >= $1 AND part < $2 LIMIT $3", select_heads())
             }
-            Self::HeadsBetween => format!(
-                "SELECT {HEAD} FROM {} WHERE part >= $1 AND part < $2 LIMIT $3",
+            Self::Share => format!("SELECT FROM {} WHERE part = $1 FOR SHARE", table("partitions")),
+            Self::Lock => format!(
+                "INSERT INTO {} VALUES ($1, 0, 0, '') \
+                 ON CONFLICT (part) DO UPDATE SET version = 0 WHERE false",
                 table("partitions")
             ),
-            Self::Share => {
-                format!("SELECT {HEAD} FROM {} WHERE part = $1 FOR SHARE", table("partitions"))
-            }
-            Self::Lock => format!(
-                "INSERT INTO {} AS head VALUES ($1, 0, 0, '') \
-                 ON CONFLICT (part) DO UPDATE SET version = head.version RETURNING {HEAD}",
+            Self::Disturb => format!(
+                "INSERT INTO {} AS head VALUES ($1, 0, -1, '') \
+                 ON CONFLICT (part) DO UPDATE SET epoch = head.epoch - 1",
+                table("partitions")
+            ),
+            Self::Verify => format!(
+                "SELECT passes, \
+                     set_config('lodger.is_verified', passes::text, true), \
+                     set_config('idle_in_transaction_session_timeout', $4::bigint::text, true), \
+                     set_config('synchronous_commit', CASE WHEN NOT passes THEN 'off' ELSE \
+                         coalesce(NULLIF(current_setting('synchronous_commit'), 'off'), 'on') END, true) \
+                 FROM (SELECT count(*) = 0 AS passes \
+                     FROM unnest($1::bytea[], $2::bigint[], $3::bigint[]) AS seen (part, version, seal) \
+                     WHERE (SELECT head.version = seen.version \
+                             AND {broken_seal} IS NOT DISTINCT FROM seen.seal \
+                         FROM {} AS head WHERE head.part = seen.part) IS NOT TRUE) AS verdict",
                 table("partitions")
             ),
             Self::Advance => format!(
-                "INSERT INTO {} VALUES ($1, $2, $3, $4) \
-                 ON CONFLICT (part) DO UPDATE SET version = $2, epoch = $3, gaps = $4",
+                "UPDATE {} SET version = $2, gaps = coalesce($3, gaps), \
+                     epoch = {STARTED} + txid_current() % 4294967296 \
+                 WHERE part = $1 AND {IS_VERIFIED}",
                 table("partitions")
             ),
             Self::Put => format!(
                 "INSERT INTO {} SELECT $1, * FROM unnest($2::bytea[], $3::bytea[], $4::bytea[]) \
-                 ON CONFLICT (part, key) DO UPDATE SET value = excluded.value",
+                 WHERE {IS_VERIFIED} ON CONFLICT (part, key) DO UPDATE SET value = excluded.value",
                 table("rows")
             ),
-            Self::Delete => {
-                format!("DELETE FROM {} WHERE part = $1 AND key = ANY($2)", table("rows"))
-            }
+            Self::Delete => format!(
+                "DELETE FROM {} WHERE part = $1 AND key = ANY($2) AND {IS_VERIFIED}",
+                table("rows")
+            ),
             Self::Record => format!(
-                "INSERT INTO {} VALUES ($1, $2, $3, $4, clock_timestamp(), $5, {FORMAT_VERSION})",
+                "INSERT INTO {} SELECT $1, $2, $3, $4, clock_timestamp(), $5, {FORMAT_VERSION} \
+                 WHERE {IS_VERIFIED}",
                 table("history")
             ),
             Self::History => format!(

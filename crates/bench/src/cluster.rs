@@ -26,46 +26,68 @@ pub(crate) struct Args {
     corpus: Option<PathBuf>,
 }
 
+type Opener = Box<dyn Fn([&str; 2]) -> lodger::Result<RecordStore>>;
+
+/// The microseconds that each call has taken on one side.
+#[derive(Default)]
+struct Times {
+    first_saves: Vec<f64>,
+    loads: Vec<f64>,
+    saves: Vec<f64>,
+}
+
 pub(crate) fn costs() -> Result<ExitCode> {
-    let (folder, data) = (tempfile::tempdir()?, Data::new(None, 1, false)?);
-    let db = Database::open(folder.path().join("single"))?;
-    let [one, three] =
-        [1, 3].map(|nodes| Cluster::local(folder.path().join(nodes.to_string()), nodes));
-    let (one, three) = (one?, three?);
-    let open = |side: usize, tenant: usize| {
-        let path = ["user", &tenant.to_string()];
-        match side {
-            0 => RecordStore::open(&db, path, schema::schema()),
-            _ => [&one, &three][side - 1].store(path, schema::schema()),
-        }
-    };
-    // For each side: creating, opening and loading, and saving.
-    let mut times: [[Vec<f64>; 3]; 3] = Default::default();
-    for (round, side) in (0..=ROUNDS).flat_map(|round| [0, 1, 2].map(|side| (round, side))) {
-        for tenant in 0..TENANTS {
-            let record = FullPackage::from_package(data.record(round * TENANTS + tenant, 0));
-            let (store, began) = (open(side, tenant)?, Instant::now());
-            store.save(&record)?;
-            times[side][if round == 0 { 0 } else { 2 }].push(micros(began));
-        }
-        for tenant in (0..TENANTS).cycle().take(10 * TENANTS) {
-            let (name, began) = (data.original(tenant).name, Instant::now());
-            ensure!(open(side, tenant)?.load::<FullPackage>(&name)?.is_some(), "{name} is missing");
-            times[side][1].push(micros(began));
-        }
-    }
-    println!(
-        "{:<22} {:>14} {:>14} {:>14}",
-        "median µs", "one database", "one copy", "three copies"
-    );
-    for (row, name) in
-        ["first save, synced", "warm open and load", "save, synced"].iter().enumerate()
-    {
-        let [single, one, three] =
-            times.each_mut().map(|side| figure(percentile(&mut side[row], 50)));
-        println!("{name:<22} {single:>14} {one:>14} {three:>14}");
-    }
+    let (folder, server) = (tempfile::tempdir()?, Postgres::start(""));
+    println!("With folders");
+    compare_costs(|name| folder.path().join(name).display().to_string())?;
+    println!("With schemas of one PostgreSQL server");
+    compare_costs(|name| format!("{}?schema={name}", server.url()))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn compare_costs(location: impl Fn(&str) -> String) -> Result<()> {
+    let db = Database::open(location("single"))?;
+    let mut sides: Vec<Opener> =
+        vec![Box::new(move |path| RecordStore::open(&db, path, schema::schema()))];
+    for copies in [1, 3] {
+        let cluster = Cluster::options().create(location(&format!("directory{copies}")))?;
+        for name in (0..copies).map(|number| format!("node{copies}{number}")) {
+            cluster.add_node(Node::new(&name, location(&name)))?;
+        }
+        sides.push(Box::new(move |path| cluster.store(path, schema::schema())));
+    }
+    let data = Data::new(None, 1, false)?;
+    let mut times: [Times; 3] = Default::default();
+    for round in 0..=ROUNDS {
+        for (open, times) in sides.iter().zip(&mut times) {
+            time_round(open, &data, round, times)?;
+        }
+    }
+    let line = |name: &str, [single, one, three]: [String; 3]| {
+        println!("{name:<22} {single:>14} {one:>14} {three:>14}");
+    };
+    line("median µs", ["one database", "one copy", "three copies"].map(String::from));
+    let median = |calls: &mut Vec<f64>| figure(percentile(calls, 50));
+    line("first save, synced", times.each_mut().map(|it| median(&mut it.first_saves)));
+    line("warm open and load", times.each_mut().map(|it| median(&mut it.loads)));
+    line("save, synced", times.each_mut().map(|it| median(&mut it.saves)));
+    Ok(())
+}
+
+fn time_round(open: &Opener, data: &Data, round: usize, times: &mut Times) -> Result<()> {
+    let open = |tenant: usize| open(["user", &tenant.to_string()]);
+    for tenant in 0..TENANTS {
+        let record = FullPackage::from_package(data.record(round * TENANTS + tenant, 0));
+        let (store, began) = (open(tenant)?, Instant::now());
+        store.save(&record)?;
+        if round == 0 { &mut times.first_saves } else { &mut times.saves }.push(micros(began));
+    }
+    for tenant in (0..TENANTS).cycle().take(10 * TENANTS) {
+        let (name, began) = (data.original(tenant).name, Instant::now());
+        ensure!(open(tenant)?.load::<FullPackage>(&name)?.is_some(), "{name} is missing");
+        times.loads.push(micros(began));
+    }
+    Ok(())
 }
 
 /// What a tenant should hold, and a device that syncs it.

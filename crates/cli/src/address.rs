@@ -35,8 +35,9 @@ impl Db {
         self.open_with(options())
     }
 
+    /// For the commands that do a cluster's work themselves, at the rate that they are given.
     pub(crate) fn open_cluster(&self) -> Result<Cluster> {
-        Cluster::options().databases(options()).open(&self.location)
+        Cluster::options().databases(options()).repair_in_background(false).open(&self.location)
     }
 
     pub(crate) fn create_cluster(&self, cluster: lodger_cluster::Options) -> Result<Cluster> {

@@ -2,10 +2,8 @@
 
 use std::fs::File;
 
-use lodger::{Damage, Database, ErrorKind, Maintenance, RecordStore, Result, Schema, TenantPath};
-use lodger_cluster::{Cluster, Work};
-
-use crate::failure::invalid;
+use lodger::{Damage, Database, Maintenance, RecordStore, Restore, Result, Schema, TenantPath};
+use lodger_cluster::Cluster;
 
 pub(crate) enum Place {
     Single(Database),
@@ -104,27 +102,10 @@ impl Place {
         }
     }
 
-    pub(crate) fn restore(&self, input: File, overwrite: bool) -> Result<u64> {
-        match (self, overwrite) {
-            (Self::Single(db), false) => db.restore(input),
-            (Self::Single(db), true) => db.restore_overwriting(input),
-            (Self::Cluster(cluster), false) => match cluster.restore(input) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    Err(invalid(format!("{error}; restored nothing; delete it first")))
-                }
-                restored => restored.and_then(|stores| cluster.work(Work::new()).map(|_| stores)),
-            },
-            (Self::Cluster(_), true) => Err(invalid(
-                "a cluster's tenants can't be overwritten; delete them, and then restore",
-            )),
-        }
-    }
-
-    /// `instead` says what to do with a cluster.
-    pub(crate) fn single(self, instead: &str) -> Result<Database> {
+    pub(crate) fn restore(&self, input: File, plan: &Restore) -> Result<u64> {
         match self {
-            Self::Single(db) => Ok(db),
-            Self::Cluster(_) => Err(invalid(format!("this is a cluster; {instead}"))),
+            Self::Single(db) => db.restore_with(input, plan),
+            Self::Cluster(cluster) => cluster.restore_with(input, plan),
         }
     }
 }

@@ -1,14 +1,12 @@
-//! Listing, deleting, checking, maintaining and bringing in tenants.
+//! Listing, deleting, checking and maintaining tenants.
 
 use std::collections::VecDeque;
-use std::io::{Read, Seek, Write};
 
 use lodger::replica::{Failures, Mishap, Seat};
-use lodger::{Damage, Database, Error, ErrorKind, Maintenance, RecordStore, Result, TenantPath};
+use lodger::{Damage, Database, ErrorKind, Maintenance, RecordStore, Result, TenantPath};
 
-use crate::coordinator::Core;
+use crate::coordinator::{Core, Removal};
 use crate::directory::{self, Entry, not_found, tenants};
-use crate::queue::{self, Goal};
 use crate::{Cluster, NodeStatus, unavailable};
 
 const TENANTS_AT_ONCE: usize = 1000;
@@ -39,6 +37,16 @@ impl Cluster {
     }
 
     fn list(&self, prefix: &TenantPath) -> impl Iterator<Item = Result<TenantPath>> + use<> {
+        self.entries(prefix).filter_map(|listed| match listed {
+            Ok((path, entry)) => entry.exists().then_some(Ok(path)),
+            Err(error) => Some(Err(error)),
+        })
+    }
+
+    pub(crate) fn entries(
+        &self,
+        prefix: &TenantPath,
+    ) -> impl Iterator<Item = Result<(TenantPath, Entry)>> + use<> {
         let (cluster, area) = (self.clone(), tenants("place"));
         let all = area.child(prefix.segments()).range();
         let mut unread = VecDeque::from_iter(
@@ -56,13 +64,7 @@ impl Cluster {
             if let Some((last, _)) = entries.get(TENANTS_AT_ONCE - 1) {
                 unread.push_front((part, range.after(&area.pack(last.segments()))));
             }
-            Some(
-                entries
-                    .into_iter()
-                    .filter(|(_, entry)| entry.exists())
-                    .map(|(path, _)| Ok(path))
-                    .collect(),
-            )
+            Some(entries.into_iter().map(Ok).collect())
         });
         batches.flatten()
     }
@@ -74,17 +76,7 @@ impl Cluster {
 
     /// Deletes a tenant with all its copies, and returns whether there was one.
     pub fn delete_tenant(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<bool> {
-        let (core, path) = (self.core(), TenantPath::new(path));
-        let doomed = core.directory.change(&path, |tx, entry| {
-            let Some(entry) = entry else { return Ok(None) };
-            let existed = entry.exists();
-            (entry.epoch, entry.is_deleted, entry.is_arriving) = (entry.epoch + 1, true, false);
-            queue::enqueue(tx, &path, &Goal::Repair)?;
-            directory::raise_alarm(tx).map(|()| Some((entry.clone(), existed)))
-        })?;
-        doomed.map_or(Ok(false), |(entry, existed)| {
-            core.finish_deletion(&path, &entry).map(|()| existed)
-        })
+        self.core().remove(&TenantPath::new(path), Removal::Delete)
     }
 
     /// [Verifies](RecordStore::verify) each live copy of a tenant, and compares the others with its home.
@@ -125,6 +117,11 @@ impl Cluster {
                 Ok(found) => {
                     Vec::from_iter(found.into_iter().map(|it| problem(it.index, it.message)))
                 }
+                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                    // A copy that merely can't be reached isn't given up.
+                    problems.push(problem(None, error.to_string()));
+                    continue;
+                }
                 Err(error) => vec![problem(None, error.to_string())],
             };
             if found.is_empty()
@@ -138,7 +135,7 @@ impl Cluster {
             }
             let is_replaced =
                 repair && !found.is_empty() && node != entry.home() && problems.is_empty();
-            if !is_replaced || core.mark_failed(&path, entry.epoch, &[node])?.is_none() {
+            if !is_replaced || core.mark_failed(&path, entry.epoch, &[node], &[])?.is_none() {
                 problems.append(&mut found);
             }
         }
@@ -187,49 +184,6 @@ impl Cluster {
         let answers = outcomes.filter_map(|outcome| failures.pass(None, outcome)).collect();
         failures.finish().map(|()| answers)
     }
-
-    /// Writes every tenant to `out`, as [`Database::backup`] does, but each as it was at a moment of its own.
-    pub fn backup(&self, out: impl Write) -> Result<u64> {
-        RecordStore::back_up_all(self.tenants(), |path| self.existing_store(path), out)
-    }
-
-    /// Restores the stores of a backup as tenants, through a temporary database. It restores none if one
-    /// of them exists. Their other copies become [work](Self::work) to do.
-    pub fn restore(&self, input: impl Read + Seek) -> Result<u64> {
-        let stage = self.core().options().databases.clone().temporary()?;
-        // It fails for a partial backup too, whose stores are still worth having.
-        let staged = stage.restore(input);
-        for path in stage.tenants() {
-            let path = path?;
-            if self.core().directory.entry(&path)?.is_some_and(|entry| entry.exists()) {
-                return Err(exists(&path));
-            }
-        }
-        stage.tenants().try_for_each(|path| self.take_in(&path?, &stage).map(drop))?;
-        staged
-    }
-
-    /// [Moves](Database::move_tenant) a store from a database into the cluster, with its sync tokens.
-    /// Its other copies become [work](Self::work) to do. After an error or a crash, call it again.
-    pub fn take_in(
-        &self,
-        path: impl IntoIterator<Item = impl AsRef<str>>,
-        source: &Database,
-    ) -> Result<lodger::Move> {
-        let (core, path) = (self.core(), TenantPath::new(path));
-        let entry = match core.directory.entry(&path)? {
-            Some(entry) if entry.is_arriving => core.claim(&path, entry.epoch)?,
-            Some(entry) if entry.exists() => None,
-            entry => {
-                let schema = RecordStore::open_existing(source, &path)?.schema();
-                lodger::replica::share_schema(&schema, source, self.directory())?;
-                core.claim_first(&path, entry.map(|entry| entry.epoch), true)?
-            }
-        };
-        let entry = entry.ok_or_else(|| exists(&path))?;
-        let moved = core.on_node(entry.home(), |node| source.move_tenant(&path, node))?;
-        core.enrol(&path, &entry).map(|()| moved)
-    }
 }
 
 impl Core {
@@ -264,11 +218,4 @@ impl Core {
         }
         Err(unavailable("the tenant is too busy for its copies to be compared"))
     }
-}
-
-fn exists(path: &TenantPath) -> Error {
-    Error::new(
-        ErrorKind::AlreadyExists,
-        format!("the store {:?} already exists in the cluster", path.to_string()),
-    )
 }

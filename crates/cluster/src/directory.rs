@@ -44,6 +44,7 @@ pub(crate) struct Settings {
     pub(crate) id: u64,
     #[prost(uint32, tag = "2")]
     pub(crate) copies: u32,
+    /// As it was when it was read. With 0 it is a majority.
     #[prost(uint32, tag = "3")]
     pub(crate) minimum: u32,
     #[prost(string, optional, tag = "4")]
@@ -83,6 +84,15 @@ pub(crate) struct Entry {
     /// Whether it is being moved into the cluster, to its one live node.
     #[prost(bool, tag = "10")]
     pub(crate) is_arriving: bool,
+    /// How many copies it should have, of which a [majority](crate::coordinator::quorum) is counted.
+    #[prost(uint32, tag = "11")]
+    pub(crate) size: u32,
+    /// Whether it has moved out of the cluster, so that its path must not be taken for free.
+    #[prost(bool, tag = "12")]
+    pub(crate) has_left: bool,
+    /// Any seat from before this belongs to an earlier tenant with the same path.
+    #[prost(uint64, tag = "13")]
+    pub(crate) first_epoch: u64,
 }
 
 /// Where a tenant's copies are.
@@ -143,6 +153,11 @@ pub(crate) fn not_found(path: &TenantPath) -> Error {
     )
 }
 
+pub(crate) fn already_exists(path: &TenantPath) -> Error {
+    let message = format!("the store {:?} already exists in the cluster", path.to_string());
+    Error::new(ErrorKind::AlreadyExists, message)
+}
+
 /// Makes every process forget its routes.
 pub(crate) fn raise_alarm(tx: &mut kv::Transaction) -> Result<()> {
     Ok(tx.atomic(cluster_key("alarms"), Atomic::Add(1))?)
@@ -162,15 +177,30 @@ pub(crate) fn list<M: Message + Default>(
     reader.range(range.intersect(area)).limit(limit).rows()?.into_iter().map(decode).collect()
 }
 
+impl Settings {
+    pub(crate) fn load(tx: &kv::Transaction) -> Result<Self> {
+        let missing = || Error::new(ErrorKind::NotFound, "the database is no cluster's directory");
+        read(tx, &cluster_key("settings"))?.ok_or_else(missing)
+    }
+
+    pub(crate) fn save(&self, tx: &mut kv::Transaction) -> Result<()> {
+        Ok(tx.set(cluster_key("settings"), self.encode_to_vec())?)
+    }
+}
+
 impl Directory {
     pub(crate) fn first_part(&self) -> &Database {
         &self.parts[0]
     }
 
     pub(crate) fn part_for(&self, name: impl Pack) -> &Database {
-        match &self.parts[..] {
-            [only] => only,
-            parts => &parts[(xxh3_64(&pack(name)) % parts.len() as u64) as usize],
+        &self.parts[self.part_number(name)]
+    }
+
+    pub(crate) fn part_number(&self, name: impl Pack) -> usize {
+        match self.parts.len() {
+            1 => 0,
+            count => (xxh3_64(&pack(name)) % count as u64) as usize,
         }
     }
 
@@ -197,7 +227,7 @@ impl Directory {
 
     pub(crate) fn entry(&self, path: &TenantPath) -> Result<Option<Entry>> {
         let key = tenants("place").pack(path.segments());
-        self.read(self.part_for(path.segments()), |tx| read(tx, &key))
+        self.read(self.part_for(path.segments()), |tx| Entry::load(tx, &key))
     }
 
     /// Changes a tenant's entry, which is `None` if it has none, and keeps the nodes' counts.
@@ -208,7 +238,7 @@ impl Directory {
     ) -> Result<T> {
         let key = tenants("place").pack(path.segments());
         self.write(self.part_for(path.segments()), |tx| {
-            let old: Option<Entry> = read(tx, &key)?;
+            let old = Entry::load(tx, &key)?;
             let mut new = old.clone();
             let value = change(tx, &mut new)?;
             if new != old {
@@ -239,6 +269,20 @@ impl Directory {
 }
 
 impl Entry {
+    /// Returns all that is kept of a tenant that has moved out.
+    pub(crate) fn left_in(epoch: u64) -> Self {
+        Self { epoch, has_left: true, ..Self::default() }
+    }
+
+    fn load(tx: &kv::Transaction, key: &[u8]) -> Result<Option<Self>> {
+        let mut entry: Option<Self> = read(tx, key)?;
+        // Format 1 stored no size. The first change of the entry fixes it.
+        if let Some(entry) = entry.as_mut().filter(|entry| entry.size == 0) {
+            entry.size = (entry.live.len() + entry.failed.len()) as u32;
+        }
+        Ok(entry)
+    }
+
     pub(crate) fn is_settled(&self) -> bool {
         self.epoch == self.settled_in
     }
@@ -262,6 +306,15 @@ impl Entry {
     pub(crate) fn fail(&mut self, node: &str) {
         self.forget(node);
         self.failed.push(node.to_owned());
+    }
+
+    /// Fails those of the nodes that have a live copy other than the home.
+    pub(crate) fn fail_copies(&mut self, nodes: &[&str]) {
+        for node in nodes {
+            if self.live.iter().skip(1).any(|live| live == node) {
+                self.fail(node);
+            }
+        }
     }
 
     pub(crate) fn abandon(&mut self, node: &str) {

@@ -5,12 +5,16 @@ use std::ops::Range;
 
 use lodger::Result;
 use lodger::kv::tuple::{pack, unpack};
+use lodger::kv::{self, Bytes, KeyRange, Subspace};
 use parking_lot::Mutex;
 
 use crate::damaged;
 use crate::directory::Directory;
 
 const LARGEST_BLOCK: u64 = 1024;
+
+/// A restored sequence skips this many, which may have been given out after its backup was made.
+const SKIPPED_AT_RESTORE: u64 = 1 << 24;
 
 /// For each type, the IDs that this process has left, and the size of its last block.
 #[derive(Default)]
@@ -25,8 +29,7 @@ impl Sequences {
             // Blocks start small, so that short-lived processes leave small gaps.
             *size = (*size * 2).clamp(1, LARGEST_BLOCK);
             *left = directory.write(directory.first_part(), |tx| {
-                let first: u64 =
-                    tx.get(&key)?.map_or(Ok(1), |stored| unpack(&stored)).map_err(damaged)?;
+                let first = first_unreserved(tx, &key)?;
                 let end =
                     first.checked_add(*size).ok_or_else(|| damaged("a sequence has run out"))?;
                 Ok(tx.set(&key, pack(end)).map(|()| first..end)?)
@@ -35,4 +38,27 @@ impl Sequences {
         left.start += 1;
         Ok(left.start - 1)
     }
+
+    /// Takes the rows of a backup, and moves on those sequences that are behind them.
+    pub(crate) fn restore(&self, directory: &Directory, rows: &[(Bytes, Bytes)]) -> Result<()> {
+        let mut sequences = self.0.lock();
+        sequences.clear();
+        directory.write(directory.first_part(), |tx| {
+            for (key, stored) in rows {
+                let saved: u64 = unpack(stored).map_err(damaged)?;
+                if first_unreserved(tx, key)? < saved {
+                    tx.set(key, pack(saved.saturating_add(SKIPPED_AT_RESTORE)))?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+pub(crate) fn all_keys() -> KeyRange {
+    Subspace::new("ids").range()
+}
+
+fn first_unreserved(tx: &kv::Transaction, key: &[u8]) -> Result<u64> {
+    tx.get(key)?.map_or(Ok(1), |stored| unpack(&stored)).map_err(damaged)
 }

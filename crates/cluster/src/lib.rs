@@ -20,6 +20,7 @@
 //!
 //! [`names`] is a registry of unique names, for a cluster or a single database.
 
+mod backup;
 mod care;
 mod cluster;
 mod coordinator;
@@ -29,9 +30,12 @@ mod jobs;
 mod load;
 mod lookup;
 mod member;
+mod moving;
 pub mod names;
 mod node;
 mod options;
+mod parallel;
+mod passwords;
 mod placement;
 mod queue;
 mod ticker;

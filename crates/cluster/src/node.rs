@@ -14,7 +14,7 @@ const LONGEST_NAME: usize = 255;
 pub struct Node {
     /// What the directory calls it, for good.
     pub name: String,
-    /// Its folder or URL. The directory stores this, with any password in it.
+    /// Its folder or URL. The directory stores this without any password in it.
     pub location: String,
     /// What it takes.
     pub status: NodeStatus,

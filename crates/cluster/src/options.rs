@@ -1,8 +1,11 @@
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lodger::kv::without_password;
 use lodger::{Database, Result};
+use parking_lot::Mutex;
 
 use crate::Placement;
 
@@ -13,10 +16,13 @@ pub struct Options {
     pub(crate) databases: lodger::Options,
     pub(crate) placement: Option<Arc<dyn Placement>>,
     pub(crate) copies: u32,
-    pub(crate) minimum: u32,
+    pub(crate) minimum: Option<u32>,
+    pub(crate) repairs: bool,
     pub(crate) spread: Option<String>,
     pub(crate) parts: Vec<String>,
     pub(crate) rig: Option<Arc<dyn Rig>>,
+    /// The URLs that this process has been given with a password, by what the directory stores of them.
+    whole_urls: Arc<Mutex<HashMap<String, String>>>,
 }
 
 /// Stands between a cluster and its databases, for a simulation.
@@ -27,18 +33,20 @@ pub trait Rig: Send + Sync {
     /// Comes before and after each step on a node, or with `None` on the directory. Its error is the step's.
     fn step(&self, node: Option<&str>) -> Result<()>;
 
-    /// Without one, no process waits for another's claim or lease.
+    /// Without one, no process waits for another's claim or lease, and nodes are asked in turn.
     fn has_clock(&self) -> bool;
 }
 
 impl Default for Options {
     fn default() -> Self {
-        let (placement, spread, parts, rig) = Default::default();
+        let (placement, spread, parts, rig, whole_urls) = Default::default();
         Self {
             databases: Database::options(),
             placement,
             copies: 3,
-            minimum: 1,
+            minimum: None,
+            repairs: true,
+            whole_urls,
             spread,
             parts,
             rig,
@@ -63,9 +71,16 @@ impl Options {
         Self { copies, ..self }
     }
 
-    /// For a new cluster, sets how many copies must take a write for it to succeed. The default is 1.
+    /// For a new cluster, sets how many copies must take a write for it to succeed. The default is a
+    /// majority of the tenant's copies.
     pub fn minimum_copies(self, minimum: u32) -> Self {
-        Self { minimum, ..self }
+        Self { minimum: Some(minimum), ..self }
+    }
+
+    /// Sets whether a thread replaces failed copies, and empties nodes that are draining, at up to
+    /// 20 MB a second. It does by default. Otherwise that waits for [`work`](crate::Cluster::work).
+    pub fn repair_in_background(self, repairs: bool) -> Self {
+        Self { repairs, ..self }
     }
 
     /// For a new cluster, [spreads](crate::Spread) copies over a label. The default is [`Weighted`](crate::Weighted).
@@ -84,15 +99,22 @@ impl Options {
     }
 
     pub(crate) fn connect(&self, location: &str, create: bool) -> Result<Database> {
-        match &self.rig {
-            Some(rig) => rig.open(location),
-            None => self.databases.clone().create(create).open(location),
+        if let Some(rig) = &self.rig {
+            return rig.open(location);
         }
+        let whole = self.whole_urls.lock().get(location).cloned();
+        self.databases.clone().create(create).open(whole.as_deref().unwrap_or(location))
     }
 
-    /// A folder is stored with its whole path, since other processes start elsewhere.
-    pub(crate) fn absolute(&self, location: &str) -> Result<String> {
-        if self.rig.is_some() || location.contains("://") {
+    /// Returns a location as the directory stores it. A folder gets its whole path, since other
+    /// processes start elsewhere. A URL loses its password, which only this process remembers.
+    pub(crate) fn storable(&self, location: &str) -> Result<String> {
+        if location.contains("://") {
+            let stored = without_password(location);
+            self.whole_urls.lock().insert(stored.clone(), location.to_owned());
+            return Ok(stored);
+        }
+        if self.rig.is_some() {
             return Ok(location.to_owned());
         }
         let whole = std::path::absolute(location)
@@ -115,11 +137,11 @@ impl Options {
 
     /// Returns how long to wait for another process.
     pub(crate) fn patience(&self, usual: Duration) -> u64 {
-        if self.rig.as_ref().is_some_and(|rig| !rig.has_clock()) {
-            0
-        } else {
-            usual.as_millis() as u64
-        }
+        if self.has_clock() { usual.as_millis() as u64 } else { 0 }
+    }
+
+    pub(crate) fn has_clock(&self) -> bool {
+        self.rig.as_ref().is_none_or(|rig| rig.has_clock())
     }
 }
 

@@ -26,6 +26,20 @@ pub(crate) struct Job {
     pub(crate) worker: u64,
     #[prost(uint64, tag = "5")]
     pub(crate) leased_until: u64,
+    /// Whether a repair has been asked for, beside any other goal.
+    #[prost(bool, tag = "6")]
+    pub(crate) repairs: bool,
+}
+
+impl Job {
+    pub(crate) fn goal(&self) -> Goal {
+        let usual = if self.rebalances { Goal::Rebalance } else { Goal::Repair };
+        self.destination.clone().map_or(usual, Goal::Move)
+    }
+
+    pub(crate) fn is_for_repair(&self) -> bool {
+        self.repairs || self.goal() == Goal::Repair
+    }
 }
 
 #[derive(Clone, Message)]
@@ -46,6 +60,7 @@ pub(crate) fn enqueue(tx: &mut kv::Transaction, path: &TenantPath, goal: &Goal) 
     let key = job_key(path);
     let mut job: Job = directory::read(tx, &key)?.unwrap_or_default();
     job.requests += 1;
+    job.repairs |= *goal == Goal::Repair;
     job.rebalances |= *goal == Goal::Rebalance;
     if let Goal::Move(node) = goal {
         job.destination = Some(node.clone());

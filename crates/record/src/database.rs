@@ -15,10 +15,15 @@ use crate::{Damage, Durability, Options, Result, Schema, Stats, kv, migration};
 #[derive(Clone)]
 pub struct Database(pub(crate) Arc<Shared>);
 
+/// Decides whether a snapshot of a store may be read.
+pub type ReadCheck = Arc<dyn Fn(&crate::Reader<'_>) -> Result<()> + Send + Sync>;
+
 pub(crate) struct Shared {
     pub(crate) kv: kv::Database,
     /// If this handle belongs to the home of one store in a cluster: the epoch in which it is that.
     pub(crate) tenure: Option<u64>,
+    /// In a cluster: what each snapshot of a store must pass before it is read.
+    pub(crate) read_check: Option<ReadCheck>,
     pub(crate) common: Arc<Common>,
 }
 
@@ -62,7 +67,7 @@ impl Database {
         let catalog = Catalog::new(Extensions { text_cache, ..options.extensions.clone() });
         let common =
             Common { catalog, options, store_ids: StoreIds::default(), busy: Busy::default() };
-        Self(Arc::new(Shared { kv, tenure: None, common: Arc::new(common) }))
+        Self(Arc::new(Shared { kv, tenure: None, read_check: None, common: Arc::new(common) }))
     }
 
     /// Returns the schemas that stores have used, by family and then from the oldest to the newest.

@@ -100,7 +100,7 @@ pub use schema::{IndexState, Schema};
 pub use store::{Build, IndexStatus, Reader, RecordStore, Size, Snapshot, Transaction, Writer};
 pub use sync::{Applied, Batch, Change, Changes, Edit, Feed, SyncToken, ZoneChanges};
 pub use tenant::Tenants;
-pub use transfer::{BackupContents, Move};
+pub use transfer::{BackupContents, Move, Restore};
 pub use typed::{
     AnyRecord, Arg, Columns, Enum, Field, FieldName, Filter, FromValue, ListField, MapField,
     Prefix, Query, Record, Row, Scan, Stored, ToRecord,

@@ -96,6 +96,14 @@ impl Options {
     }
 }
 
+impl Options {
+    /// Returns whether `url` could do without its password, because this process finds the same one.
+    #[doc(hidden)]
+    pub fn finds_password_of(&self, url: &str) -> bool {
+        self.kv.finds_password_of(url)
+    }
+}
+
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Options").field("storage", &self.kv).finish_non_exhaustive()

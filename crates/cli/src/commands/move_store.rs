@@ -1,18 +1,17 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use lodger::{ErrorKind, RecordStore};
-use lodger_cluster::Work;
+use lodger::{ErrorKind, TenantPath};
 use serde_json::json;
 
 use crate::address::{Db, Store};
-use crate::failure::Result;
+use crate::failure::{Result, invalid};
 use crate::output::{Output, progress};
 use crate::place::Place;
 
 /// Move a store to another database, with its sync tokens and change tags
 ///
-/// If it is cut off, run it again.
+/// One of the two can be a cluster. If it is cut off, run it again.
 #[derive(Args)]
 #[command(after_help = "Example:\n  lodger move db user/42 other-db")]
 pub(crate) struct Move {
@@ -31,19 +30,12 @@ pub(crate) struct Move {
 impl Move {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let (tenant, destination) = (&self.store.tenant, Db::at(self.destination));
-        let source = self
-            .store
-            .db
-            .open()?
-            .single("use cluster move inside it, and backup to take a tenant out")?;
+        let source = self.store.db.open()?;
         if self.cancel {
-            source.cancel_move(
-                tenant,
-                &destination.open()?.single("run the move again to finish it")?,
-            )?;
+            cancel(&source, tenant, &destination.open()?)?;
             return out.answer(&json!({"cancelled": true}), "The store takes writes where it was.");
         }
-        let destination = match RecordStore::open_existing(&source, tenant) {
+        let destination = match source.existing_store(tenant) {
             Ok(_) => destination.open_or_create()?,
             // An earlier run may have finished just before it was cut off.
             Err(error) if error.kind() == ErrorKind::Moved => {
@@ -52,14 +44,26 @@ impl Move {
             Err(error) => return Err(error.into()),
         };
         let progress = progress::spinner("Moving".to_owned());
-        let moved = match destination {
-            Place::Single(destination) => source.move_tenant(tenant, &destination)?,
-            Place::Cluster(cluster) => cluster
-                .take_in(tenant, &source)
-                .and_then(|moved| cluster.work(Work::new()).map(|_| moved))?,
-        };
+        let moved = match (&source, &destination) {
+            (Place::Single(source), Place::Single(db)) => source.move_tenant(tenant, db),
+            (Place::Single(source), Place::Cluster(cluster)) => cluster.take_in(tenant, source),
+            (Place::Cluster(cluster), Place::Single(db)) => cluster.take_out(tenant, db),
+            (Place::Cluster(_), Place::Cluster(_)) => Err(invalid(
+                "both are clusters; move the store to a folder first, and on from there",
+            )),
+        }?;
         let incarnation = moved.incarnation;
         drop(progress);
         out.answer(&json!({"incarnation": incarnation}), format!("Moved {tenant}."))
+    }
+}
+
+fn cancel(source: &Place, tenant: &TenantPath, destination: &Place) -> lodger::Result<()> {
+    match (source, destination) {
+        (Place::Single(source), Place::Single(db)) => source.cancel_move(tenant, db),
+        (Place::Cluster(cluster), Place::Single(db)) => cluster.cancel_take_out(tenant, db),
+        (_, Place::Cluster(_)) => {
+            Err(invalid("this is a cluster; run the move again to finish it"))
+        }
     }
 }

@@ -3,12 +3,13 @@ use std::io::Seek;
 use std::path::PathBuf;
 
 use clap::Args;
-use lodger::{Database, ErrorKind};
+use lodger::{Database, ErrorKind, TenantPath};
 use serde_json::json;
 
 use crate::address::Db;
 use crate::failure::{Result, invalid, reword, unreadable};
 use crate::output::{Output, counted, progress};
+use crate::place::Place;
 
 /// Restore the stores of a backup, into a database that is created if need be
 ///
@@ -26,6 +27,10 @@ pub(crate) struct Restore {
     /// Replace the stores that exist already
     #[arg(long)]
     overwrite: bool,
+
+    /// The only store to restore
+    #[arg(long)]
+    tenant: Option<TenantPath>,
 }
 
 impl Restore {
@@ -40,10 +45,12 @@ impl Restore {
         let mut file = File::open(&self.file).map_err(|error| unreadable(&self.file, &error))?;
         let progress = progress::spinner("Restoring".to_owned());
         // A bad file must not leave a new, empty database behind.
-        Database::inspect_backup(&file)?;
+        let contents = Database::inspect_backup(&file)?;
         file.rewind().map_err(|error| unreadable(&self.file, &error))?;
         let db = self.db.open_or_create()?;
-        let stores = match db.restore(file, self.overwrite) {
+        let plan = lodger::Restore::new().overwrite(self.overwrite);
+        let plan = self.tenant.iter().fold(plan, lodger::Restore::only);
+        let stores = match db.restore(file, &plan) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 return Err(reword(&error, |cause| {
                     format!("{cause}; restored nothing; to replace it, pass --overwrite")
@@ -53,6 +60,10 @@ impl Restore {
             outcome => outcome?,
         };
         drop(progress);
-        out.answer(&json!({"stores": stores}), format!("Restored {}.", counted(stores, "store")))
+        let mut sentence = format!("Restored {}.", counted(stores, "store"));
+        if contents.has_cluster_keys && self.tenant.is_none() && matches!(db, Place::Single(_)) {
+            sentence += " The backup's ID sequences and lookup keys can only go into a cluster.";
+        }
+        out.answer(&json!({"stores": stores}), sentence)
     }
 }

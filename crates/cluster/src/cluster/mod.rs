@@ -12,12 +12,12 @@ use std::time::Duration;
 use lodger::kv::tuple::pack;
 use lodger::replica::Background;
 use lodger::{Database, Error, ErrorKind, Result, replica};
-use prost::Message;
 pub use stores::Reads;
 
 use crate::coordinator::Core;
-use crate::directory::{self, Directory, Settings, cluster_key};
-use crate::{Node, Options, Spread, Weighted, invalid, member, ticker};
+use crate::coordinator::quorum::MAJORITY;
+use crate::directory::{Directory, Settings, cluster_key};
+use crate::{Node, Options, Spread, Weighted, invalid, jobs, member, passwords, ticker};
 
 const MOST_PARTS: usize = 16;
 const MOST_COPIES: u32 = 16;
@@ -32,7 +32,7 @@ pub struct Cluster(Arc<Handle>);
 
 struct Handle {
     core: Arc<Core>,
-    _keeper: Option<Background>,
+    _threads: Vec<Background>,
 }
 
 impl Cluster {
@@ -52,7 +52,7 @@ impl Cluster {
         }?;
         let known = cluster.nodes()?;
         let location = |name: &str| {
-            cluster.core().options().absolute(&folder.as_ref().join(name).to_string_lossy())
+            cluster.core().options().storable(&folder.as_ref().join(name).to_string_lossy())
         };
         // A copy of the folder must not write to the nodes of the original.
         for node in known.iter().filter(|node| Path::new(&node.location).ends_with(&node.name)) {
@@ -97,12 +97,7 @@ impl Cluster {
     }
 
     fn found(first: &Database, options: &Options) -> Result<()> {
-        let Options { copies, minimum, .. } = *options;
-        if !(1..=MOST_COPIES).contains(&copies) || !(1..=copies).contains(&minimum) {
-            return Err(invalid(format!(
-                "a tenant has 1 to {MOST_COPIES} copies, and the minimum is from 1 to that number"
-            )));
-        }
+        let (copies, minimum) = (options.copies, stored_minimum(options.copies, options.minimum)?);
         if options.parts.len() >= MOST_PARTS {
             return Err(invalid(format!(
                 "a directory can be split over at most {MOST_PARTS} databases"
@@ -111,7 +106,7 @@ impl Cluster {
         let parts = options
             .parts
             .iter()
-            .map(|location| options.absolute(location))
+            .map(|location| options.storable(location))
             .collect::<Result<_>>()?;
         let id = fastrand::Rng::new().u64(..);
         let settings = Settings { id, copies, minimum, spread: options.spread.clone(), parts };
@@ -121,17 +116,13 @@ impl Cluster {
         }
         replica::keys_of(first).try_transact(|tx| match tx.get(cluster_key("settings"))? {
             Some(_) => Err(Error::new(ErrorKind::AlreadyExists, "there is a cluster here already")),
-            None => Ok(tx.set(cluster_key("settings"), settings.encode_to_vec())?),
+            None => settings.save(tx),
         })?;
         first.flush()
     }
 
     fn start(first: Database, options: Options) -> Result<Self> {
-        let settings: Option<Settings> = replica::keys_of(&first)
-            .try_read(|tx| directory::read(tx, &cluster_key("settings")))?;
-        let settings = settings.ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, "the database is no cluster's directory")
-        })?;
+        let settings = replica::keys_of(&first).try_read(Settings::load)?;
         let mut parts = vec![first];
         for (number, location) in settings.parts.iter().enumerate() {
             let part = options.connect(location, false)?;
@@ -142,14 +133,22 @@ impl Cluster {
             Some(label) => Arc::new(Spread::over(label)),
             None => Arc::new(Weighted),
         });
-        let is_real = options.rig.is_none();
-        let (nodes, routes, load, sequences) = Default::default();
+        let (minimum, nodes, routes, load, sequences) = Default::default();
         let directory = Directory { parts, options };
-        let core =
-            Arc::new(Core { directory, settings, placement, nodes, routes, load, sequences });
+        let core = Core { directory, settings, minimum, placement, nodes, routes, load, sequences };
+        let core = Arc::new(core);
         core.refresh()?;
-        let keeper = is_real.then(|| keep(Arc::clone(&core))).transpose()?;
-        Ok(Self(Arc::new(Handle { core, _keeper: keeper })))
+        if let Err(error) = passwords::remove_stored(&core) {
+            tracing::warn!(%error, "can't remove the passwords that the directory holds");
+        }
+        let mut threads = Vec::new();
+        if core.options().rig.is_none() {
+            threads.push(keep(Arc::clone(&core))?);
+        }
+        if core.options().repairs && core.options().has_clock() {
+            threads.push(jobs::repair_in_background(Arc::clone(&core))?);
+        }
+        Ok(Self(Arc::new(Handle { core, _threads: threads })))
     }
 }
 
@@ -171,6 +170,16 @@ impl Options {
     pub fn over(self, directory: Database) -> Result<Cluster> {
         Cluster::start(directory, self)
     }
+}
+
+fn stored_minimum(copies: u32, minimum: Option<u32>) -> Result<u32> {
+    if !(1..=MOST_COPIES).contains(&copies) || minimum.is_some_and(|it| !(1..=copies).contains(&it))
+    {
+        return Err(invalid(format!(
+            "a tenant has 1 to {MOST_COPIES} copies, and the minimum is from 1 to that number"
+        )));
+    }
+    Ok(minimum.unwrap_or(MAJORITY))
 }
 
 fn keep(core: Arc<Core>) -> Result<Background> {

@@ -1,10 +1,11 @@
-//! Listing, adding and changing nodes.
+//! Listing, adding and changing nodes, and how many of them a write needs.
 
 use lodger::kv::tuple::pack;
 use lodger::{Error, ErrorKind, Result};
 
+use crate::coordinator::quorum::MAJORITY;
 use crate::coordinator::unknown;
-use crate::directory::{self, cluster_key};
+use crate::directory::{self, Settings, cluster_key};
 use crate::member::enlist;
 use crate::{Cluster, Node, invalid, queue};
 
@@ -15,11 +16,15 @@ impl Cluster {
     }
 
     /// Adds a node, and creates its database if need be. It gets its share of new tenants at once,
-    /// and of the others when the cluster is [rebalanced](Self::rebalance).
+    /// and of the others when the cluster is [rebalanced](Self::rebalance). Tenants that lack a copy
+    /// get one there when they are repaired.
+    ///
+    /// A password in its URL serves this process, and isn't stored. Other processes need it in
+    /// `PGPASSWORD`, a password file or [`kv::Options::password`](lodger::kv::Options::password).
     pub fn add_node(&self, mut node: Node) -> Result<()> {
         let (core, key) = (self.core(), cluster_key(("node", &node.name)));
         node.check()?;
-        node.location = core.options().absolute(&node.location)?;
+        node.location = core.options().storable(&node.location)?;
         let taken = |name: &str| {
             Error::new(
                 ErrorKind::AlreadyExists,
@@ -41,6 +46,26 @@ impl Cluster {
             tx.set(&key, node.encode())?;
             directory::raise_alarm(tx)
         })?;
+        core.refresh()?;
+        queue::request_survey(&core.directory, false)
+    }
+
+    /// Returns how many copies must take a write, or `None` for a majority of each tenant's.
+    pub fn minimum_copies(&self) -> Result<Option<u32>> {
+        let settings = self.core().directory.read(self.directory(), Settings::load)?;
+        Ok(Some(settings.minimum).filter(|&minimum| minimum != MAJORITY))
+    }
+
+    /// Sets how many copies must take a write, or with `None` a majority of each tenant's. Other
+    /// processes follow within a second.
+    pub fn set_minimum_copies(&self, minimum: Option<u32>) -> Result<()> {
+        let core = self.core();
+        core.directory.write(core.first_part(), |tx| {
+            let settings = Settings::load(tx)?;
+            let minimum = super::stored_minimum(settings.copies, minimum)?;
+            Settings { minimum, ..settings }.save(tx)?;
+            directory::raise_alarm(tx)
+        })?;
         core.refresh()
     }
 
@@ -52,11 +77,14 @@ impl Cluster {
         core.directory.write(core.first_part(), |tx| {
             let mut node =
                 Node::decode(name.to_owned(), &tx.get(&key)?.ok_or_else(|| unknown(name))?)?;
+            let location = node.location.clone();
             change(&mut node);
             if node.name != name {
                 return Err(invalid("a node can't be renamed"));
             }
-            node.location = core.options().absolute(&node.location)?;
+            if node.location != location {
+                node.location = core.options().storable(&node.location)?;
+            }
             node.check()?;
             tx.set(&key, node.encode())?;
             directory::raise_alarm(tx)

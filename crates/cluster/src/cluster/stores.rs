@@ -13,11 +13,12 @@ use crate::{Cluster, Location, unavailable};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub enum Reads {
-    /// To the home.
+    /// To the home. It sees every write that has returned, and none that a takeover could drop.
     #[default]
     Home,
     /// To a live copy other than the home. It has every write that has returned, unless it has failed
-    /// within the last second. One copy may show a write that another doesn't yet.
+    /// within the last second. It asks no other node, so it may show a write that another copy doesn't
+    /// yet, or that a takeover then drops.
     Copy,
     /// To a standby of the home's PostgreSQL server, which may lag: the name of a node, and its
     /// standby. Tenants with another home are read there.
@@ -51,7 +52,7 @@ impl Cluster {
     ) -> Result<RecordStore> {
         let routing = Arc::new(Routing { cluster: self.clone(), reads });
         let store = RecordStore::routed(self.directory(), TenantPath::new(path), &schema, routing)?;
-        self.core().run(&store, Intent::ReadHome, &mut |home| home.read(|_| Ok(0))).map(|()| store)
+        self.core().run(&store, Intent::ReadHome, &mut |_| Ok(0)).map(|()| store)
     }
 
     /// Opens a tenant with the schema that it has, or fails with `NotFound`.
@@ -105,14 +106,8 @@ impl Routing {
         }
         let route = core.route(store.path(), None).ok()??;
         let mut read = |holder: &Holder, db: &Database| {
-            let (seat, copy) = (
-                route.replicator.seat(core, holder)?,
-                RecordStore::open(db, store.path(), store.schema())?,
-            );
-            // It is asked before the read, so the seat has whatever had returned when the call began.
-            copy.read(|tx| Ok(seat.is_read_by(tx, route.epoch)))?
-                .then(|| attempt(&copy))
-                .transpose()
+            let db = route.replicator.seat(core, holder)?.as_copy(db, route.epoch);
+            attempt(&RecordStore::open(&db, store.path(), store.schema())?)
         };
         let home = &route.replicator.home;
         let (node, bytes) = match &self.reads {
@@ -123,7 +118,7 @@ impl Routing {
             }
             _ => return None,
         };
-        let bytes = bytes.ok()??;
+        let bytes = bytes.ok()?;
         core.load.count_node(node, bytes);
         Some(())
     }

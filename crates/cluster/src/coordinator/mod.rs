@@ -5,15 +5,20 @@
 //! the route.
 
 mod nodes;
+pub(crate) mod quorum;
+mod removal;
 mod replication;
 mod routing;
-mod settle;
+pub(crate) mod settle;
+mod takeover;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use lodger::{Database, Result};
 use nodes::Nodes;
 pub(crate) use nodes::{no_room, unknown};
+pub(crate) use removal::Removal;
 pub(crate) use replication::Holder;
 pub(crate) use routing::Route;
 use routing::Routes;
@@ -28,6 +33,8 @@ use crate::{Options, Placement};
 pub(crate) struct Core {
     pub(crate) directory: Directory,
     pub(crate) settings: Settings,
+    /// The one setting that can change.
+    pub(crate) minimum: AtomicU32,
     pub(crate) placement: Arc<dyn Placement>,
     pub(crate) nodes: Nodes,
     pub(crate) routes: Routes,
@@ -48,7 +55,7 @@ impl Core {
         self.load.report(&self.directory)
     }
 
-    /// Reads the nodes again and forgets all routes, if anybody has raised an alarm.
+    /// Reads the nodes and the minimum again, and forgets all routes, if anybody has raised an alarm.
     pub(crate) fn refresh(&self) -> Result<()> {
         let alarms =
             |part| self.directory.read(part, |tx| directory::integer(tx, &cluster_key("alarms")));
@@ -56,6 +63,8 @@ impl Core {
         if self.routes.has_heard(alarms) {
             return Ok(());
         }
+        let settings = self.directory.read(self.first_part(), Settings::load)?;
+        self.minimum.store(settings.minimum, Relaxed);
         self.reload_nodes().map(|_| self.routes.hear(alarms))
     }
 }

@@ -100,13 +100,9 @@ impl Core {
         shunned: &[String],
     ) {
         let table = self.nodes.all();
-        let is_its_own =
-            |node: &Node| path.segments().first().is_some_and(|it| node.id_types.contains(it));
-        let has_its_own = table.values().any(is_its_own);
+        let is_for_it = admits(&table, path);
         let is_open = |node: &&Node| {
-            node.status == NodeStatus::Active
-                && !shunned.contains(&node.name)
-                && if has_its_own { is_its_own(node) } else { node.id_types.is_empty() }
+            node.status == NodeStatus::Active && !shunned.contains(&node.name) && is_for_it(node)
         };
         while chosen.len() < self.settings.copies as usize {
             let holders = Vec::from_iter(chosen.iter().filter_map(|name| table.get(name)));
@@ -116,6 +112,20 @@ impl Core {
             let Some(node) = self.placement.choose(path, &candidates, &holders) else { return };
             chosen.push(node.name.clone());
         }
+    }
+
+    /// Returns the size of a new tenant that has been given `chosen` nodes. Those that are down count
+    /// too, or losing them would make a majority of a single copy.
+    pub(crate) fn size_for(&self, path: &TenantPath, chosen: usize) -> u32 {
+        let table = self.nodes.all();
+        let is_for_it = admits(&table, path);
+        let down = table.values().filter(|node| node.status == NodeStatus::Down && is_for_it(node));
+        self.settings.copies.min((chosen + down.count()) as u32)
+    }
+
+    /// Fails unless a node answers.
+    pub(crate) fn probe(&self, name: &str) -> Result<()> {
+        self.on_node(name, |db| check_member(db, &pack((self.settings.id, name))))
     }
 
     pub(crate) fn keep_connection(&self, node: &Node, db: Database) {
@@ -140,16 +150,23 @@ impl Core {
         let opened = self.options().connect(&node.location, false);
         let member = |db| check_member(&db, &pack((self.settings.id, &node.name))).map(|()| db);
         let db = opened.and_then(member).map_err(|error| {
-            // A folder that another process has open hasn't failed.
-            let kind = if error.kind() == ErrorKind::Locked {
-                error.kind()
-            } else {
-                ErrorKind::Unavailable
+            let kind = match error.kind() {
+                // These are faults of this process, and no reason to replace a home.
+                kind @ (ErrorKind::Locked | ErrorKind::AccessDenied) => kind,
+                _ => ErrorKind::Unavailable,
             };
             Error::new(kind, format!("can't reach the node {:?}: {error}", node.name))
         })?;
         Ok(link.db.insert(db).clone())
     }
+}
+
+/// Returns a test of whether a node may hold a tenant, by the ID type that its path starts with.
+fn admits(table: &Table, path: &TenantPath) -> impl Fn(&Node) -> bool {
+    let is_its_own =
+        |node: &Node| path.segments().first().is_some_and(|it| node.id_types.contains(it));
+    let has_its_own = table.values().any(is_its_own);
+    move |node| if has_its_own { is_its_own(node) } else { node.id_types.is_empty() }
 }
 
 pub(crate) fn no_room(path: &TenantPath) -> Error {

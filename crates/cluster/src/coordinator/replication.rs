@@ -1,20 +1,24 @@
-//! What happens around each commit at a tenant's home.
+//! What happens around each commit and each read at a tenant's home.
 //!
-//! The commit carries its own entry for the log. It returns once each live copy has replayed the log
+//! A commit carries its own entry for the log. It returns once each live copy has replayed the log
 //! that far, or has been marked as failed in the writer's epoch. If the epoch is over, the new home
 //! knows whether the commit is part of what it took over, so the caller still gets a plain answer.
+//!
+//! A read begins once a [quorum](super::quorum) has confirmed its snapshot. If the snapshot holds a
+//! commit that is still on its way, the reader brings it there itself.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use lodger::kv::{self, Tap};
 use lodger::replica::{Mishap, Position, Seat};
-use lodger::{ErrorKind, Result, TenantPath};
+use lodger::{Database, Error, ErrorKind, Reader, Result, TenantPath};
 
+use super::quorum::{is_broken, majority, too_few};
 use super::{Core, Wish};
 use crate::directory::{self, Entry};
 use crate::queue::{self, Goal};
-use crate::unavailable;
+use crate::{parallel, unavailable};
 
 /// The logs are trimmed when their entries weigh this much, each counting at least a 32nd of it.
 const TRIM_BYTES: usize = 256 << 10;
@@ -23,8 +27,11 @@ pub(crate) struct Replicator {
     core: Weak<Core>,
     path: TenantPath,
     epoch: u64,
+    size: u32,
     pub(crate) home: Holder,
-    pub(crate) copies: Vec<Holder>,
+    copies: Vec<Holder>,
+    /// The place in `copies` that reads ask first. It moves on from one that doesn't answer.
+    witness: AtomicUsize,
     /// The weight of the entries since the last trim.
     logged: AtomicUsize,
 }
@@ -33,7 +40,14 @@ pub(crate) struct Replicator {
 pub(crate) struct Holder {
     pub(crate) node: String,
     seat: OnceLock<Seat>,
-    pub(crate) has_failed: AtomicBool,
+    has_failed: AtomicBool,
+}
+
+/// What has come of asking the copies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Holds,
+    EpochIsOver,
 }
 
 impl Replicator {
@@ -47,11 +61,20 @@ impl Replicator {
             core: Arc::downgrade(core),
             path: path.clone(),
             epoch: entry.epoch,
+            size: entry.size,
             home: holder(entry.home()),
             copies: entry.live.iter().skip(1).map(|node| holder(node)).collect(),
+            witness: 0.into(),
             // A process that writes only once must trim too.
             logged: TRIM_BYTES.into(),
         }
+    }
+
+    /// Returns a handle of the home's database, through which the store is read and written.
+    pub(crate) fn home_database(self: &Arc<Self>, core: &Core) -> Result<Database> {
+        let replicator = Arc::clone(self);
+        let check = Arc::new(move |tx: &Reader<'_>| replicator.before_read(tx));
+        Ok(self.seat(core, &self.home)?.as_home(self.epoch, Arc::clone(self) as _, check))
     }
 
     pub(crate) fn seat<'h>(&self, core: &Core, holder: &'h Holder) -> Result<&'h Seat> {
@@ -66,51 +89,146 @@ impl Replicator {
         self.copies.iter().filter(|copy| !copy.has_failed.load(Relaxed))
     }
 
-    /// Returns whether the commit lasts.
-    fn replicate(&self, core: &Core, commit: Position) -> Result<bool> {
-        let (home, mut failures) = (self.seat(core, &self.home)?, Vec::new());
-        for copy in self.live_copies() {
-            let seat = core.check_writable(&copy.node).and_then(|()| self.seat(core, copy));
-            let follow =
-                |seat| core.follow((&copy.node, seat), (&self.home.node, home), self.epoch, commit);
-            match seat.map_err(Mishap::Follower).and_then(follow) {
-                Ok(_) => {}
-                Err(Mishap::Follower(error)) if error.kind() == ErrorKind::Locked => {
-                    return Err(error);
-                }
-                Err(Mishap::Follower(error)) => failures.push((copy, error)),
-                Err(Mishap::Source(_)) => {
-                    core.settle(&self.path, self.epoch, &Wish::default())?;
-                    return self.learn_fate(core, commit);
+    /// Returns whether the home answers, and is still that in this epoch.
+    pub(crate) fn is_in_office(&self, core: &Core) -> bool {
+        let tenure = |seat: &Seat| core.on_node(&self.home.node, |_| seat.tenure());
+        self.seat(core, &self.home).and_then(tenure).is_ok_and(|it| it == Some(self.epoch))
+    }
+
+    fn core(&self) -> Result<Arc<Core>> {
+        self.core.upgrade().ok_or_else(|| unavailable("the cluster was closed"))
+    }
+
+    fn check_enough(&self, core: &Core) -> Result<()> {
+        let (copies, minimum) = (1 + self.live_copies().count(), core.minimum(self.size));
+        if copies < minimum { Err(too_few(&self.path, copies, minimum)) } else { Ok(()) }
+    }
+
+    fn before_read(&self, tx: &Reader<'_>) -> Result<()> {
+        if self.live_copies().next().is_none() {
+            return Ok(());
+        }
+        let core = self.core()?;
+        let seen = self.seat(&core, &self.home)?.position_for(tx)?;
+        match self.confirm(&core, seen)? {
+            Verdict::Holds => Ok(()),
+            Verdict::EpochIsOver => Err(Error::new(ErrorKind::Moved, "the tenant has a new home")),
+        }
+    }
+
+    /// Makes sure that enough copies are still in this epoch, and have the log as far as `seen`.
+    fn confirm(&self, core: &Core, seen: Position) -> Result<Verdict> {
+        let (mut missing, mut failures) = (majority(self.size) - 1, Vec::new());
+        let first = self.witness.load(Relaxed);
+        for place in (first..self.copies.len()).chain(0..first) {
+            let copy = &self.copies[place];
+            if missing == 0 || copy.has_failed.load(Relaxed) {
+                continue;
+            }
+            match self.ask(core, copy, seen) {
+                Ok(()) => missing -= 1,
+                Err(Mishap::Source(error)) => return self.replace_home(core, &error),
+                Err(Mishap::Follower(error)) => {
+                    self.witness.store((place + 1) % self.copies.len(), Relaxed);
+                    failures.push((copy, error));
                 }
             }
         }
-        if !failures.is_empty() {
-            if core
-                .mark_failed(
-                    &self.path,
-                    self.epoch,
-                    &Vec::from_iter(failures.iter().map(|(it, _)| &*it.node)),
-                )?
-                .is_none()
-            {
-                return self.learn_fate(core, commit);
+        if missing == 0 { Ok(Verdict::Holds) } else { self.go_on_without(core, failures) }
+    }
+
+    fn ask(&self, core: &Core, copy: &Holder, seen: Position) -> Result<(), Mishap> {
+        let seat = self.seat(core, copy).map_err(Mishap::Follower)?;
+        let reached = core.on_node(&copy.node, |_| seat.position_in(self.epoch));
+        match reached.map_err(Mishap::Follower)? {
+            reached if reached < seen => self.send(core, copy, seen),
+            reached if reached == seen => Ok(()),
+            reached => {
+                let home = self.seat(core, &self.home).map_err(Mishap::Source)?;
+                home.check_kept(self.epoch, reached).map_err(Mishap::Source)
             }
-            for (copy, error) in failures {
+        }
+    }
+
+    /// Brings a copy the log as far as `target`.
+    fn send(&self, core: &Core, copy: &Holder, target: Position) -> Result<(), Mishap> {
+        let home = self.seat(core, &self.home).map_err(Mishap::Source)?;
+        core.check_writable(&copy.node).map_err(Mishap::Follower)?;
+        let seat = self.seat(core, copy).map_err(Mishap::Follower)?;
+        core.follow((&copy.node, seat), (&self.home.node, home), self.epoch, target).map(drop)
+    }
+
+    /// Returns whether the commit lasts.
+    fn replicate(&self, core: &Core, commit: Position) -> Result<bool> {
+        if self.send_to_all(core, commit)? == Verdict::EpochIsOver {
+            return self.learn_fate(core, commit);
+        }
+        self.check_enough(core)?;
+        if self.logged.load(Relaxed) >= TRIM_BYTES {
+            self.logged.store(0, Relaxed);
+            self.trim(core, commit);
+        }
+        Ok(true)
+    }
+
+    fn send_to_all(&self, core: &Core, commit: Position) -> Result<Verdict> {
+        let copies = Vec::from_iter(self.live_copies());
+        let outcomes =
+            parallel::each(core.options(), &copies, |copy| self.send(core, copy, commit));
+        let mut failures = Vec::new();
+        for (copy, outcome) in copies.into_iter().zip(outcomes) {
+            match outcome {
+                Ok(()) => {}
+                Err(Mishap::Follower(error)) => failures.push((copy, error)),
+                Err(Mishap::Source(error)) => return self.replace_home(core, &error),
+            }
+        }
+        self.go_on_without(core, failures)
+    }
+
+    /// Marks copies as failed. It fails if it has to keep one, since too few would be left.
+    fn go_on_without(&self, core: &Core, failures: Vec<(&Holder, Error)>) -> Result<Verdict> {
+        if failures.is_empty() {
+            return Ok(Verdict::Holds);
+        }
+        // A folder that another process has open hasn't failed.
+        if let Some((_, error)) = failures.iter().find(|(_, it)| it.kind() == ErrorKind::Locked) {
+            return Err(error.clone());
+        }
+        let (mut broken, mut silent) = (Vec::new(), Vec::new());
+        for (copy, error) in &failures {
+            let is_lost = is_broken(error) || core.is_down(&copy.node);
+            if is_lost { &mut broken } else { &mut silent }.push(&*copy.node);
+        }
+        let Some(entry) = core.mark_failed(&self.path, self.epoch, &broken, &silent)? else {
+            return Ok(Verdict::EpochIsOver);
+        };
+        let mut outcome = Ok(Verdict::Holds);
+        for (copy, error) in failures {
+            if entry.live.contains(&copy.node) {
+                let message =
+                    format!("too few copies of {:?} answer: {error}", self.path.to_string());
+                outcome = Err(unavailable(message));
+            } else {
                 tracing::warn!(node = copy.node, %error, "a copy has failed");
                 copy.has_failed.store(true, Relaxed);
             }
         }
-        if self.logged.load(Relaxed) >= TRIM_BYTES {
-            self.logged.store(0, Relaxed);
-            for holder in self.live_copies().chain([&self.home]) {
-                // The next trim does what this one can't.
-                drop(self.seat(core, holder).and_then(|seat| {
-                    core.on_node(&holder.node, |_| seat.trim(self.epoch, commit))
-                }));
-            }
+        outcome
+    }
+
+    fn replace_home(&self, core: &Core, cause: &Error) -> Result<Verdict> {
+        let distrusted = (cause.kind() == ErrorKind::Corrupt).then_some(&*self.home.node);
+        core.settle(&self.path, self.epoch, &Wish { distrusted, ..Wish::default() })?;
+        Ok(Verdict::EpochIsOver)
+    }
+
+    fn trim(&self, core: &Core, commit: Position) {
+        for holder in self.live_copies().chain([&self.home]) {
+            let trim = |seat: &Seat| core.on_node(&holder.node, |_| seat.trim(self.epoch, commit));
+            // The next trim does what this one can't.
+            drop(self.seat(core, holder).and_then(trim));
         }
-        Ok(true)
     }
 
     fn learn_fate(&self, core: &Core, commit: Position) -> Result<bool> {
@@ -121,16 +239,32 @@ impl Replicator {
         core.on_node(entry.home(), |db| Seat::find(db, &self.path)?.has_inherited(commit))?
             .ok_or_else(lost_track)
     }
+
+    /// Turns what has become of a commit into its outcome.
+    fn secure(&self, lasts: impl FnOnce(&Core) -> Result<bool>) -> kv::Result<()> {
+        match self.core().and_then(|core| lasts(&core)) {
+            Ok(true) => Ok(()),
+            Ok(false) => {
+                Err(kv::Error::new(kv::ErrorKind::Fenced, "another node has taken the tenant over"))
+            }
+            Err(error) => {
+                let message = format!(
+                    "the commit has not reached enough copies, and may or may not last: {error}"
+                );
+                Err(kv::Error::new(kv::ErrorKind::OutcomeUnknown, message))
+            }
+        }
+    }
 }
 
 impl Tap for Replicator {
     fn before_commit(&self, tx: &mut kv::Transaction) -> kv::Result<bool> {
         let closed = || kv::Error::new(kv::ErrorKind::Cancelled, "the cluster was closed");
-        let bytes = self.home.seat.get().ok_or_else(closed)?.record(
-            tx,
-            self.epoch,
-            self.live_copies().next().is_some(),
-        )?;
+        let (core, home) = self.core.upgrade().zip(self.home.seat.get()).ok_or_else(closed)?;
+        // Copies are counted last, so one that drops out meanwhile can't go unnoticed.
+        let bytes = home.record(tx, self.epoch, self.live_copies().next().is_some())?;
+        let refusal = |error: Error| kv::Error::new(kv::ErrorKind::Unavailable, error.to_string());
+        self.check_enough(&core).map_err(refusal)?;
         self.logged.fetch_add(bytes.max(TRIM_BYTES / 32), Relaxed);
         Ok(bytes > 0)
     }
@@ -143,34 +277,19 @@ impl Tap for Replicator {
         })
     }
 
-    /// A write that is repeated after an unknown outcome may find its work done, at the home alone.
+    /// It has been a read. And a write that is repeated after an unknown outcome may have found its
+    /// work done, at the home alone.
     fn after_nothing(&self) -> kv::Result<()> {
         if self.live_copies().next().is_none() {
             return Ok(());
         }
-        self.secure(|core| match self.seat(core, &self.home)?.position()? {
-            last if last.0 == self.epoch => self.replicate(core, last),
-            _ => Ok(false),
+        self.secure(|core| {
+            let last = self.seat(core, &self.home)?.position()?;
+            let holds = last.0 == self.epoch
+                && self.confirm(core, last)? == Verdict::Holds
+                && self.send_to_all(core, last)? == Verdict::Holds;
+            if holds { self.check_enough(core).map(|()| true) } else { Ok(false) }
         })
-    }
-}
-
-impl Replicator {
-    fn secure(&self, replicate: impl FnOnce(&Core) -> Result<bool>) -> kv::Result<()> {
-        let core = self.core.upgrade().ok_or_else(|| unavailable("the cluster was closed"));
-        let replicated = core.and_then(|core| replicate(&core));
-        match replicated {
-            Ok(true) => Ok(()),
-            Ok(false) => {
-                Err(kv::Error::new(kv::ErrorKind::Fenced, "another node has taken the tenant over"))
-            }
-            Err(error) => {
-                let message = format!(
-                    "the commit has not reached enough copies, and may or may not last: {error}"
-                );
-                Err(kv::Error::new(kv::ErrorKind::OutcomeUnknown, message))
-            }
-        }
     }
 }
 
@@ -208,23 +327,24 @@ impl Core {
         outcome.map_err(Mishap::Follower)?
     }
 
-    /// Returns `None` if the epoch is over. It refuses to go below the minimum of copies.
+    /// Marks copies that are `broken`, and also the `silent` ones if enough are left without them.
+    /// Otherwise those are worth waiting for. Returns `None` if the epoch is over.
     pub(crate) fn mark_failed(
         &self,
         path: &TenantPath,
         epoch: u64,
-        nodes: &[&str],
+        broken: &[&str],
+        silent: &[&str],
     ) -> Result<Option<Entry>> {
         self.directory.change_in(path, epoch, |tx, entry| {
-            for node in nodes {
-                if entry.live.iter().skip(1).any(|live| live == node) {
-                    entry.fail(node);
-                }
+            let live = entry.live.len();
+            entry.fail_copies(broken);
+            let others = entry.live.iter().filter(|node| !silent.contains(&node.as_str()));
+            if others.count() >= self.minimum(entry.size) {
+                entry.fail_copies(silent);
             }
-            if entry.live.len() < self.settings.minimum as usize {
-                return Err(unavailable(format!(
-                    "the copies on {nodes:?} have failed, and too few would be left"
-                )));
+            if entry.live.len() == live {
+                return Ok(());
             }
             queue::enqueue(tx, path, &Goal::Repair)?;
             directory::raise_alarm(tx)

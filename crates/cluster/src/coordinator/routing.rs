@@ -1,8 +1,8 @@
 //! Finding a tenant's store for each call.
 //!
 //! A route is cached until it fails. Nothing relies on its being right: a seat refuses an epoch that
-//! is over, and the call then goes by a fresh route. Only a home that couldn't be told of its
-//! successor goes on serving reads, so whoever leaves one behind raises an alarm in the directory.
+//! is over, and the call then goes by a fresh route. An alarm in the directory makes every process
+//! forget its routes, so that it also leaves copies that have been marked as failed.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,10 +11,11 @@ use lodger::replica::{Attempt, Intent};
 use lodger::{Error, ErrorKind, RecordStore, Result, Schema, TenantPath};
 use parking_lot::Mutex;
 
+use super::quorum::too_few;
 use super::replication::Replicator;
 use super::{Core, Wish};
+use crate::NodeStatus;
 use crate::load::Tally;
-use crate::{NodeStatus, unavailable};
 
 const CACHED_ROUTES: usize = 100_000;
 const MOST_TRIES: usize = 8;
@@ -42,6 +43,12 @@ impl Default for Routes {
     }
 }
 
+impl Route {
+    pub(crate) fn check_takes_writes(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)
+    }
+}
+
 impl Routes {
     pub(crate) fn has_heard(&self, alarms: u64) -> bool {
         self.generation.load(Relaxed) == alarms + 1
@@ -66,8 +73,8 @@ impl Core {
         let path = store.path();
         let schema = (intent == Intent::Write).then(|| store.schema());
         let mut run = |route: &Route| {
-            if let Some(refusal) = route.refusal.as_ref().filter(|_| intent == Intent::Write) {
-                return Err(refusal.clone());
+            if intent == Intent::Write {
+                route.check_takes_writes()?;
             }
             let home = self.home_of(route, store)?;
             self.options()
@@ -109,6 +116,10 @@ impl Core {
             else {
                 continue;
             };
+            if error.kind() == ErrorKind::Moved && route.replicator.is_in_office(self) {
+                // The store itself has said so: it is on its way out of the cluster.
+                return Err(error);
+            }
             // The route was right, so the home has failed, unless it is the copies that are too few.
             let is_refused = schema.is_some() && route.refusal.is_some();
             let is_writable = |node: &String| self.check_writable(node).is_ok();
@@ -136,20 +147,13 @@ impl Core {
         }
         let Some(entry) = self.settled(path, schema)? else { return Ok(None) };
         let writable = entry.live.iter().filter(|node| self.check_writable(node).is_ok()).count();
-        let too_few = || {
-            let (path, minimum) = (path.to_string(), self.settings.minimum);
-            unavailable(format!(
-                "{path:?} has {writable} live copies that take writes, and needs {minimum}; add a node, or repair the cluster"
-            ))
-        };
+        let minimum = self.minimum(entry.size);
+        let shortage = (writable < minimum).then(|| too_few(path, writable, minimum));
         let route = Arc::new(Route {
             epoch: entry.epoch,
             generation,
             replicator: Arc::new(Replicator::new(self, path, &entry)),
-            refusal: self
-                .check_writable(entry.home())
-                .err()
-                .or((writable < self.settings.minimum as usize).then(too_few)),
+            refusal: self.check_writable(entry.home()).err().or(shortage),
             store: Mutex::default(),
             tally: self.load.tally(path, entry.home()),
         });
@@ -166,9 +170,7 @@ impl Core {
         if self.node(node)?.status != NodeStatus::ReadOnly {
             self.share_schema(node, &schema)?;
         }
-        let db = replicator
-            .seat(self, &replicator.home)?
-            .as_home(route.epoch, Arc::clone(replicator) as _);
+        let db = replicator.home_database(self)?;
         let home = self.on_node(node, |_| RecordStore::open(&db, store.path(), schema))?;
         Ok(route.store.lock().insert(home).clone())
     }

@@ -30,9 +30,13 @@ impl<'a> Lease<'a> {
         Ok(job.map(|job| Self { job, ..lease }))
     }
 
+    pub(super) fn is_offered(core: &Core, path: &TenantPath) -> Result<bool> {
+        let part = core.directory.part_for(path.segments());
+        core.directory.read(part, |tx| Ok(tx.get(job_key(path))?.is_some()))
+    }
+
     pub(super) fn goal(&self) -> Goal {
-        let usual = if self.job.rebalances { Goal::Rebalance } else { Goal::Repair };
-        self.job.destination.clone().map_or(usual, Goal::Move)
+        self.job.goal()
     }
 
     /// Keeps the lease through a pause and the step after it.

@@ -7,23 +7,18 @@
 mod lease;
 mod reconcile;
 mod survey;
+mod worker;
 
-use std::collections::HashSet;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use lodger::kv::KeyRange;
-use lodger::{Error, Result, TenantPath};
+use lodger::{Result, TenantPath};
 
-use self::lease::Lease;
-use crate::directory::{self, not_found, tenants};
-use crate::queue::{Goal, Job, enqueue, request_survey};
+use self::worker::Worker;
+pub(crate) use self::worker::repair_in_background;
+use crate::directory::{not_found, tenants};
+use crate::queue::{Goal, enqueue, request_survey};
 use crate::{Cluster, NodeStatus, invalid};
-
-const JOBS_AT_ONCE: usize = 256;
-
-/// By then the cause is no single tenant's.
-const MOST_FAILURES: usize = 100_000;
 
 type Observer<'a> = Box<dyn FnMut(&Worked) -> Result<()> + 'a>;
 
@@ -134,50 +129,7 @@ impl Cluster {
     /// Does the work that has been asked for, beside other workers and writers, and returns when none is left.
     ///
     /// A job that fails stays in the queue, and its error is returned after the others have had their turn.
-    pub fn work(&self, mut work: Work<'_>) -> Result<Worked> {
-        let (core, worker, mut failure) =
-            (self.core(), fastrand::Rng::new().u64(1..), None::<Error>);
-        let mut failed = HashSet::new();
-        core.refresh()?;
-        for part in &core.directory.parts {
-            while survey::survey_some(core, part)? {
-                work.report()?;
-            }
-        }
-        loop {
-            let (mut has_worked, mut is_waiting) = (false, false);
-            for part in &core.directory.parts {
-                let (area, mut rest) = (tenants("job"), KeyRange::from(..));
-                while let jobs = core.directory.read(part, |tx| {
-                    directory::list::<Job>(tx.reader(), &area, rest.clone(), JOBS_AT_ONCE)
-                })? && let Some((last, _)) = jobs.last()
-                {
-                    rest = rest.after(&area.pack(last.segments()));
-                    for (path, _) in &jobs {
-                        if failed.contains(path) {
-                            continue;
-                        }
-                        let Some(mut lease) = Lease::take(core, path, worker)? else {
-                            is_waiting = true;
-                            continue;
-                        };
-                        let outcome = reconcile::run(core, &mut lease, &mut work)?;
-                        lease.end(outcome.is_ok())?;
-                        failed.extend(outcome.is_err().then(|| path.clone()));
-                        work.done.jobs += u64::from(outcome.is_ok());
-                        (failure, has_worked) = (failure.or(outcome.err()), true);
-                        work.report()?;
-                        if failed.len() == MOST_FAILURES {
-                            return failure.map_or(Ok(work.done), Err);
-                        }
-                    }
-                }
-            }
-            match (has_worked, is_waiting) {
-                (true, _) => {}
-                (false, true) => std::thread::sleep(Duration::from_millis(50)),
-                (false, false) => return failure.map_or(Ok(work.done), Err),
-            }
-        }
+    pub fn work(&self, work: Work<'_>) -> Result<Worked> {
+        Worker::new(self.core(), work).empty_queue()
     }
 }

@@ -61,12 +61,20 @@ fn reconcile(core: &Core, lease: &mut Lease<'_>, work: &mut Work<'_>) -> Result<
     let (path, goal) = (lease.path, lease.goal());
     let (mut shunned, mut cause) = (Vec::new(), None);
     for _ in 0..MOST_STEPS {
-        let Some(entry) = core.settled(path, None)? else {
-            let deleted = core.directory.entry(path)?.filter(|entry| entry.is_deleted);
-            return Ok(deleted.map_or(Ok(()), |entry| core.finish_deletion(path, &entry))?);
-        };
+        match core.directory.entry(path)? {
+            Some(entry) if entry.is_deleted => return Ok(core.finish_removal(path, &entry)?),
+            Some(entry) if entry.exists() => {}
+            _ => return Ok(()),
+        }
+        let Some(entry) = core.settled(path, None)? else { continue };
         let wanted = plan(core, path, &entry, &goal, &shunned);
         if let Some(node) = wanted.iter().find(|node| !entry.live.contains(node)) {
+            // A node that stays away would otherwise cost the tenant a new epoch at each try.
+            if let Err(error) = core.probe(node) {
+                shunned.push(node.clone());
+                cause = Some(error);
+                continue;
+            }
             match copy(core, lease, work, &entry, node)? {
                 Ok(()) => {}
                 // Another node may do, and another copy may be the better home.
@@ -81,14 +89,16 @@ fn reconcile(core: &Core, lease: &mut Lease<'_>, work: &mut Work<'_>) -> Result<
             continue;
         }
         let misses_its_goal = matches!(&goal, Goal::Move(node) if wanted.first() != Some(node));
-        if wanted.len() < core.settings.minimum as usize
+        let is_leaving = |node: &&String| !wanted.contains(node) && !core.is_down(node);
+        let size = entry.size.saturating_sub(entry.live.iter().filter(is_leaving).count() as u32);
+        if wanted.len() < core.minimum(size.min(core.settings.copies))
             || misses_its_goal
             || wanted.len() < plan(core, path, &entry, &goal, &[]).len()
         {
             return Err(cause.unwrap_or_else(|| no_room(path)).into());
         }
         // Only a new epoch lifts the pin that a fill has left on the log.
-        if !fits(&entry, &wanted) || entry.filling.is_some() {
+        if !fits(&entry, &wanted) || entry.filling.is_some() || entry.size > core.settings.copies {
             let leaving = Vec::from_iter(
                 entry
                     .live
@@ -100,7 +110,7 @@ fn reconcile(core: &Core, lease: &mut Lease<'_>, work: &mut Work<'_>) -> Result<
             core.settle(
                 path,
                 entry.epoch,
-                &Wish { home: Some(&wanted[0]), joining: None, leaving: &leaving },
+                &Wish { home: Some(&wanted[0]), leaving: &leaving, ..Wish::default() },
             )?;
         } else if tidy(core, path, &entry)? {
             return Ok(());

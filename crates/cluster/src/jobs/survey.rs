@@ -21,11 +21,12 @@ pub(super) fn survey_some(core: &Core, part: &Database) -> Result<bool> {
         let rest = KeyRange::from(..).after(&survey.reached);
         let entries: Vec<(TenantPath, Entry)> =
             directory::list(tx.snapshot(), &places, rest, TENANTS_AT_ONCE)?;
-        let goal = if survey.rebalances { Goal::Rebalance } else { Goal::Repair };
-        for (path, _) in
-            entries.iter().filter(|(path, entry)| reconcile::is_needed(core, path, entry, &goal))
-        {
-            enqueue(tx, path, &goal)?;
+        for (path, entry) in &entries {
+            let goals =
+                [Goal::Repair].into_iter().chain(survey.rebalances.then_some(Goal::Rebalance));
+            for goal in goals.filter(|goal| reconcile::is_needed(core, path, entry, goal)) {
+                enqueue(tx, path, &goal)?;
+            }
         }
         match entries.get(TENANTS_AT_ONCE - 1) {
             None => tx.clear(area.prefix())?,

@@ -27,6 +27,7 @@ mod rename;
 mod spelling;
 mod stats;
 mod suggest;
+pub(crate) mod transfer;
 
 #[allow(
     unreachable_pub,

@@ -13,7 +13,7 @@ use super::schema::{self, Charter, Name};
 use super::{Log, Options, Tier, spelling};
 use crate::{invalid, ticker};
 
-const PATH: [&str; 1] = ["$names"];
+pub(super) const PATH: [&str; 1] = ["$names"];
 const FOLLOW_PERIOD: Duration = Duration::from_millis(100);
 const FOLLOWS_A_CLEANUP: u32 = 100;
 
@@ -161,7 +161,11 @@ impl Registry {
     }
 
     pub(super) fn store(&self, key: &str) -> &RecordStore {
-        &self.log.stores[(xxh3_64(key.as_bytes()) % self.log.stores.len() as u64) as usize]
+        &self.log.stores[self.part_of(key)]
+    }
+
+    pub(super) fn part_of(&self, key: &str) -> usize {
+        (xxh3_64(key.as_bytes()) % self.log.stores.len() as u64) as usize
     }
 
     pub(super) fn load(&self, key: &str) -> Result<Option<Name>> {

@@ -16,8 +16,8 @@ use crate::kv::tuple::Packed;
 use crate::kv::{Bytes, KeyRange};
 use crate::layout::{DatabaseArea, StoreArea};
 use crate::schema::Setup;
-use crate::tenant::seats::{Role, fenced};
-use crate::{Error, Result, kv, limits, transfer};
+use crate::tenant::seats::{Part, Role, fenced, space};
+use crate::{Error, ErrorKind, Reader, Result, kv, limits, transfer};
 
 const ROWS_AT_ONCE: usize = 2000;
 const BYTES_AT_ONCE: usize = 1 << 20;
@@ -50,7 +50,15 @@ impl Seat {
         let mut known = self.known.lock();
         loop {
             match known.0 {
-                Some(position) if position >= target => return Ok(position),
+                Some(position) if position > target => {
+                    // It is ahead either by later commits, or by earlier ones that the source has lost.
+                    drop(known);
+                    return source
+                        .check_kept(epoch, position)
+                        .map(|()| position)
+                        .map_err(Mishap::Source);
+                }
+                Some(position) if position == target => return Ok(position),
                 _ => drop(self.step(source, epoch, &mut known, None)?),
             }
         }
@@ -81,6 +89,33 @@ impl Seat {
         self.db.0.kv.try_read(|tx| self.log().head(tx.reader()))
     }
 
+    /// Returns its position now, or fails with `Moved` if it is no longer in `epoch`.
+    pub fn position_in(&self, epoch: u64) -> Result<Position> {
+        self.db.0.kv.try_read(|tx| {
+            tx.prefetch([space(&self.keys, Part::Floor).prefix()]);
+            self.role_in(tx, epoch)?;
+            self.log().head(tx.reader())
+        })
+    }
+
+    /// Returns its position in a snapshot of its store.
+    pub fn position_for(&self, tx: &Reader<'_>) -> Result<Position> {
+        self.log().head(tx.kv().reader())
+    }
+
+    /// For the home of `epoch`: fails with `Corrupt` if a copy has `reached` an entry that it has
+    /// written and then lost, as when its server is restored.
+    pub fn check_kept(&self, epoch: u64, reached: Position) -> Result<()> {
+        let is_kept = |tx: &kv::Transaction| {
+            self.role_in(tx, epoch)?;
+            self.log().has_passed(tx.reader(), reached)
+        };
+        if reached.0 != epoch || self.db.0.kv.try_read(is_kept)? {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Corrupt, "the home has lost commits that a copy has"))
+    }
+
     fn step(
         &self,
         source: &Self,
@@ -89,18 +124,14 @@ impl Seat {
         mark: Option<&[u8]>,
     ) -> Result<(u64, bool), Mishap> {
         // A position from a later epoch is higher than any of ours, but says nothing about them.
-        let position = || {
-            let read = |tx: &kv::Transaction| {
-                self.role_in(tx, epoch).and_then(|_| self.log().head(tx.reader()))
-            };
-            self.db.0.kv.try_read(read).map_err(Mishap::Follower)
-        };
+        let position = || self.position_in(epoch).map_err(Mishap::Follower);
         let Some(from) = known.take() else {
             *known = Some(position()?);
             return Ok((0, false));
         };
         let pack = |tx: &kv::Transaction| source.pack(tx, from, sent.as_ref(), mark);
         let Some(shipment) = source.db.0.kv.try_read(pack).map_err(Mishap::Source)? else {
+            source.check_kept(epoch, from).map_err(Mishap::Source)?;
             // Another process may have brought it further, and trimmed the log.
             *known = Some(position()?).filter(|now| *now != from);
             let lost = || {

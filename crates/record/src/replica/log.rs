@@ -53,6 +53,14 @@ impl Log<'_> {
         last.map_or(Ok(floor), |(key, _)| self.position(&key))
     }
 
+    /// Returns whether it holds an entry, or may have trimmed it.
+    pub(super) fn has_passed(&self, reader: kv::Reader<'_>, position: Position) -> Result<bool> {
+        let (epoch, version) = position;
+        let key = space(self.0, Part::Log).pack((epoch, Versionstamp::new(version, 0)));
+        Ok(reader.get(key)?.is_some()
+            || position <= self.noted(reader, Part::Floor)?.unwrap_or_default())
+    }
+
     /// Returns the next entries and whether more follow, or `None` if the log doesn't pass `position`.
     pub(super) fn after(
         &self,

@@ -19,8 +19,10 @@ pub use log::Position;
 pub use seat::{Charter, Seat};
 
 pub use crate::background::Background;
+pub use crate::database::ReadCheck;
 pub use crate::failures::Failures;
 pub use crate::store::{Attempt, Intent, Router};
+pub use crate::transfer::{Backup, Extra, finished_move, hand_over, stage};
 use crate::{Database, Result, Schema, TenantPath, directory, kv};
 
 /// Returns the key-value store of a database. Keys that start with a string are free for others.

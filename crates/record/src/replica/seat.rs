@@ -6,7 +6,7 @@ use lodger_schema::Definition;
 use parking_lot::Mutex;
 
 use super::log::{Log, Position};
-use crate::database::Shared;
+use crate::database::{ReadCheck, Shared};
 use crate::directory::{self, Listing};
 use crate::error::OrCorrupt;
 use crate::home::{Header, Home};
@@ -15,7 +15,9 @@ use crate::layout::{StoreArea, StoreKeys};
 use crate::schema::Setup;
 use crate::sync::Ending;
 use crate::tenant::seats::{self, Part, Role, SEAT, encode, fenced, seated, space, superseded};
-use crate::{Database, Durability, Error, ErrorKind, Result, Schema, TenantPath, kv, random};
+use crate::{
+    Database, Durability, Error, ErrorKind, Reader, Result, Schema, TenantPath, kv, random,
+};
 
 /// How many epochs back a writer can learn what became of its commit.
 const EPOCHS_KEPT: usize = 8;
@@ -99,12 +101,6 @@ impl Seat {
         Ok(matches!(state, (now, Role::Filling(since, _)) if [now, since] == [epoch; 2]))
     }
 
-    /// Returns whether `tx` reads this seat's store, as a whole copy in `epoch`.
-    pub fn is_read_by(&self, tx: &crate::Reader<'_>, epoch: u64) -> bool {
-        tx.home.as_ref().is_some_and(|home| home.id == self.id)
-            && self.role_in(tx.kv(), epoch).is_ok()
-    }
-
     /// Returns the epoch in which it is the home, if it is.
     pub fn tenure(&self) -> Result<Option<u64>> {
         let (epoch, role) = self.db.0.kv.try_read(|tx| self.state(tx))?;
@@ -138,10 +134,11 @@ impl Seat {
         let receipt = commit(&self.db, |tx| {
             self.role_in(tx, epoch)?;
             let (issuer, mut ends) = self.epochs(tx)?;
-            if issuer.is_some_and(|issuer| issuer != node) {
-                let home = Home::load(&self.db, tx, self.id)?;
-                let (key, ending) = Ending::row(tx, &home)?;
-                tx.set(self.keys.all().pack(kv::tuple::Packed(&key)), ending)?;
+            let is_issuer = issuer.is_none_or(|issuer| issuer == node);
+            let home = Home::load(&self.db, tx, self.id)?;
+            let (key, ending) = Ending::row(tx, &home, is_issuer)?;
+            tx.set(self.keys.all().pack(kv::tuple::Packed(&key)), ending)?;
+            if !is_issuer {
                 let incarnation = home.header.incarnation.checked_add(1).or_corrupt(SEAT)?;
                 let renew = |it: &mut Header| {
                     (it.incarnation, it.incarnation_id) = (incarnation, random::id())
@@ -185,10 +182,23 @@ impl Seat {
         })
     }
 
-    /// Returns a handle of its database that acts as the home in `epoch`, and commits through `tap`.
-    pub fn as_home(&self, epoch: u64, tap: Arc<dyn kv::Tap>) -> Database {
+    /// Returns a handle of its database that acts as the home in `epoch`. It commits through `tap`,
+    /// and reads what passes `check`.
+    pub fn as_home(&self, epoch: u64, tap: Arc<dyn kv::Tap>, check: ReadCheck) -> Database {
         let (kv, common) = (self.db.0.kv.tapped(tap), Arc::clone(&self.db.0.common));
-        Database(Arc::new(Shared { kv, tenure: Some(epoch), common }))
+        Database(Arc::new(Shared { kv, tenure: Some(epoch), read_check: Some(check), common }))
+    }
+
+    /// Returns a handle of `db`, which is the seat's database or a standby of it, whose snapshots
+    /// fail with `Moved` unless they show this seat as a whole copy in `epoch`.
+    pub fn as_copy(&self, db: &Database, epoch: u64) -> Database {
+        let seat = Self::new(db, &self.path, self.id);
+        let check = move |tx: &Reader<'_>| match &tx.home {
+            Some(home) if home.id == seat.id => seat.role_in(tx.kv(), epoch).map(drop),
+            _ => Err(superseded()),
+        };
+        let (kv, common) = (db.0.kv.clone(), Arc::clone(&db.0.common));
+        Database(Arc::new(Shared { kv, tenure: None, read_check: Some(Arc::new(check)), common }))
     }
 
     /// For a tap: makes a commit depend on the home's tenure, and logs it if anyone may need it.
@@ -243,10 +253,7 @@ impl Seat {
 
     fn state(&self, tx: &kv::Transaction) -> Result<(u64, Role)> {
         let stored = tx.get(space(&self.keys, Part::State).prefix())?.ok_or_else(superseded)?;
-        let (epoch, is_home, filling): (u64, bool, Option<(u64, Vec<u8>)>) =
-            unpack(&stored).or_corrupt(SEAT)?;
-        let role = if is_home { Role::Home } else { Role::Copy };
-        Ok((epoch, filling.map_or(role, |(since, reached)| Role::Filling(since, reached))))
+        seats::decode(&stored)
     }
 
     pub(super) fn role_in(&self, tx: &kv::Transaction, epoch: u64) -> Result<Role> {

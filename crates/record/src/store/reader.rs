@@ -33,6 +33,9 @@ impl<'t> Reader<'t> {
         if let Some(epoch) = store.database().0.tenure {
             seats::check_tenure(reader.kv(), reader.home.as_deref(), epoch)?;
         }
+        if let (Some(check), Access::Shared(_)) = (&store.database().0.read_check, &reader.kv) {
+            check(&reader)?;
+        }
         Ok(reader)
     }
 

@@ -72,11 +72,6 @@ impl RecordStore {
         answer.or_corrupt("a route")
     }
 
-    /// Returns a handle on the store's present home, for long work that can't start again.
-    pub(crate) fn present_home(&self) -> Result<Self> {
-        self.at_home(|local| local.read(|_| Ok(local.clone())))
-    }
-
     pub(super) fn read_through<T, E: From<Error>>(
         &self,
         router: &dyn Router,
@@ -107,7 +102,8 @@ impl RecordStore {
             });
             outcome = Some(match written {
                 Ok(value) => Ok(value),
-                Err(Failure::Theirs(error)) => Err(error),
+                // The error may tell of what the closure has read, so that must hold as any read does.
+                Err(Failure::Theirs(error)) => local.read(|_| Ok(Err(error)))?,
                 Err(Failure::Ours(error)) => return Err(error),
             });
             Ok(bytes)

@@ -102,6 +102,11 @@ impl Database {
         outcome.map_err(|Failure(error)| error)
     }
 
+    /// A store in a cluster is changed only through the handle of its home.
+    pub(crate) fn check_may_change(&self, home: &Home) -> Result<()> {
+        if self.0.tenure.is_some() { Ok(()) } else { home.header.check_alone() }
+    }
+
     fn check_owns(&self, store: &RecordStore) -> Result<()> {
         if store.is_routed() {
             return Err(Error::invalid(
@@ -123,8 +128,8 @@ impl Transaction<'_> {
     pub fn store<'s>(&'s mut self, store: &'s RecordStore) -> Result<Writer<'s>> {
         self.db.check_owns(store)?;
         let reader = Reader::new(Access::Exclusive(self.kv), store, self.notes.attempt)?;
-        if let Some(home) = reader.home.as_ref().filter(|_| self.db.0.tenure.is_none()) {
-            home.header.check_alone()?;
+        if let Some(home) = reader.home.as_ref() {
+            self.db.check_may_change(home)?;
             store.wait_out_fence(home, reader.kv())?;
         }
         let mut writer = Writer::new(reader, &mut self.notes);

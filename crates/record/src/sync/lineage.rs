@@ -10,6 +10,7 @@ use crate::feed::head;
 use crate::home::Home;
 use crate::kv::tuple::{pack, unpack};
 use crate::layout::StoreArea;
+use crate::tenant::seats::issues_versions;
 use crate::{Result, Version, kv};
 
 /// How an incarnation ended.
@@ -23,12 +24,19 @@ pub(crate) struct Ending {
 
 impl Ending {
     /// Returns the key within the store, and the value, that would end its present incarnation here.
-    pub(crate) fn row(tx: &kv::Transaction, home: &Home) -> Result<(Vec<u8>, Vec<u8>)> {
+    ///
+    /// Only the database that `is_issuer` of its versions knows the gaps. A copy in a cluster takes
+    /// them from the row that the home has written for the same incarnation.
+    pub(crate) fn row(
+        tx: &kv::Transaction,
+        home: &Home,
+        is_issuer: bool,
+    ) -> Result<(Vec<u8>, Vec<u8>)> {
         let (last, number) = (head(tx, home)?, home.header.incarnation);
-        let mut gaps = if last.incarnation == number && !home.header.is_clustered {
-            tx.lost_versions(home.keys.header())?
-        } else {
-            Vec::new()
+        let mut gaps = match is_issuer {
+            _ if last.incarnation != number => Vec::new(),
+            true => tx.lost_versions(home.keys.header())?,
+            false => Self::load(tx, home, home.header.incarnation_id)?.map_or(vec![], |it| it.gaps),
         };
         gaps.retain(|gap| gap.start < last.stamp.version());
         let gaps: Vec<(u64, u64)> =
@@ -61,8 +69,8 @@ pub(super) fn has_history(
     issuer: u64,
     seen: Version,
 ) -> Result<Option<bool>> {
-    if home.header.is_clustered && issuer == home.header.incarnation_id {
-        // Its versions may come from another node, and a cluster syncs every commit.
+    if issuer == home.header.incarnation_id && !issues_versions(tx, home)? {
+        // This is a copy, which has the commits of its home up to some point.
         return Ok(Some(seen <= head(tx, home)?));
     }
     // What an incarnation took over from earlier ones was durable before it issued any token.

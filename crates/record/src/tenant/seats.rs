@@ -43,12 +43,28 @@ pub(crate) fn encode(epoch: u64, role: &Role) -> Vec<u8> {
     pack((epoch, *role == Role::Home, filling))
 }
 
+pub(crate) fn decode(stored: &[u8]) -> Result<(u64, Role)> {
+    let (epoch, is_home, filling): (u64, bool, Option<(u64, Vec<u8>)>) =
+        unpack(stored).or_corrupt(SEAT)?;
+    let role = if is_home { Role::Home } else { Role::Copy };
+    Ok((epoch, filling.map_or(role, |(since, reached)| Role::Filling(since, reached))))
+}
+
 /// Fails with `Moved` unless the store is at home here in `epoch`.
 pub(crate) fn check_tenure(tx: &kv::Transaction, home: Option<&Home>, epoch: u64) -> Result<()> {
     let keys = &home.ok_or_else(superseded)?.keys;
-    tx.prefetch(std::iter::once_with(|| space(keys, Part::Pin).prefix().to_vec()));
+    tx.prefetch([Part::Pin, Part::Floor].into_iter().map(|it| space(keys, it).prefix().to_vec()));
     let holds = tx.still_holds(space(keys, Part::State).prefix(), &encode(epoch, &Role::Home))?;
     if holds { Ok(()) } else { Err(superseded()) }
+}
+
+/// Returns whether the store's versions are this database's, and not those of a home elsewhere.
+pub(crate) fn issues_versions(tx: &kv::Transaction, home: &Home) -> Result<bool> {
+    if !home.header.is_clustered {
+        return Ok(true);
+    }
+    let stored = tx.get(space(&home.keys, Part::State).prefix())?;
+    stored.map_or(Ok(false), |stored| Ok(decode(&stored)?.1 == Role::Home))
 }
 
 pub(crate) fn has_seat(tx: &kv::Transaction, path: &TenantPath) -> Result<bool> {

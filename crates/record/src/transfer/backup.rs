@@ -4,16 +4,18 @@ use std::collections::BTreeSet;
 use std::io::Write;
 
 use super::export;
-use super::frames::{Frame, FrameWriter, Moved, Omission};
+use super::frames::{DirectoryRows, Frame, FrameWriter, Moved, Omission};
+use super::parcel::Row;
 use crate::directory::{self, Listing};
 use crate::failures::Failures;
 use crate::home::Home;
 use crate::layout::DatabaseArea;
 use crate::model::SchemaHash;
-use crate::{Database, Error, ErrorKind, RecordStore, Result, TenantPath, kv, limits};
+use crate::store::Access;
+use crate::{Database, Error, ErrorKind, Reader, RecordStore, Result, TenantPath, kv, limits};
 
 /// A backup that is being written.
-struct Backup<W: Write> {
+pub struct Backup<W: Write> {
     frames: FrameWriter<W>,
     /// The schemas that the file has already.
     schemas: BTreeSet<SchemaHash>,
@@ -30,27 +32,6 @@ impl RecordStore {
             written => backup.conclude(Some(self.path()), written)?,
         }
         backup.finish().map(drop)
-    }
-
-    /// Writes stores of any databases as one backup, each as it was at a moment of its own.
-    #[doc(hidden)]
-    pub fn back_up_all(
-        paths: impl IntoIterator<Item = Result<TenantPath>>,
-        open: impl Fn(&TenantPath) -> Result<Self>,
-        out: impl Write,
-    ) -> Result<u64> {
-        let mut backup = Backup::start(out)?;
-        for path in paths {
-            match path {
-                Err(error) => backup.conclude(None, Err(error))?,
-                Ok(path) => match open(&path).and_then(|store| backup.write_alone(&store)) {
-                    // It has been deleted since it was listed.
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    written => backup.conclude(Some(&path), written)?,
-                },
-            }
-        }
-        backup.finish()
     }
 }
 
@@ -80,9 +61,24 @@ impl Database {
 }
 
 impl<W: Write> Backup<W> {
-    fn start(out: W) -> Result<Self> {
+    /// Writes the start of the file.
+    pub fn start(out: W) -> Result<Self> {
         let frames = FrameWriter::start(out)?;
         Ok(Self { frames, schemas: BTreeSet::new(), stores: 0, failures: Failures::default() })
+    }
+
+    /// Notes that a store lives in another database.
+    pub fn add_moved(&mut self, path: &TenantPath) -> Result<()> {
+        self.frames.write(Frame::Moved(Moved { path: path.segments().to_vec() }))
+    }
+
+    /// Writes keys and values of a cluster's directory.
+    pub fn add_directory_rows(&mut self, rows: &[(kv::Bytes, kv::Bytes)]) -> Result<()> {
+        let row = |(key, value): &(kv::Bytes, kv::Bytes)| Row {
+            key: key.to_vec(),
+            value: value.to_vec(),
+        };
+        self.frames.write(Frame::Directory(DirectoryRows { rows: rows.iter().map(row).collect() }))
     }
 
     fn add_listed(
@@ -93,9 +89,7 @@ impl<W: Write> Backup<W> {
         listing: &[u8],
     ) -> Result<()> {
         let written = match directory::decode(listing) {
-            Ok(Listing::Elsewhere) => {
-                return self.frames.write(Frame::Moved(Moved { path: path.segments().to_vec() }));
-            }
+            Ok(Listing::Elsewhere) => return self.add_moved(path),
             Ok(Listing::Here(id)) => {
                 Home::load(db, tx, id).and_then(|home| self.write_store(db, tx, path, &home))
             }
@@ -104,14 +98,18 @@ impl<W: Write> Backup<W> {
         self.conclude(Some(path), written)
     }
 
-    /// Writes a store from a snapshot of its own.
-    fn write_alone(&mut self, store: &RecordStore) -> Result<()> {
-        let store = if store.is_routed() { store.present_home()? } else { store.clone() };
-        let (db, path) = (store.database(), store.path());
-        db.0.kv.try_read_for(limits::LONG_READ, |tx| {
-            let home = Home::find(db, tx, path)?.ok_or_else(|| directory::not_found(path))?;
-            self.write_store(db, tx, path, &home)
-        })
+    /// Writes a store from a snapshot of its own. Unless it turns out to be deleted or elsewhere,
+    /// which is known before anything is written, [`conclude`](Self::conclude) must follow.
+    pub fn write_alone(&mut self, store: &RecordStore) -> Result<()> {
+        // Only an error from before the first frame lets a cluster try another home.
+        store.at_home(|store| {
+            let (db, path) = (store.database(), store.path());
+            db.0.kv.try_read_for(limits::LONG_READ, |tx| {
+                let home = Reader::new(Access::Shared(tx), store, 0)?.home;
+                let home = home.ok_or_else(|| directory::not_found(path))?;
+                Ok(self.write_store(db, tx, path, &home))
+            })
+        })?
     }
 
     fn write_store(
@@ -140,7 +138,7 @@ impl<W: Write> Backup<W> {
     }
 
     /// Counts a store that was written, or says in the file that it wasn't. Fails only if the file does.
-    fn conclude(&mut self, path: Option<&TenantPath>, written: Result<()>) -> Result<()> {
+    pub fn conclude(&mut self, path: Option<&TenantPath>, written: Result<()>) -> Result<()> {
         let Err(error) = written else {
             self.stores += 1;
             return Ok(());
@@ -154,7 +152,8 @@ impl<W: Write> Backup<W> {
         Ok(())
     }
 
-    fn finish(self) -> Result<u64> {
+    /// Ends the file, and returns how many stores it has. It fails if the backup is partial.
+    pub fn finish(self) -> Result<u64> {
         self.frames.finish()?;
         self.failures.finish().map_err(|error| error.within("the backup is partial"))?;
         Ok(self.stores)

@@ -14,6 +14,7 @@ use crate::layout::StoreArea;
 use crate::model::SchemaHash;
 use crate::store::counts;
 use crate::sync::{Ending, requests_after};
+use crate::tenant::seats::issues_versions;
 use crate::{Database, Error, ErrorKind, IndexState, Result, TenantPath, Version, kv};
 
 const ITEMS: usize = 1000;
@@ -140,8 +141,7 @@ pub(super) fn last_parcels(
     {
         spaces.extend(index.keeps_history()?.then(|| home.keys.numbered(index.id)));
     }
-    let (key, value) = Ending::row(tx, home)?;
-    let (mut rows, mut bytes) = (vec![Row { key, value }], 0);
+    let (mut rows, mut bytes) = (Vec::new(), 0);
     for stored in spaces.iter().flat_map(|space| tx.range(space)) {
         if bytes >= BYTES {
             send(Parcel { changes: Vec::new(), rows: std::mem::take(&mut rows) })?;
@@ -151,6 +151,9 @@ pub(super) fn last_parcels(
         bytes += key.len() + value.len();
         rows.push(row(home, &key, &value));
     }
+    // It goes last, since in a cluster the history may hold an earlier draft of it.
+    let (key, value) = Ending::row(tx, home, issues_versions(tx, home)?)?;
+    rows.push(Row { key, value });
     send(Parcel { changes: Vec::new(), rows })
 }
 

@@ -4,14 +4,14 @@
 //! checksum (8 bytes), with numbers big-endian. Each checksum is the XXH3 of its frame, seeded with
 //! the one before, so frames that are missing or out of order show too. For each store there is a
 //! manifest and then its parcels, or a note that it has moved away. An omission takes back whatever
-//! has been written of its store. An empty frame ends the file.
+//! has been written of its store. A cluster adds rows of its directory. An empty frame ends the file.
 
 use std::io::{self, Read, Write};
 
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::parcel::{Manifest, Parcel};
+use super::parcel::{Manifest, Parcel, Row};
 use crate::{Error, ErrorKind, Result};
 
 const MAGIC: &[u8] = b"Lodger backup\r\n\x1a";
@@ -32,6 +32,15 @@ pub(super) enum Frame {
     Moved(Moved),
     #[prost(message, tag = "4")]
     Omission(Omission),
+    #[prost(message, tag = "5")]
+    Directory(DirectoryRows),
+}
+
+/// ID sequences and lookup keys, as a cluster's directory stores them.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct DirectoryRows {
+    #[prost(message, repeated, tag = "1")]
+    pub(super) rows: Vec<Row>,
 }
 
 /// A path whose store lives in another database.
@@ -52,7 +61,7 @@ pub(super) struct Omission {
 
 #[derive(Clone, PartialEq, Message)]
 struct Encoded {
-    #[prost(oneof = "Frame", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Frame", tags = "1, 2, 3, 4, 5")]
     frame: Option<Frame>,
 }
 

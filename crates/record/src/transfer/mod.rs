@@ -13,6 +13,7 @@ mod moving;
 mod parcel;
 mod restore;
 
+pub use backup::Backup;
 pub(crate) use export::versions;
-pub use moving::Move;
-pub use restore::BackupContents;
+pub use moving::{Move, finished_move, hand_over};
+pub use restore::{BackupContents, Extra, Restore, stage};

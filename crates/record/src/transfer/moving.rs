@@ -27,6 +27,7 @@ use crate::home::Home;
 use crate::kv::tuple::{pack, unpack};
 use crate::sync::Progress;
 use crate::tenant::arrivals::{discard_arrival, forget_outcome, outcome};
+use crate::tenant::seats::check_tenure;
 use crate::{Database, Durability, Error, ErrorKind, Result, TenantPath, Version, kv};
 
 /// A copy has caught up when a parcel is this small.
@@ -47,6 +48,30 @@ struct Mover<'a> {
     destination: &'a Database,
     path: TenantPath,
     before_step: &'a mut dyn FnMut() -> Result<()>,
+    /// Takes the place of step 6, if the source is a home in a cluster.
+    leave_cluster: Option<&'a dyn Fn() -> Result<()>>,
+}
+
+/// Moves a store from the handle of its home in a cluster. Its fence reaches the copies as any commit
+/// does. Once the store is live at the destination, `leave_cluster` must remove them for good.
+pub fn hand_over(
+    home: &Database,
+    path: &TenantPath,
+    destination: &Database,
+    leave_cluster: &dyn Fn() -> Result<()>,
+) -> Result<Move> {
+    let mut before_step = || Ok(());
+    let mover = Mover::new(home, destination, path.clone(), &mut before_step)?;
+    Mover { leave_cluster: Some(leave_cluster), ..mover }.run()
+}
+
+/// Answers a move that is run again after it has finished, if the store is at `destination`.
+pub fn finished_move(destination: &Database, path: &TenantPath) -> Result<Move> {
+    let arrived = destination.0.kv.try_read(|tx| match directory::find(tx, path)? {
+        Some(Listing::Here(id)) => Home::load(destination, tx, id),
+        _ => Err(Error::new(ErrorKind::Moved, "the store has moved to another database")),
+    })?;
+    Ok(Move { incarnation: arrived.header.incarnation, pause: Duration::ZERO })
 }
 
 impl Database {
@@ -97,7 +122,7 @@ impl<'a> Mover<'a> {
         if Arc::ptr_eq(&source.0, &destination.0) {
             return Err(Error::invalid("a store can't move to the database that it is in"));
         }
-        Ok(Self { source, destination, path, before_step })
+        Ok(Self { source, destination, path, before_step, leave_cluster: None })
     }
 
     /// The copy is a client of the feed, and its bookmark is a sync token. If that has expired, as
@@ -117,11 +142,12 @@ impl<'a> Mover<'a> {
     }
 
     fn attempt(&mut self) -> Result<Move> {
-        let home = match (self.source.0.kv.try_read(|tx| self.source_home(tx)), self.arrived()?) {
-            (Err(error), Some(arrived)) if error.kind() == ErrorKind::Moved => {
-                return Ok(Move { incarnation: arrived.header.incarnation, pause: Duration::ZERO });
+        let home = match self.source.0.kv.try_read(|tx| self.source_home(tx)) {
+            // A home in a cluster also says that when it has only been replaced.
+            Err(error) if error.kind() == ErrorKind::Moved && self.source.0.tenure.is_none() => {
+                return finished_move(self.destination, &self.path);
             }
-            (home, _) => home?,
+            home => home?,
         };
         let successor = home.header.successor;
         let mut is_fenced = successor.is_some();
@@ -262,33 +288,35 @@ impl<'a> Mover<'a> {
 
     fn depart(&mut self, fenced: &Home, paused: Instant) -> Result<Move> {
         (self.before_step)()?;
-        self.source.0.kv.try_transact(|tx| {
-            tx.set_durability(Durability::Synced);
-            match directory::find(tx, &self.path)? {
-                Some(Listing::Elsewhere) => Ok(()),
-                _ if fenced.is_current(tx)? => directory::discard(tx, fenced.id)
-                    .and_then(|()| directory::list(tx, &self.path, Listing::Elsewhere)),
-                _ => Err(replaced()),
-            }
-        })?;
+        match self.leave_cluster {
+            Some(leave) => leave(),
+            None => self.source.0.kv.try_transact(|tx| self.discard_source(tx, fenced)),
+        }?;
         let pause = paused.elapsed();
         forget_outcome(self.destination, fenced.header.successor.unwrap_or_default())?;
         Ok(Move { incarnation: fenced.header.incarnation + 1, pause })
     }
 
-    fn source_home(&self, tx: &kv::Transaction) -> Result<Arc<Home>> {
-        let home = Home::find(self.source, tx, &self.path)?;
-        let home = home.ok_or_else(|| directory::not_found(&self.path))?;
-        let refusal = |error: Error| Error::invalid(error.to_string());
-        home.header.check_alone().map(|()| home).map_err(refusal)
+    fn discard_source(&self, tx: &mut kv::Transaction, fenced: &Home) -> Result<()> {
+        tx.set_durability(Durability::Synced);
+        match directory::find(tx, &self.path)? {
+            Some(Listing::Elsewhere) => Ok(()),
+            _ if fenced.is_current(tx)? => {
+                directory::discard(tx, fenced.id)?;
+                directory::list(tx, &self.path, Listing::Elsewhere)
+            }
+            _ => Err(replaced()),
+        }
     }
 
-    /// Returns the store that is live at the destination, if there is one.
-    fn arrived(&self) -> Result<Option<Arc<Home>>> {
-        self.destination.0.kv.try_read(|tx| match directory::find(tx, &self.path)? {
-            Some(Listing::Here(id)) => Home::load(self.destination, tx, id).map(Some),
-            _ => Ok(None),
-        })
+    fn source_home(&self, tx: &kv::Transaction) -> Result<Arc<Home>> {
+        let home = Home::find(self.source, tx, &self.path)?;
+        if let Some(epoch) = self.source.0.tenure {
+            check_tenure(tx, home.as_deref(), epoch)?;
+        }
+        let home = home.ok_or_else(|| directory::not_found(&self.path))?;
+        let refusal = |error: Error| Error::invalid(error.to_string());
+        self.source.check_may_change(&home).map(|()| home).map_err(refusal)
     }
 }
 

@@ -1,14 +1,15 @@
 //! Checking and restoring a backup.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Seek, SeekFrom};
+use std::rc::Rc;
 
 use super::arrival::{Arrival, Replacing, check_place};
 use super::frames::{Frame, FrameReader, read_failed};
 use super::parcel::Manifest;
 use crate::directory::{self, Listing};
 use crate::failures::Failures;
-use crate::{Database, Durability, Error, ErrorKind, Loss, Result, TenantPath};
+use crate::{Database, Durability, Error, ErrorKind, Loss, Result, Schema, TenantPath};
 
 /// What a backup holds, by [`Database::inspect_backup`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,15 +19,102 @@ pub struct BackupContents {
     pub stores: u64,
     /// What couldn't be read when it was made. If there is any, the backup is partial.
     pub omitted: Vec<Loss>,
+    /// Whether it has ID sequences or lookup keys, which only a cluster can restore.
+    pub has_cluster_keys: bool,
 }
 
+/// How to restore a backup, for [`Database::restore_with`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+#[non_exhaustive]
+pub struct Restore {
+    /// Whether a store that exists is replaced.
+    pub overwrites: bool,
+    /// The one store to restore, if not all.
+    pub only: Option<TenantPath>,
+}
+
+/// What a backup has beside stores.
+pub enum Extra<'a> {
+    /// A path whose store lives in another database.
+    Moved(&'a TenantPath),
+    /// A key and a value of a cluster's directory.
+    DirectoryRow(&'a [u8], &'a [u8]),
+}
+
+type ExtraSink<'a> = &'a mut dyn FnMut(Extra<'_>) -> Result<()>;
+
 /// A restore that is under way.
-struct Restore<'a> {
+struct Restoring<'a> {
     db: &'a Database,
-    replacing: Replacing,
+    plan: &'a Restore,
+    extras: ExtraSink<'a>,
     /// The store whose parcels are being read, unless those are passed over.
     current: Option<(Arrival, Manifest)>,
+    /// By the hash of a schema, the versions of its family, from stores that aren't restored.
+    passed_over: BTreeMap<Vec<u8>, Rc<[Vec<u8>]>>,
     failures: Failures,
+}
+
+impl Restore {
+    /// Restores all stores, and replaces none.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets whether a store that exists is replaced.
+    pub fn overwrite(self, overwrites: bool) -> Self {
+        Self { overwrites, ..self }
+    }
+
+    /// Restores one store and nothing else. It fails with `NotFound` if the backup lacks that.
+    pub fn only(self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { only: Some(TenantPath::new(path)), ..self }
+    }
+
+    fn takes(&self, path: &TenantPath) -> bool {
+        self.only.as_ref().is_none_or(|only| only == path)
+    }
+
+    fn replacing(&self) -> Replacing {
+        if self.overwrites { Replacing::Anything } else { Replacing::Nothing }
+    }
+}
+
+/// Restores the stores of a backup into `db`, and gives the rest to `extras`.
+///
+/// The outer error means that nothing should be taken from it. After an inner one, some stores are
+/// missing and the others are whole.
+pub fn stage(
+    db: &Database,
+    mut input: impl Read + Seek,
+    plan: &Restore,
+    extras: ExtraSink<'_>,
+) -> Result<Result<u64>> {
+    let start = input.stream_position().map_err(read_failed)?;
+    let contents = inspect(&mut input, plan, |path| {
+        db.0.kv.try_read(|tx| check_place(tx, path, plan.replacing()).map(drop))
+    })?;
+    if let Some(only) = plan.only.as_ref().filter(|_| contents.stores == 0) {
+        contents.check_whole()?;
+        let message = format!("the backup has no store {:?}", only.to_string());
+        return Err(Error::new(ErrorKind::NotFound, message));
+    }
+    input.seek(SeekFrom::Start(start)).map_err(read_failed)?;
+
+    let (current, passed_over, failures) = Default::default();
+    let mut restoring = Restoring { db, plan, extras, current, passed_over, failures };
+    let read = restoring.take_all(FrameReader::start(input)?, &contents.omitted);
+    restoring.abandon();
+    read.and(db.flush())?;
+    let stores = contents.stores;
+    let whole = match plan.only {
+        Some(_) => Ok(()),
+        None => contents.check_whole().map_err(|error| {
+            error.followed_by(format_args!("the stores that it has ({stores}) are restored"))
+        }),
+    };
+    Ok(restoring.failures.finish().and(whole).map(|()| stores))
 }
 
 impl Database {
@@ -39,7 +127,7 @@ impl Database {
 
     /// Like [`check_backup`](Self::check_backup), but a partial backup is described and not refused.
     pub fn inspect_backup(input: impl Read) -> Result<BackupContents> {
-        inspect(input, |_| Ok(()))
+        inspect(input, &Restore::new(), |_| Ok(()))
     }
 
     /// Restores the stores of a backup, and returns how many there were. It reads the file twice, and
@@ -49,34 +137,32 @@ impl Database {
     /// and later ones expire. Of a partial backup it restores every store, and then fails and names
     /// those that are missing.
     pub fn restore(&self, input: impl Read + Seek) -> Result<u64> {
-        self.restore_replacing(input, Replacing::Nothing)
+        self.restore_with(input, &Restore::new())
     }
 
     /// Like [`restore`](Self::restore), but a store that exists here is replaced.
     pub fn restore_overwriting(&self, input: impl Read + Seek) -> Result<u64> {
-        self.restore_replacing(input, Replacing::Anything)
+        self.restore_with(input, &Restore::new().overwrite(true))
     }
 
-    fn restore_replacing(&self, mut input: impl Read + Seek, replacing: Replacing) -> Result<u64> {
-        let start = input.stream_position().map_err(read_failed)?;
-        let contents = inspect(&mut input, |path| {
-            self.0.kv.try_read(|tx| check_place(tx, path, replacing).map(drop))
-        })?;
-        input.seek(SeekFrom::Start(start)).map_err(read_failed)?;
+    /// Like [`restore`](Self::restore), as `plan` says.
+    pub fn restore_with(&self, input: impl Read + Seek, plan: &Restore) -> Result<u64> {
+        let mut keep = |extra: Extra<'_>| match extra {
+            Extra::Moved(path) => self.mark_moved(path),
+            Extra::DirectoryRow(..) => Ok(()),
+        };
+        stage(self, input, plan, &mut keep)?
+    }
 
-        let mut restore =
-            Restore { db: self, replacing, current: None, failures: Failures::default() };
-        let read = restore.take_all(FrameReader::start(input)?, &contents.omitted);
-        restore.abandon();
-        read.and(self.flush())?;
-        restore.failures.finish()?;
-        contents.check_whole().map_err(|error| {
-            error.followed_by(format_args!(
-                "the stores that it has ({}) are restored",
-                contents.stores
-            ))
-        })?;
-        Ok(contents.stores)
+    /// A store that has the path here stays: it may be the very one that moved.
+    fn mark_moved(&self, path: &TenantPath) -> Result<()> {
+        self.0.kv.try_transact(|tx| {
+            tx.set_durability(Durability::Relaxed);
+            match directory::find(tx, path)? {
+                Some(_) => Ok(()),
+                None => directory::list(tx, path, Listing::Elsewhere),
+            }
+        })
     }
 }
 
@@ -90,9 +176,10 @@ impl BackupContents {
     }
 }
 
-/// `check_path` gets the path of each store that is whole.
+/// Counts only what `plan` takes. `check_path` gets the path of each such store that is whole.
 fn inspect(
     input: impl Read,
+    plan: &Restore,
     mut check_path: impl FnMut(&TenantPath) -> Result<()>,
 ) -> Result<BackupContents> {
     let mut frames = FrameReader::start(input)?;
@@ -112,12 +199,18 @@ fn inspect(
                 let tenant = Some(TenantPath::new(&omission.path));
                 open.take_if(|path| Some(&*path) == tenant.as_ref());
                 let tenant = tenant.filter(|path| !path.segments().is_empty());
-                contents.omitted.push(Loss { tenant, message: omission.reason.clone() });
+                if tenant.as_ref().is_none_or(|path| plan.takes(path)) {
+                    contents.omitted.push(Loss { tenant, message: omission.reason.clone() });
+                }
+                None
+            }
+            Some(Frame::Directory(_)) => {
+                contents.has_cluster_keys = true;
                 None
             }
             Some(Frame::Moved(_)) | None => None,
         };
-        if let Some(whole) = std::mem::replace(&mut open, next) {
+        if let Some(whole) = std::mem::replace(&mut open, next).filter(|path| plan.takes(path)) {
             check_path(&whole)?;
             contents.stores += 1;
         }
@@ -131,7 +224,7 @@ fn damaged(how: &str) -> Error {
     Error::new(ErrorKind::Corrupt, format!("the backup is damaged: {how}"))
 }
 
-impl Restore<'_> {
+impl Restoring<'_> {
     /// Fails only if the file does.
     fn take_all(&mut self, mut frames: FrameReader<impl Read>, omitted: &[Loss]) -> Result<()> {
         let omitted = BTreeSet::from_iter(omitted.iter().filter_map(|loss| loss.tenant.as_ref()));
@@ -140,30 +233,55 @@ impl Restore<'_> {
                 self.activate();
             }
             match frame {
-                Frame::Manifest(manifest) if omitted.contains(&TenantPath::new(&manifest.path)) => {
-                }
                 Frame::Manifest(manifest) => {
-                    let begun = Arrival::begin(self.db, &manifest, self.replacing);
-                    let arrival = self.failures.pass(Some(&TenantPath::new(&manifest.path)), begun);
-                    self.current = arrival.map(|arrival| (arrival, manifest));
+                    let path = TenantPath::new(&manifest.path);
+                    if self.plan.takes(&path) && !omitted.contains(&path) {
+                        self.begin(&path, manifest);
+                    } else {
+                        self.keep_schemas(manifest);
+                    }
                 }
                 Frame::Parcel(parcel) => {
                     self.with_current(|arrival, _| arrival.unpack(&parcel, None))
                 }
-                Frame::Moved(moved) => {
+                Frame::Moved(moved) if self.plan.only.is_none() => {
                     let path = TenantPath::new(moved.path);
-                    let marked = self.mark_moved(&path);
-                    self.failures.pass(Some(&path), marked);
+                    let kept =
+                        directory::check(&path).and_then(|()| (self.extras)(Extra::Moved(&path)));
+                    self.failures.pass(Some(&path), kept);
                 }
-                Frame::Omission(_) => {}
+                Frame::Directory(directory) if self.plan.only.is_none() => {
+                    for row in &directory.rows {
+                        (self.extras)(Extra::DirectoryRow(&row.key, &row.value))?;
+                    }
+                }
+                Frame::Moved(_) | Frame::Directory(_) | Frame::Omission(_) => {}
             }
         }
         self.activate();
         Ok(())
     }
 
+    fn begin(&mut self, path: &TenantPath, mut manifest: Manifest) {
+        if manifest.schemas.is_empty() {
+            let versions = self.passed_over.get(&manifest.header.setup.schema);
+            manifest.schemas = versions.map_or_else(Vec::new, |versions| versions.to_vec());
+        }
+        let begun = Arrival::begin(self.db, &manifest, self.plan.replacing());
+        self.current = self.failures.pass(Some(path), begun).map(|arrival| (arrival, manifest));
+    }
+
+    /// A later store leaves out the schemas that this one has brought.
+    fn keep_schemas(&mut self, manifest: Manifest) {
+        let versions: Rc<[Vec<u8>]> = manifest.schemas.into();
+        for schema in versions.iter().flat_map(|encoded| Schema::decode(encoded)) {
+            let hash = schema.definition().map(|definition| definition.hash().to_vec());
+            self.passed_over.extend(hash.map(|hash| (hash, Rc::clone(&versions))));
+        }
+    }
+
     fn activate(&mut self) {
-        let replacing = self.replacing;
+        let replacing = self.plan.replacing();
         self.with_current(|arrival, manifest| {
             arrival.check_count(manifest.records)?;
             arrival.activate(&manifest.header, replacing, Durability::Relaxed)
@@ -186,17 +304,5 @@ impl Restore<'_> {
             // If this fails too, the next restore of that store discards it.
             drop(arrival.discard());
         }
-    }
-
-    /// A store that has the path here stays: it may be the very one that moved.
-    fn mark_moved(&self, path: &TenantPath) -> Result<()> {
-        directory::check(path)?;
-        self.db.0.kv.try_transact(|tx| {
-            tx.set_durability(Durability::Relaxed);
-            match directory::find(tx, path)? {
-                Some(_) => Ok(()),
-                None => directory::list(tx, path, Listing::Elsewhere),
-            }
-        })
     }
 }

@@ -1,6 +1,7 @@
 //! The tests that need another program: PostgreSQL, memcached or `strace`. Each starts its own.
 #![cfg(test)]
 
+mod clusters;
 mod failover;
 mod faults;
 mod formats;

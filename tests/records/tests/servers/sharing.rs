@@ -80,7 +80,7 @@ fn tokens_survive_moves_and_restores_between_the_engines() {
 fn a_cluster_reads_from_a_standby_and_outlives_a_server() {
     let (server, folder) = (server(), tempfile::tempdir().unwrap());
     let standby = server.start_standby();
-    let cluster = Cluster::local(folder.path(), 1).unwrap();
+    let cluster = Cluster::local(folder.path(), 2).unwrap();
     cluster.add_node(Node::new("server", server.url() + "?timeout=2")).unwrap();
     let reads = Reads::Standby("server".into(), Database::open(standby.url()).unwrap());
     let Reads::Standby(_, standby_db) = reads.clone() else { unreachable!() };

@@ -2,6 +2,8 @@ mod jobs;
 mod nodes;
 mod reports;
 
+use std::str::FromStr;
+
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -15,6 +17,7 @@ use crate::output::Output;
 #[derive(Subcommand)]
 pub(crate) enum Cluster {
     Init(Init),
+    Set(Set),
     #[command(subcommand)]
     Node(nodes::Nodes),
     Status(reports::Status),
@@ -32,6 +35,7 @@ impl Cluster {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         match self {
             Self::Init(command) => command.run(out),
+            Self::Set(command) => command.run(out),
             Self::Node(command) => command.run(out),
             Self::Status(command) => command.run(out),
             Self::Locate(command) => command.run(out),
@@ -57,9 +61,9 @@ pub(crate) struct Init {
     #[arg(long, value_name = "N", default_value_t = 3)]
     copies: u32,
 
-    /// How many copies must take a write for it to succeed
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    minimum: u32,
+    /// How many copies must take a write for it to succeed: a number, or "majority"
+    #[arg(long, value_name = "N", default_value = "majority")]
+    minimum: Minimum,
 
     /// Put a tenant's copies on nodes with different values of this label
     #[arg(long, value_name = "LABEL")]
@@ -72,14 +76,50 @@ pub(crate) struct Init {
 
 impl Init {
     fn run(self, out: &mut Output) -> Result<()> {
+        let options = lodger_cluster::Cluster::options().copies(self.copies);
         let options =
-            lodger_cluster::Cluster::options().copies(self.copies).minimum_copies(self.minimum);
+            self.minimum.0.into_iter().fold(options, |it, fixed| it.minimum_copies(fixed));
         let options = self
             .spread
             .into_iter()
             .fold(options.split_over(self.part), |it, label| it.spread_over(label));
         self.db.create_cluster(options)?;
-        let created = json!({"copies": self.copies, "minimum": self.minimum});
+        let minimum = self.minimum.0.unwrap_or(self.copies / 2 + 1);
+        let created = json!({"copies": self.copies, "minimum": minimum});
         out.answer(&created, "Created the cluster. Give it nodes with: lodger cluster node add")
+    }
+}
+
+/// Change how many copies must take a write
+#[derive(Args)]
+#[command(after_help = "Example:\n  lodger cluster set shop --minimum majority")]
+pub(crate) struct Set {
+    #[command(flatten)]
+    db: Db,
+
+    /// A number, or "majority"
+    #[arg(long, value_name = "N")]
+    minimum: Minimum,
+}
+
+impl Set {
+    fn run(self, out: &mut Output) -> Result<()> {
+        let Minimum(minimum) = self.minimum;
+        self.db.open_cluster()?.set_minimum_copies(minimum)?;
+        let needed = minimum.map_or("a majority".to_owned(), |fixed| fixed.to_string());
+        out.answer(&json!({"minimum": minimum}), format!("A write needs {needed} of its copies."))
+    }
+}
+
+/// `None` is a majority.
+#[derive(Clone, Copy)]
+struct Minimum(Option<u32>);
+
+impl FromStr for Minimum {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let fixed = (text != "majority").then(|| text.parse()).transpose();
+        fixed.map(Self).map_err(|_| "give a number, or \"majority\"")
     }
 }

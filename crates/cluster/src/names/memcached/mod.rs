@@ -19,7 +19,8 @@ const PAUSE: Duration = Duration::from_millis(5);
 
 /// A [`Tier`] on memcached nodes, which any number of processes share.
 ///
-/// Start the nodes with `-M` and about 130 bytes for each name, so that they never evict one.
+/// Start the nodes with `-M` and about 130 bytes for each name, so that they never evict one. A node
+/// that may evict, or that was started with `-C`, isn't used.
 pub struct Memcached {
     nodes: Vec<Node>,
     /// The key of the registry's mark on each node.
@@ -50,7 +51,9 @@ impl Memcached {
     /// It fails if all do.
     fn follow(&self, nodes: &[Node], log: &Log) -> Result<()> {
         let mut failure = unavailable("the cache of names has no memcached node");
-        let mut working = Vec::from_iter(nodes.iter().map(|node| (node, false)));
+        let can_spare_one = nodes.iter().any(Node::is_trusted);
+        let awake = nodes.iter().filter(|node| !(can_spare_one && node.is_resting()));
+        let mut working = Vec::from_iter(awake.map(|node| (node, false)));
         while working.iter().any(|(_, has_caught_up)| !has_caught_up) {
             let mut is_idle = true;
             for (node, has_caught_up) in std::mem::take(&mut working) {

@@ -14,8 +14,10 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use lodger::{Error, Result};
+use parking_lot::Mutex;
 
 use super::wire::{Item, Server};
 use crate::names::{Digest, Log};
@@ -23,11 +25,20 @@ use crate::unavailable;
 
 const LEASE_SECONDS: u32 = 5;
 
+/// A node whose mark stays put for this long has a lease that doesn't end, or drops what it is told.
+const LONGEST_STALL: Duration = Duration::from_secs(2 * LEASE_SECONDS as u64);
+
+const REST: Duration = Duration::from_secs(10);
+
 pub(super) struct Node {
     server: Server,
     generation: AtomicU32,
     /// False from a failure until it has caught up.
     is_trusted: AtomicBool,
+    /// `None` once it has caught up again.
+    last_failure: Mutex<Option<Failure>>,
+    /// The mark that the last steps have all found without catching up, and since when.
+    stall: Mutex<Option<(Option<Item>, Instant)>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,6 +49,12 @@ pub(super) enum Step {
     Busy,
 }
 
+#[derive(Clone, Copy)]
+struct Failure {
+    time: Instant,
+    was_slow: bool,
+}
+
 struct Mark {
     generation: u32,
     is_filled: bool,
@@ -46,11 +63,22 @@ struct Mark {
 
 impl Node {
     pub(super) fn new(address: String) -> Self {
-        Self { server: Server::new(address), generation: 0.into(), is_trusted: false.into() }
+        let (generation, is_trusted, last_failure, stall) = Default::default();
+        Self { server: Server::new(address), generation, is_trusted, last_failure, stall }
     }
 
     pub(super) fn address(&self) -> &str {
         &self.server.address
+    }
+
+    pub(super) fn is_trusted(&self) -> bool {
+        self.is_trusted.load(Relaxed)
+    }
+
+    /// Whether it has just timed out, so that asking it again would hold up the other nodes.
+    pub(super) fn is_resting(&self) -> bool {
+        let is_recent = |failure: Failure| failure.was_slow && failure.time.elapsed() < REST;
+        self.last_failure.lock().is_some_and(is_recent)
     }
 
     /// Returns whether each name is taken, if the node can be believed.
@@ -116,14 +144,21 @@ impl Node {
                 (Vec::new(), first, Step::Advanced)
             }
         };
-        let written = self.write(mark, stored, &changes, &next);
+        let written = self.write(mark, stored.clone(), &changes, &next);
+        if let Err(error) = self.check_progress(stored)
+            && !matches!((&written, step), (Ok(true), Step::CaughtUp))
+        {
+            return Ok(Err(error));
+        }
         Ok(written
             .map(|is_written| if is_written { self.reached(step, &next) } else { Step::Busy }))
     }
 
     /// Stops believing the node, and describes why.
     pub(super) fn failure(&self, error: &io::Error) -> Error {
-        if self.is_trusted.swap(false, Relaxed) {
+        self.is_trusted.store(false, Relaxed);
+        let was_slow = error.kind() == io::ErrorKind::TimedOut;
+        if self.last_failure.lock().replace(Failure { time: Instant::now(), was_slow }).is_none() {
             tracing::warn!(node = self.address(), %error, "a memcached node has failed");
         }
         unavailable(format!("can't use memcached at {}: {error}", self.address()))
@@ -160,14 +195,29 @@ impl Node {
         server.delete(&lease).and(written)
     }
 
+    /// Fails once every step has started from the same mark for too long.
+    fn check_progress(&self, seen: Option<Item>) -> io::Result<()> {
+        let mut stall = self.stall.lock();
+        stall.take_if(|(mark, _)| *mark != seen);
+        let (_, since) = stall.get_or_insert((seen, Instant::now()));
+        match since.elapsed() < LONGEST_STALL {
+            true => Ok(()),
+            false => Err(io::Error::other("filling it makes no progress")),
+        }
+    }
+
     fn reached(&self, step: Step, mark: &Mark) -> Step {
         self.generation.store(mark.generation, Relaxed);
-        self.is_trusted.fetch_or(step == Step::CaughtUp, Relaxed);
+        if step == Step::CaughtUp {
+            *self.stall.lock() = None;
+            *self.last_failure.lock() = None;
+            self.is_trusted.store(true, Relaxed);
+        }
         step
     }
 
     fn if_trusted<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Option<T> {
-        self.is_trusted.load(Relaxed).then(work)?.map_err(|error| self.failure(&error)).ok()
+        self.is_trusted().then(work)?.map_err(|error| self.failure(&error)).ok()
     }
 }
 

@@ -3,10 +3,11 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+/// For a connection, and for a whole request with its answer.
 const TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_LINE: u64 = 1 << 16;
 
@@ -25,7 +26,13 @@ pub(super) struct Item {
     unique: u64,
 }
 
-struct Connection(BufReader<TcpStream>);
+struct Connection(BufReader<Stream>);
+
+/// A socket's own timeouts start again with each byte, so a node that trickles would never meet them.
+struct Stream {
+    socket: TcpStream,
+    deadline: Instant,
+}
 
 impl Server {
     pub(super) fn new(address: String) -> Self {
@@ -87,36 +94,82 @@ impl Server {
     ) -> io::Result<T> {
         let idle = self.idle.lock().pop();
         let mut connection = idle.map_or_else(|| self.connect(), Ok)?;
-        let answer = connection
-            .0
-            .get_mut()
-            .write_all(request.as_bytes())
-            .and_then(|()| read(&mut connection));
+        let answer = connection.send(request).and_then(|()| read(&mut connection));
         // If one connection has broken, the others have too.
         if answer.is_ok() {
             self.idle.lock().push(connection)
         } else {
             self.idle.lock().clear()
         }
-        answer
+        answer.map_err(name_timeout)
     }
 
     fn connect(&self) -> io::Result<Connection> {
-        let attempts = self
-            .address
-            .to_socket_addrs()?
-            .map(|address| TcpStream::connect_timeout(&address, TIMEOUT));
-        let stream = attempts
-            .reduce(Result::or)
-            .ok_or_else(|| io::Error::other("the name has no address"))??;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        stream.set_write_timeout(Some(TIMEOUT))?;
-        Ok(Connection(BufReader::new(stream)))
+        let mut outcome = Err(io::Error::other("the name has no address"));
+        for address in self.address.to_socket_addrs()? {
+            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT));
+        }
+        let socket = outcome?;
+        socket.set_nodelay(true)?;
+        let mut connection =
+            Connection(BufReader::new(Stream { socket, deadline: Instant::now() }));
+        // Its settings can change only with a restart, which breaks the connection.
+        connection.check_settings().map_err(name_timeout)?;
+        Ok(connection)
+    }
+}
+
+impl Stream {
+    fn time_left(&self) -> io::Result<Duration> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(left) }
+    }
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.socket.set_read_timeout(Some(self.time_left()?))?;
+        self.socket.read(buffer)
+    }
+}
+
+impl Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.socket.set_write_timeout(Some(self.time_left()?))?;
+        self.socket.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
 impl Connection {
+    fn send(&mut self, request: &str) -> io::Result<()> {
+        let stream = self.0.get_mut();
+        stream.deadline = Instant::now() + TIMEOUT;
+        stream.write_all(request.as_bytes())
+    }
+
+    fn check_settings(&mut self) -> io::Result<()> {
+        self.send("stats settings\r\n")?;
+        let (mut has_cas, mut keeps_items) = (false, false);
+        loop {
+            match &*self.line()? {
+                "END" => break,
+                "STAT cas_enabled yes" => has_cas = true,
+                "STAT evictions off" => keeps_items = true,
+                line if line.starts_with("STAT ") => {}
+                line => return Err(unexpected(line)),
+            }
+        }
+        match (has_cas, keeps_items) {
+            (false, _) => Err(io::Error::other("it can't compare and swap; start it without -C")),
+            (_, false) => Err(io::Error::other("it may evict names; start it with -M")),
+            _ => Ok(()),
+        }
+    }
+
     /// Items come in the order of their keys.
     fn items(&mut self, keys: &[String]) -> io::Result<Vec<Option<Item>>> {
         let (mut items, mut unanswered) = (vec![None; keys.len()], keys.iter().enumerate());
@@ -152,4 +205,13 @@ impl Connection {
 
 fn unexpected(line: &str) -> io::Error {
     io::Error::other(format!("it answered {:?}", String::from_iter(line.chars().take(100))))
+}
+
+fn name_timeout(error: io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock => {
+            io::Error::new(io::ErrorKind::TimedOut, "it has not answered in time")
+        }
+        _ => error,
+    }
 }

@@ -1,14 +1,16 @@
 //! Clusters, with several processes played by several handles on the same databases.
 
 mod directory;
+mod quorum;
 mod simulation;
 mod stores;
+mod transfer;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use lodger::{Database, Error, ErrorKind, RecordStore, Result};
-use lodger_cluster::{Cluster, CopyStatus, Node, Options, Rig};
+use lodger_cluster::{Cluster, CopyStatus, Node, NodeStatus, Options, Rig};
 use lodger_tests::games::{self, Player};
 
 #[derive(Default)]
@@ -65,6 +67,12 @@ impl Rig for Process {
     }
 }
 
+impl Process {
+    fn cut_off(&self, node: &str) {
+        self.cut_off_from.lock().unwrap().insert(node.to_owned());
+    }
+}
+
 impl Machines {
     fn create(options: Options, nodes: &[&str]) -> (Arc<Self>, Cluster) {
         let process = Arc::<Process>::default();
@@ -82,6 +90,10 @@ impl Machines {
         self.databases.lock().unwrap()[name].clone()
     }
 
+    fn revive_all(&self) {
+        self.dead.lock().unwrap().clear();
+    }
+
     fn kill(&self, node: &str) {
         self.dead.lock().unwrap().insert(node.to_owned());
     }
@@ -94,6 +106,16 @@ fn store(cluster: &Cluster, tenant: &str) -> RecordStore {
 fn player(id: u32) -> Player {
     let (nick, bio) = (Some(format!("nick{id}")), format!("plays word{id}"));
     Player { id, nick, score: Some(id.into()), level: id % 5, bio, ..Player::default() }
+}
+
+fn ids(store: &RecordStore) -> Result<BTreeSet<u32>> {
+    Ok(store.query(Player::query())?.into_iter().map(|player| player.id).collect())
+}
+
+fn set_down(cluster: &Cluster, nodes: &[&str]) {
+    for node in nodes {
+        cluster.change_node(node, |node| node.status = NodeStatus::Down).unwrap();
+    }
 }
 
 fn live(cluster: &Cluster, tenant: &str) -> Vec<String> {

@@ -3,6 +3,9 @@
 //! A trial has a tenant of its own. One process runs the protocol, and at the chosen step it crashes,
 //! or a node dies or is cut off from it, or another process takes the tenant over. A third keeps its
 //! old route throughout. The seed decides the rest: the nodes, and what happens afterwards.
+//!
+//! A write that returns must be on a majority of the nodes. A read must show every write that had
+//! returned before it began, and all that it shows must be there in the end.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -11,9 +14,9 @@ use fastrand::Rng;
 use lodger::replica::Seat;
 use lodger::{ErrorKind, RecordStore, Result, SyncToken, TenantPath};
 use lodger_cluster::{Cluster, NodeStatus, Work};
-use lodger_tests::games::{self, Player, Season};
+use lodger_tests::games::{self, Season};
 
-use super::{Machines, Process, live, player, store};
+use super::{Machines, Process, ids, live, player, store};
 
 const NODES: [&str; 4] = ["a", "b", "c", "d"];
 
@@ -22,6 +25,7 @@ enum Protocol {
     Create,
     Write,
     WriteWithoutACopy,
+    Read,
     Takeover,
     Repair,
     Move,
@@ -36,6 +40,9 @@ enum Mishap {
     NodeIsCutOff,
     RivalWrites,
     RivalTakesOver,
+    /// And then another takes over without the home.
+    RivalReads,
+    TwoNodesDie,
 }
 
 /// What clients have been told about a tenant. Each write adds a player and raises a count.
@@ -44,6 +51,8 @@ struct Ledger {
     issued: u32,
     acknowledged: BTreeSet<u32>,
     in_doubt: BTreeSet<u32>,
+    shown: BTreeSet<u32>,
+    is_being_deleted: bool,
 }
 
 #[derive(Clone)]
@@ -98,7 +107,41 @@ impl Trial {
             Err(_) => panic!("{written:?}"),
         }
         self.check_homes();
+        let has_majority = || ledger.is_being_deleted || self.holders_of(id) >= 2;
+        assert!(written.is_err() || has_majority(), "{id} has no majority");
         written.is_ok()
+    }
+
+    fn holders_of(&self, id: u32) -> usize {
+        let copy = |node| RecordStore::open_existing(&self.machines.database(node), [&self.tenant]);
+        NODES.into_iter().flat_map(copy).filter(|it| ids(it).unwrap().contains(&id)).count()
+    }
+
+    fn read(&self, cluster: &Cluster) {
+        let due = {
+            let ledger = self.ledger.lock().unwrap();
+            &ledger.acknowledged | &ledger.shown
+        };
+        let read = cluster.store([&self.tenant], games::schema()).and_then(|store| ids(&store));
+        println!("  read: {read:?}");
+        match read {
+            Ok(found) => {
+                let is_deleted = self.ledger.lock().unwrap().is_being_deleted;
+                assert!(due.is_subset(&found) || is_deleted, "a read lacks some of {due:?}");
+                self.ledger.lock().unwrap().shown.extend(found);
+            }
+            Err(error) => {
+                assert!(matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Moved))
+            }
+        }
+    }
+
+    /// Leaves a commit on the home alone.
+    fn write_to_home_only(&self, copies: &[String]) {
+        let (process, cluster) = self.machines.join();
+        self.read(&cluster);
+        copies.iter().for_each(|node| process.cut_off(node));
+        assert!(!self.write(&cluster) && self.ledger.lock().unwrap().in_doubt.len() == 1);
     }
 
     /// No epoch has two homes.
@@ -115,15 +158,19 @@ impl Trial {
         match mishap {
             Mishap::Crash => *process.has_crashed.lock().unwrap() = true,
             Mishap::NodeDies => self.machines.kill(&node),
-            Mishap::NodeIsCutOff => drop(process.cut_off_from.lock().unwrap().insert(node)),
+            Mishap::TwoNodesDie => {
+                let next = NODES.into_iter().cycle().skip_while(|it| *it != node).nth(1).unwrap();
+                [&node, next].into_iter().for_each(|node| self.machines.kill(node));
+            }
+            Mishap::NodeIsCutOff => process.cut_off(&node),
             Mishap::RivalWrites => drop(self.write(&cluster)),
             Mishap::RivalTakesOver => {
-                rival
-                    .cut_off_from
-                    .lock()
-                    .unwrap()
-                    .extend(cluster.locate([&self.tenant]).ok().map(|it| it.home));
+                cluster.locate([&self.tenant]).iter().for_each(|it| rival.cut_off(&it.home));
                 self.write(&cluster);
+            }
+            Mishap::RivalReads => {
+                self.read(&cluster);
+                self.suffer(Mishap::RivalTakesOver, process, node);
             }
         }
     }
@@ -150,7 +197,9 @@ impl Trial {
             Protocol::WriteWithoutACopy | Protocol::Repair => {
                 self.machines.kill(&nodes[rng.usize(1..3)])
             }
+            Protocol::Read => self.write_to_home_only(&nodes[1..]),
             Protocol::Takeover => self.machines.kill(&nodes[0]),
+            Protocol::Delete => self.ledger.lock().unwrap().is_being_deleted = true,
             Protocol::Move => admin.move_tenant([tenant], spare).unwrap(),
             Protocol::Drain => {
                 cluster.change_node(&nodes[0], |it| it.status = NodeStatus::Draining).unwrap()
@@ -167,22 +216,25 @@ impl Trial {
         match protocol {
             Protocol::Repair | Protocol::Move | Protocol::Drain => drop(cluster.work(Work::new())),
             Protocol::Delete => drop(cluster.delete_tenant([tenant])),
+            Protocol::Read => self.read(&cluster),
             _ => drop(self.write(&cluster)),
         }
         let has_happened = process.planned.lock().unwrap().take().is_none();
         if protocol == Protocol::Delete {
             // What is written after this belongs to a new store, whichever route it tries first.
-            self.machines.dead.lock().unwrap().clear();
+            self.machines.revive_all();
             admin.delete_tenant([tenant]).unwrap();
             *self.ledger.lock().unwrap() = Ledger { issued: 100, ..Ledger::default() };
         }
 
+        self.read(&stale);
         for _ in 0..rng.usize(..4) {
+            self.read([&stale, &cluster, admin][rng.usize(..3)]);
             let client = [&stale, &cluster, admin][rng.usize(..3)];
             drop(client.store([tenant], games::schema()).and_then(|store| device.pull(&store)));
             self.write(client);
         }
-        self.machines.dead.lock().unwrap().clear();
+        self.machines.revive_all();
         if protocol == Protocol::Drain {
             admin.change_node(&nodes[0], |it| it.status = NodeStatus::Active).unwrap();
         }
@@ -198,8 +250,8 @@ impl Trial {
         assert_eq!((live(&fresh, tenant).len(), fresh.verify([tenant]).unwrap()), (3, vec![]));
 
         let (store, ledger) = (store(&fresh, tenant), self.ledger.lock().unwrap());
-        let stored =
-            BTreeSet::from_iter(store.query(Player::query()).unwrap().into_iter().map(|it| it.id));
+        let stored = ids(&store).unwrap();
+        assert!(ledger.shown.is_subset(&stored), "dropped some of {:?}: {stored:?}", ledger.shown);
         assert!(
             ledger.acknowledged.is_subset(&stored),
             "lost some of {:?}: {stored:?}",
@@ -228,6 +280,8 @@ fn simulate(protocol: Protocol, seed: u64) {
         Mishap::NodeIsCutOff,
         Mishap::RivalWrites,
         Mishap::RivalTakesOver,
+        Mishap::RivalReads,
+        Mishap::TwoNodesDie,
     ] {
         for step in 0.. {
             println!("{protocol:?}, {mishap:?} at step {step}");
@@ -257,6 +311,7 @@ protocols! {
     creating: Create,
     writing: Write,
     writing_without_a_copy: WriteWithoutACopy,
+    reading: Read,
     taking_over: Takeover,
     repairing: Repair,
     moving: Move,

@@ -8,7 +8,7 @@ use lodger::{Batch, Build, Edit, Error, ErrorKind, Feed, RecordStore, replica};
 use lodger_cluster::{Cluster, CopyStatus, Node, NodeStatus, Reads, Work};
 use lodger_tests::games::{self, Player};
 
-use super::{Machines, failure, live, player, store};
+use super::{Machines, failure, live, player, set_down, store};
 
 fn players(ids: std::ops::Range<u32>) -> Vec<Player> {
     ids.map(player).collect()
@@ -87,7 +87,7 @@ fn builds_zones_quotas_and_maintenance_reach_every_copy() {
     );
     store.save(&player(7)).unwrap();
     assert_eq!(store.changes(Some(&token)).unwrap().changes.len(), 1);
-    machines.dead.lock().unwrap().clear();
+    machines.revive_all();
     cluster.maintain().and_then(|_| cluster.work(Work::new())).unwrap();
     assert_eq!((live(&cluster, "t").len(), cluster.verify(["t"]).unwrap()), (3, vec![]));
 }
@@ -128,7 +128,7 @@ fn writes_stop_below_the_minimum_of_copies_and_reads_go_on() {
 
 #[test]
 fn a_repeated_batch_returns_only_once_the_copies_have_it() {
-    let (machines, cluster) = Machines::create(Cluster::options().minimum_copies(2), &["a", "b"]);
+    let (machines, cluster) = Machines::create(Cluster::options(), &["a", "b"]);
     let (store, batch) =
         (store(&cluster, "t"), Batch::new([Edit::save(&player(2))]).request_id("once"));
     store.save(&player(1)).unwrap();
@@ -138,9 +138,10 @@ fn a_repeated_batch_returns_only_once_the_copies_have_it() {
         [(); 2].map(|()| failure(store.apply(&batch))),
         [Some(ErrorKind::OutcomeUnknown); 2]
     );
-    machines.dead.lock().unwrap().clear();
+    machines.revive_all();
     assert!(store.apply(&batch).unwrap().is_repeat);
     machines.kill(&nodes[0]);
+    set_down(&cluster, &[&nodes[0]]);
     assert_eq!(store.load(("", 2)).unwrap(), Some(player(2)));
 }
 

@@ -1,0 +1,170 @@
+//! Backing up and restoring a cluster: its tenants, names, lookup keys and ID sequences.
+//!
+//! A backup takes them in that order, so whatever a tenant refers to is in the file too. A restore
+//! unpacks the file into a temporary database, the *stage*, and takes them in the opposite order.
+
+use std::io::{Read, Seek, Write};
+
+use lodger::kv::{Bytes, KeyRange};
+use lodger::replica::{self, Backup, Extra, Failures};
+use lodger::{Database, Durability, ErrorKind, Restore, Result, TenantPath};
+
+use crate::coordinator::Removal;
+use crate::directory::{Entry, already_exists};
+use crate::names::transfer::{self as names, is_registry};
+use crate::{Cluster, ids, invalid, lookup};
+
+const ROWS_AT_ONCE: usize = 1000;
+
+type Rows = Vec<(Bytes, Bytes)>;
+
+impl Cluster {
+    /// Writes every tenant to `out`, as [`Database::backup`] does, but each as it was at a moment of
+    /// its own. The ID sequences, the lookup keys and the [names](crate::names) go with them.
+    pub fn backup(&self, out: impl Write) -> Result<u64> {
+        let mut backup = Backup::start(out)?;
+        for listed in self.entries(&TenantPath::default()) {
+            match listed {
+                Ok((path, entry)) => self.back_up_tenant(&mut backup, &path, &entry)?,
+                Err(error) => backup.conclude(None, Err(error))?,
+            }
+        }
+        if let Some(registry) = names::gather(self).transpose() {
+            let written = registry.and_then(|registry| backup.write_alone(&registry));
+            backup.conclude(Some(&names::path()), written)?;
+        }
+        let parts = &self.core().directory.parts;
+        let ranges = parts.iter().map(|part| (part, lookup::all_keys()));
+        for (part, range) in ranges.chain([(self.directory(), ids::all_keys())]) {
+            if let Err(error) = in_batches(part, range, |rows| backup.add_directory_rows(rows)) {
+                backup.conclude(None, Err(error))?;
+            }
+        }
+        backup.finish()
+    }
+
+    fn back_up_tenant(
+        &self,
+        backup: &mut Backup<impl Write>,
+        path: &TenantPath,
+        entry: &Entry,
+    ) -> Result<()> {
+        if !entry.exists() && !entry.has_left {
+            return Ok(());
+        }
+        let written = match is_registry(path) && entry.exists() {
+            true => Err(invalid("its path is that of the registry of names; delete this tenant")),
+            false => self.existing_store(path).and_then(|store| backup.write_alone(&store)),
+        };
+        match written.as_ref().map_err(|error| error.kind()) {
+            // It has been deleted since it was listed.
+            Err(ErrorKind::NotFound) => Ok(()),
+            Err(ErrorKind::Moved) if self.is_elsewhere(path) => backup.add_moved(path),
+            _ => backup.conclude(Some(path), written),
+        }
+    }
+
+    fn is_elsewhere(&self, path: &TenantPath) -> bool {
+        let entry = self.core().directory.entry(path).ok().flatten();
+        entry.is_some_and(|entry| entry.has_left || entry.is_arriving)
+    }
+
+    /// Restores a backup of a cluster or of a database, through a temporary database, and returns how
+    /// many stores it has.
+    ///
+    /// It restores nothing if one of the tenants exists, or if a name or a lookup key has another
+    /// owner here. An ID sequence that is behind the backup's goes on 2²⁴ above that, so as to skip the
+    /// IDs that were given out after the backup was made.
+    pub fn restore(&self, input: impl Read + Seek) -> Result<u64> {
+        self.restore_with(input, &Restore::new())
+    }
+
+    /// Like [`restore`](Self::restore), as `plan` says.
+    ///
+    /// Overwriting replaces a tenant even if none of its copies can be reached. A name or a lookup key
+    /// that has another owner by now stays with that one.
+    pub fn restore_with(&self, input: impl Read + Seek, plan: &Restore) -> Result<u64> {
+        let options = self.core().options().databases.clone();
+        let stage = options.durability(Durability::Relaxed).temporary()?;
+        let mut moved = Vec::new();
+        let mut keep = |extra: Extra<'_>| match extra {
+            Extra::Moved(path) => {
+                moved.push(path.clone());
+                Ok(())
+            }
+            Extra::DirectoryRow(key, value) => stage_row(&stage, key, value),
+        };
+        // It is an error for a partial backup too, whose stores are still worth having.
+        let staged = replica::stage(&stage, input, plan, &mut keep)?;
+        let tenants = || stage.tenants().filter(|path| !path.as_ref().is_ok_and(is_registry));
+        if !plan.overwrites {
+            tenants().try_for_each(|path| self.check_vacant(&path?))?;
+            names::check_owners(self, &stage)?;
+            in_batches(&stage, lookup::all_keys(), |rows| self.check_lookup_owners(rows))?;
+        }
+
+        let core = self.core();
+        in_batches(&stage, ids::all_keys(), |rows| core.sequences.restore(&core.directory, rows))?;
+        in_batches(&stage, lookup::all_keys(), |rows| self.restore_lookup_keys(rows))?;
+        names::restore(self, &stage)?;
+        for path in &moved {
+            core.directory.change(path, |_, entry| {
+                entry.get_or_insert_with(|| Entry::left_in(0));
+                Ok(())
+            })?;
+        }
+        let mut failures = Failures::default();
+        for path in tenants() {
+            let path = path?;
+            failures.pass(Some(&path), self.restore_tenant(&path, &stage, plan));
+        }
+        failures.finish().and(staged)
+    }
+
+    fn check_vacant(&self, path: &TenantPath) -> Result<()> {
+        match self.core().directory.entry(path)? {
+            Some(entry) if entry.exists() || entry.has_left || entry.is_arriving => {
+                Err(already_exists(path))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn restore_tenant(&self, path: &TenantPath, stage: &Database, plan: &Restore) -> Result<()> {
+        let core = self.core();
+        if plan.overwrites {
+            // The tenant must not be given up while there is no place for its successor.
+            core.choose_reachable(path)?;
+            core.remove(path, Removal::Evict)?;
+        }
+        let entry = core.begin_arrival(path, stage)?;
+        if plan.overwrites {
+            // An earlier restore may have been cut off just before its store got a seat.
+            drop(core.on_node(entry.home(), |node| node.delete_tenant(path)));
+        }
+        core.finish_arrival(path, &entry, stage).map(drop)
+    }
+}
+
+fn stage_row(stage: &Database, key: &[u8], value: &[u8]) -> Result<()> {
+    if ![ids::all_keys(), lookup::all_keys()].iter().any(|range| range.contains(key)) {
+        let message = "the backup has keys of a cluster that need a newer version of Lodger";
+        return Err(lodger::Error::new(ErrorKind::UnsupportedFormat, message));
+    }
+    Ok(replica::keys_of(stage).transact(|tx| tx.set(key, value))?)
+}
+
+fn in_batches(
+    db: &Database,
+    mut range: KeyRange,
+    mut take: impl FnMut(&[(Bytes, Bytes)]) -> Result<()>,
+) -> Result<()> {
+    loop {
+        let read =
+            |tx: &lodger::kv::Transaction| tx.range(range.clone()).limit(ROWS_AT_ONCE).rows();
+        let rows: Rows = replica::keys_of(db).read(read)?;
+        let Some((last, _)) = rows.last() else { return Ok(()) };
+        take(&rows)?;
+        range = range.after(last);
+    }
+}

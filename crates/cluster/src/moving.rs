@@ -1,0 +1,119 @@
+//! Moving a tenant between a database and the cluster, with its sync tokens.
+
+use lodger::replica::{self, Seat};
+use lodger::{Database, Error, ErrorKind, Move, RecordStore, Result, TenantPath};
+
+use crate::Cluster;
+use crate::coordinator::{Core, Removal, Route, no_room};
+use crate::directory::{Entry, already_exists, not_found};
+
+impl Cluster {
+    /// [Moves](Database::move_tenant) a store from a database into the cluster, with its sync tokens,
+    /// and makes its copies. After an error or a crash, call it again.
+    pub fn take_in(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        source: &Database,
+    ) -> Result<Move> {
+        let (core, path) = (self.core(), TenantPath::new(path));
+        let entry = core.begin_arrival(&path, source)?;
+        core.finish_arrival(&path, &entry, source)
+    }
+
+    /// [Moves](Database::move_tenant) a tenant out of the cluster into a database, with its sync tokens.
+    ///
+    /// From then on the cluster answers `Moved` for the path, until the store is taken in again or
+    /// the path is deleted. After an error or a crash, call it again, or [cancel](Self::cancel_take_out).
+    pub fn take_out(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        destination: &Database,
+    ) -> Result<Move> {
+        let (core, path) = (self.core(), TenantPath::new(path));
+        if core.directory.entry(&path)?.is_some_and(|entry| entry.has_left) {
+            return replica::finished_move(destination, &path);
+        }
+        let leave = || core.remove(&path, Removal::Leave).map(drop);
+        self.at_home(&path, |home| replica::hand_over(home, &path, destination, &leave))
+    }
+
+    /// Gives up a [`take_out`](Self::take_out) that was cut off, as [`Database::cancel_move`] does.
+    pub fn cancel_take_out(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        destination: &Database,
+    ) -> Result<()> {
+        let path = TenantPath::new(path);
+        self.at_home(&path, |home| home.cancel_move(&path, destination))
+    }
+
+    fn at_home<T>(&self, path: &TenantPath, work: impl Fn(&Database) -> Result<T>) -> Result<T> {
+        let (core, mut answer) = (self.core(), None);
+        let mut attempt = |route: &Route| {
+            route.check_takes_writes()?;
+            let home = route.replicator.home_database(core)?;
+            answer = Some(core.on_node(&route.replicator.home.node, |_| Ok(work(&home)))??);
+            Ok(())
+        };
+        core.with_route(path, None, &mut attempt)?;
+        answer.ok_or_else(|| not_found(path))
+    }
+}
+
+impl Core {
+    /// Claims a node for a store that is to come from `source`.
+    pub(crate) fn begin_arrival(&self, path: &TenantPath, source: &Database) -> Result<Entry> {
+        if let Some(entry) = self.directory.entry(path)?.filter(|entry| entry.is_deleted) {
+            self.finish_removal(path, &entry)?;
+        }
+        let claimed = match self.directory.entry(path)? {
+            Some(entry) if entry.is_arriving => self.claim(path, entry.epoch)?,
+            Some(entry) if entry.exists() => None,
+            entry => {
+                let schema = RecordStore::open_existing(source, path)?.schema();
+                replica::share_schema(&schema, source, self.first_part())?;
+                let home = self.choose_reachable(path)?;
+                self.claim_first(path, entry.map(|entry| entry.epoch), Some(&home))?
+            }
+        };
+        claimed.ok_or_else(|| already_exists(path))
+    }
+
+    pub(crate) fn finish_arrival(
+        &self,
+        path: &TenantPath,
+        entry: &Entry,
+        source: &Database,
+    ) -> Result<Move> {
+        let moved = self.on_node(entry.home(), |node| {
+            // The node may have been away when an earlier tenant with this path was removed.
+            match Seat::remove(node, path, entry.first_epoch.saturating_sub(1)) {
+                Err(error) if error.kind() != ErrorKind::Moved => Err(error),
+                _ => source.move_tenant(path, node),
+            }
+        })?;
+        self.enrol(path, entry)?;
+        // The store is here whatever becomes of this, and the job stays in the queue if it fails.
+        if let Err(error) = self.work_on(path) {
+            tracing::warn!(%error, "a tenant that has arrived lacks copies");
+        }
+        Ok(moved)
+    }
+
+    /// Returns the best node for a new tenant of those that answer.
+    pub(crate) fn choose_reachable(&self, path: &TenantPath) -> Result<String> {
+        let (mut shunned, mut cause) = (Vec::new(), None::<Error>);
+        loop {
+            let mut chosen = Vec::new();
+            self.choose_nodes(path, &mut chosen, &shunned);
+            let Some(node) = chosen.into_iter().next() else {
+                return Err(cause.unwrap_or_else(|| no_room(path)));
+            };
+            match self.probe(&node) {
+                Ok(()) => return Ok(node),
+                Err(error) => cause = Some(error),
+            }
+            shunned.push(node);
+        }
+    }
+}

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use lodger::{Database, ErrorKind, RecordStore, SyncToken};
 use lodger_cluster::{Cluster, CopyStatus, Node, NodeStatus, Work};
-use lodger_servers::Postgres;
+use lodger_servers::{Postgres, Proxy};
 
 use crate::data::Data;
 use crate::report::{bytes, figure, percentile};
@@ -18,6 +18,7 @@ use crate::sides::ours::Shape;
 
 const TENANTS: usize = 500;
 const ROUNDS: usize = 9;
+const LATENCY: Duration = Duration::from_millis(5);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -39,13 +40,17 @@ struct Times {
 pub(crate) fn costs() -> Result<ExitCode> {
     let (folder, server) = (tempfile::tempdir()?, Postgres::start(""));
     println!("With folders");
-    compare_costs(|name| folder.path().join(name).display().to_string())?;
+    compare_costs(TENANTS, |name| folder.path().join(name).display().to_string())?;
     println!("With schemas of one PostgreSQL server");
-    compare_costs(|name| format!("{}?schema={name}", server.url()))?;
+    compare_costs(TENANTS, |name| format!("{}?schema={name}", server.url()))?;
+    println!("The same, {LATENCY:?} away");
+    let link = Proxy::start(server.port(), LATENCY);
+    let far = Postgres::url_of(&[link.port()]);
+    compare_costs(TENANTS / 50, |name| format!("{far}?schema=far_{name}"))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn compare_costs(location: impl Fn(&str) -> String) -> Result<()> {
+fn compare_costs(tenants: usize, location: impl Fn(&str) -> String) -> Result<()> {
     let db = Database::open(location("single"))?;
     let mut sides: Vec<Opener> =
         vec![Box::new(move |path| RecordStore::open(&db, path, schema::schema()))];
@@ -60,7 +65,7 @@ fn compare_costs(location: impl Fn(&str) -> String) -> Result<()> {
     let mut times: [Times; 3] = Default::default();
     for round in 0..=ROUNDS {
         for (open, times) in sides.iter().zip(&mut times) {
-            time_round(open, &data, round, times)?;
+            time_round(open, &data, tenants, round, times)?;
         }
     }
     let line = |name: &str, [single, one, three]: [String; 3]| {
@@ -74,15 +79,21 @@ fn compare_costs(location: impl Fn(&str) -> String) -> Result<()> {
     Ok(())
 }
 
-fn time_round(open: &Opener, data: &Data, round: usize, times: &mut Times) -> Result<()> {
+fn time_round(
+    open: &Opener,
+    data: &Data,
+    tenants: usize,
+    round: usize,
+    times: &mut Times,
+) -> Result<()> {
     let open = |tenant: usize| open(["user", &tenant.to_string()]);
-    for tenant in 0..TENANTS {
-        let record = FullPackage::from_package(data.record(round * TENANTS + tenant, 0));
+    for tenant in 0..tenants {
+        let record = FullPackage::from_package(data.record(round * tenants + tenant, 0));
         let (store, began) = (open(tenant)?, Instant::now());
         store.save(&record)?;
         if round == 0 { &mut times.first_saves } else { &mut times.saves }.push(micros(began));
     }
-    for tenant in (0..TENANTS).cycle().take(10 * TENANTS) {
+    for tenant in (0..tenants).cycle().take(10 * tenants) {
         let (name, began) = (data.original(tenant).name, Instant::now());
         ensure!(open(tenant)?.load::<FullPackage>(&name)?.is_some(), "{name} is missing");
         times.loads.push(micros(began));

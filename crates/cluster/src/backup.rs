@@ -7,12 +7,12 @@ use std::io::{Read, Seek, Write};
 
 use lodger::kv::{Bytes, KeyRange};
 use lodger::replica::{self, Backup, Extra, Failures};
-use lodger::{Database, Durability, ErrorKind, Restore, Result, TenantPath};
+use lodger::{Database, Durability, ErrorKind, RecordStore, Restore, Result, TenantPath};
 
 use crate::coordinator::Removal;
 use crate::directory::{Entry, already_exists};
 use crate::names::transfer::{self as names, is_registry};
-use crate::{Cluster, ids, invalid, lookup};
+use crate::{Cluster, ids, invalid, lookup, unavailable};
 
 const ROWS_AT_ONCE: usize = 1000;
 
@@ -49,24 +49,34 @@ impl Cluster {
         path: &TenantPath,
         entry: &Entry,
     ) -> Result<()> {
-        if !entry.exists() && !entry.has_left {
-            return Ok(());
-        }
-        let written = match is_registry(path) && entry.exists() {
+        let mut written = match is_registry(path) && entry.exists() {
             true => Err(invalid("its path is that of the registry of names; delete this tenant")),
             false => self.existing_store(path).and_then(|store| backup.write_alone(&store)),
         };
-        match written.as_ref().map_err(|error| error.kind()) {
-            // It has been deleted since it was listed.
-            Err(ErrorKind::NotFound) => Ok(()),
-            Err(ErrorKind::Moved) if self.is_elsewhere(path) => backup.add_moved(path),
-            _ => backup.conclude(Some(path), written),
+        let has_failed_as =
+            |written: &Result<()>, kind| written.as_ref().is_err_and(|it| it.kind() == kind);
+        if has_failed_as(&written, ErrorKind::Moved)
+            && let Ok(Some(entry)) = self.core().directory.entry(path)
+        {
+            if entry.is_being_replaced {
+                written = Err(unavailable("a restore is replacing it, or was cut off doing so"));
+            } else if entry.has_left {
+                return backup.add_moved(path);
+            } else if entry.is_arriving {
+                // Its node has it as soon as its source has given it up.
+                let open = |db: &Database| RecordStore::open_existing(db, path);
+                let arrived = self.core().on_node(entry.home(), open);
+                written = arrived.and_then(|store| backup.write_alone(&store));
+                if has_failed_as(&written, ErrorKind::Moved) {
+                    return backup.add_moved(path);
+                }
+            }
         }
-    }
-
-    fn is_elsewhere(&self, path: &TenantPath) -> bool {
-        let entry = self.core().directory.entry(path).ok().flatten();
-        entry.is_some_and(|entry| entry.has_left || entry.is_arriving)
+        // It may have been deleted since it was listed.
+        if has_failed_as(&written, ErrorKind::NotFound) {
+            return Ok(());
+        }
+        backup.conclude(Some(path), written)
     }
 
     /// Restores a backup of a cluster or of a database, through a temporary database, and returns how
@@ -135,7 +145,7 @@ impl Cluster {
         if plan.overwrites {
             // The tenant must not be given up while there is no place for its successor.
             core.choose_reachable(path)?;
-            core.remove(path, Removal::Evict)?;
+            core.remove(path, Removal::Replace)?;
         }
         let entry = core.begin_arrival(path, stage)?;
         if plan.overwrites {

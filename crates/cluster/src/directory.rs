@@ -93,6 +93,9 @@ pub(crate) struct Entry {
     /// Any seat from before this belongs to an earlier tenant with the same path.
     #[prost(uint64, tag = "13")]
     pub(crate) first_epoch: u64,
+    /// Whether it has been removed for a restore that has yet to finish.
+    #[prost(bool, tag = "14")]
+    pub(crate) is_being_replaced: bool,
 }
 
 /// Where a tenant's copies are.

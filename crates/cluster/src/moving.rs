@@ -30,10 +30,11 @@ impl Cluster {
         destination: &Database,
     ) -> Result<Move> {
         let (core, path) = (self.core(), TenantPath::new(path));
-        if core.directory.entry(&path)?.is_some_and(|entry| entry.has_left) {
+        let entry = core.directory.entry(&path)?.ok_or_else(|| not_found(&path))?;
+        if entry.has_left {
             return replica::finished_move(destination, &path);
         }
-        let leave = || core.remove(&path, Removal::Leave).map(drop);
+        let leave = || core.remove(&path, Removal::Leave(entry.first_epoch)).map(drop);
         self.at_home(&path, |home| replica::hand_over(home, &path, destination, &leave))
     }
 

@@ -7,23 +7,21 @@ mod stores;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use lodger::kv::tuple::pack;
 use lodger::replica::Background;
 use lodger::{Database, Error, ErrorKind, Result, replica};
 pub use stores::Reads;
 
-use crate::coordinator::Core;
 use crate::coordinator::quorum::MAJORITY;
+use crate::coordinator::{Core, REFRESH};
 use crate::directory::{Directory, Settings, cluster_key};
 use crate::{Node, Options, Spread, Weighted, invalid, jobs, member, passwords, ticker};
 
 const MOST_PARTS: usize = 16;
 const MOST_COPIES: u32 = 16;
 
-/// How often a process looks for changes that it hasn't run into, and every how many looks it reports its load.
-const REFRESH: Duration = Duration::from_secs(1);
+/// Every how many looks for an alarm a process reports its load.
 const LOOKS_A_REPORT: u32 = 10;
 
 /// A directory of tenants, and its nodes. Clones share it.

@@ -14,6 +14,7 @@ mod takeover;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use lodger::{Database, Result};
 use nodes::Nodes;
@@ -28,6 +29,9 @@ use crate::directory::{self, Directory, Settings, cluster_key};
 use crate::ids::Sequences;
 use crate::load::Load;
 use crate::{Options, Placement};
+
+/// How often a process looks for an alarm.
+pub(crate) const REFRESH: Duration = Duration::from_secs(1);
 
 /// What the handles, routes and workers of one open cluster share.
 pub(crate) struct Core {

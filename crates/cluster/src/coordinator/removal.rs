@@ -3,11 +3,13 @@
 //! The entry is first marked, in a new epoch. From then on no route is made. Then the seats are
 //! removed, which shuts out the routes that are cached. Only then is the path free.
 
+use std::time::Duration;
+
 use lodger::kv::Atomic;
 use lodger::replica::Seat;
-use lodger::{Result, TenantPath};
+use lodger::{Error, ErrorKind, Result, TenantPath};
 
-use super::Core;
+use super::{Core, REFRESH};
 use crate::directory::{self, Entry};
 use crate::queue::{self, Goal};
 use crate::{parallel, unavailable};
@@ -16,30 +18,38 @@ use crate::{parallel, unavailable};
 pub(crate) enum Removal {
     /// The path is free afterwards.
     Delete,
-    /// The path answers `Moved` afterwards.
-    Leave,
-    /// The same, even if its copies can't be reached.
-    Evict,
+    /// The path answers `Moved` afterwards. A later tenant than the one with this first epoch stays.
+    Leave(u64),
+    /// The path answers `Moved` until a restore has finished. Copies that can't be reached count as lost.
+    Replace,
 }
 
 impl Core {
     /// Returns whether the tenant existed.
     pub(crate) fn remove(&self, path: &TenantPath, removal: Removal) -> Result<bool> {
+        let is_meant = |entry: &&mut Entry| match removal {
+            Removal::Leave(first_epoch) => entry.exists() && entry.first_epoch == first_epoch,
+            Removal::Delete | Removal::Replace => true,
+        };
         let marked = self.directory.change(path, |tx, entry| {
-            let Some(entry) = entry else { return Ok(None) };
-            let existed = entry.exists();
+            let Some(entry) = entry.as_mut().filter(is_meant) else { return Ok(None) };
+            let before = entry.clone();
             entry.epoch += 1;
-            (entry.is_deleted, entry.is_arriving) = (true, false);
+            entry.is_deleted = true;
+            entry.is_arriving = false;
             entry.has_left = removal != Removal::Delete;
-            if removal == Removal::Evict {
-                entry.live.clone().iter().for_each(|node| entry.abandon(node));
-            }
+            entry.is_being_replaced = removal == Removal::Replace;
             queue::enqueue(tx, path, &Goal::Repair)?;
             directory::raise_alarm(tx)?;
-            Ok(Some((entry.clone(), existed)))
+            Ok(Some((before, entry.clone())))
         })?;
-        let Some((entry, existed)) = marked else { return Ok(false) };
-        self.finish_removal(path, &entry).map(|()| existed)
+        let Some((before, entry)) = marked else { return Ok(false) };
+        if before.is_arriving {
+            // Until it has a seat, it is an ordinary store of its node.
+            drop(self.on_node(before.home(), |node| node.delete_tenant(path)));
+        }
+        self.finish_removal(path, &entry)?;
+        Ok(before.exists())
     }
 
     pub(crate) fn finish_removal(&self, path: &TenantPath, entry: &Entry) -> Result<()> {
@@ -52,19 +62,26 @@ impl Core {
         // A seat that stays gives way to any later one.
         let of_live = &outcomes[..entry.live.len()];
         let needed = if entry.settled_in > 0 { self.fences_needed(entry, &[]) } else { 0 };
-        if of_live.iter().flatten().count() < needed
-            && let Some(cause) = of_live.iter().find_map(|outcome| outcome.as_ref().err())
-        {
-            return Err(unavailable(format!(
-                "{:?} is gone, but its path is blocked until {needed} of its copies on {:?} are \
-                 removed: {cause}; if a node is gone for good, set it down",
-                path.to_string(),
-                entry.live
-            )));
+        if of_live.iter().flatten().count() < needed {
+            let mut errors = of_live.iter().filter_map(|outcome| outcome.as_ref().err());
+            let is_lost =
+                |it: &Error| entry.is_being_replaced && it.kind() != ErrorKind::AccessDenied;
+            if let Some(cause) = errors.find(|error| !is_lost(error)) {
+                return Err(unavailable(format!(
+                    "{:?} is gone, but its path is blocked until {needed} of its copies on {:?} are \
+                     removed: {cause}; if a node is gone for good, set it down",
+                    path.to_string(),
+                    entry.live
+                )));
+            }
+            // Another process may still reach them, until it hears the alarm.
+            std::thread::sleep(Duration::from_millis(self.options().patience(2 * REFRESH)));
         }
         self.directory.change(path, |tx, now| {
             if now.as_ref().is_some_and(|now| now.epoch == entry.epoch) {
-                *now = entry.has_left.then(|| Entry::left_in(entry.epoch));
+                let marker = Entry::left_in(entry.epoch);
+                let marker = Entry { is_being_replaced: entry.is_being_replaced, ..marker };
+                *now = entry.has_left.then_some(marker);
             }
             let highest = Atomic::Max(entry.epoch.cast_signed());
             Ok(tx.atomic(directory::tenants("epoch").prefix(), highest)?)

@@ -139,23 +139,33 @@ impl Replicator {
 
     fn ask(&self, core: &Core, copy: &Holder, seen: Position) -> Result<(), Mishap> {
         let seat = self.seat(core, copy).map_err(Mishap::Follower)?;
-        let reached = core.on_node(&copy.node, |_| seat.position_in(self.epoch));
-        match reached.map_err(Mishap::Follower)? {
-            reached if reached < seen => self.send(core, copy, seen),
-            reached if reached == seen => Ok(()),
-            reached => {
-                let home = self.seat(core, &self.home).map_err(Mishap::Source)?;
-                home.check_kept(self.epoch, reached).map_err(Mishap::Source)
-            }
+        let reached = core.on_node(&copy.node, |_| seat.position_in(self.epoch, seen));
+        let mut reached = reached.map_err(Mishap::Follower)?;
+        if reached < seen {
+            reached = self.send(core, copy, seen)?;
         }
+        self.check_passed(core, seen, reached).map_err(Mishap::Source)
     }
 
-    /// Brings a copy the log as far as `target`.
-    fn send(&self, core: &Core, copy: &Holder, target: Position) -> Result<(), Mishap> {
+    /// A copy is past `target` by later commits, unless the home's server has gone back in time.
+    fn check_passed(&self, core: &Core, target: Position, reached: Position) -> Result<()> {
+        if reached == target {
+            return Ok(());
+        }
+        let home = self.seat(core, &self.home)?;
+        home.check_kept(self.epoch, reached)?;
+        if home.still_has(target)? {
+            return Ok(());
+        }
+        Err(unavailable("the home's server has lost a commit"))
+    }
+
+    /// Brings a copy the log as far as `target` at least, and returns its position.
+    fn send(&self, core: &Core, copy: &Holder, target: Position) -> Result<Position, Mishap> {
         let home = self.seat(core, &self.home).map_err(Mishap::Source)?;
         core.check_writable(&copy.node).map_err(Mishap::Follower)?;
         let seat = self.seat(core, copy).map_err(Mishap::Follower)?;
-        core.follow((&copy.node, seat), (&self.home.node, home), self.epoch, target).map(drop)
+        core.follow((&copy.node, seat), (&self.home.node, home), self.epoch, target)
     }
 
     /// Returns whether the commit lasts.
@@ -175,15 +185,18 @@ impl Replicator {
         let copies = Vec::from_iter(self.live_copies());
         let outcomes =
             parallel::each(core.options(), &copies, |copy| self.send(core, copy, commit));
-        let mut failures = Vec::new();
+        let (mut failures, mut furthest) = (Vec::new(), commit);
         for (copy, outcome) in copies.into_iter().zip(outcomes) {
             match outcome {
-                Ok(()) => {}
+                Ok(reached) => furthest = furthest.max(reached),
                 Err(Mishap::Follower(error)) => failures.push((copy, error)),
                 Err(Mishap::Source(error)) => return self.replace_home(core, &error),
             }
         }
-        self.go_on_without(core, failures)
+        match self.check_passed(core, commit, furthest) {
+            Ok(()) => self.go_on_without(core, failures),
+            Err(error) => self.replace_home(core, &error),
+        }
     }
 
     /// Marks copies as failed. It fails if it has to keep one, since too few would be left.
@@ -236,8 +249,13 @@ impl Replicator {
             || unavailable("the tenant has changed its home too often since, or has been deleted");
         core.routes.forget(&self.path);
         let entry = core.settled(&self.path, None)?.ok_or_else(lost_track)?;
-        core.on_node(entry.home(), |db| Seat::find(db, &self.path)?.has_inherited(commit))?
-            .ok_or_else(lost_track)
+        let ask = |db: &Database| Seat::find(db, &self.path)?.has_inherited(commit);
+        let is_inherited = core.on_node(entry.home(), ask)?.ok_or_else(lost_track)?;
+        let minimum = core.minimum(entry.size);
+        if is_inherited && entry.live.len() < minimum {
+            return Err(too_few(&self.path, entry.live.len(), minimum));
+        }
+        Ok(is_inherited)
     }
 
     /// Turns what has become of a commit into its outcome.

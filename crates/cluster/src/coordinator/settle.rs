@@ -142,6 +142,7 @@ impl Core {
             // A path that is used again goes on above the epochs that it has had.
             let last = directory::integer(tx, directory::tenants("epoch").prefix())?;
             let epoch = 1 + seen.map_or(last, |seen| seen.max(last));
+            let is_being_replaced = entry.as_ref().is_some_and(|old| old.is_being_replaced);
             let mut abandoned =
                 entry.take().map_or_else(Vec::new, |old| [old.live, old.abandoned].concat());
             abandoned.retain(|node| !live.contains(node));
@@ -153,6 +154,7 @@ impl Core {
                 is_arriving: arriving_on.is_some(),
                 size,
                 first_epoch: epoch,
+                is_being_replaced,
                 ..Entry::default()
             });
             Ok(entry.clone())

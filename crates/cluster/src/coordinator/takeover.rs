@@ -178,7 +178,9 @@ impl<'a> Takeover<'a> {
                 queue::enqueue(tx, path, &Goal::Repair)?;
                 directory::raise_alarm(tx)?;
             }
-            (entry.settled_in, entry.is_arriving) = (epoch, false);
+            entry.settled_in = epoch;
+            entry.is_arriving = false;
+            entry.is_being_replaced = false;
             replica::announce(tx, path);
             Ok(())
         })?;

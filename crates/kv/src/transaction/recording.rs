@@ -79,6 +79,14 @@ impl Transaction {
         out
     }
 
+    /// Asks for the values that a [replay](Self::replay) will apply atomic operations to.
+    pub fn prefetch_for_replay(&self, space: &Subspace, recording: &[u8]) {
+        let mut input = Unpacker::new(recording);
+        let writes = std::iter::from_fn(|| input.read::<(u16, Vec<u8>, Vec<u8>, i64)>().ok());
+        let operands = writes.filter(|(kind, ..)| (ADD..=ADD_COUNTERS).contains(kind));
+        self.prefetch(operands.map(|(_, key, ..)| space.pack(Packed(&key))));
+    }
+
     /// Repeats in `space` those writes of a recording that fall inside `only`. Their stamps get the
     /// `version` of the commit that was recorded.
     pub fn replay(

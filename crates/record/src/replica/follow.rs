@@ -50,15 +50,7 @@ impl Seat {
         let mut known = self.known.lock();
         loop {
             match known.0 {
-                Some(position) if position > target => {
-                    // It is ahead either by later commits, or by earlier ones that the source has lost.
-                    drop(known);
-                    return source
-                        .check_kept(epoch, position)
-                        .map(|()| position)
-                        .map_err(Mishap::Source);
-                }
-                Some(position) if position == target => return Ok(position),
+                Some(position) if position >= target => return Ok(position),
                 _ => drop(self.step(source, epoch, &mut known, None)?),
             }
         }
@@ -89,12 +81,13 @@ impl Seat {
         self.db.0.kv.try_read(|tx| self.log().head(tx.reader()))
     }
 
-    /// Returns its position now, or fails with `Moved` if it is no longer in `epoch`.
-    pub fn position_in(&self, epoch: u64) -> Result<Position> {
+    /// Returns its position now, or fails with `Moved` if it is no longer in `epoch`. That is quickest
+    /// if it is at `expected` or just past it.
+    pub fn position_in(&self, epoch: u64, expected: Position) -> Result<Position> {
         self.db.0.kv.try_read(|tx| {
-            tx.prefetch([space(&self.keys, Part::Floor).prefix()]);
-            self.role_in(tx, epoch)?;
-            self.log().head(tx.reader())
+            tx.prefetch([space(&self.keys, Part::State).prefix()]);
+            let position = self.log().head_from(tx, expected)?;
+            self.role_in(tx, epoch).map(|_| position)
         })
     }
 
@@ -103,17 +96,26 @@ impl Seat {
         self.log().head(tx.kv().reader())
     }
 
-    /// For the home of `epoch`: fails with `Corrupt` if a copy has `reached` an entry that it has
-    /// written and then lost, as when its server is restored.
+    /// Fails with `Corrupt` if a copy has `reached` an entry that this seat has had and lost, as when
+    /// its server is restored. An epoch has one writer, so within one their logs can't differ otherwise.
     pub fn check_kept(&self, epoch: u64, reached: Position) -> Result<()> {
         let is_kept = |tx: &kv::Transaction| {
+            tx.prefetch([space(&self.keys, Part::Floor).prefix(), &self.log().key(reached)]);
             self.role_in(tx, epoch)?;
-            self.log().has_passed(tx.reader(), reached)
+            Ok::<_, Error>(
+                self.log().has_passed(tx.reader(), reached)?
+                    || self.log().head(tx.reader())?.0 != reached.0,
+            )
         };
-        if reached.0 != epoch || self.db.0.kv.try_read(is_kept)? {
+        if self.db.0.kv.try_read(is_kept)? {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Corrupt, "the home has lost commits that a copy has"))
+    }
+
+    /// For a home: returns whether its server still has a commit that it has made.
+    pub fn still_has(&self, (_, version): Position) -> Result<bool> {
+        Ok(self.db.0.kv.read(|tx| tx.includes_commit(self.keys.header(), version))?)
     }
 
     fn step(
@@ -124,7 +126,11 @@ impl Seat {
         mark: Option<&[u8]>,
     ) -> Result<(u64, bool), Mishap> {
         // A position from a later epoch is higher than any of ours, but says nothing about them.
-        let position = || self.position_in(epoch).map_err(Mishap::Follower);
+        let read = |tx: &kv::Transaction| {
+            self.role_in(tx, epoch)?;
+            self.log().head(tx.reader())
+        };
+        let position = || self.db.0.kv.try_read(read).map_err(Mishap::Follower);
         let Some(from) = known.take() else {
             *known = Some(position()?);
             return Ok((0, false));
@@ -198,7 +204,13 @@ impl Seat {
         mark: Option<&[u8]>,
         shipment: &Shipment,
     ) -> Result<(Position, Option<u64>)> {
-        let (role, mut position) = (self.role_in(tx, epoch)?, self.log().head(tx.reader())?);
+        let store = self.keys.all();
+        tx.prefetch([space(&self.keys, Part::State).prefix()]);
+        for entry in &shipment.entries {
+            tx.prefetch_for_replay(store, &entry.recording);
+        }
+        let mut position = self.log().head_from(tx, from)?;
+        let role = self.role_in(tx, epoch)?;
         if position != from
             || role != mark.map_or(Role::Copy, |mark| Role::Filling(epoch, mark.to_vec()))
         {
@@ -209,7 +221,6 @@ impl Seat {
                 Ok((position, None))
             };
         }
-        let store = self.keys.all();
         let held = store.range().before(&store.pack(Packed(mark.unwrap_or(FULL))));
         for Entry { position: at, recording } in &shipment.entries {
             tx.replay(store, recording, at.1, &held)?;

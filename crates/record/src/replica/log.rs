@@ -53,11 +53,20 @@ impl Log<'_> {
         last.map_or(Ok(floor), |(key, _)| self.position(&key))
     }
 
+    /// Like [`head`](Self::head), for a log that has got as far as `known` unless it has gone back. It
+    /// walks no trimmed entries, and a server answers it in one round trip.
+    pub(super) fn head_from(&self, tx: &kv::Transaction, known: Position) -> Result<Position> {
+        tx.prefetch([space(self.0, Part::Floor).prefix()]);
+        match tx.range(self.from(known)).reverse().limit(1).next().transpose()? {
+            Some((key, _)) => self.position(&key),
+            None if self.noted(tx.reader(), Part::Floor)? == Some(known) => Ok(known),
+            None => self.head(tx.reader()),
+        }
+    }
+
     /// Returns whether it holds an entry, or may have trimmed it.
     pub(super) fn has_passed(&self, reader: kv::Reader<'_>, position: Position) -> Result<bool> {
-        let (epoch, version) = position;
-        let key = space(self.0, Part::Log).pack((epoch, Versionstamp::new(version, 0)));
-        Ok(reader.get(key)?.is_some()
+        Ok(reader.get(self.key(position))?.is_some()
             || position <= self.noted(reader, Part::Floor)?.unwrap_or_default())
     }
 
@@ -110,9 +119,13 @@ impl Log<'_> {
         Ok(tx.set(space(self.0, part).prefix(), pack(position))?)
     }
 
-    fn from(&self, (epoch, version): Position) -> KeyRange {
-        let log = space(self.0, Part::Log);
-        log.range().intersect(log.pack((epoch, Versionstamp::new(version, 0)))..)
+    /// Returns the key of an entry's first piece.
+    pub(super) fn key(&self, (epoch, version): Position) -> Vec<u8> {
+        space(self.0, Part::Log).pack((epoch, Versionstamp::new(version, 0)))
+    }
+
+    fn from(&self, position: Position) -> KeyRange {
+        space(self.0, Part::Log).range().intersect(self.key(position)..)
     }
 
     fn position(&self, key: &[u8]) -> Result<Position> {

@@ -22,6 +22,10 @@ use crate::{
 /// How many epochs back a writer can learn what became of its commit.
 const EPOCHS_KEPT: usize = 8;
 
+/// A server that may have lost commits skips at least this many versions, so a commit that lies
+/// further before the end of its epoch may be one of those.
+const SHORTEST_LEAP: u64 = 1 << 32;
+
 /// Above every key of a store.
 pub(super) const FULL: &[u8] = b"\xff";
 
@@ -159,7 +163,9 @@ impl Seat {
     /// Returns whether a commit from an earlier epoch is part of the store, if that is still known.
     pub fn has_inherited(&self, commit: Position) -> Result<Option<bool>> {
         let (_, ends) = self.db.0.kv.try_read(|tx| self.epochs(tx))?;
-        Ok(ends.iter().find(|end| end.0 == commit.0).map(|end| commit <= *end))
+        let end = ends.into_iter().find(|end| end.0 == commit.0);
+        let is_near = |end: &Position| end.1.saturating_sub(commit.1) < SHORTEST_LEAP;
+        Ok(end.filter(is_near).map(|end| commit <= end))
     }
 
     /// Makes the home log every commit for the rest of its epoch, and keep the log from here on.

@@ -180,3 +180,27 @@ fn a_token_that_a_lone_copy_has_lost_stays_expired_on_other_nodes() {
     assert_eq!(failure(late.catch_up(&store)), Some(ErrorKind::TokenExpired));
     early.check_converges(&store);
 }
+
+#[test]
+fn a_takeover_does_not_prefer_a_home_that_has_gone_back_in_time_and_on_from_there() {
+    let (server, folder) = (server(), tempfile::tempdir().unwrap());
+    let cluster = cluster_on(&server, folder.path(), &["a", "b", "c"]);
+    let store = cluster.store(["t"], games::schema()).unwrap();
+    store.save(&player(1)).unwrap();
+    let copies = cluster.locate(["t"]).unwrap().copies;
+    dump(&server, &copies[0].node);
+    store.save(&player(2)).unwrap();
+    restore(&server);
+
+    let rename = |from: &str, to: &str| {
+        for copy in &copies[1..] {
+            server.sql(&format!("ALTER SCHEMA {0}{from} RENAME TO {0}{to}", copy.node));
+        }
+    };
+    rename("", "_away");
+    assert_eq!(failure(store.save(&player(3))), Some(ErrorKind::OutcomeUnknown));
+    rename("_away", "");
+    cluster.move_tenant(["t"], &copies[1].node).and_then(|()| cluster.work(Work::new())).unwrap();
+    assert_eq!(store.load(("", 2)).unwrap(), Some(player(2)));
+    assert_eq!(cluster.verify(["t"]).unwrap(), []);
+}

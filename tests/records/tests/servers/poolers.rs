@@ -70,6 +70,7 @@ fn a_pooler_in_transaction_mode_works_and_its_other_clients_notice_nothing() {
     assert_eq!(stores[0].verify().unwrap(), []);
     Device::default().check_converges(&stores[0]);
     db.compact().unwrap();
+    assert!(db.disk_bytes().unwrap() > 100_000);
     assert_eq!(noted_syncs(&server), "on");
     assert_eq!(complaints(&server), [""; 0]);
 

@@ -17,6 +17,7 @@ use crate::{Error, Result};
 const LONGEST_NAME: usize = 63;
 
 const DEFAULT_PORT: u16 = 5432;
+const KEEPALIVE: Duration = Duration::from_secs(20);
 
 /// The parameters that `psql` also takes from the environment.
 const VARIABLES: [(&str, &str); 5] = [
@@ -103,6 +104,10 @@ impl FromStr for Address {
         address.hosts = hosts(config)?;
         if address.hosts.len() > 1 && !query.contains("target_session_attrs") {
             config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        }
+        // The usual two hours would be the only limit on a statement that may take any time.
+        if !query.contains("keepalives_") {
+            config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE / 4);
         }
         if config.get_application_name().is_none() {
             config.application_name("lodger");

@@ -89,12 +89,12 @@ impl Engine for PostgresEngine {
     }
 
     fn compact(&self) -> Result<()> {
-        self.server.run_at_leisure(Sql::Vacuum).map(drop)
+        self.server.run_long(Sql::Vacuum)
     }
 
     fn disk_bytes(&self) -> Result<u64> {
-        let tables = self.server.run_at_leisure(Sql::Sizes)?;
-        tables.iter().map(|table| link::column(table, 0).map(i64::unsigned_abs)).sum()
+        let (_, tables) = self.server.reach(false, &[link::call!(Sql::Sizes)])?;
+        tables.iter().flatten().map(|table| link::column(table, 0).map(i64::unsigned_abs)).sum()
     }
 
     fn is_remote(&self) -> bool {

@@ -64,7 +64,8 @@ impl Server {
     /// Takes one round trip.
     pub(super) fn exchange(&self, loan: &Loan, calls: &[Call]) -> Result<Vec<Vec<Row>>, Fault> {
         self.meter.count_round_trip();
-        self.driver.block(exchange(&self.pool, &loan.link, calls))
+        let timeout = self.pool.manager().address.timeout;
+        self.driver.block(exchange(&self.pool, &loan.link, calls, timeout))
     }
 
     /// Makes calls that are safe to repeat, on one connection after another until one holds.
@@ -94,9 +95,10 @@ impl Server {
     }
 
     /// Runs a statement that may take any time.
-    pub(super) fn run_at_leisure(&self, sql: Sql) -> Result<Vec<Row>> {
+    pub(super) fn run_long(&self, sql: Sql) -> Result<()> {
         let (loan, _) = self.reach(false, &[])?;
-        Ok(self.driver.block(loan.link.exchange(&[call!(sql)]))?.concat())
+        self.driver.block(exchange(&self.pool, &loan.link, &[call!(sql)], Duration::MAX))?;
+        Ok(())
     }
 
     /// Whichever processes commit also trim, so an idle database keeps its last minutes.
@@ -109,7 +111,7 @@ impl Server {
         let pool = self.pool.clone();
         self.driver.handle.spawn(async move {
             let Ok(Ok(link)) = tokio::time::timeout(TRIM_PERIOD, pool.get()).await else { return };
-            if let Err(fault) = exchange(&pool, &link, &[call!(Sql::Trim)]).await {
+            if let Err(fault) = exchange(&pool, &link, &[call!(Sql::Trim)], TRIM_PERIOD).await {
                 tracing::debug!(error = %Error::from(fault), "can't trim the history");
             }
         });
@@ -145,10 +147,15 @@ impl Server {
 }
 
 /// Takes one round trip, and keeps out of the pool whatever that shows to be of no more use.
-async fn exchange(pool: &Pool, link: &Link, calls: &[Call]) -> Result<Vec<Vec<Row>>, Fault> {
+async fn exchange(
+    pool: &Pool,
+    link: &Link,
+    calls: &[Call],
+    timeout: Duration,
+) -> Result<Vec<Vec<Row>>, Fault> {
     let connector = pool.manager();
     let answers = pin!(link.exchange(calls));
-    let watchdog = pin!(connector.give_up_on(link.host, &link.connection));
+    let watchdog = pin!(connector.give_up_on(link.host, &link.connection, timeout));
     let outcome = match select(answers, watchdog).await {
         Either::Left((answers, _)) => answers,
         Either::Right((error, _)) => Err(Fault::Lost(error)),

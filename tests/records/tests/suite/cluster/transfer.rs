@@ -145,6 +145,8 @@ fn an_overwrite_that_is_cut_off_shows_the_old_or_the_new_and_can_be_run_again() 
             Ok(found) => assert!(found.contains(&1)),
             Err(error) => assert_eq!(error.kind(), ErrorKind::Moved, "{error}"),
         }
+        // A backup has the tenant, or says that it hasn't.
+        assert_ne!(admin.backup(std::io::sink()).ok(), Some(0));
         admin.restore_with(file.clone(), &plan).unwrap();
         assert_eq!((ids(&store(&admin, "t")).unwrap(), live(&admin, "t").len()), ([1].into(), 3));
         process
@@ -246,4 +248,40 @@ fn a_move_out_loses_no_write_through_a_crash_or_a_takeover_at_any_step() {
             process
         });
     }
+}
+
+#[test]
+fn a_move_in_that_is_cut_off_is_in_one_backup_at_least_and_can_be_deleted() {
+    at_every_step(|interrupt| {
+        let (machines, admin) = Machines::create(Cluster::options(), &NODES);
+        let db = crate::database();
+        RecordStore::open(&db, ["t"], games::schema()).unwrap().save(&player(1)).unwrap();
+        let (process, cluster) = machines.join();
+        interrupt(&process, crash());
+        drop(cluster.take_in(["t"], &db));
+        assert!(admin.backup(std::io::sink()).unwrap() + db.backup(std::io::sink()).unwrap() > 0);
+
+        admin.delete_tenant(["t"]).unwrap();
+        store(&admin, "t").save(&player(2)).unwrap();
+        assert_eq!((ids(&store(&admin, "t")).unwrap(), live(&admin, "t").len()), ([2].into(), 3));
+        process
+    });
+}
+
+#[test]
+fn a_move_out_that_stalls_spares_the_next_tenant_with_its_path() {
+    at_every_step(|interrupt| {
+        let (machines, admin) = Machines::create(Cluster::options(), &NODES);
+        store(&admin, "t").save(&player(1)).unwrap();
+        let ((process, cluster), db) = (machines.join(), crate::database());
+        let (rival, outside) = (admin.clone(), db.clone());
+        let out_and_in = move |_: &Process, _: Option<&str>| {
+            rival.take_out(["t"], &outside).and_then(|_| rival.take_in(["t"], &outside)).unwrap();
+        };
+        interrupt(&process, Box::new(out_and_in));
+        drop(cluster.take_out(["t"], &db));
+        let found = RecordStore::open_existing(&db, ["t"]).or_else(|_| admin.existing_store(["t"]));
+        assert_eq!(ids(&found.unwrap()).unwrap(), [1].into());
+        process
+    });
 }

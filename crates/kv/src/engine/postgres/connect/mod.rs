@@ -108,14 +108,20 @@ impl Connector {
         }
     }
 
-    /// Returns once an answer that is due on `connection` should no longer be waited for.
-    pub(super) async fn give_up_on(&self, host: HostId, connection: &Connection) -> Error {
+    /// Returns once an answer that is due on `connection` should no longer be waited for: after a
+    /// silence of `limit`, or when another host has taken over.
+    pub(super) async fn give_up_on(
+        &self,
+        host: HostId,
+        connection: &Connection,
+        limit: Duration,
+    ) -> Error {
         let traffic = &connection.traffic;
         let sent_before = traffic.sent();
         let (mut seen, mut silent_since) = (traffic.total(), Instant::now());
         loop {
             sleep(TICK).await;
-            let patience = self.address.timeout + transfer_time(traffic.sent() - sent_before);
+            let patience = limit.saturating_add(transfer_time(traffic.sent() - sent_before));
             let silence = silent_since.elapsed();
             let is_suspect = traffic.total() == seen && silence >= SUSPICION;
             let left = patience.saturating_sub(silence).min(self.address.timeout);

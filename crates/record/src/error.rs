@@ -1,7 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{AnyRecord, Stored, kv};
+use crate::kv;
+use crate::typed::{AnyRecord, Stored};
 
 /// The result of a Lodger operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -8,15 +8,23 @@ use std::num::NonZeroUsize;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use fastrand::Rng;
+use lodger_schema::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::store::Dating;
-use crate::token::Scope;
-use crate::wire::Fields;
-use crate::{
-    Aggregate, AnyRecord, Continuation, Database, Durability, Error, ErrorKind, Feed, Field, Query,
-    RankIndex, RecordKey, RecordStore, Result, Schema, TextIndex, Value,
-};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::token::Scope;
+use crate::kv::Durability;
+use crate::query::aggregate::Aggregate;
+use crate::query::rank::RankIndex;
+use crate::query::search::TextIndex;
+use crate::record::key::RecordKey;
+use crate::record::wire::Fields;
+use crate::schema::Schema;
+use crate::store::database::Database;
+use crate::store::{Dating, RecordStore};
+use crate::sync::Feed;
+use crate::typed::page::Continuation;
+use crate::typed::{AnyRecord, Field, Query};
 
 /// Takes a token, and returns the next.
 type Call<'a> = &'a dyn Fn(Option<&str>) -> Result<Option<String>>;

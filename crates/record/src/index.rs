@@ -34,4 +34,4 @@
 //! ```
 
 pub use crate::indexing::{Audit, Change, Entries, Entry, IndexKind, Update};
-pub use crate::lookup::View;
+pub use crate::query::custom::View;

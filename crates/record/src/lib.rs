@@ -31,82 +31,55 @@
 //! | work without generated types | [`AnyRecord`], [`Field::named`] |
 //! | add a kind of index | [`index`] |
 
-mod background;
-mod compare;
-mod database;
-mod directory;
-mod envelope;
+mod admin;
 mod error;
-mod expr;
-mod failures;
-mod feed;
+mod format;
 #[cfg(test)]
 mod fuzz;
-mod groups;
-mod home;
 pub mod index;
 mod indexing;
-mod key;
-mod layout;
 pub mod limits;
-mod lookup;
-mod maintenance;
-mod migration;
-mod model;
-mod options;
-mod page;
-mod predicate;
 mod query;
-mod random;
-mod registry;
-#[doc(hidden)]
-pub mod replica;
-mod rows;
-mod salvage;
+mod record;
 mod schema;
-mod spare;
+mod steps;
 mod store;
 mod sync;
-mod tenant;
-mod token;
-mod transfer;
 mod typed;
-#[cfg(feature = "tokio")]
-mod unblocked;
-mod verify;
-mod version;
-mod wire;
 
-pub use database::Database;
-pub use directory::TenantPath;
+pub use admin::maintenance::{Maintainer, Maintenance};
+#[doc(hidden)]
+pub use admin::replica;
+pub use admin::salvage::{Loss, Salvage};
+pub use admin::tenants::Tenants;
+pub use admin::transfer::{BackupContents, Move, Restore};
+pub use admin::verify::{Problem, Repair};
 pub use error::{Error, ErrorKind, Result};
-pub use key::RecordKey;
+pub use format::tenants::TenantPath;
+pub use format::version::Version;
 /// The ordered key-value store underneath.
 pub use lodger_kv as kv;
 pub use lodger_kv::{Damage, Durability, Stats, Usage};
 pub use lodger_schema::Value;
 pub use lodger_search::{Analyzer, Highlight, Phrase, Query as TextQuery, Snippet, Token};
-pub use lookup::{
-    Aggregate, CustomIndex, Group, Groups, Hit, RankIndex, Ranked, Ranking, Search, TextIndex,
-};
-pub use maintenance::{Maintainer, Maintenance};
-pub use options::Options;
-pub use page::{Budget, Continuation, Page, Stop};
-pub use query::Records;
-pub use salvage::{Loss, Salvage};
+pub use query::aggregate::{Aggregate, Group, Groups};
+pub use query::custom::CustomIndex;
+pub use query::exec::records::Records;
+pub use query::rank::{RankIndex, Ranked, Ranking};
+pub use query::search::{Hit, Search, TextIndex};
+pub use record::key::RecordKey;
 #[doc(hidden)]
 pub use schema::EmbeddedSchema;
 pub use schema::{IndexState, Schema};
+pub use store::database::Database;
+pub use store::options::Options;
 pub use store::{Build, IndexStatus, Reader, RecordStore, Size, Snapshot, Transaction, Writer};
 pub use sync::{Applied, Batch, Change, Changes, Edit, Feed, SyncToken, ZoneChanges};
-pub use tenant::Tenants;
-pub use transfer::{BackupContents, Move, Restore};
+pub use typed::page::{Budget, Continuation, Page, Stop};
 pub use typed::{
     AnyRecord, Arg, Columns, Enum, Field, FieldName, Filter, FromValue, ListField, MapField,
     Prefix, Query, Record, Row, Scan, Stored, ToRecord,
 };
-pub use verify::{Problem, Repair};
-pub use version::Version;
 pub use {prost, prost_types};
 
 /// Includes the code that `lodger-build` generated for a proto package, such as `"notes"`.

@@ -2,7 +2,7 @@
 //!
 //! Those of [transactions](crate::kv::limits) apply too.
 
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The most bytes in an encoded record.
 pub const RECORD_BYTES: usize = 16 << 20;

@@ -1,13 +1,14 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use lodger_schema::Kind;
+use lodger_schema::{Kind, Value};
 
 use super::{IndexKind, IndexModel, Site, Update};
+use crate::error::Result;
 use crate::kv::tuple::Packed;
-use crate::schema::NumberedType;
-use crate::wire::{self, Fields};
-use crate::{Result, Value, kv, limits};
+use crate::record::numbered::NumberedType;
+use crate::record::wire::{self, Fields};
+use crate::{kv, limits};
 
 /// A save or delete of one record, as one index sees it.
 #[derive(Clone, Copy)]

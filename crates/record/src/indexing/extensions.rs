@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
+use lodger_search::Analyzer;
+
 use super::IndexKind;
-use crate::registry::Registry;
-use crate::wire::KeyFunctions;
-use crate::{Analyzer, Error, Result};
+use crate::error::{Error, Result};
+use crate::record::registry::Registry;
+use crate::record::wire::KeyFunctions;
 
 /// What the application has registered for its schemas to name.
 #[derive(Clone)]

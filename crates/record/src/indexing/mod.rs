@@ -3,27 +3,23 @@
 //! A kind sees only its [`Site`] and the record, so it needs no open store. Applications get their
 //! part of this through [`index`](crate::index).
 
-pub(crate) mod aggregate;
-mod audit;
+pub(crate) mod audit;
 mod change;
+pub(crate) mod compiled;
 mod extensions;
-mod model;
-pub(crate) mod rank;
-pub(crate) mod text;
+pub(crate) mod kinds;
 mod update;
-pub(crate) mod value;
 
-pub use audit::Audit;
-pub use change::{Change, Entries, Entry};
-pub(crate) use extensions::Extensions;
-pub(crate) use model::IndexModel;
-pub use update::Update;
-pub(crate) use update::Write;
+pub use self::audit::Audit;
+pub use self::change::{Change, Entries, Entry};
+pub(crate) use self::compiled::IndexModel;
+pub(crate) use self::extensions::Extensions;
+pub use self::update::Update;
+pub(crate) use self::update::Write;
 
-use crate::Result;
-use crate::error::OrCorrupt;
-use crate::layout::StoreKeys;
-use crate::schema::NumberedType;
+use crate::error::{OrCorrupt, Result};
+use crate::format::layout::StoreKeys;
+use crate::record::numbered::NumberedType;
 
 /// How one kind of index follows its records.
 pub trait IndexKind: Send + Sync + 'static {

@@ -1,16 +1,17 @@
 use std::fmt;
 
-use super::text::Due;
+use super::kinds::text::Due;
+use crate::error::Result;
 use crate::kv::tuple::Pack;
 use crate::kv::{Atomic, Subspace};
-use crate::{Result, kv, limits};
+use crate::{kv, limits};
 
 /// What a save or delete will do to indexes, gathered before anything is written.
 ///
 /// Keys are tuples, and lie inside the index that is being prepared.
 #[derive(Default)]
 pub struct Update<'a> {
-    pub(super) space: Subspace,
+    pub(crate) space: Subspace,
     pub(crate) writes: Vec<(Vec<u8>, Write)>,
     checked_keys: Vec<Vec<u8>>,
     checks: Vec<Check<'a>>,
@@ -57,7 +58,7 @@ impl<'a> Update<'a> {
         self.then_maybe_due(|tx, space| step(tx, space).map(|()| None));
     }
 
-    pub(super) fn then_maybe_due(
+    pub(crate) fn then_maybe_due(
         &mut self,
         step: impl FnOnce(&mut kv::Transaction, &Subspace) -> Result<Option<Due>> + 'a,
     ) {

@@ -1,6 +1,9 @@
 //! The calls of a store and a writer that take a query.
 
-use crate::{Page, Query, RecordStore, Result, Row, Writer};
+use crate::error::Result;
+use crate::store::{RecordStore, Writer};
+use crate::typed::page::Page;
+use crate::typed::{Query, Row};
 
 impl RecordStore {
     /// Returns a page of a [query](crate::Reader::query), in a transaction of its own.

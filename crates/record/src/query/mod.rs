@@ -1,31 +1,21 @@
 //! Queries: from what a caller wants to the rows that answer it.
 //!
 //! A [`Query`](crate::Query) holds names and values. For each call they are [resolved](resolve)
-//! against the schema into [predicates](crate::predicate); the [planner] picks the
-//! [tables](crate::model::Table) to read and makes a [plan]; [streams](stream) walk its key ranges;
+//! against the schema into [predicates](crate::record::predicate); the [planner] picks the
+//! [tables](crate::schema::table::Table) to read and makes a [plan]; [streams](stream) walk its key ranges;
 //! and [`matches`] loads and tests the records.
 
+pub(crate) mod aggregate;
 mod calls;
-mod candidates;
-mod direct;
-mod explain;
-mod leg;
-mod matches;
+pub(crate) mod custom;
+pub(crate) mod exec;
 mod plan;
-mod planner;
-mod records;
-mod resolve;
-mod run;
-mod sort;
-mod stream;
-mod text;
-mod usable;
+pub(crate) mod rank;
+pub(crate) mod search;
 
 use std::sync::Arc;
 
-pub use records::Records;
-pub(crate) use resolve::resolve;
-use text::TextMatch;
+use self::plan::text::TextMatch;
 
 /// The predicate of a query, which may match text.
-pub(crate) type Predicate = crate::predicate::Predicate<Arc<TextMatch>>;
+pub(crate) type Predicate = crate::record::predicate::Predicate<Arc<TextMatch>>;

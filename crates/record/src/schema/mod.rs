@@ -1,19 +1,20 @@
 //! Schemas as an application holds them, and the ids and states that a store gives their parts.
 
-mod numbered;
+pub(crate) mod catalog;
+pub(crate) mod compiled;
+pub(crate) mod family;
 mod outline;
-mod setup;
 mod state;
+pub(crate) mod store_schema;
+pub(crate) mod table;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use lodger_schema::{Definition, RecordType, Succession, unknown};
-pub(crate) use numbered::NumberedType;
-pub(crate) use setup::{ABSENT, Setup, spelled_out};
-pub use state::IndexState;
 
-use crate::{Error, ErrorKind, Result};
+pub use self::state::IndexState;
+use crate::error::{Error, ErrorKind, Result};
 
 /// The record types and indexes of a store.
 ///

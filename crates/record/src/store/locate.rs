@@ -1,11 +1,12 @@
-//! Finding a handle's [home](crate::home) in a transaction.
+//! Finding a handle's [home](super::state) in a transaction.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::RecordStore;
-use crate::home::{Header, Home};
-use crate::{Error, ErrorKind, Result, kv};
+use super::state::{Header, Home};
+use crate::error::{Error, ErrorKind, Result};
+use crate::kv;
 
 /// How long a writer waits for the last step of a move.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);

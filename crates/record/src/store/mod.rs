@@ -1,14 +1,23 @@
 //! A tenant's store, and the reads and writes of records in it.
 
 mod build;
+pub(crate) mod database;
+pub(crate) mod failures;
+pub(crate) mod feed;
 mod locate;
+pub(crate) mod options;
 mod paging;
 mod quota;
 mod reader;
 mod replace;
+pub(crate) mod role;
 mod routed;
 mod single;
+pub(crate) mod state;
+pub(crate) mod sweep;
 mod transaction;
+#[cfg(feature = "tokio")]
+mod unblocked;
 mod unreadable;
 mod upgrade;
 mod upkeep;
@@ -17,22 +26,25 @@ mod writer;
 use std::fmt;
 use std::sync::Arc;
 
-pub use build::{Build, IndexStatus};
 use lodger_schema::Definition;
 use parking_lot::Mutex;
-pub use quota::Size;
-pub(crate) use quota::{counts, recount};
-pub(crate) use reader::Access;
-pub use reader::Reader;
-pub(crate) use replace::Dating;
-pub use routed::{Attempt, Intent, Router};
-pub use transaction::{Snapshot, Transaction};
-pub use writer::Writer;
-pub(crate) use writer::{Expect, with_newer_fields};
 
-use crate::home::Home;
-use crate::model::Model;
-use crate::{Database, Error, Result, Schema, TenantPath, directory};
+pub use self::build::{Build, IndexStatus};
+use self::database::Database;
+pub use self::quota::Size;
+pub(crate) use self::quota::{counts, recount};
+pub(crate) use self::reader::Access;
+pub use self::reader::Reader;
+pub(crate) use self::replace::Dating;
+pub use self::routed::{Attempt, Intent, Router};
+use self::state::Home;
+pub use self::transaction::{Snapshot, Transaction};
+pub use self::writer::Writer;
+pub(crate) use self::writer::{Expect, with_newer_fields};
+use crate::error::{Error, Result};
+use crate::format::tenants::{self, TenantPath};
+use crate::schema::Schema;
+use crate::schema::compiled::Model;
 
 /// One tenant's records and indexes. The handle is cheap to open, clone and drop.
 ///
@@ -76,7 +88,7 @@ impl RecordStore {
         schema: Schema,
     ) -> Result<Self> {
         let path = TenantPath::new(path);
-        directory::check(&path)?;
+        tenants::check(&path)?;
         let store = Self::at(db, path, schema.definition()?)?;
         store.read(|tx| match tx.exists() {
             true => Ok(()),
@@ -91,9 +103,9 @@ impl RecordStore {
         path: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Self> {
         let path = TenantPath::new(path);
-        directory::check(&path)?;
+        tenants::check(&path)?;
         db.0.kv.try_read(|tx| {
-            let home = Home::find(db, tx, &path)?.ok_or_else(|| directory::not_found(&path))?;
+            let home = Home::find(db, tx, &path)?.ok_or_else(|| tenants::not_found(&path))?;
             let store = Self::at(db, path, &home.model.definition)?;
             *store.0.home.lock() = Some(home.seen_with(db, tx, store.definition())?);
             Ok(store)

@@ -1,9 +1,10 @@
 //! Continuations, which are good only for the store and the request that gave them.
 
+use super::Reader;
+use crate::error::Result;
+use crate::format::token::Scope;
 use crate::kv::tuple::{Pack, Unpack};
-use crate::page::Paging;
-use crate::token::Scope;
-use crate::{Page, Reader, Result, Stop};
+use crate::typed::page::{Page, Paging, Stop};
 
 impl Reader<'_> {
     /// Returns where the last page ended. `request` must say all that decides the rows and their order.

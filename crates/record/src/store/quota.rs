@@ -1,12 +1,12 @@
 //! How much a store holds, and may hold. The counters are atomic, so they cause no conflicts.
 
+use super::state::Home;
 use super::{Reader, Writer};
-use crate::compare::for_each_record;
-use crate::error::OrCorrupt;
-use crate::home::Home;
+use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::indexing::audit::records::for_each_record;
+use crate::kv;
 use crate::kv::Counters;
-use crate::model::TypeModel;
-use crate::{Error, ErrorKind, Result, kv};
+use crate::schema::compiled::TypeModel;
 
 /// The slots of a type's counters.
 const RECORDS: u16 = 0;

@@ -1,14 +1,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::RecordStore;
-use crate::error::OrCorrupt;
-use crate::home::Home;
+use lodger_schema::Value;
+
+use super::state::Home;
+use super::{RecordStore, role};
+use crate::error::{OrCorrupt, Result};
 use crate::indexing::IndexModel;
-use crate::model::{Model, TypeModel};
-use crate::tenant::seats;
-use crate::typed::{Loaded, values_of};
-use crate::{Arg, Result, Row, Schema, Usage, Value, kv};
+use crate::kv;
+use crate::kv::Usage;
+use crate::schema::Schema;
+use crate::schema::compiled::{Model, TypeModel};
+use crate::typed::{Arg, Loaded, Row, values_of};
 
 /// The reads of one store in a transaction. In a [`Writer`](super::Writer) they see its own writes.
 pub struct Reader<'t> {
@@ -31,7 +34,7 @@ impl<'t> Reader<'t> {
         let mut reader = Self { kv, store, home: None, attempt };
         reader.home = store.locate(reader.kv())?;
         if let Some(epoch) = store.database().0.tenure {
-            seats::check_tenure(reader.kv(), reader.home.as_deref(), epoch)?;
+            role::check_tenure(reader.kv(), reader.home.as_deref(), epoch)?;
         }
         if let (Some(check), Access::Shared(_)) = (&store.database().0.read_check, &reader.kv) {
             check(&reader)?;

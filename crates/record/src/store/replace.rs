@@ -9,16 +9,17 @@
 
 use std::sync::Arc;
 
+use super::feed::{FeedEntry, Tombstone, set_value};
 use super::quota::size_change;
+use super::state::Home;
 use super::{Writer, build};
-use crate::envelope::Envelope;
-use crate::feed::{FeedEntry, Tombstone, set_value};
-use crate::home::Home;
+use crate::error::Result;
+use crate::format::envelope::Envelope;
+use crate::format::version::Version;
 use crate::indexing::{Change, Update};
 use crate::kv::Atomic;
+use crate::record::wire::Fields;
 use crate::typed::Loaded;
-use crate::wire::Fields;
-use crate::{Result, Version};
 
 /// Where a change gets its version and times.
 #[derive(Clone, Copy)]

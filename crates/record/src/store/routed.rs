@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::database::Database;
 use super::{Handle, Reader, RecordStore, Writer};
-use crate::error::OrCorrupt;
-use crate::{Database, Error, Result, Schema, TenantPath, directory};
+use crate::error::{Error, OrCorrupt, Result};
+use crate::format::tenants::{self, TenantPath};
+use crate::schema::Schema;
 
 /// Finds a store for each call.
 pub trait Router: Send + Sync {
@@ -47,7 +49,7 @@ impl RecordStore {
         schema: &Schema,
         router: Arc<dyn Router>,
     ) -> Result<Self> {
-        directory::check(&path)?;
+        tenants::check(&path)?;
         let model = directory.0.catalog.model(schema.definition()?, &[], None)?;
         let (db, home) = (directory.clone(), Default::default());
         Ok(Self(Arc::new(Handle { db, path, model, home, router: Some(router) })))

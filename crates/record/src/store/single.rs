@@ -4,8 +4,8 @@
 //! caller's closure has to wait for that check.
 
 use super::{Reader, RecordStore};
-use crate::typed::values_of;
-use crate::{Arg, Result, Row, ToRecord};
+use crate::error::Result;
+use crate::typed::{Arg, Row, ToRecord, values_of};
 
 impl RecordStore {
     /// [Loads](Reader::load) a record, in a transaction of its own.

@@ -3,10 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Access;
+use super::database::Database;
+use super::state::Home;
 use super::upkeep::Upkeep;
-use crate::home::Home;
-use crate::{Database, Durability, Error, Reader, RecordStore, Result, Writer, kv, random};
+use super::{Access, Reader, RecordStore, Writer};
+use crate::error::{Error, Result};
+use crate::format::random;
+use crate::kv;
+use crate::kv::Durability;
 
 /// Reads and writes in any stores of one database, which commit together or not at all.
 ///

@@ -3,10 +3,11 @@
 //! An ordinary delete works out from the record what it had added to the feed, the counters and
 //! the indexes. Here the feed is searched, the records are counted again, and the indexes start afresh.
 
+use super::feed::{FeedEntry, Tombstone};
 use super::{Writer, recount};
-use crate::feed::{FeedEntry, Tombstone};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kv::Atomic;
-use crate::{Error, ErrorKind, IndexState, Result};
+use crate::schema::IndexState;
 
 impl Writer<'_> {
     /// Deletes the record if damage to it is why a delete has failed with `error`.

@@ -7,14 +7,14 @@
 
 use std::sync::Arc;
 
+use super::feed::head;
+use super::state::Home;
+use super::sweep::{self, Debris};
 use super::{Reader, RecordStore, Writer, counts};
-use crate::feed::head;
-use crate::home::Home;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::layout::StoreArea;
 use crate::kv::tuple::pack;
-use crate::layout::StoreArea;
-use crate::model::{Newer, TypeModel};
-use crate::tenant::sweep::{self, Debris};
-use crate::{Error, ErrorKind, Result};
+use crate::schema::compiled::{Newer, TypeModel};
 
 impl RecordStore {
     /// Gives the store the schema that it was opened with, even if that is older than its own.

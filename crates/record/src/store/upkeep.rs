@@ -1,9 +1,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::home::Home;
-use crate::indexing::text::Due;
-use crate::{Database, Durability, Result};
+use super::database::Database;
+use super::state::Home;
+use crate::error::Result;
+use crate::indexing::kinds::text::Due;
+use crate::kv::Durability;
 
 /// Folding and merging that a writer does after its own commit, which is searchable already.
 #[derive(Default)]

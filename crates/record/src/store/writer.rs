@@ -3,17 +3,19 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::replace::Dating;
+use super::state::{Header, Home};
 use super::transaction::Notes;
 use super::{Access, Reader};
-use crate::home::{Header, Home};
-use crate::layout::StoreArea;
-use crate::model::TypeModel;
-use crate::schema::Setup;
-use crate::typed::{Loaded, values_of};
-use crate::wire::Fields;
-use crate::{
-    Arg, Durability, Error, ErrorKind, Result, Row, ToRecord, Version, kv, limits, random,
-};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::layout::StoreArea;
+use crate::format::random;
+use crate::format::version::Version;
+use crate::kv::Durability;
+use crate::record::wire::Fields;
+use crate::schema::compiled::TypeModel;
+use crate::schema::store_schema::Setup;
+use crate::typed::{Arg, Loaded, Row, ToRecord, values_of};
+use crate::{kv, limits};
 
 const PREFETCHED_RECORDS: usize = 250;
 

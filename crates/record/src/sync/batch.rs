@@ -6,13 +6,15 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Edit;
-use crate::error::OrCorrupt;
-use crate::feed::set_value;
-use crate::home::Home;
+use crate::error::{Error, OrCorrupt, Result};
+use crate::format::layout::StoreArea;
+use crate::format::version::Version;
 use crate::kv::tuple::{pack, unpack};
 use crate::kv::{Bytes, Subspace, Versionstamp};
-use crate::layout::StoreArea;
-use crate::{Error, RecordStore, Result, Version, Writer, kv, limits};
+use crate::store::feed::set_value;
+use crate::store::state::Home;
+use crate::store::{RecordStore, Writer};
+use crate::{kv, limits};
 
 const REQUEST: &str = "a remembered request";
 

@@ -1,12 +1,16 @@
 //! Reading the feed.
 
 use super::{Progress, SyncToken};
-use crate::feed::{Entries, Entry, head};
-use crate::home::Home;
-use crate::layout::StoreArea;
-use crate::page::Meter;
-use crate::token::Scope;
-use crate::{AnyRecord, Budget, Reader, RecordKey, RecordStore, Result, Stored, Version};
+use crate::error::Result;
+use crate::format::layout::StoreArea;
+use crate::format::token::Scope;
+use crate::format::version::Version;
+use crate::record::key::RecordKey;
+use crate::store::feed::{Entries, Entry, head};
+use crate::store::state::Home;
+use crate::store::{Reader, RecordStore};
+use crate::typed::page::{Budget, Meter};
+use crate::typed::{AnyRecord, Stored};
 
 /// Which changes to read, and how many at a time. The default is the whole store, in batches of at
 /// most 1,000 changes or about 8 MiB.
@@ -160,7 +164,7 @@ impl Reader<'_> {
         let at_end = |home: &Home| {
             let end = head(self.kv(), home)?;
             let issuer = home.header.incarnation_id;
-            Ok::<_, crate::Error>(Progress {
+            Ok::<_, crate::error::Error>(Progress {
                 issuer,
                 position: end,
                 began: end,

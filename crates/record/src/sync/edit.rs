@@ -1,14 +1,17 @@
 use std::sync::Arc;
 
+use lodger_schema::Value;
 use prost_types::FieldMask;
 
 use super::mask;
-use crate::expr::Values;
+use crate::error::Result;
+use crate::format::version::Version;
 use crate::kv::tuple::Pack;
-use crate::store::{Dating, Expect, with_newer_fields};
-use crate::typed::{check_depth, values_of};
-use crate::wire::Fields;
-use crate::{Arg, Result, Row, ToRecord, Value, Version, Writer, limits};
+use crate::limits;
+use crate::record::expr::Values;
+use crate::record::wire::Fields;
+use crate::store::{Dating, Expect, Writer, with_newer_fields};
+use crate::typed::{Arg, Row, ToRecord, check_depth, values_of};
 
 /// A save or delete with conditions, for [`Writer::edit`] or a [`Batch`](super::Batch).
 #[derive(Clone, Debug)]

@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::{Changes, Feed, SyncToken};
+use crate::error::Result;
+use crate::format::layout::StoreArea;
+use crate::format::tenants;
 use crate::kv::Watch;
-use crate::layout::StoreArea;
-use crate::{RecordStore, Result, directory};
+use crate::store::RecordStore;
 
 impl RecordStore {
     /// Like [`changes`](crate::Reader::changes), but if there are none, waits up to `timeout` for a
@@ -54,7 +56,7 @@ impl RecordStore {
                         Some(watch) if store.is_routed() => {
                             crate::kv::unblock(move || {
                                 wait_in_cluster(&watch, Duration::MAX);
-                                Ok::<_, crate::Error>(())
+                                Ok::<_, crate::error::Error>(())
                             })
                             .await?;
                         }
@@ -80,7 +82,7 @@ impl RecordStore {
                 Some(home) => tx.kv().watch(
                     home.keys.area(StoreArea::Deletions).prefix()..=&home.keys.header()[..],
                 )?,
-                None => tx.kv().watch_key(directory::key(self.path()))?,
+                None => tx.kv().watch_key(tenants::key(self.path()))?,
             };
             Ok((batch, Some(watch)))
         })

@@ -1,14 +1,15 @@
 //! Changes imported from an older system. Their incarnation is 0, and their commit is its counter.
 
 use super::{Feed, Progress, SyncToken};
-use crate::envelope::Envelope;
-use crate::feed::{FeedEntry, head, last_between};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::envelope::Envelope;
+use crate::format::version::Version;
 use crate::kv::Versionstamp;
-use crate::model::TypeModel;
-use crate::store::Dating;
+use crate::record::wire::Fields;
+use crate::schema::compiled::TypeModel;
+use crate::store::feed::{FeedEntry, head, last_between};
+use crate::store::{Dating, Reader, Writer};
 use crate::typed::Loaded;
-use crate::wire::Fields;
-use crate::{Error, ErrorKind, Reader, Result, Version, Writer};
 
 /// Returns a place among the changes with one counter. They are numbered from 1.
 fn at(counter: u64, order: u32) -> Result<Version> {

@@ -5,13 +5,14 @@
 
 use std::ops::Range;
 
-use crate::error::OrCorrupt;
-use crate::feed::head;
-use crate::home::Home;
+use crate::error::{OrCorrupt, Result};
+use crate::format::layout::StoreArea;
+use crate::format::version::Version;
+use crate::kv;
 use crate::kv::tuple::{pack, unpack};
-use crate::layout::StoreArea;
-use crate::tenant::seats::issues_versions;
-use crate::{Result, Version, kv};
+use crate::store::feed::head;
+use crate::store::role::issues_versions;
+use crate::store::state::Home;
 
 /// How an incarnation ended.
 pub(crate) struct Ending {

@@ -3,10 +3,9 @@
 use prost::Message;
 use prost_reflect::{DynamicMessage, ReflectMessage, Value};
 
-use crate::error::OrCorrupt;
-use crate::model::TypeModel;
-use crate::wire::Fields;
-use crate::{Error, Result};
+use crate::error::{Error, OrCorrupt, Result};
+use crate::record::wire::Fields;
+use crate::schema::compiled::TypeModel;
 
 /// Returns `stored` with the fields at `paths` as they are in `given`.
 pub(super) fn merge(

@@ -1,4 +1,4 @@
-//! Syncing a device: reading the [feed](crate::feed) from a token, and applying its edits.
+//! Syncing a device: reading the [feed](crate::store::feed) from a token, and applying its edits.
 
 mod batch;
 mod changes;
@@ -11,11 +11,11 @@ mod purge;
 mod token;
 mod zones;
 
-pub(crate) use batch::requests_after;
-pub use batch::{Applied, Batch};
-pub use changes::{Change, Changes, Feed};
-pub use edit::Edit;
-pub(crate) use lineage::Ending;
-pub(crate) use token::Progress;
-pub use token::SyncToken;
-pub use zones::ZoneChanges;
+pub(crate) use self::batch::requests_after;
+pub use self::batch::{Applied, Batch};
+pub use self::changes::{Change, Changes, Feed};
+pub use self::edit::Edit;
+pub(crate) use self::lineage::Ending;
+pub(crate) use self::token::Progress;
+pub use self::token::SyncToken;
+pub use self::zones::ZoneChanges;

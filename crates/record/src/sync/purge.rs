@@ -4,11 +4,12 @@
 //! so a token either gets a deletion or is told that it has expired.
 
 use super::requests_after;
-use crate::error::OrCorrupt;
-use crate::feed::{Entries, FeedEntry, Tombstone};
+use crate::error::{OrCorrupt, Result};
+use crate::format::layout::StoreArea;
+use crate::format::version::Version;
 use crate::kv::tuple::pack;
-use crate::layout::StoreArea;
-use crate::{RecordStore, Result, Version, Writer};
+use crate::store::feed::{Entries, FeedEntry, Tombstone};
+use crate::store::{RecordStore, Writer};
 
 const AT_ONCE: usize = 2000;
 
@@ -79,7 +80,7 @@ impl Writer<'_> {
             .collect::<Result<_>>()?;
         old.iter()
             .flat_map(|request| &request.rows)
-            .try_for_each(|(key, _)| Ok::<_, crate::Error>(self.kv_mut()?.clear(key)?))?;
+            .try_for_each(|(key, _)| Ok::<_, crate::error::Error>(self.kv_mut()?.clear(key)?))?;
         Ok(old.last().map(|request| request.version))
     }
 }

@@ -8,11 +8,14 @@
 //! needs has been purged.
 
 use super::lineage;
-use crate::home::Home;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::token::{Scope, token_type};
+use crate::format::version::Version;
+use crate::kv;
 use crate::kv::Versionstamp;
 use crate::kv::tuple::{Pack, Unpack, Unpacker};
-use crate::token::{Scope, token_type};
-use crate::{Error, ErrorKind, Reader, Result, Version, kv};
+use crate::store::Reader;
+use crate::store::state::Home;
 
 token_type! {
     /// Says which changes a client has. It belongs to one store and one [`Feed`](super::Feed).

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 
 use super::SyncToken;
 use super::token::{Progress, expired};
-use crate::error::OrCorrupt;
-use crate::feed::{ALL_OTHER_ZONES, Entries, Tombstone, head};
-use crate::groups::groups;
-use crate::home::Home;
+use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::format::groups::groups;
+use crate::format::layout::StoreArea;
+use crate::format::token::Scope;
+use crate::format::version::Version;
 use crate::kv::tuple::{Unpacker, unpack};
-use crate::layout::StoreArea;
-use crate::token::Scope;
-use crate::{Error, ErrorKind, Reader, RecordStore, Result, Version, Writer, limits};
+use crate::limits;
+use crate::store::feed::{ALL_OTHER_ZONES, Entries, Tombstone, head};
+use crate::store::state::Home;
+use crate::store::{Reader, RecordStore, Writer};
 
 /// A transaction stops deleting a zone when it has written or read this much.
 const BYTES_AT_ONCE: u64 = 64 << 20;

@@ -2,17 +2,18 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use lodger_schema::{Definition, Path, RecordType};
+use lodger_schema::{Definition, Path, RecordType, Value};
 use prost::Message;
 use prost_reflect::{Cardinality, DynamicMessage, ReflectMessage, SerializeOptions};
 
 use super::row::{Loaded, sealed, too_deep};
-use crate::error::OrCorrupt;
+use super::{Record, Row, ToRecord};
+use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::kv::Bytes;
-use crate::model::TypeModel;
-use crate::schema::find_type;
-use crate::wire::{Fields, PathTree, sort_maps};
-use crate::{Error, ErrorKind, Record, RecordKey, Result, Row, Schema, ToRecord, Value};
+use crate::record::key::RecordKey;
+use crate::record::wire::{Fields, PathTree, sort_maps};
+use crate::schema::compiled::TypeModel;
+use crate::schema::{Schema, find_type};
 
 /// A record of any type, for code that has no generated types or handles several at once.
 ///

@@ -1,6 +1,9 @@
+use lodger_schema::Value;
 use prost_types::{Duration, Timestamp};
 
-use crate::{Error, RecordKey, Result, Value, Version};
+use crate::error::{Error, Result};
+use crate::format::version::Version;
+use crate::record::key::RecordKey;
 
 /// A Rust value that can stand for a field, group or key of type `T`.
 ///

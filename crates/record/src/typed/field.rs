@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
-use lodger_schema::FOLD;
+use lodger_schema::{FOLD, Value};
 
-use super::{Filter, value_of};
-use crate::expr::{Expr, Name, Test, VERSION};
-use crate::{AnyRecord, Arg, Prefix, Value, Version};
+use super::{AnyRecord, Arg, Filter, Prefix, value_of};
+use crate::format::version::Version;
+use crate::record::expr::{Expr, Name, Test, VERSION};
 
 /// A single field of type `T` in a message of type `M`, or a value computed from fields.
 #[derive(Clone, Debug)]

@@ -1,8 +1,9 @@
 use std::marker::PhantomData;
 use std::ops::{BitAnd, BitOr, Not};
 
-use crate::expr::{Expr, Name};
-use crate::{AnyRecord, limits};
+use super::AnyRecord;
+use crate::limits;
+use crate::record::expr::{Expr, Name};
 
 /// A condition on a message of type `M`. [Fields](crate::Field) make them.
 ///

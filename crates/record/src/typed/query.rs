@@ -1,11 +1,10 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use super::{Field, FieldName, Filter, KeyScan};
-use crate::expr::{Expr, Name};
+use super::page::{Paging, paging_methods};
+use super::{AnyRecord, Field, FieldName, Filter, KeyScan, Stored};
 use crate::kv::tuple::Pack;
-use crate::page::{Paging, paging_methods};
-use crate::{AnyRecord, Stored};
+use crate::record::expr::{Expr, Name};
 
 /// Which records are wanted, in what order, and how many at a time.
 ///

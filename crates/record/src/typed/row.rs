@@ -2,11 +2,12 @@ use std::borrow::Cow;
 use std::ops::Deref;
 use std::time::{Duration, SystemTime};
 
-use crate::envelope::Envelope;
-use crate::error::OrCorrupt;
+use super::{Query, Scan};
+use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::format::envelope::Envelope;
+use crate::format::version::Version;
 use crate::kv::Bytes;
-use crate::model::TypeModel;
-use crate::{Error, ErrorKind, Query, Result, Scan, Version};
+use crate::schema::compiled::TypeModel;
 
 /// A record type. `lodger-build` implements it for each message with a primary key.
 pub trait Record: prost::Message + Default {

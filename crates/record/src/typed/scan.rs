@@ -2,10 +2,12 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
-use super::{Filter, Query, Request, value_of, values_of};
-use crate::expr::{Name, Test, Values};
+use lodger_schema::Value;
+
+use super::page::{Budget, Continuation};
+use super::{AnyRecord, Arg, Columns, Filter, Prefix, Query, Request, value_of, values_of};
 use crate::kv::tuple::Pack;
-use crate::{AnyRecord, Arg, Budget, Columns, Continuation, Prefix, Value};
+use crate::record::expr::{Name, Test, Values};
 
 /// A walk over the primary key or over a VALUE or UNIQUE index, in its own order.
 ///

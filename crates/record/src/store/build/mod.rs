@@ -26,15 +26,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use progress::takes;
-pub use status::IndexStatus;
-use step::{Outcome, Review};
-
-use super::counts;
-use crate::failures::Failures;
+pub(crate) use self::progress::takes;
+pub use self::status::IndexStatus;
+use self::step::{Outcome, Review};
+use super::failures::Failures;
+use super::sweep::{self, Debris};
+use super::{RecordStore, Writer, counts};
+use crate::error::Result;
 use crate::indexing::IndexModel;
-use crate::tenant::sweep::{self, Debris};
-use crate::{Durability, IndexState, RecordStore, Result, Writer, limits};
+use crate::kv::Durability;
+use crate::limits;
+use crate::schema::IndexState;
 
 /// Few, because writers that commit behind a step wait for it.
 const RECORDS_PER_STEP: usize = 128;
@@ -86,7 +88,7 @@ impl RecordStore {
     /// If it is cut off, the next call goes on. If an index refuses some records, as a unique one
     /// does duplicates, it stays write-only, and the error names them once all other indexes are built.
     pub fn build(&self, mut build: Build<'_>) -> Result<()> {
-        let held = |tx: &crate::Reader<'_>| tx.home.clone();
+        let held = |tx: &super::Reader<'_>| tx.home.clone();
         let ids = match &build.index {
             None => self.read(|tx| {
                 Ok(held(tx).map_or_else(Vec::new, |home| home.header.setup.building.clone()))

@@ -2,12 +2,13 @@
 
 use prost::Message;
 
-use crate::error::OrCorrupt;
-use crate::home::Home;
+use crate::error::{OrCorrupt, Result};
+use crate::format::layout::StoreArea;
+use crate::kv;
 use crate::kv::tuple::Packed;
 use crate::kv::{KeyRange, Subspace};
-use crate::layout::StoreArea;
-use crate::{IndexState, Result, kv};
+use crate::schema::IndexState;
+use crate::store::state::Home;
 
 /// None is stored before the first step, and then every record is the builder's.
 #[derive(Clone, PartialEq, Message)]

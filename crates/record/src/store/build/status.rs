@@ -1,10 +1,11 @@
 //! The states of indexes.
 
 use super::progress::{self, Progress};
+use crate::error::{Error, ErrorKind, Result};
 use crate::indexing::IndexModel;
-use crate::model::Model;
-use crate::store::counts;
-use crate::{Error, ErrorKind, IndexState, Reader, Result};
+use crate::schema::IndexState;
+use crate::schema::compiled::Model;
+use crate::store::{Reader, counts};
 
 /// The state of one index in one store.
 #[derive(Clone, Debug, PartialEq, Eq)]

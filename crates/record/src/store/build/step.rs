@@ -5,14 +5,16 @@ use std::sync::Arc;
 use prost::Message;
 
 use super::progress::{self, Progress, Stretch};
-use crate::envelope::Envelope;
-use crate::error::OrCorrupt;
-use crate::home::Home;
+use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::format::envelope::Envelope;
 use crate::indexing::{Change, Update};
+use crate::kv;
 use crate::kv::tuple::Packed;
 use crate::kv::{Bytes, KeyRange};
-use crate::wire::Fields;
-use crate::{Error, ErrorKind, IndexState, Result, Writer, kv};
+use crate::record::wire::Fields;
+use crate::schema::IndexState;
+use crate::store::Writer;
+use crate::store::state::Home;
 
 /// A step takes no further record once it has read or written this much.
 const BYTES_PER_STEP: usize = 1 << 20;

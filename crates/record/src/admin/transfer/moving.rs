@@ -1,0 +1,373 @@
+//! Moving a store to another database while it is in use.
+//!
+//! | Step | Source | Destination | Takes writes |
+//! |---|---|---|---|
+//! | 1. Begin | live | arriving | source |
+//! | 2. Copy the feed until little is left | live | arriving | source |
+//! | 3. Fence | fenced, for this arrival | arriving | nobody |
+//! | 4. Copy the rest | fenced | arriving | nobody |
+//! | 5. Activate | fenced | live | destination |
+//! | 6. Depart | elsewhere | live | destination |
+//!
+//! Steps 1, 3, 5 and 6 are durable before the next begins, so the two states say where a move that
+//! was cut off must go on. An arrival either goes live or is abandoned, and its database remembers
+//! which. Only the arrival that the fence names is activated, and the fence is lifted only if that
+//! one was abandoned. So there is never a second writable home, and never none for good.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::chunk::Parcel;
+use super::export::{self, Cursor};
+use super::import::{Arrival, Pace, Replacing};
+use crate::admin::imports::{discard_arrival, forget_outcome, outcome};
+use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::format::tenants::{self, Listing, TenantPath};
+use crate::format::version::Version;
+use crate::kv;
+use crate::kv::Durability;
+use crate::kv::tuple::{pack, unpack};
+use crate::store::database::Database;
+use crate::store::feed::head;
+use crate::store::role::check_tenure;
+use crate::store::state::Home;
+use crate::sync::Progress;
+
+/// A copy has caught up when a parcel is this small.
+const FEW_CHANGES: usize = 50;
+
+/// What [`Database::move_tenant`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Move {
+    /// The store's incarnation now.
+    pub incarnation: u32,
+    /// How long this call kept writers waiting.
+    pub pause: Duration,
+}
+
+struct Mover<'a> {
+    source: &'a Database,
+    destination: &'a Database,
+    path: TenantPath,
+    before_step: &'a mut dyn FnMut() -> Result<()>,
+    /// Takes the place of step 6, if the source is a home in a cluster.
+    leave_cluster: Option<&'a dyn Fn() -> Result<()>>,
+}
+
+/// Moves a store from the handle of its home in a cluster. Its fence reaches the copies as any commit
+/// does. Once the store is live at the destination, `leave_cluster` must remove them for good.
+pub fn hand_over(
+    home: &Database,
+    path: &TenantPath,
+    destination: &Database,
+    leave_cluster: &dyn Fn() -> Result<()>,
+) -> Result<Move> {
+    let mut before_step = || Ok(());
+    let mover = Mover::new(home, destination, path.clone(), &mut before_step)?;
+    Mover { leave_cluster: Some(leave_cluster), ..mover }.run()
+}
+
+/// Answers a move that is run again after it has finished, if the store is at `destination`.
+pub fn finished_move(destination: &Database, path: &TenantPath) -> Result<Move> {
+    let arrived = destination.0.kv.try_read(|tx| match tenants::find(tx, path)? {
+        Some(Listing::Here(id)) => Home::load(destination, tx, id),
+        _ => Err(Error::new(ErrorKind::Moved, "the store has moved to another database")),
+    })?;
+    Ok(Move { incarnation: arrived.header.incarnation, pause: Duration::ZERO })
+}
+
+impl Database {
+    /// Moves a store to the same path in another database. Its sync tokens and change tags stay valid.
+    ///
+    /// Writers wait only for the last step. From then on this database answers `Moved` for the path,
+    /// until the store moves back or the path is [deleted](Self::delete_tenant).
+    /// After an error or a crash, call it again to go on, or [cancel](Self::cancel_move).
+    pub fn move_tenant(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        destination: &Database,
+    ) -> Result<Move> {
+        self.move_tenant_with(path, destination, || Ok(()))
+    }
+
+    /// Like [`move_tenant`](Self::move_tenant), and calls `before_step` before each of its commits,
+    /// to show progress, to slow it down, or with an error to stop it as a crash would.
+    pub fn move_tenant_with(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        destination: &Database,
+        mut before_step: impl FnMut() -> Result<()>,
+    ) -> Result<Move> {
+        Mover::new(self, destination, TenantPath::new(path), &mut before_step)?.run()
+    }
+
+    /// Gives up a move that was cut off, so that the store takes writes here again.
+    ///
+    /// It fails with `Moved` if the move has got too far, and can only be finished.
+    pub fn cancel_move(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        destination: &Database,
+    ) -> Result<()> {
+        Mover::new(self, destination, TenantPath::new(path), &mut || Ok(()))?.cancel()
+    }
+}
+
+impl<'a> Mover<'a> {
+    fn new(
+        source: &'a Database,
+        destination: &'a Database,
+        path: TenantPath,
+        before_step: &'a mut dyn FnMut() -> Result<()>,
+    ) -> Result<Self> {
+        tenants::check(&path)?;
+        if Arc::ptr_eq(&source.0, &destination.0) {
+            return Err(Error::invalid("a store can't move to the database that it is in"));
+        }
+        Ok(Self { source, destination, path, before_step, leave_cluster: None })
+    }
+
+    /// The copy is a client of the feed, and its bookmark is a sync token. If that has expired, as
+    /// after a power cut at a relaxed source, it starts again like any other client.
+    fn run(&mut self) -> Result<Move> {
+        loop {
+            match self.attempt() {
+                Err(error) if error.kind() == ErrorKind::TokenExpired => self.cancel()?,
+                // It can't succeed as things are, and a fence would keep a repair out.
+                Err(error) if error.kind() == ErrorKind::Corrupt => {
+                    drop(self.cancel());
+                    return Err(error.within(format_args!("the store {:?}", self.path.to_string())));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn attempt(&mut self) -> Result<Move> {
+        let home = match self.source.0.kv.try_read(|tx| self.source_home(tx)) {
+            // A home in a cluster also says that when it has only been replaced.
+            Err(error) if error.kind() == ErrorKind::Moved && self.source.0.tenure.is_none() => {
+                return finished_move(self.destination, &self.path);
+            }
+            home => home?,
+        };
+        let successor = home.header.successor;
+        let mut is_fenced = successor.is_some();
+        let arrival = match (Arrival::find(self.destination, &self.path)?, self.outcome(successor)?)
+        {
+            (_, Some(true)) => return self.depart(&home, Instant::now()),
+            (Some(arrival), None) if successor == Some(arrival.home.header.incarnation_id) => {
+                arrival
+            }
+            (_, None) if is_fenced => return Err(bound_elsewhere()),
+            (Some(arrival), None) if arrival.bookmark()?.is_some() => arrival,
+            _ => {
+                self.lift_fence()?;
+                is_fenced = false;
+                (self.before_step)()?;
+                let describe = |tx: &_| {
+                    export::manifest(self.source, tx, &self.path, &home, &mut Default::default())
+                };
+                Arrival::begin(
+                    self.destination,
+                    &self.source.0.kv.try_read(describe)?,
+                    Replacing::Absence,
+                )?
+            }
+        };
+        if !is_fenced {
+            self.catch_up(&arrival)?;
+            self.destination.flush()?;
+        }
+
+        let paused = Instant::now();
+        let home = self.fence(arrival.home.header.incarnation_id)?;
+        match self.finish_copy(&home, &arrival) {
+            Ok(()) => self.depart(&home, paused),
+            // If somebody has abandoned the arrival, writers needn't wait for the next attempt.
+            Err(error) if error.kind() == ErrorKind::Conflict => self.lift_fence().and(Err(error)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn finish_copy(&mut self, fenced: &Home, arrival: &Arrival) -> Result<()> {
+        while self.copy_parcel(arrival, true)?.1 {}
+        self.source.0.kv.try_read(|tx| {
+            if !fenced.is_current(tx)? {
+                return Err(replaced());
+            }
+            arrival.check_count(Some(export::count_records(tx, fenced)?))?;
+            export::last_parcels(tx, fenced, |parcel| arrival.unpack(&parcel, None))
+        })?;
+        (self.before_step)()?;
+        arrival.activate(&fenced.header, Replacing::Absence, Durability::Synced)
+    }
+
+    fn cancel(&self) -> Result<()> {
+        self.destination
+            .0
+            .kv
+            .try_transact(|tx| discard_arrival(self.destination, tx, &self.path))?;
+        self.lift_fence()?;
+        let successor = self.source.0.kv.try_read(|tx| self.source_home(tx))?.header.successor;
+        match self.outcome(successor)? {
+            Some(true) => Err(Error::new(
+                ErrorKind::Moved,
+                "the store has gone live at its destination; finish the move",
+            )),
+            _ => successor.map_or(Ok(()), |_| Err(bound_elsewhere())),
+        }
+    }
+
+    /// Does nothing unless the fence names an arrival that the destination has abandoned.
+    fn lift_fence(&self) -> Result<()> {
+        self.source.0.kv.try_transact(|tx| {
+            let home = self.source_home(tx)?;
+            if self.outcome(home.header.successor)? != Some(false) {
+                return Ok(());
+            }
+            self.destination.flush()?;
+            home.changed(|header| header.successor = None).write_header(tx)
+        })
+    }
+
+    fn outcome(&self, successor: Option<u64>) -> Result<Option<bool>> {
+        successor.map_or(Ok(None), |id| self.destination.0.kv.try_read(|tx| outcome(tx, id)))
+    }
+
+    /// Copies until little is left, or until it is clear that writers are faster than the copy.
+    fn catch_up(&mut self, arrival: &Arrival) -> Result<()> {
+        let start = self.source.0.kv.try_read(|tx| head(tx, &*self.source_home(tx)?))?;
+        let (mut backlog, mut since) = (0, 0);
+        loop {
+            let (changes, more, position) = self.copy_parcel(arrival, false)?;
+            *(if position <= start { &mut backlog } else { &mut since }) += changes;
+            if (!more && changes < FEW_CHANGES) || since > 3 * backlog + 100_000 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Returns how many changes it copied, whether more are waiting, and the last one's version.
+    fn copy_parcel(
+        &mut self,
+        arrival: &Arrival,
+        is_urgent: bool,
+    ) -> Result<(usize, bool, Version)> {
+        let before = arrival.bookmark()?;
+        let known: Option<Bookmark> =
+            before.as_deref().map(unpack).transpose().or_corrupt("a move's bookmark")?;
+        let (parcel, more, [during, after]) = self
+            .source
+            .0
+            .kv
+            .try_read(|tx| read_parcel(tx, &*self.source_home(tx)?, known, &arrival.home))?;
+        (self.before_step)()?;
+        arrival.unpack(
+            &parcel,
+            Some(Pace {
+                before: before.as_deref(),
+                during: &pack(during),
+                after: &pack(after),
+                is_urgent,
+            }),
+        )?;
+        Ok((parcel.changes.len(), more, after.0.position))
+    }
+
+    fn fence(&mut self, successor: u64) -> Result<Arc<Home>> {
+        (self.before_step)()?;
+        self.source.0.kv.try_transact(|tx| {
+            tx.set_durability(Durability::Synced);
+            let home = self.source_home(tx)?;
+            if home.header.successor.is_some_and(|other| other != successor) {
+                return Err(bound_elsewhere());
+            }
+            let fenced = home.changed(|header| header.successor = Some(successor));
+            fenced.write_header(tx).map(|()| fenced)
+        })
+    }
+
+    fn depart(&mut self, fenced: &Home, paused: Instant) -> Result<Move> {
+        (self.before_step)()?;
+        match self.leave_cluster {
+            Some(leave) => leave(),
+            None => self.source.0.kv.try_transact(|tx| self.discard_source(tx, fenced)),
+        }?;
+        let pause = paused.elapsed();
+        forget_outcome(self.destination, fenced.header.successor.unwrap_or_default())?;
+        Ok(Move { incarnation: fenced.header.incarnation + 1, pause })
+    }
+
+    fn discard_source(&self, tx: &mut kv::Transaction, fenced: &Home) -> Result<()> {
+        tx.set_durability(Durability::Synced);
+        match tenants::find(tx, &self.path)? {
+            Some(Listing::Elsewhere) => Ok(()),
+            _ if fenced.is_current(tx)? => {
+                tenants::discard(tx, fenced.id)?;
+                tenants::list(tx, &self.path, Listing::Elsewhere)
+            }
+            _ => Err(replaced()),
+        }
+    }
+
+    fn source_home(&self, tx: &kv::Transaction) -> Result<Arc<Home>> {
+        let home = Home::find(self.source, tx, &self.path)?;
+        if let Some(epoch) = self.source.0.tenure {
+            check_tenure(tx, home.as_deref(), epoch)?;
+        }
+        let home = home.ok_or_else(|| tenants::not_found(&self.path))?;
+        let refusal = |error: Error| Error::invalid(error.to_string());
+        self.source.check_may_change(&home).map(|()| home).map_err(refusal)
+    }
+}
+
+fn bound_elsewhere() -> Error {
+    Error::new(
+        ErrorKind::Moved,
+        "the store is on its way to another database; finish or cancel that move",
+    )
+}
+
+fn replaced() -> Error {
+    Error::new(
+        ErrorKind::Conflict,
+        "the store was restored while it was being moved; check both databases",
+    )
+}
+
+/// How far the feed has been copied, and the last request that has.
+type Bookmark = (Progress, Version);
+
+/// Returns the next parcel, whether more are waiting, and the bookmarks for a part and for all of it.
+fn read_parcel(
+    tx: &kv::Transaction,
+    home: &Home,
+    known: Option<Bookmark>,
+    arrival: &Home,
+) -> Result<(Parcel, bool, [Bookmark; 2])> {
+    let (ours, theirs) = (&home.header, &arrival.header);
+    if (ours.identity, ours.incarnation + 1, &ours.setup)
+        != (theirs.identity, theirs.incarnation, &theirs.setup)
+    {
+        return Err(Error::new(
+            ErrorKind::TokenExpired,
+            "the store is no longer the one that was being copied",
+        ));
+    }
+    known.map(|(progress, _)| progress.check(tx, home)).transpose()?;
+    let seen = head(tx, home)?;
+    let (progress, last_request) = known.unwrap_or((
+        Progress { issuer: ours.incarnation_id, began: seen, ..Progress::default() },
+        Version::default(),
+    ));
+    let mut cursor: Cursor = (progress.position, last_request);
+    let (parcel, more) = export::next_parcel(tx, home, &mut cursor)?;
+    let during = Progress { seen, ..progress };
+    Ok((
+        parcel,
+        more,
+        [(during, last_request), (Progress { position: cursor.0, ..during }, cursor.1)],
+    ))
+}

@@ -1,0 +1,142 @@
+//! Checking a store's indexes, feed and counters against its records.
+
+mod feed;
+mod repair;
+
+use std::fmt;
+
+pub(crate) use self::feed::Tokens;
+pub use self::repair::Repair;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::layout::StoreArea;
+use crate::indexing::audit::compare::{
+    Emit, MOST_PROBLEMS, compare, digest_of_counters, digest_of_stored_counters, stored_rows,
+};
+use crate::indexing::{Audit, IndexModel};
+use crate::kv;
+use crate::schema::IndexState;
+use crate::store::state::Home;
+use crate::store::{Access, Reader, RecordStore, recount};
+
+/// A disagreement that [`RecordStore::verify`] found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The index at fault, or `None` for the records, their feed and their counters.
+    pub index: Option<String>,
+    /// What is wrong, and where.
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.index {
+            Some(index) => write!(f, "index {index:?}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+/// What is checked, and mended, as one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Records,
+    Feed,
+    Usage,
+    Index(u32),
+}
+
+impl RecordStore {
+    /// Recomputes every readable index, the change feed and the counts of records and bytes from the
+    /// records, and returns what differs: up to 100 problems for each.
+    ///
+    /// It reads one snapshot for as long as it takes, and holds no writer up.
+    pub fn verify(&self) -> Result<Vec<Problem>> {
+        Ok(self.at_home(Self::findings)?.into_iter().map(|(_, problem)| problem).collect())
+    }
+
+    fn findings(&self) -> Result<Vec<(Part, Problem)>> {
+        self.at_leisure(|tx, home| {
+            let mut findings = Vec::new();
+            let mut add = |part: Part, index: Option<&String>, messages: Result<Vec<String>>| {
+                let messages = match messages {
+                    Err(error) if is_finding(&error) => vec![error.to_string()],
+                    messages => messages?,
+                };
+                let listed = messages.into_iter().take(MOST_PROBLEMS);
+                findings.extend(
+                    listed.map(|message| (part, Problem { index: index.cloned(), message })),
+                );
+                Ok::<_, Error>(())
+            };
+            add(Part::Records, None, check_records(tx, home))?;
+            add(Part::Feed, None, feed::check(tx, home))?;
+            add(Part::Usage, None, check_usage(tx, home))?;
+            for index in home.model.distinct_indexes() {
+                if home.header.setup.state(index.id) == IndexState::Readable {
+                    let messages = check_index(tx, home, index);
+                    add(Part::Index(index.id), Some(&index.def.name), messages)?;
+                }
+            }
+            Ok(findings)
+        })
+    }
+
+    /// Reads the store, if it exists, with no limit on the time.
+    fn at_leisure<T: Default>(
+        &self,
+        read: impl FnOnce(&kv::Transaction, &Home) -> Result<T>,
+    ) -> Result<T> {
+        self.database().0.kv.try_read_for(crate::limits::LONG_READ, |tx| {
+            let home = Reader::new(Access::Shared(tx), self, 0)?.home;
+            home.map_or_else(|| Ok(T::default()), |home| read(tx, &home))
+        })
+    }
+}
+
+/// Whether an error says something about the store, and not about our reading it.
+fn is_finding(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::Corrupt | ErrorKind::AnalyzerChanged | ErrorKind::Unregistered
+    )
+}
+
+fn check_records(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
+    let mut problems = Vec::new();
+    for record_type in &home.model.types {
+        let records = home.keys.numbered(record_type.id);
+        for row in tx.range(&records) {
+            let (key, stored) = row?;
+            let checked = record_type.check_stored(records.strip(&key)?, &stored);
+            problems.extend(checked.err().map(|error| error.to_string()));
+            if problems.len() == MOST_PROBLEMS {
+                return Ok(problems);
+            }
+        }
+    }
+    Ok(problems)
+}
+
+fn check_index(tx: &kv::Transaction, home: &Home, index: &IndexModel) -> Result<Vec<String>> {
+    let members = home.model.members(index.id).map(|(record_type, it)| (&**record_type, &**it));
+    Audit::run(tx, home.site(), index, members.collect())
+}
+
+fn check_usage(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
+    let expected = |emit: Emit<'_>| {
+        for record_type in &home.model.types {
+            let counters = recount(tx, home, record_type)?;
+            if !counters.is_zero() {
+                emit(&home.keys.usage(record_type.id), digest_of_counters(&counters), &|| {
+                    record_type.name().to_owned()
+                });
+            }
+        }
+        Ok(())
+    };
+    let space = home.keys.area(StoreArea::Usage);
+    compare("count of records and bytes", expected, |emit| {
+        stored_rows(tx, &space, digest_of_stored_counters, emit)
+    })
+}

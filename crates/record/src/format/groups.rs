@@ -1,0 +1,33 @@
+use crate::error::{OrCorrupt, Result};
+use crate::kv;
+use crate::kv::tuple::{Packed, Unpacker};
+use crate::kv::{Bytes, Subspace};
+
+/// Returns each group that has keys under `space`, packed, with its first key and value. It seeks
+/// past the other keys of a group.
+pub(crate) fn groups<'t>(
+    tx: &'t kv::Transaction,
+    space: Subspace,
+    columns: usize,
+    after: Option<Vec<u8>>,
+) -> impl Iterator<Item = Result<(Vec<u8>, (Bytes, Bytes))>> + 't {
+    let (mut previous, mut scan) = (after, None::<kv::Scan<'t>>);
+    let mut next = move || loop {
+        let rows = scan.get_or_insert_with(|| {
+            let start =
+                previous.as_ref().map(|group| space.child(Packed(group)).range().end().to_vec());
+            tx.range(space.range().intersect(start.unwrap_or_default()..)).expecting(2)
+        });
+        let Some((key, value)) = rows.next().transpose()? else { return Ok(None) };
+        let group = Unpacker::new(&key[space.prefix().len()..])
+            .skip(columns)
+            .or_corrupt("a stored key")?
+            .to_vec();
+        if previous.as_ref() != Some(&group) {
+            previous = Some(group.clone());
+            return Ok(Some((group, (key, value))));
+        }
+        scan = None;
+    };
+    std::iter::from_fn(move || next().transpose())
+}

@@ -1,0 +1,124 @@
+//! Where everything lies in the key-value store. Keys and values are tuples unless noted.
+//!
+//! Partition 0 belongs to the database:
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `0, CATALOG, schema hash` | the encoded schema |
+//! | `0, FAMILIES, family` | the hashes of its versions, oldest first |
+//! | `0, TENANTS, segment...` | store id, or null if the store is elsewhere |
+//! | `0, NEXT_ID` | the first store id that nobody has reserved |
+//! | `0, TRASH, store id` | nothing; the store is deleted, but its keys aren't swept yet |
+//! | `0, TRASH, store id, id` | the same for a dropped index; for a type, whether it had zones |
+//! | `0, ARRIVALS, segment...` | the id of a store that is being moved or restored here |
+//! | `0, OUTCOMES, incarnation id` | whether that arrival went live, for its source to ask |
+//! | `0, SEATS, segment...` | on a cluster's node: the id of the store's [copy](crate::admin::replica), whole or not |
+//!
+//! The last partition has [spares](super::spare) of some of those.
+//!
+//! Every other partition is one store. Record types and indexes are numbered from 0 by the store
+//! itself, so nothing after the first element is tied to a database.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `store, HEADER` | the header, as protobuf |
+//! | `store, type, primary key` | the record, in its [envelope](super::envelope) |
+//! | `store, index, ...` | whatever the [index kind](crate::index) keeps |
+//! | `store, SAVES, lane, version` | type, primary key |
+//! | `store, DELETIONS, lane, version` | type, primary key |
+//! | `store, DELETED, type, primary key` | the version and time of its entry in `DELETIONS` |
+//! | `store, USAGE, type` | counters: records, bytes |
+//! | `store, HISTORY, incarnation id` | its last version, its number, and the start and length of each gap |
+//! | `store, DELETED_ZONES, zone` | the version and time of its last deletion |
+//! | `store, REQUESTS, request id` | version, time, a hash of the edits, the version of each |
+//! | `store, REQUEST_LOG, version` | the request id, as it is |
+//! | `store, BOOKMARK` | while it arrives: how far the copy has got |
+//! | `store, BUILDS, index` | which records a [build](crate::store::build) has yet to reach, as protobuf |
+//! | `store, BUILDS, index, type, primary key` | nothing; the index has refused this record |
+//! | `store, SEAT, ...` | in a cluster: this copy's role and [log](crate::admin::replica) |
+//! | `store, EPOCHS` | in a cluster: the node of the present incarnation, and where the last epochs ended |
+//!
+//! Lanes are explained in [`feed`](crate::store::feed).
+
+use crate::kv::Subspace;
+use crate::kv::tuple::{Pack, Packed, pack};
+
+#[derive(Clone, Copy)]
+pub(crate) enum DatabaseArea {
+    Catalog = 0,
+    Tenants = 1,
+    NextId = 2,
+    Trash = 3,
+    Arrivals = 4,
+    Outcomes = 5,
+    Families = 6,
+    Seats = 7,
+}
+
+impl DatabaseArea {
+    pub(crate) fn space(self) -> Subspace {
+        Subspace::new((0, self as i32))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StoreArea {
+    Header = -1,
+    Saves = -2,
+    Deletions = -3,
+    Deleted = -4,
+    Usage = -5,
+    History = -6,
+    DeletedZones = -7,
+    Requests = -8,
+    RequestLog = -9,
+    Bookmark = -10,
+    Builds = -11,
+    Seat = -12,
+    Epochs = -13,
+}
+
+/// The keys of one store.
+#[derive(Clone, Debug)]
+pub(crate) struct StoreKeys(Subspace);
+
+impl StoreKeys {
+    pub(crate) fn new(store: u64) -> Self {
+        Self(Subspace::from_bytes(pack(store)))
+    }
+
+    pub(crate) fn all(&self) -> &Subspace {
+        &self.0
+    }
+
+    pub(crate) fn area(&self, area: StoreArea) -> Subspace {
+        self.0.child(area as i32)
+    }
+
+    /// The records of a type, or the contents of an index.
+    pub(crate) fn numbered(&self, id: u32) -> Subspace {
+        self.0.child(id)
+    }
+
+    pub(crate) fn header(&self) -> Vec<u8> {
+        self.0.pack(StoreArea::Header as i32)
+    }
+
+    pub(crate) fn record(&self, type_id: u32, primary_key: &[u8]) -> Vec<u8> {
+        let mut key = Vec::with_capacity(16 + primary_key.len());
+        self.put_record(type_id, primary_key, &mut key);
+        key
+    }
+
+    pub(crate) fn put_record(&self, type_id: u32, primary_key: &[u8], out: &mut Vec<u8>) {
+        (Packed(self.0.prefix()), type_id, Packed(primary_key)).pack_into(out);
+    }
+
+    pub(crate) fn deleted(&self, type_id: u32, primary_key: &[u8]) -> Vec<u8> {
+        self.0.pack((StoreArea::Deleted as i32, type_id, Packed(primary_key)))
+    }
+
+    pub(crate) fn usage(&self, type_id: u32) -> Vec<u8> {
+        self.0.pack((StoreArea::Usage as i32, type_id))
+    }
+}

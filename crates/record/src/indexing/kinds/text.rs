@@ -1,0 +1,159 @@
+//! TEXT indexes: each group is one index of `lodger-search`, under `group`.
+
+use std::collections::BTreeSet;
+
+use lodger_schema::{Index, is_custom};
+use lodger_search::{Analyzer, Config, Document, Field};
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+use crate::format::groups::groups;
+use crate::indexing::audit::compare::Emit;
+use crate::indexing::{Audit, Change, Extensions, IndexKind, IndexModel, Site, Update};
+use crate::kv::Subspace;
+use crate::kv::tuple::Packed;
+use crate::record::wire::{self, Datum, Fields, PathTree};
+
+pub(crate) struct TextModel {
+    pub(crate) config: Config,
+    /// One for each field, since lists in different fields don't multiply.
+    fields: Vec<PathTree>,
+}
+
+impl TextModel {
+    pub(crate) fn compile(def: &Index, extensions: &Extensions) -> Result<Self> {
+        let analyzer = match &def.analyzer {
+            name if is_custom(name) => extensions.analyzers.get(name)?,
+            name if def.stop_words => Analyzer::named(name)?.with_stop_words()?,
+            name => Analyzer::named(name)?,
+        };
+        let (mut names, mut fields) = (Vec::new(), Vec::new());
+        for (column, &weight) in def.key().iter().zip(&def.weights) {
+            let mut tree = PathTree::default();
+            column.term.paths.iter().for_each(|path| tree.add(path.steps(), &column.term.scalar));
+            names.push(Field { name: column.term.to_string(), weight });
+            fields.push(tree);
+        }
+        let config =
+            extensions.text_cache.iter().fold(Config::new(analyzer, names), Config::with_cache);
+        Ok(Self { config, fields })
+    }
+
+    /// Returns each text of a record, with the number of its field in the index.
+    pub(crate) fn texts<'r>(&self, record: &Fields<'r>) -> Result<Vec<(usize, &'r str)>> {
+        let mut texts = Vec::with_capacity(self.fields.len());
+        for (number, field) in self.fields.iter().enumerate() {
+            for datum in field.rows(record)? {
+                if let Datum::Text(text) = datum {
+                    texts.push((number, text));
+                }
+            }
+        }
+        Ok(texts)
+    }
+
+    pub(crate) fn document(&self, record: &Fields<'_>) -> Result<Document> {
+        Ok(self.config.analyze(self.texts(record)?)?)
+    }
+
+    pub(crate) fn open(
+        &self,
+        site: Site<'_>,
+        index: u32,
+        group: &[u8],
+    ) -> lodger_search::Index<'_> {
+        lodger_search::Index::new(&self.config, group_space(site, index, group), site.incarnation)
+    }
+}
+
+fn group_space(site: Site<'_>, index: u32, group: &[u8]) -> Subspace {
+    site.keys.numbered(index).child(Packed(group))
+}
+
+impl IndexModel {
+    /// Returns the group of a text index that holds the record, if any does.
+    pub(crate) fn text_group(&self, record: Option<&Fields<'_>>) -> Result<Option<Vec<u8>>> {
+        Ok(self.entries(record)?.first().map(|entry| entry.group().0.to_vec()))
+    }
+}
+
+pub(crate) struct Text;
+
+impl IndexKind for Text {
+    fn prepare<'a>(&self, change: &Change<'a>, update: &mut Update<'a>) -> Result<()> {
+        let Change { site, index, key, .. } = *change;
+        let text = index.text()?;
+        let placed = |record: Option<&Fields<'_>>| -> Result<Option<(Vec<u8>, Document)>> {
+            index
+                .text_group(record)?
+                .zip(record)
+                .map(|(group, record)| Ok((group, text.document(record)?)))
+                .transpose()
+        };
+        let (mut old, new) = (placed(change.old)?, placed(change.new)?);
+        let replaced = old
+            .take_if(|(old, _)| new.as_ref().is_some_and(|(new, _)| new == old))
+            .map(|(_, document)| document);
+        let due = move |is_due: bool, group| is_due.then_some(Due { index: index.id, group });
+        if let Some((group, document)) = old {
+            update.then_maybe_due(move |tx, _| {
+                Ok(due(text.open(site, index.id, &group).remove(tx, key, &document)?, group))
+            });
+        }
+        if let Some((group, document)) = new {
+            update.then_maybe_due(move |tx, _| {
+                Ok(due(
+                    text.open(site, index.id, &group).put(tx, key, replaced.as_ref(), &document)?,
+                    group,
+                ))
+            });
+        }
+        Ok(())
+    }
+
+    fn verify(&self, audit: &mut Audit<'_>) -> Result<()> {
+        let (site, tx, (record_type, index)) =
+            (audit.site(), audit.transaction(), audit.first_member());
+        let text = index.text()?;
+        let expected = |audit: &mut Audit<'_>, emit: Emit<'_>| {
+            audit.for_each_record(|_, change| {
+                if let Some((group, record)) = index.text_group(change.new)?.zip(change.new) {
+                    let digest = text.config.digest(&text.document(record)?)?;
+                    emit(&[&group, change.key].concat(), digest.max(1), &|| {
+                        record_type.describe(change.key)
+                    });
+                }
+                Ok(())
+            })
+        };
+        let stored = |emit: Emit<'_>| {
+            groups(tx, site.keys.numbered(index.id), index.def.group_len, None).try_for_each(
+                |group| {
+                    let (group, _) = group?;
+                    // An empty text has the digest 0, which would pass for no document at all.
+                    let visit = |key: &[u8], digest: u64| {
+                        emit(&[&group, key].concat(), digest.max(1), &|| record_type.describe(key))
+                    };
+                    text.open(site, index.id, &group).audit(tx, visit).map_err(|error| {
+                        Error::from(error).within(format_args!(
+                            "group {}",
+                            wire::describe(index.def.group(), &group)
+                        ))
+                    })
+                },
+            )
+        };
+        audit.compare(expected, stored)
+    }
+}
+
+/// A group of a text index whose log is long enough to be folded.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Due {
+    pub(crate) index: u32,
+    pub(crate) group: Vec<u8>,
+}
+
+/// The groups whose upkeep some thread is doing. A second one would only conflict with it.
+#[derive(Default)]
+pub(crate) struct Busy(pub(crate) Mutex<BTreeSet<(u64, Due)>>);

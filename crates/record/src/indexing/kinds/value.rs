@@ -1,0 +1,87 @@
+//! VALUE and UNIQUE indexes.
+//!
+//! An entry's *owner* is its record's primary key, after the type's id if the index is shared.
+//!
+//! | Kind | Key | Value |
+//! |---|---|---|
+//! | VALUE | columns, owner | the covered fields, as protobuf |
+//! | UNIQUE | columns | the owner's length as a varint, the owner, the covered fields |
+//!
+//! So a unique check is one point read, which a Bloom filter usually answers. Nulls don't collide,
+//! so a unique entry with a null in it is stored as a VALUE entry.
+
+use lodger_schema::Kind;
+use prost::encoding::encode_varint;
+
+use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::indexing::{Change, Entries, Entry, IndexKind, Update};
+use crate::kv::tuple::{Packed, Unpacker, pack};
+use crate::record::wire::{self, Fields};
+
+pub(crate) struct Ordered;
+
+impl IndexKind for Ordered {
+    fn prepare<'a>(&self, change: &Change<'a>, update: &mut Update<'a>) -> Result<()> {
+        let index = change.index;
+        let Entries { removed, added, mut kept } = change.entries()?;
+        let covered = |record: Option<&Fields<'_>>| {
+            record.map_or(Ok(Vec::new()), |record| index.covering.apply(record))
+        };
+        let covering = covered(change.new)?;
+        if !kept.is_empty() && covered(change.old)? == covering {
+            kept.clear();
+        }
+        let shared_owner =
+            index.def.shared.then(|| pack((change.record_type.id, change.primary_key())));
+        let owner = shared_owner.as_deref().unwrap_or(change.key);
+        let is_unique = |entry: &Entry| {
+            index.def.kind == Kind::Unique && !entry.is_null() && !entry.group_has_null
+        };
+
+        for entry in &removed {
+            update.clear((entry.columns(), Packed(if is_unique(entry) { &[] } else { owner })));
+        }
+        for entry in added.iter().chain(&kept) {
+            if is_unique(entry) {
+                let mut value = Vec::with_capacity(2 + owner.len() + covering.len());
+                encode_varint(owner.len() as u64, &mut value);
+                value.extend(owner.iter().chain(&covering));
+                update.set(entry.columns(), value);
+            } else {
+                update.set((entry.columns(), Packed(owner)), &covering[..]);
+            }
+        }
+        for entry in added.into_iter().filter(is_unique) {
+            let (change, columns) = (*change, entry.columns().0.to_vec());
+            update.check(entry.columns(), move |stored| {
+                stored.map_or(Ok(()), |stored| Err(violation(&change, &columns, stored)?))
+            });
+        }
+        Ok(())
+    }
+}
+
+/// Splits the value of a unique entry into its owner and the covered fields.
+pub(crate) fn split_unique(mut value: &[u8]) -> Result<(&[u8], &[u8])> {
+    const ENTRY: &str = "an entry of a unique index";
+    let len = prost::decode_length_delimiter(&mut value).or_corrupt(ENTRY)?;
+    value.split_at_checked(len).or_corrupt(ENTRY)
+}
+
+fn violation(change: &Change<'_>, columns: &[u8], stored: &[u8]) -> Result<Error> {
+    let mut owner = Unpacker::new(split_unique(stored)?.0);
+    let owner_type = match change.index.def.shared {
+        true => {
+            change.site.type_numbered(owner.read().or_corrupt("an entry of a shared index")?)?
+        }
+        false => change.record_type,
+    };
+    let message = format!(
+        "{} is a duplicate: {} already has {} in the unique {}",
+        change.record_type.describe(change.key),
+        owner_type.describe(owner.rest()),
+        wire::describe(&change.index.def.columns, columns),
+        change.index,
+    );
+    Ok(Error::new(ErrorKind::UniqueViolation, message).with_holder(owner_type.id, owner.rest()))
+}

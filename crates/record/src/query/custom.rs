@@ -1,0 +1,95 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+
+use crate::error::Result;
+use crate::kv::tuple::{Pack, Packed};
+use crate::kv::{Bytes, KeyRange, Subspace};
+use crate::record::expr::IndexRef;
+use crate::schema::compiled::TypeModel;
+use crate::store::Reader;
+use crate::typed::{AnyRecord, Row};
+
+/// An index of a [kind](crate::index::IndexKind) that the application registered.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct CustomIndex<R = AnyRecord>(IndexRef, PhantomData<fn() -> R>);
+
+/// The keys that a custom index holds in one store. They are the tuples that its kind wrote.
+pub struct View<'r, R = AnyRecord> {
+    reader: &'r Reader<'r>,
+    record_type: &'r TypeModel,
+    /// `None` if the store doesn't exist.
+    space: Option<Subspace>,
+    rows: PhantomData<fn() -> R>,
+}
+
+impl CustomIndex {
+    /// Names a custom index.
+    pub fn named(name: impl Into<Cow<'static, str>>) -> Self {
+        Self(IndexRef::named(name), PhantomData)
+    }
+}
+
+impl<R> CustomIndex<R> {
+    #[doc(hidden)]
+    pub const fn declared(name: &'static str) -> Self {
+        Self(IndexRef::declared(name), PhantomData)
+    }
+}
+
+impl Reader<'_> {
+    /// Returns the contents of a custom index.
+    pub fn view<R: Row>(&self, index: CustomIndex<R>) -> Result<View<'_, R>> {
+        let (record_type, index) = self.resolve_index::<R>(&index.0.name)?;
+        if index.def.custom_kind.is_none() {
+            return Err(index.wrong_kind("custom"));
+        }
+        let space = self.home.as_ref().map(|home| home.keys.numbered(index.id));
+        Ok(View { reader: self, record_type, space, rows: PhantomData })
+    }
+}
+
+impl<R: Row> View<'_, R> {
+    /// Returns the value of `key`.
+    pub fn get(&self, key: impl Pack) -> Result<Option<Bytes>> {
+        Ok(self
+            .space
+            .as_ref()
+            .map(|space| self.reader.kv().get(space.pack(key)))
+            .transpose()?
+            .flatten())
+    }
+
+    /// Returns the packed keys in `range`, in order, with their values.
+    ///
+    /// For the keys that extend a tuple, pass `&Subspace::new(tuple)`.
+    pub fn range(
+        &self,
+        range: impl Into<KeyRange>,
+    ) -> impl Iterator<Item = Result<(Bytes, Bytes)>> {
+        let range = range.into();
+        self.space.iter().flat_map(move |space| {
+            let keys = space
+                .range()
+                .intersect(space.pack(Packed(range.start()))..space.pack(Packed(range.end())));
+            self.reader
+                .kv()
+                .range(keys)
+                .map(|row| Ok(row.map(|(key, value)| (key.tail(space.prefix().len()), value))?))
+        })
+    }
+
+    /// Returns the record with a [primary key](crate::index::Change::primary_key) that the kind stored.
+    pub fn load(&self, primary_key: Packed<'_>) -> Result<Option<R>> {
+        let record =
+            self.reader.fetch([(self.record_type, primary_key.0)].into_iter())?.pop().flatten();
+        record.map(|record| record.decode()).transpose()
+    }
+}
+
+impl<R> fmt::Debug for View<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("View").field("space", &self.space).finish_non_exhaustive()
+    }
+}

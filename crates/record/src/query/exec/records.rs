@@ -1,0 +1,121 @@
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::Duration;
+
+use super::sort::SortKey;
+use super::stream::Context;
+use crate::error::Result;
+use crate::query::plan::planner::{self, Need};
+use crate::store::{Reader, RecordStore};
+use crate::typed::page::{Budget, Meter};
+use crate::typed::{Query, Request, Row};
+
+const BATCH_ROWS: usize = 1000;
+
+/// An iterator over all the records that a query finds. It ends after an error.
+///
+/// It reads them in batches, each from a new snapshot, so it may take any time. A record that isn't
+/// written meanwhile comes exactly once.
+#[must_use]
+pub struct Records<R> {
+    store: RecordStore,
+    request: Request,
+    /// How many more rows the query's limit allows.
+    allowed: usize,
+    state: State,
+    batch: VecDeque<R>,
+}
+
+enum State {
+    Unplanned,
+    Paging,
+    /// Sorting again for each batch would take quadratic time, so the keys are kept.
+    Sorted {
+        keys: Vec<SortKey>,
+        done: usize,
+    },
+    Finished,
+}
+
+impl RecordStore {
+    /// Returns every record that a query finds, up to its limit, in memory that doesn't grow with them.
+    pub fn iter<R: Row>(&self, query: impl Into<Query<R>>) -> Records<R> {
+        let request = query.into().request;
+        Records {
+            store: self.clone(),
+            allowed: request.paging.rows(),
+            request,
+            state: State::Unplanned,
+            batch: VecDeque::new(),
+        }
+    }
+}
+
+impl<R: Row> Records<R> {
+    fn read_batch(&mut self, reader: &Reader<'_>) -> Result<State> {
+        let budget = Budget::new().bytes(8 << 20).time(Duration::from_secs(1));
+        let rows = self.allowed.min(BATCH_ROWS);
+        Ok(match std::mem::replace(&mut self.state, State::Finished) {
+            State::Unplanned => self.plan(reader)?,
+            State::Paging => {
+                (self.request.paging.limit, self.request.paging.budget) = (Some(rows), budget);
+                let page = reader.page(&self.request)?;
+                (self.batch, self.request.paging.after) = (page.items.into(), page.next);
+                if self.request.paging.after.is_some() { State::Paging } else { State::Finished }
+            }
+            State::Sorted { keys, done } if done < keys.len() => {
+                let plan = planner::plan::<R>(reader, &self.request, Need::Records)?;
+                let batch = &keys[done..keys.len().min(done + rows)];
+                let loaded = reader.visit_sorted(
+                    &plan,
+                    batch,
+                    &Meter::new(budget),
+                    &mut |wanted, _, record| {
+                        wanted.present(record).map(|row| self.batch.push_back(row))
+                    },
+                )?;
+                State::Sorted { keys, done: done + loaded }
+            }
+            State::Sorted { .. } | State::Finished => State::Finished,
+        })
+    }
+
+    fn plan(&self, reader: &Reader<'_>) -> Result<State> {
+        let plan = planner::plan::<R>(reader, &self.request, Need::Records)?;
+        let Some(home) = reader.home.as_ref().filter(|_| plan.sort.is_some()) else {
+            return Ok(State::Paging);
+        };
+        let (_, after, _, skip) = reader.resume(&plan, &self.request)?;
+        let context = Context {
+            tx: reader.kv(),
+            home,
+            meter: &Meter::new(self.request.paging.budget),
+            reverse: plan.reverse,
+        };
+        let keys = reader.sort(&plan, context, after.as_deref())?;
+        Ok(State::Sorted { keys, done: usize::try_from(skip).unwrap_or(usize::MAX) })
+    }
+}
+
+impl<R: Row> Iterator for Records<R> {
+    type Item = Result<R>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.batch.is_empty() && self.allowed > 0 && !matches!(self.state, State::Finished) {
+            match self.store.clone().read(|reader| self.read_batch(reader)) {
+                Ok(state) => self.state = state,
+                Err(error) => {
+                    (self.state, self.batch) = (State::Finished, VecDeque::new());
+                    return Some(Err(error));
+                }
+            }
+        }
+        self.batch.pop_front().inspect(|_| self.allowed -= 1).map(Ok)
+    }
+}
+
+impl<R> fmt::Debug for Records<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Records").field("store", &self.store).finish_non_exhaustive()
+    }
+}

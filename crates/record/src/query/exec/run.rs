@@ -1,0 +1,257 @@
+//! Running a query for one page.
+
+use super::direct::Direct;
+use super::matches::{Matches, Place};
+use super::sort::{self, SortKey};
+use super::stream::{Context, Mark};
+use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::kv::Bytes;
+use crate::query::plan::planner::{self, Need};
+use crate::query::plan::usable::Usable;
+use crate::query::plan::{Plan, Wanted};
+use crate::record::expr::Expr;
+use crate::record::wire::Fields;
+use crate::schema::compiled::TypeModel;
+use crate::store::{Reader, Size};
+use crate::typed::page::{Meter, Page, Stop};
+use crate::typed::{Loaded, Query, Request, Row};
+
+/// What a query's continuation holds: the branch, the position, whether that has been passed, and
+/// how many rows are still to be skipped.
+pub(crate) type Resume = (u32, Option<Vec<u8>>, bool, u64);
+
+/// Takes a row: the query for its type, its primary key, and the record.
+type Visit<'v, 'a> = &'v mut dyn FnMut(&Wanted<'a>, &[u8], Loaded<'_>) -> Result<()>;
+
+impl Reader<'_> {
+    /// Returns a page of the records that a [`Query`] or a [`Scan`](crate::Scan) finds.
+    pub fn query<R: Row>(&self, query: impl Into<Query<R>>) -> Result<Page<R>> {
+        self.page(&query.into().request)
+    }
+
+    /// Returns the first record that a query finds.
+    pub fn first<R: Row>(&self, query: impl Into<Query<R>>) -> Result<Option<R>> {
+        let (request, mut first) = (query.into().limit(1).request, None);
+        let plan = planner::plan::<R>(self, &request, Need::Records)?;
+        let end = self.run(&plan, &request, false, &mut |wanted, _, record| {
+            wanted.present(record).map(|row| first = Some(row))
+        })?;
+        complete(end).map(|()| first)
+    }
+
+    /// Returns how many records a query finds, up to its limit. It loads none if an index can tell.
+    pub fn count<R: Row>(&self, query: impl Into<Query<R>>) -> Result<u64> {
+        let mut request = query.into().request;
+        request.order.clear();
+        let is_unconditional = matches!(&request.filter.expr, Expr::All(parts) if parts.is_empty())
+            && request.scan.is_none()
+            && request.index.is_none()
+            && request.paging.after.is_none();
+        if is_unconditional {
+            let records = self.count_all(&planner::record_types::<R>(self, &request)?)?;
+            return Ok(records.saturating_sub(request.skip).min(request.paging.rows() as u64));
+        }
+        let (plan, mut count) = (planner::plan::<R>(self, &request, Need::Keys)?, 0);
+        let mut add_one = |_: &Wanted<'_>, _: &[u8], _: Loaded<'_>| {
+            count += 1;
+            Ok(())
+        };
+        complete(self.run(&plan, &request, false, &mut add_one)?)?;
+        Ok(count)
+    }
+
+    /// Describes how [`query`](Self::query) would run, for people to read.
+    pub fn explain<R: Row>(&self, query: impl Into<Query<R>>) -> Result<String> {
+        Ok(planner::plan::<R>(self, &query.into().request, Need::Records)?.to_string())
+    }
+
+    pub(crate) fn keys_matching<R: Row>(&self, query: &Query<R>) -> Result<Vec<(u32, Vec<u8>)>> {
+        let (plan, mut keys) = (planner::plan::<R>(self, &query.request, Need::Keys)?, Vec::new());
+        let mut keep = |wanted: &Wanted<'_>, key: &[u8], _: Loaded<'_>| {
+            keys.push((wanted.record_type.id, key.to_vec()));
+            Ok(())
+        };
+        complete(self.run(&plan, &query.request, false, &mut keep)?)?;
+        Ok(keys)
+    }
+
+    pub(crate) fn page<R: Row>(&self, request: &Request) -> Result<Page<R>> {
+        let (plan, mut rows) = (planner::plan::<R>(self, request, Need::Records)?, Vec::new());
+        let start = self.resume(&plan, request)?;
+        let end = match (Direct::of(&plan, request), &start) {
+            (Some(direct), (0, position, is_past, 0)) if *is_past == position.is_some() => {
+                let resume;
+                (rows, resume) = direct.page(self, position.as_deref())?;
+                resume.map(|resume| (Stop::Limit, resume))
+            }
+            _ => self.run(&plan, request, true, &mut |wanted, _, record| {
+                wanted.present(record).map(|row| rows.push(row))
+            })?,
+        };
+        Ok(match end {
+            None => Page::last(rows),
+            Some((stop, resume)) => {
+                self.cut_page(rows, stop, (request, &plan), (&plan.usable, resume))
+            }
+        })
+    }
+
+    /// Visits the rows of a page, and returns where to go on unless they were the last.
+    ///
+    /// With `peek`, a full page looks for one row more, so that the last page can say that it is.
+    fn run<'t>(
+        &self,
+        plan: &Plan<'t>,
+        request: &Request,
+        peek: bool,
+        visit: Visit<'_, 't>,
+    ) -> Result<Option<(Stop, Resume)>> {
+        let start = self.resume(plan, request)?;
+        let Some(home) = &self.home else { return Ok(None) };
+        let meter = Meter::new(request.paging.budget);
+        let context = Context { tx: self.kv(), home, meter: &meter, reverse: plan.reverse };
+        let (branch, position, is_past, mut skip) = start;
+        if plan.sort.is_some() {
+            let keys = self.sort(plan, context, position.as_deref())?;
+            let rest = keys.get(usize::try_from(skip).unwrap_or(usize::MAX)..).unwrap_or_default();
+            let page = &rest[..rest.len().min(request.paging.rows())];
+            let loaded = self.visit_sorted(plan, page, &meter, visit)?;
+            let stop = meter.exhausted().filter(|_| loaded < page.len()).unwrap_or(Stop::Limit);
+            let resume = page[..loaded]
+                .last()
+                .map_or((0, position, true, skip), |last| (0, Some(last.packed.clone()), true, 0));
+            return Ok((loaded < rest.len()).then_some((stop, resume)));
+        }
+
+        let mut place = Place {
+            branch: branch as usize,
+            mark: Mark { position: position.map(Bytes::from), is_past, reverse: plan.reverse },
+        };
+        let mut matches = Matches::new(self, plan, context, place.clone());
+        let mut room = request.paging.rows();
+        let stop = loop {
+            if room == 0 && !peek {
+                break Stop::Limit;
+            }
+            match matches
+                .next(room.saturating_add(usize::from(peek)).saturating_add(skip as usize))?
+            {
+                Ok(found) if skip > 0 => (place, skip) = (found.place, skip - 1),
+                Ok(_) if room == 0 => break Stop::Limit,
+                Ok(found) => {
+                    self.visit_match(plan, &found.key, found.record, visit)?;
+                    (place, room) = (found.place, room - 1);
+                }
+                Err(Stop::End) => return Ok(None),
+                Err(stop) => {
+                    place = matches.frontier;
+                    break if room == 0 { Stop::Limit } else { stop };
+                }
+            }
+        };
+        Ok(Some((
+            stop,
+            (
+                place.branch as u32,
+                place.mark.position.map(|position| position.to_vec()),
+                place.mark.is_past,
+                skip,
+            ),
+        )))
+    }
+
+    pub(crate) fn resume(&self, plan: &Plan<'_>, request: &Request) -> Result<Resume> {
+        let place: Option<(Usable, Resume)> = self.last_place(&request.paging, (request, plan))?;
+        Ok(place.map_or((0, None, false, request.skip), |(_, resume)| resume))
+    }
+
+    pub(crate) fn sort<'t>(
+        &self,
+        plan: &Plan<'t>,
+        context: Context<'_>,
+        after: Option<&[u8]>,
+    ) -> Result<Vec<SortKey>> {
+        let matches =
+            Matches::new(self, plan, context, Place { branch: 0, mark: Mark::start(plan.reverse) });
+        sort::sorted(matches, after, plan.sort.as_deref().unwrap_or_default())
+    }
+
+    /// Loads and visits as many of `keys` as the budget allows, and returns how many that was.
+    ///
+    /// They may come from an earlier snapshot, so those that no longer match are passed over.
+    pub(crate) fn visit_sorted<'t>(
+        &self,
+        plan: &Plan<'t>,
+        keys: &[SortKey],
+        meter: &Meter,
+        visit: Visit<'_, 't>,
+    ) -> Result<usize> {
+        let mut done = 0;
+        while done < keys.len() && (done == 0 || meter.exhausted().is_none()) {
+            let batch =
+                &keys[done..keys.len().min(done + meter.records_to_load(keys.len() - done))];
+            let wanted: Vec<&Wanted<'t>> =
+                batch.iter().map(|key| plan.wanted(key.type_id)).collect::<Result<_>>()?;
+            let records = self.fetch(
+                wanted
+                    .iter()
+                    .zip(batch)
+                    .map(|(wanted, key)| (wanted.record_type, key.primary_key())),
+            )?;
+            for ((wanted, key), record) in wanted.into_iter().zip(batch).zip(records) {
+                meter.spend(1, 0);
+                let Some(record) = record else { continue };
+                meter.loaded(record.body.len());
+                if wanted.filter.holds(&Fields::parse(&record.body)?, record.version())? {
+                    visit(wanted, key.primary_key(), record)?;
+                }
+            }
+            done += batch.len();
+        }
+        Ok(done)
+    }
+
+    fn visit_match<'t>(
+        &self,
+        plan: &Plan<'t>,
+        key: &[u8],
+        record: Loaded<'_>,
+        visit: Visit<'_, 't>,
+    ) -> Result<()> {
+        visit(plan.wanted(record.record_type.id)?, key, record)
+    }
+
+    fn count_all(&self, types: &[&TypeModel]) -> Result<u64> {
+        let is_wanted =
+            |size: &Size| types.iter().any(|record_type| record_type.name() == size.record_type);
+        Ok(self.sizes()?.into_iter().filter(is_wanted).map(|size| size.records).sum())
+    }
+}
+
+impl<'m> Plan<'m> {
+    fn wanted(&self, type_id: u32) -> Result<&Wanted<'m>> {
+        let mut all =
+            self.branches.iter().flat_map(|branch| &branch.targets).map(|target| &*target.wanted);
+        all.find(|wanted| wanted.record_type.id == type_id).or_corrupt("an index")
+    }
+}
+
+impl Wanted<'_> {
+    pub(crate) fn present<R: Row>(&self, mut record: Loaded<'_>) -> Result<R> {
+        if let Some(output) = &self.output {
+            record.body = output.apply(&Fields::parse(&record.body)?)?.into();
+        }
+        record.decode()
+    }
+}
+
+/// For calls that have no page to cut short.
+fn complete(end: Option<(Stop, Resume)>) -> Result<()> {
+    match end {
+        None | Some((Stop::Limit, _)) => Ok(()),
+        Some(_) => Err(Error::new(
+            ErrorKind::TooLarge,
+            "the query's budget ran out before it had an answer",
+        )),
+    }
+}

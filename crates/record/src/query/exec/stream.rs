@@ -1,0 +1,269 @@
+//! Sources while they are being read.
+//!
+//! A stream answers one question: what is the first entry at or after this [`Mark`]? It may answer
+//! "none before there" instead, with a mark further on. So every step is short and makes progress,
+//! and however sources are nested, one mark is all that a continuation has to keep.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BinaryHeap, VecDeque};
+
+use lodger_search::{Hit, Order};
+
+use super::range_scan::Leg;
+use crate::error::Result;
+use crate::kv;
+use crate::kv::Bytes;
+use crate::query::plan::Source;
+use crate::query::plan::text::TextMatch;
+use crate::schema::table::Table;
+use crate::store::state::Home;
+use crate::typed::page::Meter;
+
+/// What all streams of one call share.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) tx: &'a kv::Transaction,
+    pub(crate) home: &'a Home,
+    pub(crate) meter: &'a Meter,
+    pub(crate) reverse: bool,
+}
+
+/// A place in a stream: at a position, or just past it. Marks sort in the order of reading.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Mark {
+    /// `None` at the start.
+    pub(crate) position: Option<Bytes>,
+    pub(crate) is_past: bool,
+    pub(crate) reverse: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry<'a> {
+    pub(crate) table: &'a Table,
+    /// The table's columns, with the type id before the primary key if it is shared.
+    pub(crate) key: Bytes,
+    /// Where the position starts in the key.
+    pub(crate) fixed: usize,
+    /// The stored record, or an index's covered fields. `None` from a text index.
+    pub(crate) value: Option<Bytes>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Probe<'a> {
+    Found(Entry<'a>),
+    NoneBefore(Mark),
+    End,
+}
+
+pub(crate) enum Stream<'a> {
+    Leg(Box<Leg<'a>>),
+    Text(TextStream<'a>),
+    /// The streams, what each last answered, and those that haven't ended by the mark of that answer.
+    Union(Vec<(Stream<'a>, Option<Entry<'a>>)>, BinaryHeap<Reverse<(Mark, usize)>>),
+    Intersection(Vec<Stream<'a>>),
+}
+
+impl Context<'_> {
+    /// Divides the rows that are wanted among streams. Any one may give them all, and on a server
+    /// too many cost less than another round trip.
+    fn share(self, rows: usize, streams: usize) -> usize {
+        let least = if self.tx.is_remote() { rows.min(2048 / streams.max(1)) } else { 0 };
+        rows.div_ceil(streams.max(1)).max(least)
+    }
+}
+
+impl Mark {
+    pub(crate) fn start(reverse: bool) -> Self {
+        Self { position: None, is_past: false, reverse }
+    }
+}
+
+impl Ord for Mark {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let order = match (&self.position, &other.position) {
+            (Some(ours), Some(theirs)) if self.reverse => theirs.cmp(ours),
+            (ours, theirs) => ours.cmp(theirs),
+        };
+        order.then(self.is_past.cmp(&other.is_past))
+    }
+}
+
+impl PartialOrd for Mark {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Entry<'_> {
+    pub(crate) fn mark(&self, reverse: bool) -> Mark {
+        Mark { position: Some(self.key.tail(self.fixed)), is_past: false, reverse }
+    }
+}
+
+impl<'a> Stream<'a> {
+    /// `rows` is how many entries will probably be taken.
+    pub(crate) fn open(source: &'a Source<'a>, context: Context<'a>, rows: usize) -> Self {
+        match source {
+            Source::Seek(seek) => {
+                let spans = seek.spans();
+                let legs = spans.chunk_by(|a, b| a.start[..a.fixed] == b.start[..b.fixed]);
+                let rows = context.share(rows, legs.clone().count());
+                Self::union(
+                    legs.map(|spans| {
+                        Self::Leg(Box::new(Leg::new(seek.table, spans, context, rows)))
+                    })
+                    .collect(),
+                    context,
+                )
+            }
+            Source::Text(table, text) => Self::Text(TextStream {
+                table,
+                text,
+                context,
+                hits: VecDeque::new(),
+                has_more: true,
+                batch: rows.max(256),
+            }),
+            Source::Union(sources) => {
+                let rows = context.share(rows, sources.len());
+                Self::union(
+                    sources.iter().map(|source| Self::open(source, context, rows)).collect(),
+                    context,
+                )
+            }
+            Source::Intersection(sources) => {
+                let rows = if context.tx.is_remote() { 256 } else { rows.min(4) };
+                Self::Intersection(sources.iter().map(|it| Self::open(it, context, rows)).collect())
+            }
+        }
+    }
+
+    /// Lets all legs share their first round trip.
+    pub(crate) fn prefetch(&mut self, from: &Mark) {
+        match self {
+            Self::Leg(leg) => leg.catch_up(from),
+            Self::Text(_) => {}
+            Self::Union(streams, _) => streams.iter_mut().for_each(|(it, _)| it.prefetch(from)),
+            Self::Intersection(streams) => streams.iter_mut().for_each(|it| it.prefetch(from)),
+        }
+    }
+
+    fn union(mut streams: Vec<Self>, context: Context<'a>) -> Self {
+        if streams.len() == 1 {
+            return streams.swap_remove(0);
+        }
+        let waiting = (0..streams.len())
+            .map(|place| Reverse((Mark::start(context.reverse), place)))
+            .collect();
+        Self::Union(streams.into_iter().map(|stream| (stream, None)).collect(), waiting)
+    }
+
+    /// `from` never moves back. A mark that comes back lies beyond it.
+    pub(crate) fn probe(&mut self, from: &Mark) -> Result<Probe<'a>> {
+        match self {
+            Self::Leg(leg) => leg.probe(from),
+            Self::Text(text) => text.probe(from),
+            Self::Union(streams, waiting) => loop {
+                let Some(Reverse((mark, place))) = waiting.peek() else { return Ok(Probe::End) };
+                let (place, (stream, found)) = (*place, &mut streams[*place]);
+                match found {
+                    Some(entry) if mark >= from => return Ok(Probe::Found(entry.clone())),
+                    None if mark > from => return Ok(Probe::NoneBefore(mark.clone())),
+                    _ => drop(waiting.pop()),
+                }
+                let (mark, entry) = match stream.probe(from)? {
+                    Probe::Found(entry) => (entry.mark(from.reverse), Some(entry)),
+                    Probe::NoneBefore(mark) => (mark, None),
+                    Probe::End => continue,
+                };
+                *found = entry;
+                waiting.push(Reverse((mark, place)));
+            },
+            // Each stream leaps to where the one before it landed.
+            Self::Intersection(streams) => {
+                let mut agreed: Option<(Mark, Entry<'a>)> = None;
+                for stream in streams {
+                    let entry =
+                        match stream.probe(agreed.as_ref().map_or(from, |(mark, _)| mark))? {
+                            Probe::Found(entry) => entry,
+                            other => return Ok(other),
+                        };
+                    let mark = entry.mark(from.reverse);
+                    match &agreed {
+                        Some((earlier, _)) if *earlier != mark => {
+                            return Ok(Probe::NoneBefore(mark));
+                        }
+                        Some(_) if entry.table.index.is_some() || entry.value.is_none() => {}
+                        _ => agreed = Some((mark, entry)),
+                    }
+                }
+                Ok(agreed.map_or(Probe::End, |(_, entry)| Probe::Found(entry)))
+            }
+        }
+    }
+}
+
+/// The hits of a text search by primary key. The search only goes up, so in reverse it is read whole.
+pub(crate) struct TextStream<'a> {
+    table: &'a Table,
+    text: &'a TextMatch,
+    context: Context<'a>,
+    hits: VecDeque<Hit>,
+    has_more: bool,
+    batch: usize,
+}
+
+impl<'a> TextStream<'a> {
+    fn probe(&mut self, from: &Mark) -> Result<Probe<'a>> {
+        let mut passed = None;
+        loop {
+            while let Some(hit) = self.hits.front() {
+                let entry =
+                    Entry { table: self.table, key: hit.key[..].into(), fixed: 0, value: None };
+                if entry.mark(from.reverse) >= *from {
+                    self.context.meter.spend(1, hit.key.len());
+                    return Ok(Probe::Found(entry));
+                }
+                passed = self.hits.pop_front();
+            }
+            if !self.has_more {
+                return Ok(Probe::End);
+            }
+            let near = from
+                .position
+                .as_deref()
+                .filter(|_| !from.reverse)
+                .map(|key| Hit { key: just_below(key), score: 0.0 });
+            self.fetch(
+                [passed.take(), near].into_iter().flatten().max_by(|a, b| a.key.cmp(&b.key)),
+            )?;
+        }
+    }
+
+    fn fetch(&mut self, after: Option<Hit>) -> Result<()> {
+        let (Context { tx, home, reverse, .. }, TextMatch { index, group, query }) =
+            (self.context, self.text);
+        let limit = if reverse { usize::MAX } else { self.batch };
+        let found = index.text()?.open(home.site(), index.id, group).search(
+            tx,
+            query,
+            Order::Key,
+            after.as_ref(),
+            limit,
+        )?;
+        (self.hits, self.has_more, self.batch) =
+            (found.hits.into(), found.more, self.batch.saturating_mul(4));
+        if reverse {
+            self.hits.make_contiguous().reverse();
+        }
+        Ok(())
+    }
+}
+
+/// Returns bytes below `key`, with few keys in between if any.
+fn just_below(key: &[u8]) -> Vec<u8> {
+    match key.split_last() {
+        Some((&last, front)) if last > 0 => [front, &[last - 1, 0xff]].concat(),
+        _ => key[..key.len().saturating_sub(1)].to_vec(),
+    }
+}

@@ -1,0 +1,53 @@
+//! Which indexes a plan may use.
+//!
+//! A continuation means something only in the plan that made it. So it carries what the planner could
+//! choose from, and an index that has become readable since is left out until the paging ends.
+
+use crate::format::token::Scope;
+use crate::kv;
+use crate::kv::tuple::{Pack, Unpack, Unpacker, pack, unpack};
+use crate::store::Reader;
+use crate::typed::page::Continuation;
+
+#[derive(Clone, Default)]
+pub(crate) struct Usable {
+    next_id: u32,
+    unreadable: Vec<u32>,
+}
+
+impl Usable {
+    /// A continuation hasn't been checked yet, and can only narrow the choice.
+    pub(crate) fn new(reader: &Reader<'_>, after: Option<&Continuation>) -> Self {
+        let Some(setup) = reader.home.as_ref().map(|home| &home.header.setup) else {
+            return Self { next_id: u32::MAX, unreadable: Vec::new() };
+        };
+        let mut usable = Self {
+            next_id: setup.next_id,
+            unreadable: [&setup.building[..], &setup.disabled].concat(),
+        };
+        if let Some(earlier) = after.and_then(|token| Scope::peek::<Self>(&token.0)) {
+            usable.next_id = usable.next_id.min(earlier.next_id);
+            usable.unreadable.extend(earlier.unreadable);
+            usable.unreadable.sort_unstable();
+            usable.unreadable.dedup();
+        }
+        usable
+    }
+
+    pub(crate) fn allows(&self, index: u32) -> bool {
+        index < self.next_id && !self.unreadable.contains(&index)
+    }
+}
+
+impl Pack for Usable {
+    fn pack_into(&self, out: &mut Vec<u8>) {
+        (self.next_id, pack(&self.unreadable)).pack_into(out);
+    }
+}
+
+impl Unpack<'_> for Usable {
+    fn unpack_from(input: &mut Unpacker<'_>) -> kv::Result<Self> {
+        let (next_id, unreadable): (u32, Vec<u8>) = input.read()?;
+        Ok(Self { next_id, unreadable: unpack(&unreadable)? })
+    }
+}

@@ -1,0 +1,217 @@
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use lodger_schema::Value;
+use lodger_search::{Highlight, Order, Query as TextQuery, Snippet};
+
+use super::plan::resolve::resolve;
+use crate::error::Result;
+use crate::indexing::kinds::text::TextModel;
+use crate::record::expr::{Expr, IndexRef};
+use crate::record::wire::Fields;
+use crate::store::Reader;
+use crate::typed::page::{Meter, Page, Paging, Stop, paging_methods};
+use crate::typed::{AnyRecord, Arg, Filter, Loaded, Query, Row, values_of};
+
+/// A TEXT index over records of type `R`, with groups of type `G`.
+///
+/// ```
+/// # use lodger::*;
+/// # use lodger_notes::{Note, notes};
+/// # let (db, store, note) = lodger_notes::setting()?;
+/// let hits = store.read(|tx| tx.search(Note::WORDS.matching("plans ann*").snippets(80).limit(10)))?;
+/// let snippet = hits.items[0].snippet.as_ref().map(Snippet::to_html);
+/// assert_eq!(snippet.as_deref(), Some("<b>Annual</b> <b>plan</b>"));
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TextIndex<R = AnyRecord, G = Vec<Value>>(IndexRef, PhantomData<fn(G) -> R>);
+
+/// A request for the records that match some text, the most relevant first.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Search<R = AnyRecord> {
+    index: IndexRef,
+    query: TextQuery,
+    filter: Filter<R>,
+    by_key: bool,
+    snippet_chars: Option<usize>,
+    highlights: bool,
+    paging: Paging,
+}
+
+/// A record that a [`Search`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Hit<R> {
+    /// The record.
+    pub record: R,
+    /// Its relevance by BM25. More is better.
+    pub score: f32,
+    /// The best passage, if the search [asked](Search::snippets) for it.
+    pub snippet: Option<Snippet>,
+    /// Every match, if the search [asked](Search::highlights) for them.
+    pub highlights: Vec<Highlight>,
+}
+
+impl TextIndex {
+    /// Names a text index. Give it its [group](Self::group), even if that has no values.
+    pub fn named(name: impl Into<Cow<'static, str>>) -> Self {
+        Self(IndexRef::named(name), PhantomData)
+    }
+}
+
+impl<R, G> TextIndex<R, G> {
+    #[doc(hidden)]
+    pub const fn declared(name: &'static str) -> Self {
+        Self(IndexRef::declared(name), PhantomData)
+    }
+
+    /// Chooses one group.
+    pub fn group(self, group: impl Arg<G>) -> TextIndex<R, ()> {
+        TextIndex(self.0.in_group(values_of(group)), PhantomData)
+    }
+}
+
+impl<R> TextIndex<R, ()> {
+    /// Starts a search for a [`TextQuery`], or for whatever was typed in a search box.
+    pub fn matching(self, query: impl Into<TextQuery>) -> Search<R> {
+        let (filter, paging) = Default::default();
+        Search {
+            index: self.0,
+            query: query.into(),
+            filter,
+            by_key: false,
+            snippet_chars: None,
+            highlights: false,
+            paging,
+        }
+    }
+
+    /// Returns the same match as a condition, to mix with others in a [`Query`].
+    pub fn matches(self, query: impl Into<TextQuery>) -> Filter<R> {
+        Filter::new(Expr::Text(self.0, query.into()), 0)
+    }
+}
+
+impl<R> Search<R> {
+    /// Keeps the hits that meet `filter`, and any filter given before.
+    pub fn filter(self, filter: Filter<R>) -> Self {
+        Self { filter: self.filter.and(filter), ..self }
+    }
+
+    /// Returns hits in the order of their primary keys, which writes don't disturb as they do scores.
+    pub fn order_by_key(self) -> Self {
+        Self { by_key: true, ..self }
+    }
+
+    /// Gives each hit a snippet of about this many characters at most.
+    pub fn snippets(self, chars: usize) -> Self {
+        Self { snippet_chars: Some(chars), ..self }
+    }
+
+    /// Gives each hit the byte range of every match in its text.
+    pub fn highlights(self) -> Self {
+        Self { highlights: true, ..self }
+    }
+
+    paging_methods!(paging);
+
+    fn present(&self, text: &TextModel, record: Loaded<'_>, score: f32) -> Result<Hit<R>>
+    where
+        R: Row,
+    {
+        let (mut snippet, mut highlights) = (None, Vec::new());
+        if self.snippet_chars.is_some() || self.highlights {
+            let texts = text.texts(&Fields::parse(&record.body)?)?;
+            snippet = self
+                .snippet_chars
+                .map(|chars| text.config.snippet(&self.query, texts.iter().copied(), chars))
+                .transpose()?;
+            if self.highlights {
+                highlights = text.config.highlights(&self.query, texts.iter().copied())?;
+            }
+        }
+        Ok(Hit { record: record.decode()?, score, snippet, highlights })
+    }
+}
+
+impl Reader<'_> {
+    /// Returns a page of hits. Without a filter, it loads only the records that it returns.
+    ///
+    /// A budget counts the hits that are looked at. Finding the best of them is one step.
+    pub fn search<R: Row>(&self, search: Search<R>) -> Result<Page<Hit<R>>> {
+        let (record_type, index) = self.resolve_index::<R>(&search.index.name)?;
+        let (text, group) = (index.text()?, index.pack_group(search.index.group.clone())?);
+        let filter = resolve(&search.filter.expr, record_type, self)?;
+        let request = || {
+            let (query, filter) = (search.query.to_string(), &search.filter.expr);
+            (("search", index.id), &search.index, query, filter, search.by_key)
+        };
+        let last: Option<(Vec<u8>, f32)> = match search.paging.after {
+            Some(_) => self.last_place(&search.paging, request())?.flatten(),
+            None => None,
+        };
+        let Some(home) = &self.home else { return Ok(Page::last(Vec::new())) };
+
+        let mut last = last.map(|(key, score)| lodger_search::Hit { key, score });
+        let (postings, order) = (
+            text.open(home.site(), index.id, &group),
+            if search.by_key { Order::Key } else { Order::Relevance },
+        );
+        let (meter, limit, mut items) =
+            (Meter::new(search.paging.budget), search.paging.rows(), Vec::new());
+        // Each round ranks all matches again, so a filter that rejects many must need few rounds.
+        let mut round = if filter.is_true() { limit } else { limit.saturating_mul(2).max(16) };
+        let mut has_advanced = false;
+        let stop = 'page: loop {
+            let found = postings.search(self.kv(), &search.query, order, last.as_ref(), round)?;
+            let mut unseen = found.hits.into_iter();
+            while unseen.len() > 0 {
+                if let Some(stop) = meter.exhausted().filter(|_| has_advanced) {
+                    break 'page if items.len() == limit { Stop::Limit } else { stop };
+                }
+                let batch = unseen.as_slice().iter().take(meter.records_to_load(unseen.len()));
+                let records = self.fetch_indexed(batch.map(|hit| (record_type, &hit.key[..])))?;
+                items.reserve(records.len().min(limit - items.len()));
+                for (record, hit) in records.into_iter().zip(&mut unseen) {
+                    meter.spend(1, hit.key.len());
+                    meter.loaded(record.body.len());
+                    if filter.is_true()
+                        || filter.holds(&Fields::parse(&record.body)?, record.version())?
+                    {
+                        if items.len() == limit {
+                            break 'page Stop::Limit;
+                        }
+                        items.push(search.present(text, record, hit.score)?);
+                    }
+                    (last, has_advanced) = (Some(hit), true);
+                }
+            }
+            if !found.more {
+                return Ok(Page::last(items));
+            }
+            if filter.is_true() && items.len() == limit {
+                break Stop::Limit;
+            }
+            round = round.saturating_mul(4);
+        };
+        Ok(self.cut_page(items, stop, request(), last.map(|hit| (hit.key, hit.score))))
+    }
+
+    /// Returns how many hits a search has on all its pages.
+    pub fn count_hits<R: Row>(&self, search: Search<R>) -> Result<u64> {
+        let (record_type, index) = self.resolve_index::<R>(&search.index.name)?;
+        if !matches!(&search.filter.expr, Expr::All(parts) if parts.is_empty()) {
+            let matches = Filter::new(Expr::Text(search.index, search.query), 0);
+            let query = Query::of_types(vec![record_type.name().to_owned()])
+                .filter(matches & search.filter);
+            return self.count(query.budget(search.paging.budget));
+        }
+        let (text, group) = (index.text()?, index.pack_group(search.index.group)?);
+        self.home.as_ref().map_or(Ok(0), |home| {
+            Ok(text.open(home.site(), index.id, &group).count(self.kv(), &search.query)?)
+        })
+    }
+}

@@ -1,0 +1,23 @@
+//! Reading keys straight from encoded records.
+//!
+//! A record is split into its [`Fields`] once. Paths that were compiled with the schema then pick
+//! values out of it by field number, so typed and dynamic records are indexed by the same code and
+//! no message is built on the way.
+
+mod canonical;
+mod datum;
+mod extractor;
+mod fields;
+mod function;
+mod guard;
+mod projection;
+mod tree;
+
+pub(crate) use self::canonical::sort_maps;
+pub(crate) use self::datum::{Datum, describe, operand, pack_columns, unpack_value, unpack_values};
+pub(crate) use self::extractor::Extractor;
+pub(crate) use self::fields::Fields;
+pub(crate) use self::function::KeyFunctions;
+pub(crate) use self::guard::Guard;
+pub(crate) use self::projection::Projection;
+pub(crate) use self::tree::{PathTree, any_element};

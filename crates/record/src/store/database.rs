@@ -1,0 +1,141 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::options::Options;
+use crate::error::Result;
+use crate::format::migration;
+use crate::format::tenants::StoreIds;
+use crate::indexing::Extensions;
+use crate::indexing::kinds::text::Busy;
+use crate::kv;
+use crate::kv::{Damage, Durability, Stats};
+use crate::schema::Schema;
+use crate::schema::catalog::Catalog;
+
+/// An open database, which holds any number of [record stores](crate::RecordStore).
+///
+/// Clones share it, and it closes when the last clone and the last store are gone.
+#[derive(Clone)]
+pub struct Database(pub(crate) Arc<Shared>);
+
+/// Decides whether a snapshot of a store may be read.
+pub type ReadCheck = Arc<dyn Fn(&super::Reader<'_>) -> Result<()> + Send + Sync>;
+
+pub(crate) struct Shared {
+    pub(crate) kv: kv::Database,
+    /// If this handle belongs to the home of one store in a cluster: the epoch in which it is that.
+    pub(crate) tenure: Option<u64>,
+    /// In a cluster: what each snapshot of a store must pass before it is read.
+    pub(crate) read_check: Option<ReadCheck>,
+    pub(crate) common: Arc<Common>,
+}
+
+/// What all handles of a database have in common, whatever their tenure.
+pub(crate) struct Common {
+    pub(crate) options: Options,
+    pub(crate) catalog: Catalog,
+    pub(crate) store_ids: StoreIds,
+    pub(crate) busy: Busy,
+}
+
+impl std::ops::Deref for Shared {
+    type Target = Common;
+
+    fn deref(&self) -> &Common {
+        &self.common
+    }
+}
+
+impl Database {
+    /// Opens the database in a folder, and creates it if the folder is missing or empty. With the
+    /// `postgres` feature, `location` can also be a `postgres://` URL.
+    ///
+    /// A folder can be open only once at a time: clone the handle to share it.
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(location)
+    }
+
+    /// Opens an empty database for a test. Its commits are relaxed, and it is deleted on drop.
+    pub fn temporary() -> Result<Self> {
+        Self::options().durability(Durability::Relaxed).temporary()
+    }
+
+    /// Returns the default options, to be changed and then opened.
+    pub fn options() -> Options {
+        Options::default()
+    }
+
+    pub(crate) fn over(kv: kv::Database, options: Options) -> Self {
+        let text_cache = Some(lodger_search::Cache::new(options.text_cache_bytes));
+        let catalog = Catalog::new(Extensions { text_cache, ..options.extensions.clone() });
+        let common =
+            Common { catalog, options, store_ids: StoreIds::default(), busy: Busy::default() };
+        Self(Arc::new(Shared { kv, tenure: None, read_check: None, common: Arc::new(common) }))
+    }
+
+    /// Returns the schemas that stores have used, by family and then from the oldest to the newest.
+    pub fn schemas(&self) -> Result<Vec<Schema>> {
+        self.0.kv.try_read(|tx| self.0.catalog.schemas(tx))
+    }
+
+    /// Puts every commit that has returned on disk, relaxed ones included.
+    pub fn flush(&self) -> Result<()> {
+        Ok(self.0.kv.flush()?)
+    }
+
+    /// Rewrites the files without what has been overwritten or removed, beside other work.
+    ///
+    /// That also happens by itself, bit by bit. Call it after a large import or deletion. If the
+    /// disk lacks room for a second copy of what is left, it fails with `Storage`, and writes go on.
+    pub fn compact(&self) -> Result<()> {
+        Ok(self.0.kv.compact()?)
+    }
+
+    /// Returns the space that the folder's files take, or the tables on a server.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        Ok(self.0.kv.disk_bytes()?)
+    }
+
+    /// Reads every file of the folder, and returns those that fail their checksums.
+    ///
+    /// Other reads notice damage only in the blocks that they need. On PostgreSQL it finds nothing.
+    pub fn verify_files(&self) -> Result<Vec<Damage>> {
+        Ok(self.0.kv.verify_files()?)
+    }
+
+    /// Returns the counters since the database was opened.
+    pub fn stats(&self) -> Stats {
+        self.0.kv.stats()
+    }
+
+    /// Microseconds since 1970.
+    pub(crate) fn now(&self) -> u64 {
+        let since =
+            (self.0.options.clock)().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        since.as_micros().min(i64::MAX as u128) as u64
+    }
+}
+
+impl Options {
+    /// Opens the database in a folder, or at a `postgres://` URL.
+    pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
+        self.extensions.check_names()?;
+        let kv = self.kv.clone().open(location)?;
+        migration::run(&kv)?;
+        Ok(Database::over(kv, self))
+    }
+
+    /// Opens an empty database that is deleted when its last handle is dropped.
+    pub fn temporary(self) -> Result<Database> {
+        self.extensions.check_names()?;
+        Ok(Database::over(self.kv.clone().temporary()?, self))
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Database").field("options", &self.0.options).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,130 @@
+//! Walking the lanes of the feed.
+
+use std::iter::Peekable;
+
+use super::FEED;
+use super::entry::{ALL_OTHER_ZONES, DEFAULT_ZONE};
+use crate::error::{OrCorrupt, Result};
+use crate::format::layout::StoreArea;
+use crate::format::version::Version;
+use crate::kv;
+use crate::kv::tuple::{Packed, pack, unpack};
+use crate::kv::{Bytes, Subspace, Versionstamp};
+use crate::schema::compiled::TypeModel;
+use crate::store::state::Home;
+
+pub(crate) struct Entry<'h> {
+    pub(crate) version: Version,
+    pub(crate) is_save: bool,
+    pub(crate) record_type: &'h TypeModel,
+    pub(crate) key: Bytes,
+}
+
+/// The entries of several lanes, in version order.
+pub(crate) struct Entries<'t, 'h> {
+    home: &'h Home,
+    lanes: Vec<(Subspace, StoreArea, Peekable<kv::Scan<'t>>)>,
+}
+
+/// Returns the lanes that make up a zone, or else the whole store.
+pub(super) fn lanes(home: &Home, area: StoreArea, zone: Option<&str>) -> Vec<Subspace> {
+    let lane = |lane: &[u8]| home.keys.area(area).child(Packed(lane));
+    match zone {
+        Some(zone) => vec![lane(&pack(zone))],
+        None if home.model.types.iter().any(|record_type| record_type.def().has_zone) => {
+            vec![lane(DEFAULT_ZONE), lane(ALL_OTHER_ZONES)]
+        }
+        None => vec![lane(DEFAULT_ZONE)],
+    }
+}
+
+/// Returns the version of the store's last committed change.
+pub(crate) fn head(tx: &kv::Transaction, home: &Home) -> Result<Version> {
+    let first_pending =
+        Version { incarnation: home.header.incarnation, stamp: Versionstamp::pending(0) };
+    last_between(tx, home, home.header.purged()?, first_pending)
+}
+
+/// Returns the greatest version in the feed that lies between two others, or else `low`.
+pub(crate) fn last_between(
+    tx: &kv::Transaction,
+    home: &Home,
+    mut low: Version,
+    high: Version,
+) -> Result<Version> {
+    // Each deletion leaves a hole among the saves, so knowing the last one spares us walking them.
+    for lane in [StoreArea::Deletions, StoreArea::Saves]
+        .into_iter()
+        .flat_map(|area| lanes(home, area, None))
+    {
+        if let Some((key, _)) =
+            tx.range(lane.pack(low)..lane.pack(high)).reverse().limit(1).next().transpose()?
+        {
+            low = lane.unpack(&key).or_corrupt(FEED)?;
+        }
+    }
+    Ok(low)
+}
+
+impl<'t, 'h> Entries<'t, 'h> {
+    /// Starts each of some areas after a version of its own. `rows` is how many will probably be taken.
+    pub(crate) fn after(
+        tx: &'t kv::Transaction,
+        home: &'h Home,
+        zone: Option<&str>,
+        areas: &[(StoreArea, Version)],
+        rows: usize,
+    ) -> Self {
+        let mut scans = Vec::new();
+        for &(area, last) in areas {
+            for lane in lanes(home, area, zone) {
+                let rest =
+                    tx.range(lane.range().after(&lane.pack(last))).expecting(rows).prefetch();
+                scans.push((lane, area, rest.peekable()));
+            }
+        }
+        Self { home, lanes: scans }
+    }
+
+    fn advance(&mut self) -> Result<Option<Entry<'h>>> {
+        while let Some((version, place)) = self.first()? {
+            let (_, area, scan) = &mut self.lanes[place];
+            let (_, value) = scan.next().or_corrupt(FEED)??;
+            let (type_id, Packed(key)) = unpack(&value).or_corrupt(FEED)?;
+            // The entries of a removed type stay until they are swept.
+            if !self.home.header.setup.is_retired(type_id) {
+                let (record_type, key) =
+                    (self.home.model.type_numbered(type_id)?, value.tail(value.len() - key.len()));
+                return Ok(Some(Entry {
+                    version,
+                    is_save: *area == StoreArea::Saves,
+                    record_type,
+                    key,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the lowest version that is left, and its lane.
+    fn first(&mut self) -> Result<Option<(Version, usize)>> {
+        let mut first: Option<(&[u8], usize)> = None;
+        for (place, (lane, _, scan)) in self.lanes.iter_mut().enumerate() {
+            let Some(row) = scan.peek() else { continue };
+            // Packed versions sort as they do.
+            let packed = &row.as_ref().map_err(kv::Error::clone)?.0[lane.prefix().len()..];
+            if first.is_none_or(|(lowest, _)| packed < lowest) {
+                first = Some((packed, place));
+            }
+        }
+        first.map(|(packed, place)| Ok((unpack(packed).or_corrupt(FEED)?, place))).transpose()
+    }
+}
+
+impl<'h> Iterator for Entries<'_, 'h> {
+    type Item = Result<Entry<'h>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().transpose()
+    }
+}

@@ -1,0 +1,116 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use lodger_schema::Value;
+use lodger_search::Analyzer;
+
+use crate::error::Result;
+use crate::indexing::{Extensions, IndexKind};
+use crate::kv;
+use crate::kv::Durability;
+
+pub(crate) type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
+
+/// How to open a [`Database`](crate::Database).
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(crate) kv: kv::Options,
+    pub(crate) extensions: Extensions,
+    pub(crate) text_cache_bytes: u64,
+    pub(crate) clock: Clock,
+    pub(crate) keep_deletions: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let options = Self {
+            kv: kv::Options::default(),
+            text_cache_bytes: 0,
+            extensions: Extensions::default(),
+            clock: Arc::new(SystemTime::now),
+            keep_deletions: Duration::from_secs(90 * 24 * 3600),
+        };
+        options.cache_bytes(64 << 20)
+    }
+}
+
+impl Options {
+    /// Sets whether a missing database is created. The default is `true`.
+    pub fn create(self, create: bool) -> Self {
+        self.storage(|kv| kv.create(create))
+    }
+
+    /// Sets what a commit that has returned can survive. The default is a power cut.
+    pub fn durability(self, durability: Durability) -> Self {
+        self.storage(|kv| kv.durability(durability))
+    }
+
+    /// Sets the size of the read cache. The default is 64 MiB.
+    pub fn cache_bytes(self, bytes: u64) -> Self {
+        let text_cache_bytes = bytes / 16 * 3;
+        Self { text_cache_bytes, ..self.storage(|kv| kv.cache_bytes(bytes - text_cache_bytes)) }
+    }
+
+    /// Sets how long a transaction may stay open. The default is 30 seconds.
+    pub fn max_age(self, age: Duration) -> Self {
+        self.storage(|kv| kv.max_age(age))
+    }
+
+    /// Changes the other options of the key-value store, such as its retry limits.
+    pub fn storage(self, change: impl FnOnce(kv::Options) -> kv::Options) -> Self {
+        Self { kv: change(self.kv), ..self }
+    }
+
+    /// Sets where records get their creation and modification times. Nothing is ordered by them.
+    pub fn clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        Self { clock: Arc::new(now), ..self }
+    }
+
+    /// Sets how long the feed keeps a deletion before [`maintain`](crate::Database::maintain) may
+    /// purge it. A client that stays away for longer has to start again. The default is 90 days.
+    pub fn keep_deletions(self, time: Duration) -> Self {
+        Self { keep_deletions: time, ..self }
+    }
+
+    /// Registers a function that schemas and filters can call as `name(field, ...)`.
+    ///
+    /// The name needs a dot, as in `app.geohash`. The function must always give the same result for
+    /// the same arguments; to change it, give it a new name. It gets enums as numbers. If an
+    /// argument is null, so is the result, and it isn't called. Its error refuses the save.
+    pub fn key_function(
+        mut self,
+        name: impl Into<String>,
+        function: impl Fn(&[Value]) -> Result<Value> + Send + Sync + 'static,
+    ) -> Self {
+        self.extensions.functions.insert(name.into(), Arc::new(function));
+        self
+    }
+
+    /// Registers an index kind that schemas can name as `custom_kind`. The name needs a dot.
+    pub fn index_kind(mut self, name: impl Into<String>, kind: impl IndexKind) -> Self {
+        self.extensions.kinds.insert(name.into(), Arc::new(kind));
+        self
+    }
+
+    /// Registers an analyzer that text indexes can name. The name needs a dot.
+    pub fn analyzer(mut self, name: impl Into<String>, analyzer: Analyzer) -> Self {
+        self.extensions.analyzers.insert(name.into(), analyzer);
+        self
+    }
+}
+
+impl Options {
+    /// Returns whether `url` could do without its password, because this process finds the same one.
+    #[doc(hidden)]
+    pub fn finds_password_of(&self, url: &str) -> bool {
+        self.kv.finds_password_of(url)
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options").field("storage", &self.kv).finish_non_exhaustive()
+    }
+}

@@ -10,7 +10,7 @@ use lodger::replica::{self, Backup, Extra, Failures};
 use lodger::{Database, Durability, ErrorKind, RecordStore, Restore, Result, TenantPath};
 
 use crate::coordinator::Removal;
-use crate::directory::{Entry, already_exists};
+use crate::directory::{TenantEntry, already_exists};
 use crate::names::transfer::{self as names, is_registry};
 use crate::{Cluster, ids, invalid, lookup, unavailable};
 
@@ -33,7 +33,7 @@ impl Cluster {
             let written = registry.and_then(|registry| backup.write_alone(&registry));
             backup.conclude(Some(&names::path()), written)?;
         }
-        let parts = &self.core().directory.parts;
+        let parts = &self.coordinator().directory.parts;
         let ranges = parts.iter().map(|part| (part, lookup::all_keys()));
         for (part, range) in ranges.chain([(self.directory(), ids::all_keys())]) {
             if let Err(error) = in_batches(part, range, |rows| backup.add_directory_rows(rows)) {
@@ -47,7 +47,7 @@ impl Cluster {
         &self,
         backup: &mut Backup<impl Write>,
         path: &TenantPath,
-        entry: &Entry,
+        entry: &TenantEntry,
     ) -> Result<()> {
         let mut written = match is_registry(path) && entry.exists() {
             true => Err(invalid("its path is that of the registry of names; delete this tenant")),
@@ -56,7 +56,7 @@ impl Cluster {
         let has_failed_as =
             |written: &Result<()>, kind| written.as_ref().is_err_and(|it| it.kind() == kind);
         if has_failed_as(&written, ErrorKind::Moved)
-            && let Ok(Some(entry)) = self.core().directory.entry(path)
+            && let Ok(Some(entry)) = self.coordinator().directory.entry(path)
         {
             if entry.is_being_replaced {
                 written = Err(unavailable("a restore is replacing it, or was cut off doing so"));
@@ -65,7 +65,7 @@ impl Cluster {
             } else if entry.is_arriving {
                 // Its node has it as soon as its source has given it up.
                 let open = |db: &Database| RecordStore::open_existing(db, path);
-                let arrived = self.core().on_node(entry.home(), open);
+                let arrived = self.coordinator().on_node(entry.home(), open);
                 written = arrived.and_then(|store| backup.write_alone(&store));
                 if has_failed_as(&written, ErrorKind::Moved) {
                     return backup.add_moved(path);
@@ -94,7 +94,7 @@ impl Cluster {
     /// Overwriting replaces a tenant even if none of its copies can be reached. A name or a lookup key
     /// that has another owner by now stays with that one.
     pub fn restore_with(&self, input: impl Read + Seek, plan: &Restore) -> Result<u64> {
-        let options = self.core().options().databases.clone();
+        let options = self.coordinator().options().databases.clone();
         let stage = options.durability(Durability::Relaxed).temporary()?;
         let mut moved = Vec::new();
         let mut keep = |extra: Extra<'_>| match extra {
@@ -113,13 +113,15 @@ impl Cluster {
             in_batches(&stage, lookup::all_keys(), |rows| self.check_lookup_owners(rows))?;
         }
 
-        let core = self.core();
-        in_batches(&stage, ids::all_keys(), |rows| core.sequences.restore(&core.directory, rows))?;
+        let coordinator = self.coordinator();
+        in_batches(&stage, ids::all_keys(), |rows| {
+            coordinator.sequences.restore(&coordinator.directory, rows)
+        })?;
         in_batches(&stage, lookup::all_keys(), |rows| self.restore_lookup_keys(rows))?;
         names::restore(self, &stage)?;
         for path in &moved {
-            core.directory.change(path, |_, entry| {
-                entry.get_or_insert_with(|| Entry::left_in(0));
+            coordinator.directory.change(path, |_, entry| {
+                entry.get_or_insert_with(|| TenantEntry::left_in(0));
                 Ok(())
             })?;
         }
@@ -132,7 +134,7 @@ impl Cluster {
     }
 
     fn check_vacant(&self, path: &TenantPath) -> Result<()> {
-        match self.core().directory.entry(path)? {
+        match self.coordinator().directory.entry(path)? {
             Some(entry) if entry.exists() || entry.has_left || entry.is_arriving => {
                 Err(already_exists(path))
             }
@@ -141,18 +143,18 @@ impl Cluster {
     }
 
     fn restore_tenant(&self, path: &TenantPath, stage: &Database, plan: &Restore) -> Result<()> {
-        let core = self.core();
+        let coordinator = self.coordinator();
         if plan.overwrites {
             // The tenant must not be given up while there is no place for its successor.
-            core.choose_reachable(path)?;
-            core.remove(path, Removal::Replace)?;
+            coordinator.choose_reachable(path)?;
+            coordinator.remove(path, Removal::Replace)?;
         }
-        let entry = core.begin_arrival(path, stage)?;
+        let entry = coordinator.begin_arrival(path, stage)?;
         if plan.overwrites {
-            // An earlier restore may have been cut off just before its store got a seat.
-            drop(core.on_node(entry.home(), |node| node.delete_tenant(path)));
+            // An earlier restore may have been cut off just before its store got a replica.
+            drop(coordinator.on_node(entry.home(), |node| node.delete_tenant(path)));
         }
-        core.finish_arrival(path, &entry, stage).map(drop)
+        coordinator.finish_arrival(path, &entry, stage).map(drop)
     }
 }
 

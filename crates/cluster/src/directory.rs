@@ -13,7 +13,7 @@
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `"tenants", "place", segment...` | an [`Entry`] |
+//! | `"tenants", "place", segment...` | an [`TenantEntry`] |
 //! | `"tenants", "count", node` | counters: its homes, its live copies and its others |
 //! | `"tenants", "epoch"` | the highest epoch of a deleted tenant, as an atomic integer |
 //! | `"tenants", "job", segment...` and `"tenants", "survey"` | see [`jobs`](crate::jobs) |
@@ -54,9 +54,9 @@ pub(crate) struct Settings {
     pub(crate) parts: Vec<String>,
 }
 
-/// Where a tenant is. See [`settle`](crate::coordinator::settle) for how that changes.
+/// Where a tenant is. See [`settle`](crate::coordinator::takeover) for how that changes.
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Entry {
+pub(crate) struct TenantEntry {
     /// The highest that anybody has claimed.
     #[prost(uint64, tag = "1")]
     pub(crate) epoch: u64,
@@ -73,7 +73,7 @@ pub(crate) struct Entry {
     pub(crate) failed: Vec<String>,
     #[prost(string, optional, tag = "6")]
     pub(crate) filling: Option<String>,
-    /// Nodes that may have a seat which is no longer wanted.
+    /// Nodes that may have a replica which is no longer wanted.
     #[prost(string, repeated, tag = "7")]
     pub(crate) abandoned: Vec<String>,
     /// Whether somebody has chosen its home, so that rebalancing leaves it alone.
@@ -90,7 +90,7 @@ pub(crate) struct Entry {
     /// Whether it has moved out of the cluster, so that its path must not be taken for free.
     #[prost(bool, tag = "12")]
     pub(crate) has_left: bool,
-    /// Any seat from before this belongs to an earlier tenant with the same path.
+    /// Any replica from before this belongs to an earlier tenant with the same path.
     #[prost(uint64, tag = "13")]
     pub(crate) first_epoch: u64,
     /// Whether it has been removed for a restore that has yet to finish.
@@ -228,20 +228,20 @@ impl Directory {
         })
     }
 
-    pub(crate) fn entry(&self, path: &TenantPath) -> Result<Option<Entry>> {
+    pub(crate) fn entry(&self, path: &TenantPath) -> Result<Option<TenantEntry>> {
         let key = tenants("place").pack(path.segments());
-        self.read(self.part_for(path.segments()), |tx| Entry::load(tx, &key))
+        self.read(self.part_for(path.segments()), |tx| TenantEntry::load(tx, &key))
     }
 
     /// Changes a tenant's entry, which is `None` if it has none, and keeps the nodes' counts.
     pub(crate) fn change<T>(
         &self,
         path: &TenantPath,
-        mut change: impl FnMut(&mut kv::Transaction, &mut Option<Entry>) -> Result<T>,
+        mut change: impl FnMut(&mut kv::Transaction, &mut Option<TenantEntry>) -> Result<T>,
     ) -> Result<T> {
         let key = tenants("place").pack(path.segments());
         self.write(self.part_for(path.segments()), |tx| {
-            let old = Entry::load(tx, &key)?;
+            let old = TenantEntry::load(tx, &key)?;
             let mut new = old.clone();
             let value = change(tx, &mut new)?;
             if new != old {
@@ -262,8 +262,8 @@ impl Directory {
         &self,
         path: &TenantPath,
         epoch: u64,
-        mut change: impl FnMut(&mut kv::Transaction, &mut Entry) -> Result<()>,
-    ) -> Result<Option<Entry>> {
+        mut change: impl FnMut(&mut kv::Transaction, &mut TenantEntry) -> Result<()>,
+    ) -> Result<Option<TenantEntry>> {
         self.change(path, |tx, entry| {
             let entry = entry.as_mut().filter(|entry| entry.epoch == epoch);
             entry.map(|entry| change(tx, entry).map(|()| entry.clone())).transpose()
@@ -271,7 +271,7 @@ impl Directory {
     }
 }
 
-impl Entry {
+impl TenantEntry {
     /// Returns all that is kept of a tenant that has moved out.
     pub(crate) fn left_in(epoch: u64) -> Self {
         Self { epoch, has_left: true, ..Self::default() }

@@ -20,8 +20,8 @@
 //!
 //! [`names`] is a registry of unique names, for a cluster or a single database.
 
+mod admin;
 mod backup;
-mod care;
 mod cluster;
 mod coordinator;
 mod directory;
@@ -40,16 +40,16 @@ mod placement;
 mod queue;
 mod ticker;
 
-pub use care::CopyProblem;
+pub use admin::CopyProblem;
 pub use cluster::{Cluster, Reads};
 pub use directory::{CopyStatus, Location, TenantCopy};
 pub use jobs::{Work, Worked};
 pub use load::{NodeLoad, TenantLoad};
 pub use lookup::Lookup;
 pub use node::{Node, NodeStatus};
-pub use options::Options;
 #[doc(hidden)]
-pub use options::Rig;
+pub use options::FaultHooks;
+pub use options::Options;
 pub use placement::{Placement, Spread, Weighted};
 
 use lodger::{Error, ErrorKind};

@@ -30,7 +30,7 @@ impl Cluster {
 
     /// Takes the rows of a backup, and fails if one of the keys has another ID here.
     pub(crate) fn check_lookup_owners(&self, rows: &[(Bytes, Bytes)]) -> Result<()> {
-        let directory = &self.core().directory;
+        let directory = &self.coordinator().directory;
         for (part, rows) in by_part(directory, rows)? {
             let keys = Vec::from_iter(rows.iter().map(|(key, _)| key));
             let held = directory.read(&directory.parts[part], |tx| Ok(tx.get_many(&keys)?))?;
@@ -48,7 +48,7 @@ impl Cluster {
 
     /// Takes the rows of a backup, and inserts the keys that are free.
     pub(crate) fn restore_lookup_keys(&self, rows: &[(Bytes, Bytes)]) -> Result<()> {
-        let directory = &self.core().directory;
+        let directory = &self.coordinator().directory;
         for (part, rows) in by_part(directory, rows)? {
             let keys = Vec::from_iter(rows.iter().map(|(key, _)| key));
             directory.write(&directory.parts[part], |tx| {
@@ -70,13 +70,13 @@ impl Lookup {
     /// Returns the ID that has `key`.
     pub fn get(&self, key: &str) -> Result<Option<u64>> {
         let (part, key) = self.place(key);
-        self.cluster.core().directory.read(part, |tx| holder(tx, &key))
+        self.cluster.coordinator().directory.read(part, |tx| holder(tx, &key))
     }
 
     /// Gives `key` to `id`, or fails with `UniqueViolation` if another has it. Repeating it is harmless.
     pub fn insert(&self, key: &str, id: u64) -> Result<()> {
         let (part, stored) = self.place(key);
-        self.cluster.core().directory.write(part, |tx| match holder(tx, &stored)? {
+        self.cluster.coordinator().directory.write(part, |tx| match holder(tx, &stored)? {
             None => Ok(tx.set(&stored, pack(id))?),
             Some(holder) if holder == id => Ok(()),
             Some(holder) => {
@@ -89,7 +89,7 @@ impl Lookup {
     /// Frees `key` if `id` has it, and returns whether it had.
     pub fn remove(&self, key: &str, id: u64) -> Result<bool> {
         let (part, key) = self.place(key);
-        self.cluster.core().directory.write(part, |tx| {
+        self.cluster.coordinator().directory.write(part, |tx| {
             let has_it = holder(tx, &key)? == Some(id);
             Ok(has_it.then(|| tx.clear(&key)).transpose()?.is_some())
         })
@@ -99,7 +99,7 @@ impl Lookup {
     fn place(&self, key: &str) -> (&Database, Vec<u8>) {
         let partition = [PARTITIONS, &[(xxh3_64(key.as_bytes()) >> 56) as u8]].concat();
         (
-            self.cluster.core().directory.part_for((&self.name, key)),
+            self.cluster.coordinator().directory.part_for((&self.name, key)),
             pack((partition, &self.name, key)),
         )
     }

@@ -1,11 +1,11 @@
 //! Moving a tenant between a database and the cluster, with its sync tokens.
 
-use lodger::replica::{self, Seat};
+use lodger::replica::{self, Replica};
 use lodger::{Database, Error, ErrorKind, Move, RecordStore, Result, TenantPath};
 
 use crate::Cluster;
-use crate::coordinator::{Core, Removal, Route, no_room};
-use crate::directory::{Entry, already_exists, not_found};
+use crate::coordinator::{Coordinator, Removal, Route, no_room};
+use crate::directory::{TenantEntry, already_exists, not_found};
 
 impl Cluster {
     /// [Moves](Database::move_tenant) a store from a database into the cluster, with its sync tokens,
@@ -15,9 +15,9 @@ impl Cluster {
         path: impl IntoIterator<Item = impl AsRef<str>>,
         source: &Database,
     ) -> Result<Move> {
-        let (core, path) = (self.core(), TenantPath::new(path));
-        let entry = core.begin_arrival(&path, source)?;
-        core.finish_arrival(&path, &entry, source)
+        let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
+        let entry = coordinator.begin_arrival(&path, source)?;
+        coordinator.finish_arrival(&path, &entry, source)
     }
 
     /// [Moves](Database::move_tenant) a tenant out of the cluster into a database, with its sync tokens.
@@ -29,12 +29,12 @@ impl Cluster {
         path: impl IntoIterator<Item = impl AsRef<str>>,
         destination: &Database,
     ) -> Result<Move> {
-        let (core, path) = (self.core(), TenantPath::new(path));
-        let entry = core.directory.entry(&path)?.ok_or_else(|| not_found(&path))?;
+        let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
+        let entry = coordinator.directory.entry(&path)?.ok_or_else(|| not_found(&path))?;
         if entry.has_left {
             return replica::finished_move(destination, &path);
         }
-        let leave = || core.remove(&path, Removal::Leave(entry.first_epoch)).map(drop);
+        let leave = || coordinator.remove(&path, Removal::Leave(entry.first_epoch)).map(drop);
         self.at_home(&path, |home| replica::hand_over(home, &path, destination, &leave))
     }
 
@@ -49,21 +49,25 @@ impl Cluster {
     }
 
     fn at_home<T>(&self, path: &TenantPath, work: impl Fn(&Database) -> Result<T>) -> Result<T> {
-        let (core, mut answer) = (self.core(), None);
+        let (coordinator, mut answer) = (self.coordinator(), None);
         let mut attempt = |route: &Route| {
             route.check_takes_writes()?;
-            let home = route.replicator.home_database(core)?;
-            answer = Some(core.on_node(&route.replicator.home.node, |_| Ok(work(&home)))??);
+            let home = route.replicator.home_database(coordinator)?;
+            answer = Some(coordinator.on_node(&route.replicator.home.node, |_| Ok(work(&home)))??);
             Ok(())
         };
-        core.with_route(path, None, &mut attempt)?;
+        coordinator.with_route(path, None, &mut attempt)?;
         answer.ok_or_else(|| not_found(path))
     }
 }
 
-impl Core {
+impl Coordinator {
     /// Claims a node for a store that is to come from `source`.
-    pub(crate) fn begin_arrival(&self, path: &TenantPath, source: &Database) -> Result<Entry> {
+    pub(crate) fn begin_arrival(
+        &self,
+        path: &TenantPath,
+        source: &Database,
+    ) -> Result<TenantEntry> {
         if let Some(entry) = self.directory.entry(path)?.filter(|entry| entry.is_deleted) {
             self.finish_removal(path, &entry)?;
         }
@@ -83,17 +87,17 @@ impl Core {
     pub(crate) fn finish_arrival(
         &self,
         path: &TenantPath,
-        entry: &Entry,
+        entry: &TenantEntry,
         source: &Database,
     ) -> Result<Move> {
         let moved = self.on_node(entry.home(), |node| {
             // The node may have been away when an earlier tenant with this path was removed.
-            match Seat::remove(node, path, entry.first_epoch.saturating_sub(1)) {
+            match Replica::remove(node, path, entry.first_epoch.saturating_sub(1)) {
                 Err(error) if error.kind() != ErrorKind::Moved => Err(error),
                 _ => source.move_tenant(path, node),
             }
         })?;
-        self.enrol(path, entry)?;
+        self.adopt(path, entry)?;
         // The store is here whatever becomes of this, and the job stays in the queue if it fails.
         if let Err(error) = self.work_on(path) {
             tracing::warn!(%error, "a tenant that has arrived lacks copies");

@@ -20,13 +20,13 @@ pub struct Options {
     pub(crate) repairs: bool,
     pub(crate) spread: Option<String>,
     pub(crate) parts: Vec<String>,
-    pub(crate) rig: Option<Arc<dyn Rig>>,
+    pub(crate) fault_hooks: Option<Arc<dyn FaultHooks>>,
     /// The URLs that this process has been given with a password, by what the directory stores of them.
     whole_urls: Arc<Mutex<HashMap<String, String>>>,
 }
 
 /// Stands between a cluster and its databases, for a simulation.
-pub trait Rig: Send + Sync {
+pub trait FaultHooks: Send + Sync {
     /// Takes the place of opening a database.
     fn open(&self, location: &str) -> Result<Database>;
 
@@ -39,7 +39,7 @@ pub trait Rig: Send + Sync {
 
 impl Default for Options {
     fn default() -> Self {
-        let (placement, spread, parts, rig, whole_urls) = Default::default();
+        let (placement, spread, parts, fault_hooks, whole_urls) = Default::default();
         Self {
             databases: Database::options(),
             placement,
@@ -49,7 +49,7 @@ impl Default for Options {
             whole_urls,
             spread,
             parts,
-            rig,
+            fault_hooks,
         }
     }
 }
@@ -94,13 +94,13 @@ impl Options {
     }
 
     #[doc(hidden)]
-    pub fn rig(self, rig: Arc<dyn Rig>) -> Self {
-        Self { rig: Some(rig), ..self }
+    pub fn fault_hooks(self, fault_hooks: Arc<dyn FaultHooks>) -> Self {
+        Self { fault_hooks: Some(fault_hooks), ..self }
     }
 
     pub(crate) fn connect(&self, location: &str, create: bool) -> Result<Database> {
-        if let Some(rig) = &self.rig {
-            return rig.open(location);
+        if let Some(fault_hooks) = &self.fault_hooks {
+            return fault_hooks.open(location);
         }
         let whole = self.whole_urls.lock().get(location).cloned();
         self.databases.clone().create(create).open(whole.as_deref().unwrap_or(location))
@@ -114,7 +114,7 @@ impl Options {
             self.whole_urls.lock().insert(stored.clone(), location.to_owned());
             return Ok(stored);
         }
-        if self.rig.is_some() {
+        if self.fault_hooks.is_some() {
             return Ok(location.to_owned());
         }
         let whole = std::path::absolute(location)
@@ -130,9 +130,9 @@ impl Options {
         node: Option<&str>,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let Some(rig) = &self.rig else { return work() };
-        let value = rig.step(node).and_then(|()| work())?;
-        rig.step(node).map(|()| value)
+        let Some(fault_hooks) = &self.fault_hooks else { return work() };
+        let value = fault_hooks.step(node).and_then(|()| work())?;
+        fault_hooks.step(node).map(|()| value)
     }
 
     /// Returns how long to wait for another process.
@@ -141,7 +141,7 @@ impl Options {
     }
 
     pub(crate) fn has_clock(&self) -> bool {
-        self.rig.as_ref().is_none_or(|rig| rig.has_clock())
+        self.fault_hooks.as_ref().is_none_or(|fault_hooks| fault_hooks.has_clock())
     }
 }
 

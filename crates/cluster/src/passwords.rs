@@ -6,21 +6,21 @@ use lodger::Result;
 use lodger::kv::without_password;
 
 use crate::Node;
-use crate::coordinator::Core;
+use crate::coordinator::Coordinator;
 use crate::directory::{self, Settings, cluster_key};
 
-pub(crate) fn remove_stored(core: &Core) -> Result<()> {
+pub(crate) fn remove_stored(coordinator: &Coordinator) -> Result<()> {
     let is_spare = |location: &String| {
         let has_password = without_password(location) != *location;
-        let is_known = has_password && core.options().databases.finds_password_of(location);
+        let is_known = has_password && coordinator.options().databases.finds_password_of(location);
         if has_password && !is_known {
             let location = without_password(location);
             tracing::warn!(location, "the directory holds a password; supply it as for psql");
         }
         is_known
     };
-    let nodes = core.nodes.all();
-    let locations = nodes.values().map(|node| &node.location).chain(&core.settings.parts);
+    let nodes = coordinator.nodes.all();
+    let locations = nodes.values().map(|node| &node.location).chain(&coordinator.settings.parts);
     let spare = Vec::from_iter(locations.filter(|location| is_spare(location)));
     if spare.is_empty() {
         return Ok(());
@@ -30,7 +30,7 @@ pub(crate) fn remove_stored(core: &Core) -> Result<()> {
             *location = without_password(location);
         }
     };
-    core.directory.write(core.first_part(), |tx| {
+    coordinator.directory.write(coordinator.first_part(), |tx| {
         for name in nodes.keys() {
             let key = cluster_key(("node", name));
             let Some(stored) = tx.get(&key)? else { continue };
@@ -43,7 +43,7 @@ pub(crate) fn remove_stored(core: &Core) -> Result<()> {
         settings.save(tx)?;
         directory::raise_alarm(tx)
     })?;
-    core.refresh()?;
+    coordinator.refresh()?;
     // Until then the old values lie in its files.
-    core.first_part().compact()
+    coordinator.first_part().compact()
 }

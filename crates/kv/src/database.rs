@@ -7,12 +7,12 @@ use tempfile::TempDir;
 
 use crate::engine::{self, Purpose};
 use crate::retry::Retry;
-use crate::transaction::{Shared, Tap};
+use crate::transaction::{CommitHook, Shared};
 use crate::{Damage, Error, ErrorKind, Losses, Options, Result, Stats, Transaction};
 
 /// An open database. Clones share it, and it closes when the last clone and transaction are gone.
 #[derive(Clone)]
-pub struct Database(pub(crate) Arc<Shared>, Option<Arc<dyn Tap>>);
+pub struct Database(pub(crate) Arc<Shared>, Option<Arc<dyn CommitHook>>);
 
 impl Database {
     /// Opens the database in a folder, and creates it if the folder is missing or empty. With the
@@ -33,11 +33,11 @@ impl Database {
         Options::default()
     }
 
-    /// Returns another handle, whose commits pass through `tap`.
+    /// Returns another handle, whose commits pass through `hook`.
     #[doc(hidden)]
     #[must_use]
-    pub fn tapped(&self, tap: Arc<dyn Tap>) -> Self {
-        Self(Arc::clone(&self.0), Some(tap))
+    pub fn with_commit_hook(&self, hook: Arc<dyn CommitHook>) -> Self {
+        Self(Arc::clone(&self.0), Some(hook))
     }
 
     /// Begins a transaction that the caller commits, and retries if it wants to.

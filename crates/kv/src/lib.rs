@@ -66,7 +66,7 @@ pub use stamp::{Stamped, Versionstamp};
 pub use stats::{Stats, Usage};
 pub use subspace::Subspace;
 #[doc(hidden)]
-pub use transaction::Tap;
+pub use transaction::CommitHook;
 pub use transaction::{Reader, Scan, Transaction};
 #[cfg(feature = "tokio")]
 pub use unblock::unblock;

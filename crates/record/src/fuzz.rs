@@ -21,7 +21,7 @@ use crate::record::key::RecordKey;
 use crate::record::wire::Fields;
 use crate::schema::Schema;
 use crate::store::database::Database;
-use crate::store::{Dating, RecordStore};
+use crate::store::{RecordStore, VersionSource};
 use crate::sync::Feed;
 use crate::typed::page::Continuation;
 use crate::typed::{AnyRecord, Field, Query};
@@ -266,9 +266,15 @@ fn keys_are_extracted_from_any_bytes_or_those_are_refused() {
                     tx.resolve_key::<AnyRecord>(crate::typed::values_of::<RecordKey>(
                         record.key()?,
                     ))?;
-                let (model, id) = (tx.model().clone(), record_type.id);
+                let (model, id) = (tx.program_schema().clone(), record_type.id);
                 let old = tx.fetch([(model.type_numbered(id)?, &key[..])].into_iter())?.remove(0);
-                tx.replace(id, &key, old, Some((&bytes, &Fields::parse(&bytes)?)), Dating::Now)?;
+                tx.replace(
+                    id,
+                    &key,
+                    old,
+                    Some((&bytes, &Fields::parse(&bytes)?)),
+                    VersionSource::Now,
+                )?;
                 Err(Error::new(ErrorKind::Cancelled, "it is not to be kept"))
             });
             taken += usize::from(outcome.unwrap_err().kind() == ErrorKind::Cancelled);

@@ -11,13 +11,15 @@ use crate::{Cluster, NodeLoad, TenantLoad};
 impl Cluster {
     /// Returns what each node holds and has done. Other processes report every ten seconds.
     pub fn node_loads(&self) -> Result<Vec<NodeLoad>> {
-        let (core, mut loads) = (self.core(), Vec::new());
-        core.report_load()?;
+        let (coordinator, mut loads) = (self.coordinator(), Vec::new());
+        coordinator.report_load()?;
         for node in self.nodes()? {
             let counters = |part, key: Vec<u8>| {
-                core.directory.read(part, |tx| Ok(Counters::decode(tx.get(key)?.as_deref())?))
+                coordinator
+                    .directory
+                    .read(part, |tx| Ok(Counters::decode(tx.get(key)?.as_deref())?))
             };
-            let held = core
+            let held = coordinator
                 .directory
                 .parts
                 .iter()
@@ -25,7 +27,7 @@ impl Cluster {
             let held: Vec<Counters> = held.collect::<Result<_>>()?;
             let [homes, live_copies, other_copies] =
                 [0, 1, 2].map(|slot| held.iter().map(|it| it.get(slot) as u64).sum());
-            let done = counters(core.first_part(), pack(("load", "node", &node.name)))?;
+            let done = counters(coordinator.first_part(), pack(("load", "node", &node.name)))?;
             let [operations, bytes] = [0, 1].map(|slot| done.get(slot) as u64);
             loads.push(NodeLoad { node, homes, live_copies, other_copies, operations, bytes });
         }
@@ -34,7 +36,7 @@ impl Cluster {
 
     /// Returns up to 256 tenants with the most operations at their homes, the busiest first.
     pub fn hottest_tenants(&self) -> Result<Vec<TenantLoad>> {
-        self.core().report_load()?;
-        self.core().directory.read(self.directory(), top)
+        self.coordinator().report_load()?;
+        self.coordinator().directory.read(self.directory(), top)
     }
 }

@@ -14,7 +14,7 @@ use lodger::{Database, Error, ErrorKind, Result, replica};
 pub use stores::Reads;
 
 use crate::coordinator::quorum::MAJORITY;
-use crate::coordinator::{Core, REFRESH};
+use crate::coordinator::{Coordinator, REFRESH};
 use crate::directory::{Directory, Settings, cluster_key};
 use crate::{Node, Options, Spread, Weighted, invalid, jobs, member, passwords, ticker};
 
@@ -29,7 +29,7 @@ const LOOKS_A_REPORT: u32 = 10;
 pub struct Cluster(Arc<Handle>);
 
 struct Handle {
-    core: Arc<Core>,
+    coordinator: Arc<Coordinator>,
     _threads: Vec<Background>,
 }
 
@@ -50,7 +50,7 @@ impl Cluster {
         }?;
         let known = cluster.nodes()?;
         let location = |name: &str| {
-            cluster.core().options().storable(&folder.as_ref().join(name).to_string_lossy())
+            cluster.coordinator().options().storable(&folder.as_ref().join(name).to_string_lossy())
         };
         // A copy of the folder must not write to the nodes of the original.
         for node in known.iter().filter(|node| Path::new(&node.location).ends_with(&node.name)) {
@@ -79,7 +79,7 @@ impl Cluster {
 
     /// Returns the database of the directory, or its first.
     pub fn directory(&self) -> &Database {
-        self.core().first_part()
+        self.coordinator().first_part()
     }
 
     /// Returns a new ID of a type, such as `"user"`. They start at 1, and none is given twice.
@@ -87,14 +87,14 @@ impl Cluster {
     /// A process reserves them in blocks, so those of different processes aren't in order, and a
     /// process that ends leaves a gap.
     pub fn next_id(&self, id_type: &str) -> Result<u64> {
-        self.core().sequences.next(&self.core().directory, id_type)
+        self.coordinator().sequences.next(&self.coordinator().directory, id_type)
     }
 
-    pub(crate) fn core(&self) -> &Arc<Core> {
-        &self.0.core
+    pub(crate) fn coordinator(&self) -> &Arc<Coordinator> {
+        &self.0.coordinator
     }
 
-    fn found(first: &Database, options: &Options) -> Result<()> {
+    fn write_settings(first: &Database, options: &Options) -> Result<()> {
         let (copies, minimum) = (options.copies, stored_minimum(options.copies, options.minimum)?);
         if options.parts.len() >= MOST_PARTS {
             return Err(invalid(format!(
@@ -133,20 +133,21 @@ impl Cluster {
         });
         let (minimum, nodes, routes, load, sequences) = Default::default();
         let directory = Directory { parts, options };
-        let core = Core { directory, settings, minimum, placement, nodes, routes, load, sequences };
-        let core = Arc::new(core);
-        core.refresh()?;
-        if let Err(error) = passwords::remove_stored(&core) {
+        let coordinator =
+            Coordinator { directory, settings, minimum, placement, nodes, routes, load, sequences };
+        let coordinator = Arc::new(coordinator);
+        coordinator.refresh()?;
+        if let Err(error) = passwords::remove_stored(&coordinator) {
             tracing::warn!(%error, "can't remove the passwords that the directory holds");
         }
         let mut threads = Vec::new();
-        if core.options().rig.is_none() {
-            threads.push(keep(Arc::clone(&core))?);
+        if coordinator.options().fault_hooks.is_none() {
+            threads.push(keep(Arc::clone(&coordinator))?);
         }
-        if core.options().repairs && core.options().has_clock() {
-            threads.push(jobs::repair_in_background(Arc::clone(&core))?);
+        if coordinator.options().repairs && coordinator.options().has_clock() {
+            threads.push(jobs::repair_in_background(Arc::clone(&coordinator))?);
         }
-        Ok(Self(Arc::new(Handle { core, _threads: threads })))
+        Ok(Self(Arc::new(Handle { coordinator, _threads: threads })))
     }
 }
 
@@ -154,7 +155,7 @@ impl Options {
     /// Creates a cluster with no nodes, whose directory is in a folder or at a `postgres://` URL.
     pub fn create(self, location: impl AsRef<Path>) -> Result<Cluster> {
         let directory = self.connect(&location.as_ref().to_string_lossy(), true)?;
-        Cluster::found(&directory, &self)?;
+        Cluster::write_settings(&directory, &self)?;
         self.over(directory)
     }
 
@@ -180,16 +181,18 @@ fn stored_minimum(copies: u32, minimum: Option<u32>) -> Result<u32> {
     Ok(minimum.unwrap_or(MAJORITY))
 }
 
-fn keep(core: Arc<Core>) -> Result<Background> {
+fn keep(coordinator: Arc<Coordinator>) -> Result<Background> {
     ticker::start("lodger-cluster", REFRESH, move |look| match look {
-        Some(look) if look % LOOKS_A_REPORT > 0 => core.refresh(),
-        Some(_) => core.refresh().and(core.report_load()),
-        None => core.report_load(),
+        Some(look) if look % LOOKS_A_REPORT > 0 => coordinator.refresh(),
+        Some(_) => coordinator.refresh().and(coordinator.report_load()),
+        None => coordinator.report_load(),
     })
 }
 
 impl fmt::Debug for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cluster").field("nodes", &self.core().nodes.all()).finish_non_exhaustive()
+        f.debug_struct("Cluster")
+            .field("nodes", &self.coordinator().nodes.all())
+            .finish_non_exhaustive()
     }
 }

@@ -12,7 +12,7 @@ use crate::{Cluster, Node, invalid, queue};
 impl Cluster {
     /// Returns the nodes, by name.
     pub fn nodes(&self) -> Result<Vec<Node>> {
-        Ok(self.core().reload_nodes()?.values().cloned().collect())
+        Ok(self.coordinator().reload_nodes()?.values().cloned().collect())
     }
 
     /// Adds a node, and creates its database if need be. It gets its share of new tenants at once,
@@ -22,59 +22,59 @@ impl Cluster {
     /// A password in its URL serves this process, and isn't stored. Other processes need it in
     /// `PGPASSWORD`, a password file or [`kv::Options::password`](lodger::kv::Options::password).
     pub fn add_node(&self, mut node: Node) -> Result<()> {
-        let (core, key) = (self.core(), cluster_key(("node", &node.name)));
+        let (coordinator, key) = (self.coordinator(), cluster_key(("node", &node.name)));
         node.check()?;
-        node.location = core.options().storable(&node.location)?;
+        node.location = coordinator.options().storable(&node.location)?;
         let taken = |name: &str| {
             Error::new(
                 ErrorKind::AlreadyExists,
                 format!("the cluster has the node {name:?} already"),
             )
         };
-        if let Some(known) = core
+        if let Some(known) = coordinator
             .reload_nodes()?
             .values()
             .find(|it| it.name == node.name || it.location == node.location)
         {
             return Err(taken(&known.name));
         }
-        let db = core.options().connect(&node.location, true)?;
-        enlist(&db, &pack((core.settings.id, &node.name)))?;
-        core.keep_connection(&node, db);
-        core.directory.write(core.first_part(), |tx| {
+        let db = coordinator.options().connect(&node.location, true)?;
+        enlist(&db, &pack((coordinator.settings.id, &node.name)))?;
+        coordinator.keep_connection(&node, db);
+        coordinator.directory.write(coordinator.first_part(), |tx| {
             tx.get(&key)?.map_or(Ok(()), |_| Err(taken(&node.name)))?;
             tx.set(&key, node.encode())?;
             directory::raise_alarm(tx)
         })?;
-        core.refresh()?;
-        queue::request_survey(&core.directory, false)
+        coordinator.refresh()?;
+        queue::request_survey(&coordinator.directory, false)
     }
 
     /// Returns how many copies must take a write, or `None` for a majority of each tenant's.
     pub fn minimum_copies(&self) -> Result<Option<u32>> {
-        let settings = self.core().directory.read(self.directory(), Settings::load)?;
+        let settings = self.coordinator().directory.read(self.directory(), Settings::load)?;
         Ok(Some(settings.minimum).filter(|&minimum| minimum != MAJORITY))
     }
 
     /// Sets how many copies must take a write, or with `None` a majority of each tenant's. Other
     /// processes follow within a second.
     pub fn set_minimum_copies(&self, minimum: Option<u32>) -> Result<()> {
-        let core = self.core();
-        core.directory.write(core.first_part(), |tx| {
+        let coordinator = self.coordinator();
+        coordinator.directory.write(coordinator.first_part(), |tx| {
             let settings = Settings::load(tx)?;
             let minimum = super::stored_minimum(settings.copies, minimum)?;
             Settings { minimum, ..settings }.save(tx)?;
             directory::raise_alarm(tx)
         })?;
-        core.refresh()
+        coordinator.refresh()
     }
 
     /// Changes a node, apart from its name. Other processes follow within a second.
     ///
     /// If its tenants have to leave, that becomes [work](Self::work) to do.
     pub fn change_node(&self, name: &str, mut change: impl FnMut(&mut Node)) -> Result<()> {
-        let (core, key) = (self.core(), cluster_key(("node", name)));
-        core.directory.write(core.first_part(), |tx| {
+        let (coordinator, key) = (self.coordinator(), cluster_key(("node", name)));
+        coordinator.directory.write(coordinator.first_part(), |tx| {
             let mut node =
                 Node::decode(name.to_owned(), &tx.get(&key)?.ok_or_else(|| unknown(name))?)?;
             let location = node.location.clone();
@@ -83,13 +83,13 @@ impl Cluster {
                 return Err(invalid("a node can't be renamed"));
             }
             if node.location != location {
-                node.location = core.options().storable(&node.location)?;
+                node.location = coordinator.options().storable(&node.location)?;
             }
             node.check()?;
             tx.set(&key, node.encode())?;
             directory::raise_alarm(tx)
         })?;
-        core.refresh()?;
-        queue::request_survey(&core.directory, false)
+        coordinator.refresh()?;
+        queue::request_survey(&coordinator.directory, false)
     }
 }

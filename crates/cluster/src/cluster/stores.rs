@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lodger::replica::{Attempt, Intent, Router};
 use lodger::{Database, ErrorKind, RecordStore, Result, Schema, TenantPath};
 
-use crate::coordinator::{Core, Holder, Route};
+use crate::coordinator::{Coordinator, Holder, Route};
 use crate::directory::not_found;
 use crate::{Cluster, Location, unavailable};
 
@@ -52,7 +52,7 @@ impl Cluster {
     ) -> Result<RecordStore> {
         let routing = Arc::new(Routing { cluster: self.clone(), reads });
         let store = RecordStore::routed(self.directory(), TenantPath::new(path), &schema, routing)?;
-        self.core().run(&store, Intent::ReadHome, &mut |_| Ok(0)).map(|()| store)
+        self.coordinator().run(&store, Intent::ReadHome, &mut |_| Ok(0)).map(|()| store)
     }
 
     /// Opens a tenant with the schema that it has, or fails with `NotFound`.
@@ -60,10 +60,10 @@ impl Cluster {
         &self,
         path: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<RecordStore> {
-        let (core, path) = (self.core(), TenantPath::new(path));
+        let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
         let mut schema = None;
         let mut look = |route: &Route| {
-            let home = core
+            let home = coordinator
                 .on_node(&route.replicator.home.node, |db| RecordStore::open_existing(db, &path));
             let home = home.map_err(|it| {
                 if it.kind() == ErrorKind::NotFound { unavailable(it.to_string()) } else { it }
@@ -71,25 +71,25 @@ impl Cluster {
             schema = Some(home.schema());
             Ok(())
         };
-        core.with_route(&path, None, &mut look)?;
+        coordinator.with_route(&path, None, &mut look)?;
         self.store(&path, schema.ok_or_else(|| not_found(&path))?)
     }
 
     /// Returns where a tenant's copies are, or fails with `NotFound`.
     pub fn locate(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Location> {
         let path = TenantPath::new(path);
-        let entry = self.core().directory.entry(&path)?.filter(|entry| entry.exists());
+        let entry = self.coordinator().directory.entry(&path)?.filter(|entry| entry.exists());
         entry.map(|entry| entry.location()).ok_or_else(|| not_found(&path))
     }
 }
 
 impl Router for Routing {
     fn run(&self, store: &RecordStore, intent: Intent, attempt: Attempt<'_>) -> Result<()> {
-        let core = self.cluster.core();
-        if intent == Intent::Read && self.read_elsewhere(core, store, attempt).is_some() {
+        let coordinator = self.cluster.coordinator();
+        if intent == Intent::Read && self.read_elsewhere(coordinator, store, attempt).is_some() {
             return Ok(());
         }
-        core.run(store, intent, attempt)
+        coordinator.run(store, intent, attempt)
     }
 }
 
@@ -97,16 +97,16 @@ impl Routing {
     /// Returns `None` if the home has to answer after all.
     fn read_elsewhere(
         &self,
-        core: &Arc<Core>,
+        coordinator: &Arc<Coordinator>,
         store: &RecordStore,
         attempt: Attempt<'_>,
     ) -> Option<()> {
         if let Reads::Home = self.reads {
             return None;
         }
-        let route = core.route(store.path(), None).ok()??;
+        let route = coordinator.route(store.path(), None).ok()??;
         let mut read = |holder: &Holder, db: &Database| {
-            let db = route.replicator.seat(core, holder)?.as_copy(db, route.epoch);
+            let db = route.replicator.replica(coordinator, holder)?.as_copy(db, route.epoch);
             attempt(&RecordStore::open(&db, store.path(), store.schema())?)
         };
         let home = &route.replicator.home;
@@ -114,12 +114,12 @@ impl Routing {
             Reads::Standby(node, standby) if *node == home.node => (node, read(home, standby)),
             Reads::Copy => {
                 let holder = fastrand::choice(Vec::from_iter(route.replicator.live_copies()))?;
-                (&holder.node, core.on_node(&holder.node, |db| read(holder, db)))
+                (&holder.node, coordinator.on_node(&holder.node, |db| read(holder, db)))
             }
             _ => return None,
         };
         let bytes = bytes.ok()?;
-        core.load.count_node(node, bytes);
+        coordinator.load.count_node(node, bytes);
         Some(())
     }
 }

@@ -1,16 +1,16 @@
 //! What one process does to find a tenant's home, and to keep it writable.
 //!
 //! Three parts call each other in a ring. A [route](routing) leads to a home, whose commits are
-//! [replicated](replication). When either fails, the tenant is [settled](settle) anew, which drops
+//! [replicated](replication). When either fails, the tenant is [taken over](takeover), which drops
 //! the route.
 
 mod nodes;
+mod promotion;
 pub(crate) mod quorum;
 mod removal;
 mod replication;
 mod routing;
-pub(crate) mod settle;
-mod takeover;
+pub(crate) mod takeover;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -23,7 +23,7 @@ pub(crate) use removal::Removal;
 pub(crate) use replication::Holder;
 pub(crate) use routing::Route;
 use routing::Routes;
-pub(crate) use settle::Wish;
+pub(crate) use takeover::PlacementChange;
 
 use crate::directory::{self, Directory, Settings, cluster_key};
 use crate::ids::Sequences;
@@ -34,7 +34,7 @@ use crate::{Options, Placement};
 pub(crate) const REFRESH: Duration = Duration::from_secs(1);
 
 /// What the handles, routes and workers of one open cluster share.
-pub(crate) struct Core {
+pub(crate) struct Coordinator {
     pub(crate) directory: Directory,
     pub(crate) settings: Settings,
     /// The one setting that can change.
@@ -46,7 +46,7 @@ pub(crate) struct Core {
     pub(crate) sequences: Sequences,
 }
 
-impl Core {
+impl Coordinator {
     pub(crate) fn first_part(&self) -> &Database {
         self.directory.first_part()
     }

@@ -9,7 +9,7 @@ use lodger::kv::tuple::pack;
 use lodger::{Database, Error, ErrorKind, Result, Schema, TenantPath, replica};
 use parking_lot::{Mutex, RwLock};
 
-use super::Core;
+use super::Coordinator;
 use crate::member::check_member;
 use crate::{Node, NodeStatus, damaged, unavailable};
 
@@ -39,7 +39,7 @@ impl Nodes {
     }
 }
 
-impl Core {
+impl Coordinator {
     pub(crate) fn reload_nodes(&self) -> Result<Arc<Table>> {
         let space = Subspace::new(("cluster", "node"));
         let rows = self.directory.read(self.first_part(), |tx| Ok(tx.range(&space).rows()?))?;

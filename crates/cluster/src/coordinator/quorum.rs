@@ -17,8 +17,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use lodger::{Error, ErrorKind, TenantPath};
 
-use super::Core;
-use crate::directory::Entry;
+use super::Coordinator;
+use crate::directory::TenantEntry;
 use crate::{NodeStatus, unavailable};
 
 /// In place of a cluster's minimum.
@@ -28,7 +28,7 @@ pub(super) fn majority(size: u32) -> usize {
     size as usize / 2 + 1
 }
 
-impl Core {
+impl Coordinator {
     /// Returns how many copies must have a write to a tenant of this size.
     pub(crate) fn minimum(&self, size: u32) -> usize {
         match self.minimum.load(Relaxed) {
@@ -39,7 +39,7 @@ impl Core {
 
     /// Returns how many live copies must be fenced, to shut out every reader and writer. `broken`
     /// ones have shown that they will be of no use to either.
-    pub(super) fn fences_needed(&self, entry: &Entry, broken: &[String]) -> usize {
+    pub(super) fn fences_needed(&self, entry: &TenantEntry, broken: &[String]) -> usize {
         let counts = |node: &&String| !broken.contains(node) && !self.is_down(node);
         entry.live.iter().filter(counts).count().min(majority(entry.size))
     }

@@ -1,16 +1,16 @@
 //! Taking a tenant out of the cluster: for good, to another database, or to make room for a restore.
 //!
-//! The entry is first marked, in a new epoch. From then on no route is made. Then the seats are
+//! The entry is first marked, in a new epoch. From then on no route is made. Then the replicas are
 //! removed, which shuts out the routes that are cached. Only then is the path free.
 
 use std::time::Duration;
 
 use lodger::kv::Atomic;
-use lodger::replica::Seat;
+use lodger::replica::Replica;
 use lodger::{Error, ErrorKind, Result, TenantPath};
 
-use super::{Core, REFRESH};
-use crate::directory::{self, Entry};
+use super::{Coordinator, REFRESH};
+use crate::directory::{self, TenantEntry};
 use crate::queue::{self, Goal};
 use crate::{parallel, unavailable};
 
@@ -24,10 +24,10 @@ pub(crate) enum Removal {
     Replace,
 }
 
-impl Core {
+impl Coordinator {
     /// Returns whether the tenant existed.
     pub(crate) fn remove(&self, path: &TenantPath, removal: Removal) -> Result<bool> {
-        let is_meant = |entry: &&mut Entry| match removal {
+        let is_meant = |entry: &&mut TenantEntry| match removal {
             Removal::Leave(first_epoch) => entry.exists() && entry.first_epoch == first_epoch,
             Removal::Delete | Removal::Replace => true,
         };
@@ -45,21 +45,22 @@ impl Core {
         })?;
         let Some((before, entry)) = marked else { return Ok(false) };
         if before.is_arriving {
-            // Until it has a seat, it is an ordinary store of its node.
+            // Until it has a replica, it is an ordinary store of its node.
             drop(self.on_node(before.home(), |node| node.delete_tenant(path)));
         }
         self.finish_removal(path, &entry)?;
         Ok(before.exists())
     }
 
-    pub(crate) fn finish_removal(&self, path: &TenantPath, entry: &Entry) -> Result<()> {
+    pub(crate) fn finish_removal(&self, path: &TenantPath, entry: &TenantEntry) -> Result<()> {
         let others = entry.failed.iter().chain(&entry.filling).chain(&entry.abandoned);
         let nodes = Vec::from_iter(entry.live.iter().chain(others));
-        let remove = |node: &&String| self.on_node(node, |db| Seat::remove(db, path, entry.epoch));
+        let remove =
+            |node: &&String| self.on_node(node, |db| Replica::remove(db, path, entry.epoch));
         let outcomes = parallel::each(self.options(), &nodes, remove);
         self.routes.forget(path);
 
-        // A seat that stays gives way to any later one.
+        // A replica that stays gives way to any later one.
         let of_live = &outcomes[..entry.live.len()];
         let needed = if entry.settled_in > 0 { self.fences_needed(entry, &[]) } else { 0 };
         if of_live.iter().flatten().count() < needed {
@@ -79,8 +80,8 @@ impl Core {
         }
         self.directory.change(path, |tx, now| {
             if now.as_ref().is_some_and(|now| now.epoch == entry.epoch) {
-                let marker = Entry::left_in(entry.epoch);
-                let marker = Entry { is_being_replaced: entry.is_being_replaced, ..marker };
+                let marker = TenantEntry::left_in(entry.epoch);
+                let marker = TenantEntry { is_being_replaced: entry.is_being_replaced, ..marker };
                 *now = entry.has_left.then_some(marker);
             }
             let highest = Atomic::Max(entry.epoch.cast_signed());

@@ -10,13 +10,13 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
-use lodger::kv::{self, Tap};
-use lodger::replica::{Mishap, Position, Seat};
+use lodger::kv::{self, CommitHook};
+use lodger::replica::{FollowError, Position, Replica};
 use lodger::{Database, Error, ErrorKind, Reader, Result, TenantPath};
 
 use super::quorum::{is_broken, majority, too_few};
-use super::{Core, Wish};
-use crate::directory::{self, Entry};
+use super::{Coordinator, PlacementChange};
+use crate::directory::{self, TenantEntry};
 use crate::queue::{self, Goal};
 use crate::{parallel, unavailable};
 
@@ -24,7 +24,7 @@ use crate::{parallel, unavailable};
 const TRIM_BYTES: usize = 256 << 10;
 
 pub(crate) struct Replicator {
-    core: Weak<Core>,
+    coordinator: Weak<Coordinator>,
     path: TenantPath,
     epoch: u64,
     size: u32,
@@ -39,7 +39,7 @@ pub(crate) struct Replicator {
 /// A node with a live copy.
 pub(crate) struct Holder {
     pub(crate) node: String,
-    seat: OnceLock<Seat>,
+    replica: OnceLock<Replica>,
     has_failed: AtomicBool,
 }
 
@@ -51,14 +51,18 @@ enum Verdict {
 }
 
 impl Replicator {
-    pub(crate) fn new(core: &Arc<Core>, path: &TenantPath, entry: &Entry) -> Self {
+    pub(crate) fn new(
+        coordinator: &Arc<Coordinator>,
+        path: &TenantPath,
+        entry: &TenantEntry,
+    ) -> Self {
         let holder = |node: &str| Holder {
             node: node.to_owned(),
-            seat: OnceLock::new(),
+            replica: OnceLock::new(),
             has_failed: false.into(),
         };
         Self {
-            core: Arc::downgrade(core),
+            coordinator: Arc::downgrade(coordinator),
             path: path.clone(),
             epoch: entry.epoch,
             size: entry.size,
@@ -71,18 +75,22 @@ impl Replicator {
     }
 
     /// Returns a handle of the home's database, through which the store is read and written.
-    pub(crate) fn home_database(self: &Arc<Self>, core: &Core) -> Result<Database> {
+    pub(crate) fn home_database(self: &Arc<Self>, coordinator: &Coordinator) -> Result<Database> {
         let replicator = Arc::clone(self);
         let check = Arc::new(move |tx: &Reader<'_>| replicator.before_read(tx));
-        Ok(self.seat(core, &self.home)?.as_home(self.epoch, Arc::clone(self) as _, check))
+        Ok(self.replica(coordinator, &self.home)?.as_home(self.epoch, Arc::clone(self) as _, check))
     }
 
-    pub(crate) fn seat<'h>(&self, core: &Core, holder: &'h Holder) -> Result<&'h Seat> {
-        if let Some(seat) = holder.seat.get() {
-            return Ok(seat);
+    pub(crate) fn replica<'h>(
+        &self,
+        coordinator: &Coordinator,
+        holder: &'h Holder,
+    ) -> Result<&'h Replica> {
+        if let Some(replica) = holder.replica.get() {
+            return Ok(replica);
         }
-        let found = core.on_node(&holder.node, |db| Seat::find(db, &self.path))?;
-        Ok(holder.seat.get_or_init(|| found))
+        let found = coordinator.on_node(&holder.node, |db| Replica::open(db, &self.path))?;
+        Ok(holder.replica.get_or_init(|| found))
     }
 
     pub(crate) fn live_copies(&self) -> impl Iterator<Item = &Holder> {
@@ -90,17 +98,20 @@ impl Replicator {
     }
 
     /// Returns whether the home answers, and is still that in this epoch.
-    pub(crate) fn is_in_office(&self, core: &Core) -> bool {
-        let tenure = |seat: &Seat| core.on_node(&self.home.node, |_| seat.tenure());
-        self.seat(core, &self.home).and_then(tenure).is_ok_and(|it| it == Some(self.epoch))
+    pub(crate) fn is_still_home(&self, coordinator: &Coordinator) -> bool {
+        let home_epoch =
+            |replica: &Replica| coordinator.on_node(&self.home.node, |_| replica.home_epoch());
+        self.replica(coordinator, &self.home)
+            .and_then(home_epoch)
+            .is_ok_and(|it| it == Some(self.epoch))
     }
 
-    fn core(&self) -> Result<Arc<Core>> {
-        self.core.upgrade().ok_or_else(|| unavailable("the cluster was closed"))
+    fn coordinator(&self) -> Result<Arc<Coordinator>> {
+        self.coordinator.upgrade().ok_or_else(|| unavailable("the cluster was closed"))
     }
 
-    fn check_enough(&self, core: &Core) -> Result<()> {
-        let (copies, minimum) = (1 + self.live_copies().count(), core.minimum(self.size));
+    fn check_enough(&self, coordinator: &Coordinator) -> Result<()> {
+        let (copies, minimum) = (1 + self.live_copies().count(), coordinator.minimum(self.size));
         if copies < minimum { Err(too_few(&self.path, copies, minimum)) } else { Ok(()) }
     }
 
@@ -108,16 +119,16 @@ impl Replicator {
         if self.live_copies().next().is_none() {
             return Ok(());
         }
-        let core = self.core()?;
-        let seen = self.seat(&core, &self.home)?.position_for(tx)?;
-        match self.confirm(&core, seen)? {
+        let coordinator = self.coordinator()?;
+        let seen = self.replica(&coordinator, &self.home)?.position_for(tx)?;
+        match self.confirm(&coordinator, seen)? {
             Verdict::Holds => Ok(()),
             Verdict::EpochIsOver => Err(Error::new(ErrorKind::Moved, "the tenant has a new home")),
         }
     }
 
     /// Makes sure that enough copies are still in this epoch, and have the log as far as `seen`.
-    fn confirm(&self, core: &Core, seen: Position) -> Result<Verdict> {
+    fn confirm(&self, coordinator: &Coordinator, seen: Position) -> Result<Verdict> {
         let (mut missing, mut failures) = (majority(self.size) - 1, Vec::new());
         let first = self.witness.load(Relaxed);
         for place in (first..self.copies.len()).chain(0..first) {
@@ -125,34 +136,44 @@ impl Replicator {
             if missing == 0 || copy.has_failed.load(Relaxed) {
                 continue;
             }
-            match self.ask(core, copy, seen) {
+            match self.ask(coordinator, copy, seen) {
                 Ok(()) => missing -= 1,
-                Err(Mishap::Source(error)) => return self.replace_home(core, &error),
-                Err(Mishap::Follower(error)) => {
+                Err(FollowError::Source(error)) => return self.replace_home(coordinator, &error),
+                Err(FollowError::Follower(error)) => {
                     self.witness.store((place + 1) % self.copies.len(), Relaxed);
                     failures.push((copy, error));
                 }
             }
         }
-        if missing == 0 { Ok(Verdict::Holds) } else { self.go_on_without(core, failures) }
+        if missing == 0 { Ok(Verdict::Holds) } else { self.go_on_without(coordinator, failures) }
     }
 
-    fn ask(&self, core: &Core, copy: &Holder, seen: Position) -> Result<(), Mishap> {
-        let seat = self.seat(core, copy).map_err(Mishap::Follower)?;
-        let reached = core.on_node(&copy.node, |_| seat.position_in(self.epoch, seen));
-        let mut reached = reached.map_err(Mishap::Follower)?;
+    fn ask(
+        &self,
+        coordinator: &Coordinator,
+        copy: &Holder,
+        seen: Position,
+    ) -> Result<(), FollowError> {
+        let replica = self.replica(coordinator, copy).map_err(FollowError::Follower)?;
+        let reached = coordinator.on_node(&copy.node, |_| replica.position_in(self.epoch, seen));
+        let mut reached = reached.map_err(FollowError::Follower)?;
         if reached < seen {
-            reached = self.send(core, copy, seen)?;
+            reached = self.send(coordinator, copy, seen)?;
         }
-        self.check_passed(core, seen, reached).map_err(Mishap::Source)
+        self.check_passed(coordinator, seen, reached).map_err(FollowError::Source)
     }
 
     /// A copy is past `target` by later commits, unless the home's server has gone back in time.
-    fn check_passed(&self, core: &Core, target: Position, reached: Position) -> Result<()> {
+    fn check_passed(
+        &self,
+        coordinator: &Coordinator,
+        target: Position,
+        reached: Position,
+    ) -> Result<()> {
         if reached == target {
             return Ok(());
         }
-        let home = self.seat(core, &self.home)?;
+        let home = self.replica(coordinator, &self.home)?;
         home.check_kept(self.epoch, reached)?;
         if home.still_has(target)? {
             return Ok(());
@@ -161,46 +182,56 @@ impl Replicator {
     }
 
     /// Brings a copy the log as far as `target` at least, and returns its position.
-    fn send(&self, core: &Core, copy: &Holder, target: Position) -> Result<Position, Mishap> {
-        let home = self.seat(core, &self.home).map_err(Mishap::Source)?;
-        core.check_writable(&copy.node).map_err(Mishap::Follower)?;
-        let seat = self.seat(core, copy).map_err(Mishap::Follower)?;
-        core.follow((&copy.node, seat), (&self.home.node, home), self.epoch, target)
+    fn send(
+        &self,
+        coordinator: &Coordinator,
+        copy: &Holder,
+        target: Position,
+    ) -> Result<Position, FollowError> {
+        let home = self.replica(coordinator, &self.home).map_err(FollowError::Source)?;
+        coordinator.check_writable(&copy.node).map_err(FollowError::Follower)?;
+        let replica = self.replica(coordinator, copy).map_err(FollowError::Follower)?;
+        coordinator.follow((&copy.node, replica), (&self.home.node, home), self.epoch, target)
     }
 
     /// Returns whether the commit lasts.
-    fn replicate(&self, core: &Core, commit: Position) -> Result<bool> {
-        if self.send_to_all(core, commit)? == Verdict::EpochIsOver {
-            return self.learn_fate(core, commit);
+    fn replicate(&self, coordinator: &Coordinator, commit: Position) -> Result<bool> {
+        if self.send_to_all(coordinator, commit)? == Verdict::EpochIsOver {
+            return self.learn_fate(coordinator, commit);
         }
-        self.check_enough(core)?;
+        self.check_enough(coordinator)?;
         if self.logged.load(Relaxed) >= TRIM_BYTES {
             self.logged.store(0, Relaxed);
-            self.trim(core, commit);
+            self.trim(coordinator, commit);
         }
         Ok(true)
     }
 
-    fn send_to_all(&self, core: &Core, commit: Position) -> Result<Verdict> {
+    fn send_to_all(&self, coordinator: &Coordinator, commit: Position) -> Result<Verdict> {
         let copies = Vec::from_iter(self.live_copies());
-        let outcomes =
-            parallel::each(core.options(), &copies, |copy| self.send(core, copy, commit));
+        let outcomes = parallel::each(coordinator.options(), &copies, |copy| {
+            self.send(coordinator, copy, commit)
+        });
         let (mut failures, mut furthest) = (Vec::new(), commit);
         for (copy, outcome) in copies.into_iter().zip(outcomes) {
             match outcome {
                 Ok(reached) => furthest = furthest.max(reached),
-                Err(Mishap::Follower(error)) => failures.push((copy, error)),
-                Err(Mishap::Source(error)) => return self.replace_home(core, &error),
+                Err(FollowError::Follower(error)) => failures.push((copy, error)),
+                Err(FollowError::Source(error)) => return self.replace_home(coordinator, &error),
             }
         }
-        match self.check_passed(core, commit, furthest) {
-            Ok(()) => self.go_on_without(core, failures),
-            Err(error) => self.replace_home(core, &error),
+        match self.check_passed(coordinator, commit, furthest) {
+            Ok(()) => self.go_on_without(coordinator, failures),
+            Err(error) => self.replace_home(coordinator, &error),
         }
     }
 
     /// Marks copies as failed. It fails if it has to keep one, since too few would be left.
-    fn go_on_without(&self, core: &Core, failures: Vec<(&Holder, Error)>) -> Result<Verdict> {
+    fn go_on_without(
+        &self,
+        coordinator: &Coordinator,
+        failures: Vec<(&Holder, Error)>,
+    ) -> Result<Verdict> {
         if failures.is_empty() {
             return Ok(Verdict::Holds);
         }
@@ -210,10 +241,10 @@ impl Replicator {
         }
         let (mut broken, mut silent) = (Vec::new(), Vec::new());
         for (copy, error) in &failures {
-            let is_lost = is_broken(error) || core.is_down(&copy.node);
+            let is_lost = is_broken(error) || coordinator.is_down(&copy.node);
             if is_lost { &mut broken } else { &mut silent }.push(&*copy.node);
         }
-        let Some(entry) = core.mark_failed(&self.path, self.epoch, &broken, &silent)? else {
+        let Some(entry) = coordinator.mark_failed(&self.path, self.epoch, &broken, &silent)? else {
             return Ok(Verdict::EpochIsOver);
         };
         let mut outcome = Ok(Verdict::Holds);
@@ -230,28 +261,34 @@ impl Replicator {
         outcome
     }
 
-    fn replace_home(&self, core: &Core, cause: &Error) -> Result<Verdict> {
+    fn replace_home(&self, coordinator: &Coordinator, cause: &Error) -> Result<Verdict> {
         let distrusted = (cause.kind() == ErrorKind::Corrupt).then_some(&*self.home.node);
-        core.settle(&self.path, self.epoch, &Wish { distrusted, ..Wish::default() })?;
+        coordinator.take_over(
+            &self.path,
+            self.epoch,
+            &PlacementChange { distrusted, ..PlacementChange::default() },
+        )?;
         Ok(Verdict::EpochIsOver)
     }
 
-    fn trim(&self, core: &Core, commit: Position) {
+    fn trim(&self, coordinator: &Coordinator, commit: Position) {
         for holder in self.live_copies().chain([&self.home]) {
-            let trim = |seat: &Seat| core.on_node(&holder.node, |_| seat.trim(self.epoch, commit));
+            let trim = |replica: &Replica| {
+                coordinator.on_node(&holder.node, |_| replica.trim(self.epoch, commit))
+            };
             // The next trim does what this one can't.
-            drop(self.seat(core, holder).and_then(trim));
+            drop(self.replica(coordinator, holder).and_then(trim));
         }
     }
 
-    fn learn_fate(&self, core: &Core, commit: Position) -> Result<bool> {
+    fn learn_fate(&self, coordinator: &Coordinator, commit: Position) -> Result<bool> {
         let lost_track =
             || unavailable("the tenant has changed its home too often since, or has been deleted");
-        core.routes.forget(&self.path);
-        let entry = core.settled(&self.path, None)?.ok_or_else(lost_track)?;
-        let ask = |db: &Database| Seat::find(db, &self.path)?.has_inherited(commit);
-        let is_inherited = core.on_node(entry.home(), ask)?.ok_or_else(lost_track)?;
-        let minimum = core.minimum(entry.size);
+        coordinator.routes.forget(&self.path);
+        let entry = coordinator.entry_with_home(&self.path, None)?.ok_or_else(lost_track)?;
+        let ask = |db: &Database| Replica::open(db, &self.path)?.has_inherited(commit);
+        let is_inherited = coordinator.on_node(entry.home(), ask)?.ok_or_else(lost_track)?;
+        let minimum = coordinator.minimum(entry.size);
         if is_inherited && entry.live.len() < minimum {
             return Err(too_few(&self.path, entry.live.len(), minimum));
         }
@@ -259,8 +296,8 @@ impl Replicator {
     }
 
     /// Turns what has become of a commit into its outcome.
-    fn secure(&self, lasts: impl FnOnce(&Core) -> Result<bool>) -> kv::Result<()> {
-        match self.core().and_then(|core| lasts(&core)) {
+    fn secure(&self, lasts: impl FnOnce(&Coordinator) -> Result<bool>) -> kv::Result<()> {
+        match self.coordinator().and_then(|coordinator| lasts(&coordinator)) {
             Ok(true) => Ok(()),
             Ok(false) => {
                 Err(kv::Error::new(kv::ErrorKind::Fenced, "another node has taken the tenant over"))
@@ -275,23 +312,24 @@ impl Replicator {
     }
 }
 
-impl Tap for Replicator {
+impl CommitHook for Replicator {
     fn before_commit(&self, tx: &mut kv::Transaction) -> kv::Result<bool> {
         let closed = || kv::Error::new(kv::ErrorKind::Cancelled, "the cluster was closed");
-        let (core, home) = self.core.upgrade().zip(self.home.seat.get()).ok_or_else(closed)?;
+        let (coordinator, home) =
+            self.coordinator.upgrade().zip(self.home.replica.get()).ok_or_else(closed)?;
         // Copies are counted last, so one that drops out meanwhile can't go unnoticed.
         let bytes = home.record(tx, self.epoch, self.live_copies().next().is_some())?;
         let refusal = |error: Error| kv::Error::new(kv::ErrorKind::Unavailable, error.to_string());
-        self.check_enough(&core).map_err(refusal)?;
+        self.check_enough(&coordinator).map_err(refusal)?;
         self.logged.fetch_add(bytes.max(TRIM_BYTES / 32), Relaxed);
         Ok(bytes > 0)
     }
 
     fn after_commit(&self, version: u64) -> kv::Result<()> {
-        self.secure(|core| {
+        self.secure(|coordinator| {
             // A simulation can stop a writer here, with a commit that only the home has.
-            core.options().step(None, || Ok(()))?;
-            self.replicate(core, (self.epoch, version))
+            coordinator.options().step(None, || Ok(()))?;
+            self.replicate(coordinator, (self.epoch, version))
         })
     }
 
@@ -301,17 +339,17 @@ impl Tap for Replicator {
         if self.live_copies().next().is_none() {
             return Ok(());
         }
-        self.secure(|core| {
-            let last = self.seat(core, &self.home)?.position()?;
+        self.secure(|coordinator| {
+            let last = self.replica(coordinator, &self.home)?.position()?;
             let holds = last.0 == self.epoch
-                && self.confirm(core, last)? == Verdict::Holds
-                && self.send_to_all(core, last)? == Verdict::Holds;
-            if holds { self.check_enough(core).map(|()| true) } else { Ok(false) }
+                && self.confirm(coordinator, last)? == Verdict::Holds
+                && self.send_to_all(coordinator, last)? == Verdict::Holds;
+            if holds { self.check_enough(coordinator).map(|()| true) } else { Ok(false) }
         })
     }
 }
 
-impl Core {
+impl Coordinator {
     pub(crate) fn check_writable(&self, node: &str) -> Result<()> {
         match self.node(node)?.status {
             status if status.takes_writes() => Ok(()),
@@ -319,14 +357,14 @@ impl Core {
         }
     }
 
-    /// Takes a node and its seat for each side.
+    /// Takes a node and its replica for each side.
     pub(crate) fn follow(
         &self,
-        follower: (&str, &Seat),
-        source: (&str, &Seat),
+        follower: (&str, &Replica),
+        source: (&str, &Replica),
         epoch: u64,
         target: Position,
-    ) -> Result<Position, Mishap> {
+    ) -> Result<Position, FollowError> {
         self.between(follower.0, source.0, || follower.1.follow(source.1, epoch, target))
     }
 
@@ -335,14 +373,14 @@ impl Core {
         &self,
         follower: &str,
         source: &str,
-        work: impl FnOnce() -> Result<T, Mishap>,
-    ) -> Result<T, Mishap> {
-        self.on_node(source, |_| Ok(())).map_err(Mishap::Source)?;
+        work: impl FnOnce() -> Result<T, FollowError>,
+    ) -> Result<T, FollowError> {
+        self.on_node(source, |_| Ok(())).map_err(FollowError::Source)?;
         let outcome = self.on_node(follower, |_| match work() {
-            Err(Mishap::Follower(error)) => Err(error),
+            Err(FollowError::Follower(error)) => Err(error),
             outcome => Ok(outcome),
         });
-        outcome.map_err(Mishap::Follower)?
+        outcome.map_err(FollowError::Follower)?
     }
 
     /// Marks copies that are `broken`, and also the `silent` ones if enough are left without them.
@@ -353,7 +391,7 @@ impl Core {
         epoch: u64,
         broken: &[&str],
         silent: &[&str],
-    ) -> Result<Option<Entry>> {
+    ) -> Result<Option<TenantEntry>> {
         self.directory.change_in(path, epoch, |tx, entry| {
             let live = entry.live.len();
             entry.fail_copies(broken);

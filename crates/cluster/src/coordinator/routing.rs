@@ -1,6 +1,6 @@
 //! Finding a tenant's store for each call.
 //!
-//! A route is cached until it fails. Nothing relies on its being right: a seat refuses an epoch that
+//! A route is cached until it fails. Nothing relies on its being right: a replica refuses an epoch that
 //! is over, and the call then goes by a fresh route. An alarm in the directory makes every process
 //! forget its routes, so that it also leaves copies that have been marked as failed.
 
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::quorum::too_few;
 use super::replication::Replicator;
-use super::{Core, Wish};
+use super::{Coordinator, PlacementChange};
 use crate::NodeStatus;
 use crate::load::Tally;
 
@@ -63,7 +63,7 @@ impl Routes {
     }
 }
 
-impl Core {
+impl Coordinator {
     pub(crate) fn run(
         self: &Arc<Self>,
         store: &RecordStore,
@@ -78,9 +78,9 @@ impl Core {
             }
             let home = self.home_of(route, store)?;
             self.options()
-                .rig
+                .fault_hooks
                 .iter()
-                .try_for_each(|rig| rig.step(Some(&route.replicator.home.node)))?;
+                .try_for_each(|fault_hooks| fault_hooks.step(Some(&route.replicator.home.node)))?;
             attempt(&home).map(|bytes| self.load.count(&route.tally, bytes))
         };
         if self.with_route(path, schema.as_ref(), &mut run)? {
@@ -116,7 +116,7 @@ impl Core {
             else {
                 continue;
             };
-            if error.kind() == ErrorKind::Moved && route.replicator.is_in_office(self) {
+            if error.kind() == ErrorKind::Moved && route.replicator.is_still_home(self) {
                 // The store itself has said so: it is on its way out of the cluster.
                 return Err(error);
             }
@@ -130,7 +130,7 @@ impl Core {
                 return Err(error);
             }
             takeovers += 1;
-            self.settle(path, route.epoch, &Wish::default())?;
+            self.take_over(path, route.epoch, &PlacementChange::default())?;
         }
     }
 
@@ -145,7 +145,7 @@ impl Core {
         {
             return Ok(Some(route));
         }
-        let Some(entry) = self.settled(path, schema)? else { return Ok(None) };
+        let Some(entry) = self.entry_with_home(path, schema)? else { return Ok(None) };
         let writable = entry.live.iter().filter(|node| self.check_writable(node).is_ok()).count();
         let minimum = self.minimum(entry.size);
         let shortage = (writable < minimum).then(|| too_few(path, writable, minimum));

@@ -1,225 +1,212 @@
-//! The steps of [settling](super::settle) a tenant that follow the fence.
+//! Giving a tenant a home. Creating it, taking over, adding a copy and moving all end this way.
+//!
+//! 1. **Claim** the next epoch in the directory. Only one process gets it.
+//! 2. **Fence** each live copy that can be reached: from then on it refuses lower epochs. Without
+//!    a [quorum](super::quorum) of them, give up.
+//! 3. **Level** them with the most advanced, from its log.
+//! 4. **Promote** one, and bring the others the entry that this writes.
+//! 5. **Publish** the home, if the epoch is still ours, and mark the copies that dropped out.
+//!
+//! A write is acknowledged only when each live copy has it, or has been marked in the directory in
+//! the writer's epoch. After step 1 no mark can be made in an old epoch, and after step 2 a live
+//! copy takes no write from one. So any fenced copy has every acknowledged write, and no other will
+//! be acknowledged. The quorum is for what has been read. Nobody learns of the new epoch before step 5.
+//!
+//! Nothing needs undoing after a crash. Whoever finds a claim that has gone stale claims the next.
 
-use lodger::replica::{self, Mishap, Position, Seat};
-use lodger::{Error, ErrorKind, Result, TenantPath};
+use std::time::Duration;
 
-use super::quorum::is_broken;
-use super::{Core, Wish};
-use crate::directory::{self, Entry};
-use crate::queue::{self, Goal};
-use crate::unavailable;
+use lodger::replica::{self, NewStore, Position, Replica};
+use lodger::{Error, ErrorKind, Result, Schema, TenantPath};
 
-/// A seat that has been fenced.
-pub(super) struct Member {
-    pub(super) node: String,
-    pub(super) seat: Seat,
-    pub(super) position: Position,
+use super::promotion::{Member, Takeover};
+use super::{Coordinator, no_room};
+use crate::directory::{self, TenantEntry};
+use crate::{now, parallel, unavailable};
+
+/// How long a claim is left to its owner. It doubles for a process that has been overtaken itself.
+const PATIENCE: Duration = Duration::from_secs(2);
+const MOST_CLAIMS: u32 = 6;
+
+/// What is to change, beside what failures force.
+#[derive(Default)]
+pub(crate) struct PlacementChange<'a> {
+    pub(crate) home: Option<&'a str>,
+    /// A node whose replica has been filled.
+    pub(crate) joining: Option<&'a str>,
+    pub(crate) leaving: &'a [String],
+    /// A home that has lost commits, or is damaged.
+    pub(crate) distrusted: Option<&'a str>,
 }
 
-pub(super) struct Takeover<'a> {
-    core: &'a Core,
-    path: &'a TenantPath,
-    /// As it was when it was claimed.
-    entry: &'a Entry,
-    wish: &'a Wish<'a>,
-    epoch: u64,
-    members: Vec<Member>,
-    /// The nodes whose copies are of no use.
-    broken: Vec<String>,
-    /// Why the last member has dropped out.
-    cause: Option<Error>,
-}
-
-impl<'a> Takeover<'a> {
-    /// Takes the outcome of the fence for each node.
-    pub(super) fn run(
-        core: &'a Core,
-        path: &'a TenantPath,
-        entry: &'a Entry,
-        wish: &'a Wish<'a>,
-        fenced: impl IntoIterator<Item = (&'a str, Result<Member>)>,
-    ) -> Result<()> {
-        let (members, broken, cause) = Default::default();
-        let mut takeover =
-            Self { core, path, entry, wish, epoch: entry.epoch, members, broken, cause };
-        for (node, outcome) in fenced {
-            match outcome {
-                Ok(_) if wish.distrusted == Some(node) => takeover.broken.push(node.to_owned()),
-                Ok(member) => takeover.members.push(member),
-                Err(error) if error.kind() == ErrorKind::Locked => return Err(error),
-                Err(error) => takeover.note_failure(node, error),
-            }
-        }
-        takeover.finish()
-    }
-
-    /// Each round loses a member, or ends.
-    fn finish(mut self) -> Result<()> {
-        while self.has_quorum()? {
-            self.put_most_advanced_first();
-            let error = match self.level().and_then(|()| self.promote()) {
-                Ok(()) if self.has_quorum()? => return self.publish(),
-                Ok(()) => break,
-                Err(error) => error,
-            };
-            let failed = self.members.remove(0);
-            self.note_failure(&failed.node, error);
-            // The member that failed may have become this epoch's home.
-            let Some(next) = self.core.claim(self.path, self.epoch)? else { return Ok(()) };
-            self.epoch = next.epoch;
-            self.fence_again();
-        }
-        self.give_up()
-    }
-
-    fn note_failure(&mut self, node: &str, error: Error) {
-        self.broken.extend(is_broken(&error).then(|| node.to_owned()));
-        self.cause = Some(error);
-    }
-
-    /// A seat that has only been filled may lack acknowledged writes, until it is level with a live one.
-    fn is_live(&self, member: &Member) -> bool {
-        self.entry.live.contains(&member.node)
-    }
-
-    fn needed(&self) -> usize {
-        let needed = match self.entry.exists() {
-            true => self.core.fences_needed(self.entry, &self.broken),
-            // Nobody has read or written it yet.
-            false => self.core.minimum(self.entry.size).min(self.entry.live.len()),
-        };
-        needed.max(1)
-    }
-
-    fn has_quorum(&self) -> Result<bool> {
-        if self.members.iter().filter(|member| self.is_live(member)).count() < self.needed() {
-            return Ok(false);
-        }
-        // A seat that a later epoch has fenced looks broken too.
-        let is_ours = |now: Entry| now.epoch == self.epoch;
-        Ok(self.broken.is_empty() || self.core.directory.entry(self.path)?.is_some_and(is_ours))
-    }
-
-    fn put_most_advanced_first(&mut self) {
-        self.put_first_by(|takeover, member| (takeover.is_live(member), member.position));
-    }
-
-    /// Of equals, the earliest wins.
-    fn put_first_by<K: Ord>(&mut self, merit: impl Fn(&Self, &Member) -> K) {
-        let places = (0..self.members.len()).rev();
-        let best = places.max_by_key(|&place| merit(self, &self.members[place]));
-        self.members.swap(0, best.unwrap_or(0));
-    }
-
-    fn fence_again(&mut self) {
-        for mut member in std::mem::take(&mut self.members) {
-            match self.core.on_node(&member.node, |_| member.seat.fence(self.epoch, None)) {
-                Ok(position) => {
-                    member.position = position;
-                    self.members.push(member);
+impl Coordinator {
+    /// Returns a tenant's entry once it has a home. With a schema, the tenant is created if need be.
+    pub(crate) fn entry_with_home(
+        &self,
+        path: &TenantPath,
+        schema: Option<&Schema>,
+    ) -> Result<Option<TenantEntry>> {
+        let (mut claims, mut waiting) = (0, (0, 0));
+        while claims < MOST_CLAIMS {
+            let entry = self.directory.entry(path)?;
+            match (&entry, schema) {
+                (Some(entry), _) if entry.is_arriving => {
+                    let message = "the store is on its way into the cluster; if that was cut off, run it again";
+                    return Err(Error::new(ErrorKind::Moved, message));
                 }
-                Err(error) => self.note_failure(&member.node, error),
-            }
-        }
-    }
-
-    /// Brings all members to the position of the first, and drops those that fail. Its error is the first's.
-    fn level(&mut self) -> Result<()> {
-        let mut place = 1;
-        while let Some(member) = self.members.get(place) {
-            match self.catch_up(member) {
-                Ok(()) => {
-                    self.members[place].position = self.members[0].position;
-                    place += 1;
+                (Some(entry), _) if entry.has_left => {
+                    let message = format!("the store {:?} has left the cluster", path.to_string());
+                    return Err(Error::new(ErrorKind::Moved, message));
                 }
-                Err(Mishap::Source(error)) => return Err(error),
-                Err(Mishap::Follower(error)) => {
-                    let failed = self.members.remove(place);
-                    self.note_failure(&failed.node, error);
+                (Some(it), _) if it.exists() && it.is_settled() => return Ok(entry),
+                (None, None) => return Ok(None),
+                (Some(it), None) if !it.exists() => return Ok(None),
+                _ => {}
+            }
+            if let Some(entry) = entry.as_ref().filter(|entry| !entry.is_deleted) {
+                // Another machine's clock may be ahead.
+                waiting = if waiting.0 == entry.epoch {
+                    waiting
+                } else {
+                    (entry.epoch, now().min(entry.claimed_at))
+                };
+                if now() < waiting.1 + (self.options().patience(PATIENCE) << claims) {
+                    std::thread::sleep(Duration::from_millis(2));
+                    continue;
                 }
             }
-        }
-        Ok(())
-    }
-
-    fn catch_up(&self, member: &Member) -> Result<(), Mishap> {
-        let source = &self.members[0];
-        let [follower, leader] = [member, source].map(|it| (&*it.node, &it.seat));
-        if member.position == source.position
-            || self.core.follow(follower, leader, self.epoch, source.position)? == source.position
-        {
-            return Ok(());
-        }
-        Err(Mishap::Follower(Error::new(ErrorKind::Moved, "the copy has left its course")))
-    }
-
-    /// Puts the new home first. Its error is that one's.
-    fn promote(&mut self) -> Result<()> {
-        self.put_first_by(|Self { core, wish, entry, .. }, Member { node, .. }| {
-            let takes_writes = core.check_writable(node).is_ok();
-            let is_wished = wish.home == Some(node);
-            (takes_writes, is_wished, !wish.leaving.contains(node), node == entry.home())
-        });
-        let home = &mut self.members[0];
-        home.position =
-            self.core.on_node(&home.node, |_| home.seat.promote(self.epoch, &home.node))?;
-        self.level()
-    }
-
-    fn publish(&self) -> Result<()> {
-        let Self { core, path, epoch, .. } = *self;
-        for member in &self.members {
-            // The next trim does what this one can't.
-            drop(core.on_node(&member.node, |_| member.seat.trim(epoch, member.position)));
-        }
-        core.directory.change_in(path, epoch, |tx, entry| {
-            self.list_members(entry);
-            if !entry.failed.is_empty() || entry.is_arriving {
-                queue::enqueue(tx, path, &Goal::Repair)?;
-                directory::raise_alarm(tx)?;
+            match (entry, schema) {
+                (Some(entry), _) if entry.is_deleted => self.finish_removal(path, &entry)?,
+                (Some(entry), _) if entry.exists() => {
+                    self.take_over(path, entry.epoch, &PlacementChange::default())?
+                }
+                (entry, Some(schema)) => {
+                    self.create_tenant(path, entry.map(|entry| entry.epoch), schema)?
+                }
+                (_, None) => {}
             }
-            entry.settled_in = epoch;
-            entry.is_arriving = false;
-            entry.is_being_replaced = false;
-            replica::announce(tx, path);
-            Ok(())
-        })?;
-        core.routes.forget(path);
-        Ok(())
-    }
-
-    fn list_members(&self, entry: &mut Entry) {
-        entry.live.clone().iter().for_each(|node| entry.fail(node));
-        for member in &self.members {
-            entry.forget(&member.node);
-            entry.live.push(member.node.clone());
+            claims += 1;
         }
-        for node in self.wish.leaving.iter().filter(|node| **node != self.members[0].node) {
-            if !entry.live.contains(node) {
-                entry.abandon(node);
-            } else if entry.live.len() > self.core.minimum(entry.size - 1) {
-                entry.abandon(node);
-                entry.size -= 1;
-            }
-        }
-        entry.size = entry.size.min(self.core.settings.copies).max(entry.live.len() as u32);
-    }
-
-    /// Leaves the claim to whoever comes next, unless one has come already.
-    fn give_up(self) -> Result<()> {
-        let expire = |_: &mut _, entry: &mut Entry| {
-            entry.claimed_at = 0;
-            Ok(())
-        };
-        if self.core.directory.change_in(self.path, self.epoch, expire)?.is_none() {
-            return Ok(());
-        }
-        let (path, needed) = (self.path.to_string(), self.needed());
-        let cause = self.cause.map(|cause| format!(": {cause}")).unwrap_or_default();
         Err(unavailable(format!(
-            "{path:?} needs {needed} of its live copies on {:?}, and fewer can be reached{cause}; \
-             if a node is gone for good, set it down",
-            self.entry.live
+            "other processes keep changing the place of {:?}",
+            path.to_string()
         )))
+    }
+
+    /// Does nothing if the tenant is no longer in the epoch `seen`, or if another process overtakes this.
+    pub(crate) fn take_over(
+        &self,
+        path: &TenantPath,
+        seen: u64,
+        change: &PlacementChange<'_>,
+    ) -> Result<()> {
+        let Some(entry) = self.claim(path, seen)?.filter(TenantEntry::exists) else {
+            return Ok(());
+        };
+        let joining = change.joining.filter(|node| entry.filling.as_deref() == Some(node));
+        let nodes = Vec::from_iter(entry.live.iter().map(String::as_str).chain(joining));
+        self.gather(path, &entry, change, &nodes, |node| {
+            let filled_in = (joining == Some(node)).then_some(entry.settled_in);
+            self.on_node(node, |db| {
+                let replica = Replica::open(db, path)?;
+                Ok((replica.fence(entry.epoch, filled_in)?, replica))
+            })
+        })
+    }
+
+    pub(crate) fn claim(&self, path: &TenantPath, seen: u64) -> Result<Option<TenantEntry>> {
+        self.directory.change_in(path, seen, |_, entry| {
+            (entry.epoch, entry.claimed_at) = (seen + 1, now());
+            Ok(())
+        })
+    }
+
+    /// Claims the first epoch of a tenant, unless its entry is no longer as `seen`. A store that
+    /// comes from elsewhere starts with the one copy that it is `arriving_on`.
+    pub(crate) fn claim_first(
+        &self,
+        path: &TenantPath,
+        seen: Option<u64>,
+        arriving_on: Option<&str>,
+    ) -> Result<Option<TenantEntry>> {
+        let mut live = Vec::new();
+        self.choose_nodes(path, &mut live, &[]);
+        let size = self.size_for(path, live.len());
+        if let Some(node) = arriving_on {
+            live = vec![node.to_owned()];
+        }
+        if live.is_empty() {
+            return Err(no_room(path));
+        }
+        self.directory.change(path, |tx, entry| {
+            if entry.as_ref().map(|entry| entry.epoch) != seen
+                || entry.as_ref().is_some_and(TenantEntry::exists)
+            {
+                return Ok(None);
+            }
+            // A path that is used again goes on above the epochs that it has had.
+            let last = directory::integer(tx, directory::tenants("epoch").prefix())?;
+            let epoch = 1 + seen.map_or(last, |seen| seen.max(last));
+            let is_being_replaced = entry.as_ref().is_some_and(|old| old.is_being_replaced);
+            let mut abandoned =
+                entry.take().map_or_else(Vec::new, |old| [old.live, old.abandoned].concat());
+            abandoned.retain(|node| !live.contains(node));
+            *entry = Some(TenantEntry {
+                epoch,
+                claimed_at: now(),
+                live: live.clone(),
+                abandoned,
+                is_arriving: arriving_on.is_some(),
+                size,
+                first_epoch: epoch,
+                is_being_replaced,
+                ..TenantEntry::default()
+            });
+            Ok(entry.clone())
+        })
+    }
+
+    fn create_tenant(&self, path: &TenantPath, seen: Option<u64>, schema: &Schema) -> Result<()> {
+        let new_store = NewStore::new(schema)?;
+        // A schema that is refused must leave no trace.
+        self.options()
+            .step(None, || replica::share_schema(schema, self.first_part(), self.first_part()))?;
+        let Some(entry) = self.claim_first(path, seen, None)? else { return Ok(()) };
+        let nodes = Vec::from_iter(entry.live.iter().map(String::as_str));
+        self.gather(path, &entry, &PlacementChange::default(), &nodes, |node| {
+            self.share_schema(node, schema)?;
+            let replica =
+                self.on_node(node, |db| Replica::create(db, path, entry.epoch, &new_store))?;
+            Ok((Position::default(), replica))
+        })
+    }
+
+    /// Gives a store that has been moved to its node a replica there.
+    pub(crate) fn adopt(&self, path: &TenantPath, entry: &TenantEntry) -> Result<()> {
+        self.gather(path, entry, &PlacementChange::default(), &[entry.home()], |node| {
+            self.on_node(node, |db| {
+                let replica = Replica::adopt(db, path, entry.epoch)?;
+                Ok((replica.fence(entry.epoch, None)?, replica))
+            })
+        })
+    }
+
+    /// Gets a fenced replica from each of the nodes at once, and takes the steps after that.
+    fn gather(
+        &self,
+        path: &TenantPath,
+        entry: &TenantEntry,
+        change: &PlacementChange<'_>,
+        nodes: &[&str],
+        fence: impl Fn(&str) -> Result<(Position, Replica)> + Sync,
+    ) -> Result<()> {
+        let fenced = parallel::each(self.options(), nodes, |&node| {
+            fence(node).map(|(position, replica)| Member {
+                node: node.to_owned(),
+                replica,
+                position,
+            })
+        });
+        Takeover::run(self, path, entry, change, nodes.iter().copied().zip(fenced))
     }
 }

@@ -5,22 +5,26 @@ use std::time::Duration;
 use lodger::{Result, TenantPath};
 use prost::Message;
 
-use crate::coordinator::Core;
+use crate::coordinator::Coordinator;
 use crate::queue::{Goal, Job, job_key};
 use crate::{directory, now};
 
 const LEASE: Duration = Duration::from_secs(10);
 
 pub(super) struct Lease<'a> {
-    core: &'a Core,
+    coordinator: &'a Coordinator,
     pub(super) path: &'a TenantPath,
     job: Job,
 }
 
 impl<'a> Lease<'a> {
     /// Returns `None` if another worker has the job, or has just finished it.
-    pub(super) fn take(core: &'a Core, path: &'a TenantPath, worker: u64) -> Result<Option<Self>> {
-        let lease = Self { core, path, job: Job { worker, ..Job::default() } };
+    pub(super) fn take(
+        coordinator: &'a Coordinator,
+        path: &'a TenantPath,
+        worker: u64,
+    ) -> Result<Option<Self>> {
+        let lease = Self { coordinator, path, job: Job { worker, ..Job::default() } };
         let job = lease.change(|job| {
             let is_free = job.worker == worker || job.leased_until <= now();
             is_free
@@ -30,9 +34,9 @@ impl<'a> Lease<'a> {
         Ok(job.map(|job| Self { job, ..lease }))
     }
 
-    pub(super) fn is_offered(core: &Core, path: &TenantPath) -> Result<bool> {
-        let part = core.directory.part_for(path.segments());
-        core.directory.read(part, |tx| Ok(tx.get(job_key(path))?.is_some()))
+    pub(super) fn is_offered(coordinator: &Coordinator, path: &TenantPath) -> Result<bool> {
+        let part = coordinator.directory.part_for(path.segments());
+        coordinator.directory.read(part, |tx| Ok(tx.get(job_key(path))?.is_some()))
     }
 
     pub(super) fn goal(&self) -> Goal {
@@ -53,32 +57,38 @@ impl<'a> Lease<'a> {
 
     pub(super) fn end(self, is_done: bool) -> Result<()> {
         let key = job_key(self.path);
-        self.core.directory.write(self.core.directory.part_for(self.path.segments()), |tx| {
-            let Some(mut job) =
-                directory::read::<Job>(tx, &key)?.filter(|job| job.worker == self.job.worker)
-            else {
-                return Ok(());
-            };
-            if is_done && job.requests == self.job.requests {
-                return Ok(tx.clear(&key)?);
-            }
-            job.leased_until = 0;
-            Ok(tx.set(&key, job.encode_to_vec())?)
-        })
+        self.coordinator.directory.write(
+            self.coordinator.directory.part_for(self.path.segments()),
+            |tx| {
+                let Some(mut job) =
+                    directory::read::<Job>(tx, &key)?.filter(|job| job.worker == self.job.worker)
+                else {
+                    return Ok(());
+                };
+                if is_done && job.requests == self.job.requests {
+                    return Ok(tx.clear(&key)?);
+                }
+                job.leased_until = 0;
+                Ok(tx.set(&key, job.encode_to_vec())?)
+            },
+        )
     }
 
     fn deadline(&self) -> u64 {
-        now() + self.core.options().patience(LEASE)
+        now() + self.coordinator.options().patience(LEASE)
     }
 
     /// Stores the job if there is one and `change` returns something.
     fn change<T>(&self, mut change: impl FnMut(&mut Job) -> Option<T>) -> Result<Option<T>> {
         let key = job_key(self.path);
-        self.core.directory.write(self.core.directory.part_for(self.path.segments()), |tx| {
-            let Some(mut job) = directory::read::<Job>(tx, &key)? else { return Ok(None) };
-            let value = change(&mut job);
-            value.is_some().then(|| tx.set(&key, job.encode_to_vec())).transpose()?;
-            Ok(value)
-        })
+        self.coordinator.directory.write(
+            self.coordinator.directory.part_for(self.path.segments()),
+            |tx| {
+                let Some(mut job) = directory::read::<Job>(tx, &key)? else { return Ok(None) };
+                let value = change(&mut job);
+                value.is_some().then(|| tx.set(&key, job.encode_to_vec())).transpose()?;
+                Ok(value)
+            },
+        )
     }
 }

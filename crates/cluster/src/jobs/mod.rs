@@ -84,12 +84,12 @@ impl Cluster {
     ///
     /// A copy that fails asks for its own repair, and so does a change of a node.
     pub fn repair(&self) -> Result<()> {
-        request_survey(&self.core().directory, false)
+        request_survey(&self.coordinator().directory, false)
     }
 
     /// Asks for every tenant to move to the nodes that a new one would get, unless it was [moved](Self::move_tenant).
     pub fn rebalance(&self) -> Result<()> {
-        request_survey(&self.core().directory, true)
+        request_survey(&self.coordinator().directory, true)
     }
 
     /// Asks for a tenant's home to move to a node. Rebalancing leaves it there.
@@ -98,9 +98,9 @@ impl Cluster {
         path: impl IntoIterator<Item = impl AsRef<str>>,
         node: &str,
     ) -> Result<()> {
-        let (core, path) = (self.core(), TenantPath::new(path));
-        let status = core.reload_nodes().and_then(|_| core.node(node))?.status;
-        core.directory.change(&path, |tx, entry| {
+        let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
+        let status = coordinator.reload_nodes().and_then(|_| coordinator.node(node))?.status;
+        coordinator.directory.change(&path, |tx, entry| {
             let entry =
                 entry.as_mut().filter(|entry| entry.exists()).ok_or_else(|| not_found(&path))?;
             if status != NodeStatus::Active
@@ -123,13 +123,18 @@ impl Cluster {
                 .limit(1_000_000)
                 .try_fold(0, |count, row| row.map(|_| count + 1))?)
         };
-        self.core().directory.parts.iter().map(|part| self.core().directory.read(part, count)).sum()
+        self.coordinator()
+            .directory
+            .parts
+            .iter()
+            .map(|part| self.coordinator().directory.read(part, count))
+            .sum()
     }
 
     /// Does the work that has been asked for, beside other workers and writers, and returns when none is left.
     ///
     /// A job that fails stays in the queue, and its error is returned after the others have had their turn.
     pub fn work(&self, work: Work<'_>) -> Result<Worked> {
-        Worker::new(self.core(), work).empty_queue()
+        Worker::new(self.coordinator(), work).empty_queue()
     }
 }

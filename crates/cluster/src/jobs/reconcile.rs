@@ -2,13 +2,13 @@
 
 use std::time::Instant;
 
-use lodger::replica::{Mishap, Seat};
+use lodger::replica::{FollowError, Replica};
 use lodger::{Error, Result, TenantPath};
 
 use super::Work;
 use super::lease::Lease;
-use crate::coordinator::{Core, Wish, no_room};
-use crate::directory::Entry;
+use crate::coordinator::{Coordinator, PlacementChange, no_room};
+use crate::directory::TenantEntry;
 use crate::queue::Goal;
 use crate::{NodeStatus, unavailable};
 
@@ -29,9 +29,15 @@ impl From<Error> for Stop {
     }
 }
 
-pub(super) fn is_needed(core: &Core, path: &TenantPath, entry: &Entry, goal: &Goal) -> bool {
-    let is_reachable =
-        |node: &String| core.nodes.all().get(node).is_some_and(|it| it.status.takes_writes());
+pub(super) fn is_needed(
+    coordinator: &Coordinator,
+    path: &TenantPath,
+    entry: &TenantEntry,
+    goal: &Goal,
+) -> bool {
+    let is_reachable = |node: &String| {
+        coordinator.nodes.all().get(node).is_some_and(|it| it.status.takes_writes())
+    };
     let is_untidy = !entry.failed.is_empty()
         || entry.filling.is_some()
         || entry.abandoned.iter().any(is_reachable);
@@ -39,12 +45,16 @@ pub(super) fn is_needed(core: &Core, path: &TenantPath, entry: &Entry, goal: &Go
         || (entry.exists()
             && (is_untidy
                 || !entry.is_settled()
-                || !fits(entry, &plan(core, path, entry, goal, &[]))))
+                || !fits(entry, &plan(coordinator, path, entry, goal, &[]))))
 }
 
 /// The inner error is the job's own, and the outer one stops all work.
-pub(super) fn run(core: &Core, lease: &mut Lease<'_>, work: &mut Work<'_>) -> Result<Result<()>> {
-    match reconcile(core, lease, work) {
+pub(super) fn run(
+    coordinator: &Coordinator,
+    lease: &mut Lease<'_>,
+    work: &mut Work<'_>,
+) -> Result<Result<()>> {
+    match reconcile(coordinator, lease, work) {
         Ok(()) => Ok(Ok(())),
         Err(Stop::Told(error)) => Err(error),
         Err(Stop::Failed(error)) => {
@@ -57,48 +67,58 @@ pub(super) fn run(core: &Core, lease: &mut Lease<'_>, work: &mut Work<'_>) -> Re
     }
 }
 
-fn reconcile(core: &Core, lease: &mut Lease<'_>, work: &mut Work<'_>) -> Result<(), Stop> {
+fn reconcile(
+    coordinator: &Coordinator,
+    lease: &mut Lease<'_>,
+    work: &mut Work<'_>,
+) -> Result<(), Stop> {
     let (path, goal) = (lease.path, lease.goal());
     let (mut shunned, mut cause) = (Vec::new(), None);
     for _ in 0..MOST_STEPS {
-        match core.directory.entry(path)? {
-            Some(entry) if entry.is_deleted => return Ok(core.finish_removal(path, &entry)?),
+        match coordinator.directory.entry(path)? {
+            Some(entry) if entry.is_deleted => return Ok(coordinator.finish_removal(path, &entry)?),
             Some(entry) if entry.exists() => {}
             _ => return Ok(()),
         }
-        let Some(entry) = core.settled(path, None)? else { continue };
-        let wanted = plan(core, path, &entry, &goal, &shunned);
+        let Some(entry) = coordinator.entry_with_home(path, None)? else { continue };
+        let wanted = plan(coordinator, path, &entry, &goal, &shunned);
         if let Some(node) = wanted.iter().find(|node| !entry.live.contains(node)) {
             // A node that stays away would otherwise cost the tenant a new epoch at each try.
-            if let Err(error) = core.probe(node) {
+            if let Err(error) = coordinator.probe(node) {
                 shunned.push(node.clone());
                 cause = Some(error);
                 continue;
             }
-            match copy(core, lease, work, &entry, node)? {
+            match copy(coordinator, lease, work, &entry, node)? {
                 Ok(()) => {}
                 // Another node may do, and another copy may be the better home.
-                Err(Mishap::Follower(error))
-                    if core.directory.entry(path)?.is_some_and(|now| now.epoch == entry.epoch) =>
+                Err(FollowError::Follower(error))
+                    if coordinator
+                        .directory
+                        .entry(path)?
+                        .is_some_and(|now| now.epoch == entry.epoch) =>
                 {
                     (_, cause) = (shunned.push(node.clone()), Some(error));
-                    core.settle(path, entry.epoch, &Wish::default())?;
+                    coordinator.take_over(path, entry.epoch, &PlacementChange::default())?;
                 }
-                Err(_) => core.settle(path, entry.epoch, &Wish::default())?,
+                Err(_) => coordinator.take_over(path, entry.epoch, &PlacementChange::default())?,
             }
             continue;
         }
         let misses_its_goal = matches!(&goal, Goal::Move(node) if wanted.first() != Some(node));
-        let is_leaving = |node: &&String| !wanted.contains(node) && !core.is_down(node);
+        let is_leaving = |node: &&String| !wanted.contains(node) && !coordinator.is_down(node);
         let size = entry.size.saturating_sub(entry.live.iter().filter(is_leaving).count() as u32);
-        if wanted.len() < core.minimum(size.min(core.settings.copies))
+        if wanted.len() < coordinator.minimum(size.min(coordinator.settings.copies))
             || misses_its_goal
-            || wanted.len() < plan(core, path, &entry, &goal, &[]).len()
+            || wanted.len() < plan(coordinator, path, &entry, &goal, &[]).len()
         {
             return Err(cause.unwrap_or_else(|| no_room(path)).into());
         }
         // Only a new epoch lifts the pin that a fill has left on the log.
-        if !fits(&entry, &wanted) || entry.filling.is_some() || entry.size > core.settings.copies {
+        if !fits(&entry, &wanted)
+            || entry.filling.is_some()
+            || entry.size > coordinator.settings.copies
+        {
             let leaving = Vec::from_iter(
                 entry
                     .live
@@ -107,12 +127,16 @@ fn reconcile(core: &Core, lease: &mut Lease<'_>, work: &mut Work<'_>) -> Result<
                     .filter(|node| !wanted.contains(node))
                     .cloned(),
             );
-            core.settle(
+            coordinator.take_over(
                 path,
                 entry.epoch,
-                &Wish { home: Some(&wanted[0]), leaving: &leaving, ..Wish::default() },
+                &PlacementChange {
+                    home: Some(&wanted[0]),
+                    leaving: &leaving,
+                    ..PlacementChange::default()
+                },
             )?;
-        } else if tidy(core, path, &entry)? {
+        } else if tidy(coordinator, path, &entry)? {
             return Ok(());
         }
     }
@@ -121,13 +145,13 @@ fn reconcile(core: &Core, lease: &mut Lease<'_>, work: &mut Work<'_>) -> Result<
 
 /// Returns the nodes that should have the tenant, its home first.
 fn plan(
-    core: &Core,
+    coordinator: &Coordinator,
     path: &TenantPath,
-    entry: &Entry,
+    entry: &TenantEntry,
     goal: &Goal,
     shunned: &[String],
 ) -> Vec<String> {
-    let table = core.nodes.all();
+    let table = coordinator.nodes.all();
     let status = |node: &String| table.get(node).map_or(NodeStatus::Down, |node| node.status);
     let mut wanted =
         Vec::from_iter(entry.live.iter().filter(|node| status(node).keeps_copies()).cloned());
@@ -144,8 +168,8 @@ fn plan(
         }
         _ => {}
     }
-    wanted.truncate(core.settings.copies as usize);
-    core.choose_nodes(path, &mut wanted, shunned);
+    wanted.truncate(coordinator.settings.copies as usize);
+    coordinator.choose_nodes(path, &mut wanted, shunned);
     if let Some(place) =
         wanted.iter().position(|node| status(node).takes_writes() || node == entry.home())
     {
@@ -154,52 +178,58 @@ fn plan(
     wanted
 }
 
-fn fits(entry: &Entry, wanted: &[String]) -> bool {
+fn fits(entry: &TenantEntry, wanted: &[String]) -> bool {
     wanted.first() == entry.live.first()
         && wanted.len() == entry.live.len()
         && wanted.iter().all(|node| entry.live.contains(node))
 }
 
-/// Fills a seat on `node`, from where an earlier try in this epoch has got to, and makes it live.
+/// Fills a replica on `node`, from where an earlier try in this epoch has got to, and makes it live.
 fn copy(
-    core: &Core,
+    coordinator: &Coordinator,
     lease: &mut Lease<'_>,
     work: &mut Work<'_>,
-    entry: &Entry,
+    entry: &TenantEntry,
     node: &str,
-) -> Result<Result<(), Mishap>, Stop> {
+) -> Result<Result<(), FollowError>, Stop> {
     let (path, epoch, home) = (lease.path, entry.epoch, entry.home());
-    let begin = |_: &mut _, entry: &mut Entry| {
+    let begin = |_: &mut _, entry: &mut TenantEntry| {
         entry.filling.clone().inspect(|other| entry.abandon(other));
         entry.forget(node);
         entry.filling = Some(node.to_owned());
         Ok(())
     };
-    if core.directory.change_in(path, epoch, begin)?.is_none() {
+    if coordinator.directory.change_in(path, epoch, begin)?.is_none() {
         return Ok(Ok(()));
     }
-    let seats = || {
-        let pin = |db: &_| Seat::find(db, path).and_then(|seat| Ok((seat.pin(epoch)?, seat)));
-        let (start, source) = core.on_node(home, pin).map_err(Mishap::Source)?;
-        let resume = |db: &_| match Seat::find(db, path) {
-            Ok(seat) if seat.is_filling(epoch)? => Ok(seat),
-            _ => Seat::begin_filling(db, path, epoch, start),
+    let replicas = || {
+        let pin =
+            |db: &_| Replica::open(db, path).and_then(|replica| Ok((replica.pin(epoch)?, replica)));
+        let (start, source) = coordinator.on_node(home, pin).map_err(FollowError::Source)?;
+        let resume = |db: &_| match Replica::open(db, path) {
+            Ok(replica) if replica.is_filling(epoch)? => Ok(replica),
+            _ => Replica::begin_filling(db, path, epoch, start),
         };
-        Ok((source, core.on_node(node, resume).map_err(Mishap::Follower)?))
+        Ok((source, coordinator.on_node(node, resume).map_err(FollowError::Follower)?))
     };
-    let (source, seat) = match seats() {
-        Ok(seats) => seats,
-        Err(mishap) => return Ok(Err(mishap)),
+    let (source, replica) = match replicas() {
+        Ok(replicas) => replicas,
+        Err(error) => return Ok(Err(error)),
     };
     loop {
         let began = Instant::now();
-        let (bytes, is_done) = match core.between(node, home, || seat.fill(&source, epoch)) {
-            Ok(step) => step,
-            Err(mishap) => return Ok(Err(mishap)),
-        };
+        let (bytes, is_done) =
+            match coordinator.between(node, home, || replica.fill(&source, epoch)) {
+                Ok(step) => step,
+                Err(error) => return Ok(Err(error)),
+            };
         if is_done {
             let pause = work.count(bytes, began);
-            core.settle(path, epoch, &Wish { joining: Some(node), ..Wish::default() })?;
+            coordinator.take_over(
+                path,
+                epoch,
+                &PlacementChange { joining: Some(node), ..PlacementChange::default() },
+            )?;
             work.done.copies += 1;
             return Ok(Ok(lease.pause(pause)?));
         }
@@ -208,10 +238,10 @@ fn copy(
     }
 }
 
-/// Removes the seats that are no longer wanted, as far as their nodes can be reached. Returns
+/// Removes the replicas that are no longer wanted, as far as their nodes can be reached. Returns
 /// whether the tenant was still in the same epoch.
-fn tidy(core: &Core, path: &TenantPath, seen: &Entry) -> Result<bool> {
-    let abandon = |_: &mut _, entry: &mut Entry| {
+fn tidy(coordinator: &Coordinator, path: &TenantPath, seen: &TenantEntry) -> Result<bool> {
+    let abandon = |_: &mut _, entry: &mut TenantEntry| {
         for node in seen
             .failed
             .iter()
@@ -223,18 +253,19 @@ fn tidy(core: &Core, path: &TenantPath, seen: &Entry) -> Result<bool> {
         }
         Ok(())
     };
-    let Some(entry) = core.directory.change_in(path, seen.epoch, abandon)? else {
+    let Some(entry) = coordinator.directory.change_in(path, seen.epoch, abandon)? else {
         return Ok(false);
     };
     let remove = |node: &&String| {
-        core.check_writable(node)
-            .and_then(|()| core.on_node(node, |db| Seat::remove(db, path, entry.epoch)))
+        coordinator
+            .check_writable(node)
+            .and_then(|()| coordinator.on_node(node, |db| Replica::remove(db, path, entry.epoch)))
             .is_ok()
     };
     let removed = Vec::from_iter(entry.abandoned.iter().filter(remove));
-    let forget = |_: &mut _, entry: &mut Entry| {
+    let forget = |_: &mut _, entry: &mut TenantEntry| {
         entry.abandoned.retain(|node| !removed.contains(&node));
         Ok(())
     };
-    Ok(removed.is_empty() || core.directory.change_in(path, entry.epoch, forget)?.is_some())
+    Ok(removed.is_empty() || coordinator.directory.change_in(path, entry.epoch, forget)?.is_some())
 }

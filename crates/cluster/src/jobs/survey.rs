@@ -5,26 +5,26 @@ use lodger::{Database, Result, TenantPath};
 use prost::Message;
 
 use super::reconcile;
-use crate::coordinator::Core;
-use crate::directory::{self, Entry, tenants};
+use crate::coordinator::Coordinator;
+use crate::directory::{self, TenantEntry, tenants};
 use crate::queue::{Goal, Survey, enqueue};
 
 const TENANTS_AT_ONCE: usize = 256;
 
 /// Takes a step of the survey that has been asked for, and returns whether there was one.
-pub(super) fn survey_some(core: &Core, part: &Database) -> Result<bool> {
+pub(super) fn survey_some(coordinator: &Coordinator, part: &Database) -> Result<bool> {
     let (area, places) = (tenants("survey"), tenants("place"));
-    core.directory.write(part, |tx| {
+    coordinator.directory.write(part, |tx| {
         let Some(mut survey) = directory::read::<Survey>(tx, area.prefix())? else {
             return Ok(false);
         };
         let rest = KeyRange::from(..).after(&survey.reached);
-        let entries: Vec<(TenantPath, Entry)> =
+        let entries: Vec<(TenantPath, TenantEntry)> =
             directory::list(tx.snapshot(), &places, rest, TENANTS_AT_ONCE)?;
         for (path, entry) in &entries {
             let goals =
                 [Goal::Repair].into_iter().chain(survey.rebalances.then_some(Goal::Rebalance));
-            for goal in goals.filter(|goal| reconcile::is_needed(core, path, entry, goal)) {
+            for goal in goals.filter(|goal| reconcile::is_needed(coordinator, path, entry, goal)) {
                 enqueue(tx, path, &goal)?;
             }
         }

@@ -10,7 +10,7 @@ use lodger::{Database, Error, ErrorKind, Result, TenantPath};
 
 use super::lease::Lease;
 use super::{Work, Worked, reconcile, survey};
-use crate::coordinator::Core;
+use crate::coordinator::Coordinator;
 use crate::directory::{self, tenants};
 use crate::queue::Job;
 
@@ -28,7 +28,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const BACKGROUND_BYTES_A_SECOND: u64 = 20_000_000;
 
 pub(super) struct Worker<'a> {
-    core: &'a Core,
+    coordinator: &'a Coordinator,
     id: u64,
     work: Work<'a>,
     /// It doesn't try these again.
@@ -46,9 +46,9 @@ enum Turn {
 }
 
 impl<'a> Worker<'a> {
-    pub(super) fn new(core: &'a Core, work: Work<'a>) -> Self {
+    pub(super) fn new(coordinator: &'a Coordinator, work: Work<'a>) -> Self {
         let id = fastrand::Rng::new().u64(1..);
-        Self { core, id, work, failed: HashSet::new(), first_failure: None }
+        Self { coordinator, id, work, failed: HashSet::new(), first_failure: None }
     }
 
     /// Returns when every job is done, by this worker or another, or has failed.
@@ -71,9 +71,9 @@ impl<'a> Worker<'a> {
     }
 
     fn survey(&mut self) -> Result<()> {
-        self.core.refresh()?;
-        for part in &self.core.directory.parts {
-            while survey::survey_some(self.core, part)? {
+        self.coordinator.refresh()?;
+        for part in &self.coordinator.directory.parts {
+            while survey::survey_some(self.coordinator, part)? {
                 self.work.report()?;
             }
         }
@@ -82,7 +82,7 @@ impl<'a> Worker<'a> {
 
     fn go_through_queue(&mut self, takes: fn(&Job) -> bool) -> Result<Turn> {
         let mut turn = Turn::Idle;
-        for part in &self.core.directory.parts {
+        for part in &self.coordinator.directory.parts {
             let mut rest = KeyRange::from(..);
             while let jobs = self.next_jobs(part, &rest)?
                 && let Some((last, _)) = jobs.last()
@@ -97,7 +97,7 @@ impl<'a> Worker<'a> {
     }
 
     fn next_jobs(&self, part: &Database, rest: &KeyRange) -> Result<Vec<(TenantPath, Job)>> {
-        self.core.directory.read(part, |tx| {
+        self.coordinator.directory.read(part, |tx| {
             directory::list(tx.reader(), &tenants("job"), rest.clone(), JOBS_AT_ONCE)
         })
     }
@@ -106,10 +106,10 @@ impl<'a> Worker<'a> {
         if self.failed.contains(path) || self.failed.len() == MOST_FAILURES {
             return Ok(Turn::Idle);
         }
-        let Some(mut lease) = Lease::take(self.core, path, self.id)? else {
+        let Some(mut lease) = Lease::take(self.coordinator, path, self.id)? else {
             return Ok(Turn::Waiting);
         };
-        let outcome = reconcile::run(self.core, &mut lease, &mut self.work);
+        let outcome = reconcile::run(self.coordinator, &mut lease, &mut self.work);
         // A worker that is told to stop hands the job back too.
         let ended = lease.end(matches!(outcome, Ok(Ok(()))));
         match outcome.and_then(|outcome| ended.map(|()| outcome))? {
@@ -127,7 +127,7 @@ impl<'a> Worker<'a> {
     }
 }
 
-impl Core {
+impl Coordinator {
     /// Does the job of one tenant, or waits for the worker that has it.
     pub(crate) fn work_on(&self, path: &TenantPath) -> Result<()> {
         let mut worker = Worker::new(self, Work::new());
@@ -138,7 +138,7 @@ impl Core {
     }
 }
 
-pub(crate) fn repair_in_background(core: Arc<Core>) -> Result<Background> {
+pub(crate) fn repair_in_background(coordinator: Arc<Coordinator>) -> Result<Background> {
     Background::start("lodger-repair", move |sleep| {
         let go_on = |_: &Worked| match sleep(Duration::ZERO) {
             true => Ok(()),
@@ -148,7 +148,7 @@ pub(crate) fn repair_in_background(core: Arc<Core>) -> Result<Background> {
         while sleep(pause) {
             let began = Instant::now();
             let work = Work::new().bytes_per_second(BACKGROUND_BYTES_A_SECOND).on_progress(go_on);
-            pause = match Worker::new(&core, work).repair() {
+            pause = match Worker::new(&coordinator, work).repair() {
                 Ok(done) if done.jobs > 0 => SHORTEST_PAUSE,
                 // A long queue of other work is read at most a tenth of the time.
                 Ok(_) => began.elapsed() * 10,

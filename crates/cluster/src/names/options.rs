@@ -57,7 +57,7 @@ impl Options {
 
     /// Opens the registry of a cluster, which is split over the databases of its directory.
     pub fn open_in(self, cluster: &Cluster) -> Result<Names> {
-        Names::start(&cluster.core().directory.parts, self)
+        Names::start(&cluster.coordinator().directory.parts, self)
     }
 }
 

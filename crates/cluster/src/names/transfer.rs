@@ -24,7 +24,7 @@ pub(crate) fn is_registry(path: &TenantPath) -> bool {
 
 /// Returns one store with all names of the cluster, or `None` if it has no registry.
 pub(crate) fn gather(cluster: &Cluster) -> Result<Option<RecordStore>> {
-    let directory = &cluster.core().directory;
+    let directory = &cluster.coordinator().directory;
     let Some((first, charter)) = find(directory.first_part())? else { return Ok(None) };
     if directory.parts.len() == 1 {
         return Ok(Some(first));

@@ -21,12 +21,12 @@ impl Transaction {
         let version = match self.claim {
             Some(Claim::UsedBy(version)) => version,
             _ if self.buffer.is_empty() && self.write_conflicts.is_empty() => {
-                return self.tap.iter().try_for_each(|tap| tap.after_nothing()).map(|()| None);
+                return self.hook.iter().try_for_each(|hook| hook.after_nothing()).map(|()| None);
             }
-            _ => match self.tap.clone() {
-                Some(tap) if tap.before_commit(&mut self)? => {
-                    self.submit().and_then(|version| tap.after_commit(version).map(|()| version))?
-                }
+            _ => match self.hook.clone() {
+                Some(hook) if hook.before_commit(&mut self)? => self
+                    .submit()
+                    .and_then(|version| hook.after_commit(version).map(|()| version))?,
                 _ => self.submit()?,
             },
         };

@@ -23,7 +23,7 @@ use self::buffer::Buffer;
 use self::footprint::Footprint;
 use self::idempotency::Claim;
 pub use self::reader::Reader;
-pub use self::recording::Tap;
+pub use self::recording::CommitHook;
 pub use self::scan::Scan;
 pub(crate) use self::shared::Shared;
 use crate::conflict::Span;
@@ -49,13 +49,13 @@ pub struct Transaction {
     durability: Durability,
     usage: Cell<Usage>,
     db: Arc<Shared>,
-    tap: Option<Arc<dyn Tap>>,
+    hook: Option<Arc<dyn CommitHook>>,
 }
 
 impl Transaction {
     pub(crate) fn begin(
         db: &Arc<Shared>,
-        tap: Option<&Arc<dyn Tap>>,
+        hook: Option<&Arc<dyn CommitHook>>,
         purpose: Purpose,
         max_age: Duration,
         can_commit: bool,
@@ -73,7 +73,7 @@ impl Transaction {
             durability: db.options.durability,
             usage: Cell::default(),
             db: Arc::clone(db),
-            tap: tap.cloned(),
+            hook: hook.cloned(),
         })
     }
 

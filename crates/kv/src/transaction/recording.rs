@@ -10,7 +10,7 @@ use crate::{Atomic, Bytes, Counters, Error, ErrorKind, KeyRange, Result, Subspac
 
 /// Sees the commits that are made through one handle of a database.
 #[doc(hidden)]
-pub trait Tap: Send + Sync {
+pub trait CommitHook: Send + Sync {
     /// May add to a transaction that is about to commit. Returns whether to hear of its commit.
     fn before_commit(&self, tx: &mut Transaction) -> Result<bool>;
 

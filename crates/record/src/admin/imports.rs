@@ -7,13 +7,13 @@ use crate::kv;
 use crate::kv::Durability;
 use crate::kv::tuple::{pack, unpack};
 use crate::store::database::Database;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 
 pub(crate) fn key(path: &TenantPath) -> Vec<u8> {
-    DatabaseArea::Arrivals.space().pack(path.segments())
+    DatabaseArea::Imports.space().pack(path.segments())
 }
 
-pub(crate) fn arriving(tx: &kv::Transaction, path: &TenantPath) -> Result<Option<u64>> {
+pub(crate) fn importing(tx: &kv::Transaction, path: &TenantPath) -> Result<Option<u64>> {
     tx.get(key(path))?.map(|id| unpack(&id).or_corrupt("the list of arriving stores")).transpose()
 }
 
@@ -21,7 +21,7 @@ pub(crate) fn outcome_key(incarnation_id: u64) -> Vec<u8> {
     DatabaseArea::Outcomes.space().pack(incarnation_id)
 }
 
-/// Returns whether an arrival went live or was abandoned. Either is final.
+/// Returns whether an import went live or was abandoned. Either is final.
 pub(crate) fn outcome(tx: &kv::Transaction, incarnation_id: u64) -> Result<Option<bool>> {
     tx.get(outcome_key(incarnation_id))?
         .map(|stored| unpack(&stored).or_corrupt("the outcome of a move"))
@@ -36,13 +36,13 @@ pub(crate) fn forget_outcome(db: &Database, incarnation_id: u64) -> Result<()> {
 }
 
 /// Abandons whatever has arrived at a path so far.
-pub(crate) fn discard_arrival(
+pub(crate) fn discard_import(
     db: &Database,
     tx: &mut kv::Transaction,
     path: &TenantPath,
 ) -> Result<()> {
-    let Some(id) = arriving(tx, path)? else { return Ok(()) };
-    tx.set(outcome_key(Home::load(db, tx, id)?.header.incarnation_id), pack(false))?;
+    let Some(id) = importing(tx, path)? else { return Ok(()) };
+    tx.set(outcome_key(StoreState::load(db, tx, id)?.header.incarnation_id), pack(false))?;
     tenants::discard(tx, id)?;
     Ok(tx.clear(key(path))?)
 }

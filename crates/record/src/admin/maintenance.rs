@@ -127,23 +127,23 @@ impl Database {
         goes_on: &dyn Fn() -> bool,
         done: &mut Maintenance,
     ) -> Result<()> {
-        let home = store.read(|tx| Ok(tx.home.clone()))?;
+        let state = store.read(|tx| Ok(tx.state.clone()))?;
         let is_ours = |header: &Header| {
             header.successor.is_none() && header.is_clustered == store.is_routed()
         };
-        let Some(home) = home.filter(|home| is_ours(&home.header)) else { return Ok(()) };
+        let Some(state) = state.filter(|state| is_ours(&state.header)) else { return Ok(()) };
         // With the ids that it began with, a store has dropped nothing.
-        if !home.header.setup.ids.is_empty() {
+        if !state.header.schema.ids.is_empty() {
             store.sweep(goes_on)?;
         }
-        for zone in &home.header.closing_zones {
+        for zone in &state.header.closing_zones {
             store.finish_zone(zone)?;
             done.zones_finished += 1;
         }
         let kept_for = u64::try_from(self.0.options.keep_deletions.as_micros()).unwrap_or(u64::MAX);
         done.deletions_purged +=
             self.now().checked_sub(kept_for).map_or(Ok(0), |before| store.purge(before))?;
-        if home.header.setup.building.is_empty() {
+        if state.header.schema.building.is_empty() {
             return Ok(());
         }
         store.build(Build::pending().on_progress(|status| {

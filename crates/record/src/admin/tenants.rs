@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::imports::discard_arrival;
+use super::imports::discard_import;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::layout::DatabaseArea;
 use crate::format::tenants::{self, Listing, TenantPath};
@@ -10,7 +10,7 @@ use crate::kv;
 use crate::kv::KeyRange;
 use crate::store::database::Database;
 use crate::store::role;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 
 /// An iterator over tenant paths, in order. It reads them in batches, each from a new snapshot.
 ///
@@ -45,17 +45,18 @@ impl Database {
         let path = TenantPath::new(path);
         tenants::check(&path)?;
         self.0.kv.try_transact(|tx| {
-            if role::has_seat(tx, &path)? {
+            if role::has_replica(tx, &path)? {
                 return Err(Error::new(
                     ErrorKind::Moved,
                     "the store belongs to a cluster; delete it there",
                 ));
             }
-            discard_arrival(self, tx, &path)?;
+            discard_import(self, tx, &path)?;
             let Some(listing) = tenants::find(tx, &path)? else { return Ok(false) };
             tenants::unlist(tx, &path)?;
             let Listing::Here(store) = listing else { return Ok(false) };
-            if Home::load(self, tx, store).is_ok_and(|home| home.header.successor.is_some()) {
+            if StoreState::load(self, tx, store).is_ok_and(|state| state.header.successor.is_some())
+            {
                 return Err(Error::new(
                     ErrorKind::Moved,
                     "the store is being moved; finish or cancel that first",

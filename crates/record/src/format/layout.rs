@@ -11,7 +11,7 @@
 //! | `0, TRASH, store id` | nothing; the store is deleted, but its keys aren't swept yet |
 //! | `0, TRASH, store id, id` | the same for a dropped index; for a type, whether it had zones |
 //! | `0, ARRIVALS, segment...` | the id of a store that is being moved or restored here |
-//! | `0, OUTCOMES, incarnation id` | whether that arrival went live, for its source to ask |
+//! | `0, OUTCOMES, incarnation id` | whether that import went live, for its source to ask |
 //! | `0, SEATS, segment...` | on a cluster's node: the id of the store's [copy](crate::admin::replica), whole or not |
 //!
 //! The last partition has [spares](super::spare) of some of those.
@@ -35,7 +35,7 @@
 //! | `store, BOOKMARK` | while it arrives: how far the copy has got |
 //! | `store, BUILDS, index` | which records a [build](crate::store::build) has yet to reach, as protobuf |
 //! | `store, BUILDS, index, type, primary key` | nothing; the index has refused this record |
-//! | `store, SEAT, ...` | in a cluster: this copy's role and [log](crate::admin::replica) |
+//! | `store, REPLICA, ...` | in a cluster: this copy's role and [log](crate::admin::replica) |
 //! | `store, EPOCHS` | in a cluster: the node of the present incarnation, and where the last epochs ended |
 //!
 //! Lanes are explained in [`feed`](crate::store::feed).
@@ -49,10 +49,10 @@ pub(crate) enum DatabaseArea {
     Tenants = 1,
     NextId = 2,
     Trash = 3,
-    Arrivals = 4,
+    Imports = 4,
     Outcomes = 5,
     Families = 6,
-    Seats = 7,
+    Replicas = 7,
 }
 
 impl DatabaseArea {
@@ -74,7 +74,7 @@ pub(crate) enum StoreArea {
     RequestLog = -9,
     Bookmark = -10,
     Builds = -11,
-    Seat = -12,
+    Replica = -12,
     Epochs = -13,
 }
 

@@ -3,7 +3,7 @@ use std::fmt;
 
 use lodger_schema::{Kind, Value};
 
-use super::{IndexKind, IndexModel, Site, Update};
+use super::{CompiledIndex, IndexContext, IndexKind, Update};
 use crate::error::Result;
 use crate::kv::tuple::Packed;
 use crate::record::numbered::NumberedType;
@@ -13,9 +13,9 @@ use crate::{kv, limits};
 /// A save or delete of one record, as one index sees it.
 #[derive(Clone, Copy)]
 pub struct Change<'a> {
-    pub(crate) site: Site<'a>,
+    pub(crate) context: IndexContext<'a>,
     pub(crate) record_type: &'a NumberedType,
-    pub(crate) index: &'a IndexModel,
+    pub(crate) index: &'a CompiledIndex,
     pub(crate) key: &'a [u8],
     pub(crate) old: Option<&'a Fields<'a>>,
     pub(crate) new: Option<&'a Fields<'a>>,
@@ -95,12 +95,12 @@ impl<'a> Change<'a> {
         kind: &(impl IndexKind + ?Sized),
         update: &mut Update<'a>,
     ) -> Result<()> {
-        update.space = self.site.keys.numbered(self.index.id);
+        update.space = self.context.keys.numbered(self.index.id);
         kind.prepare(self, update)
     }
 }
 
-impl IndexModel {
+impl CompiledIndex {
     /// Returns a record's entries in key order.
     pub(crate) fn entries(&self, record: Option<&Fields<'_>>) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();

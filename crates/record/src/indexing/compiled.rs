@@ -12,7 +12,7 @@ use crate::record::predicate::Predicate;
 use crate::record::wire::{self, Extractor, Fields, Projection};
 
 /// An index of one record type, compiled.
-pub(crate) struct IndexModel {
+pub(crate) struct CompiledIndex {
     pub(crate) id: u32,
     pub(crate) def: Index,
     /// The group and the key; of a text index, only the group.
@@ -28,7 +28,7 @@ pub(crate) struct IndexModel {
     functions: Result<()>,
 }
 
-impl IndexModel {
+impl CompiledIndex {
     pub(crate) fn compile(id: u32, def: &Index, extensions: &Extensions) -> Result<Self> {
         let kind: Result<Arc<dyn IndexKind>> = match def.kind {
             _ if let Some(name) = &def.custom_kind => extensions.kinds.get(name),
@@ -116,7 +116,7 @@ impl IndexModel {
     }
 }
 
-impl std::fmt::Display for IndexModel {
+impl std::fmt::Display for CompiledIndex {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "index {:?}", self.def.name)
     }

@@ -1,6 +1,6 @@
 //! What each kind of index stores, and how it follows a record.
 //!
-//! A kind sees only its [`Site`] and the record, so it needs no open store. Applications get their
+//! A kind sees only its [`IndexContext`] and the record, so it needs no open store. Applications get their
 //! part of this through [`index`](crate::index).
 
 pub(crate) mod audit;
@@ -12,7 +12,7 @@ mod update;
 
 pub use self::audit::Audit;
 pub use self::change::{Change, Entries, Entry};
-pub(crate) use self::compiled::IndexModel;
+pub(crate) use self::compiled::CompiledIndex;
 pub(crate) use self::extensions::Extensions;
 pub use self::update::Update;
 pub(crate) use self::update::Write;
@@ -45,14 +45,14 @@ pub trait IndexKind: Send + Sync + 'static {
 
 /// The store that an index lies in.
 #[derive(Clone, Copy)]
-pub(crate) struct Site<'a> {
+pub(crate) struct IndexContext<'a> {
     pub(crate) keys: &'a StoreKeys,
     pub(crate) incarnation: u32,
     /// An entry of a shared index may belong to any of these.
     pub(crate) types: &'a [NumberedType],
 }
 
-impl<'a> Site<'a> {
+impl<'a> IndexContext<'a> {
     fn type_numbered(self, id: u32) -> Result<&'a NumberedType> {
         self.types.iter().find(|known| known.id == id).or_corrupt("a stored record type")
     }

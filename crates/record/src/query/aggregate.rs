@@ -5,7 +5,7 @@ use lodger_schema::{Kind, Value};
 
 use crate::error::{OrCorrupt, Result};
 use crate::format::groups;
-use crate::indexing::IndexModel;
+use crate::indexing::CompiledIndex;
 use crate::indexing::kinds::aggregate::{COUNT, SUM};
 use crate::indexing::kinds::rank;
 use crate::kv::tuple::{Packed, Unpacker};
@@ -13,7 +13,7 @@ use crate::kv::{Counters, Subspace};
 use crate::record::expr::IndexRef;
 use crate::record::wire::{self, Datum};
 use crate::store::Reader;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 use crate::typed::page::{Meter, Page, Paging, Stop, paging_methods};
 use crate::typed::{AnyRecord, Arg, FromValue, values_of};
 
@@ -90,9 +90,9 @@ impl Reader<'_> {
     pub fn aggregate<V: FromValue>(&self, aggregate: Aggregate<(), V>) -> Result<V> {
         let index = self.aggregate_index(&aggregate.0)?;
         let group = index.pack_group(aggregate.0.group)?;
-        let stored = match &self.home {
-            Some(home) => {
-                self.stored_aggregate(index, &groups_of(home, index).child(Packed(&group)))?
+        let stored = match &self.state {
+            Some(state) => {
+                self.stored_aggregate(index, &groups_of(state, index).child(Packed(&group)))?
             }
             None => None,
         };
@@ -105,9 +105,9 @@ impl Reader<'_> {
         let index = self.aggregate_index(&handle)?;
         let request = ("groups", index.id);
         let mut last: Option<Vec<u8>> = self.last_place(&paging, request)?.flatten();
-        let Some(home) = &self.home else { return Ok(Page::last(Vec::new())) };
+        let Some(state) = &self.state else { return Ok(Page::last(Vec::new())) };
         let (space, meter, mut items) =
-            (groups_of(home, index), Meter::new(paging.budget), Vec::new());
+            (groups_of(state, index), Meter::new(paging.budget), Vec::new());
         for group in groups::groups(self.kv(), space.clone(), index.def.group_len, last.clone()) {
             let (group, (key, value)) = group?;
             let stop = (items.len() == paging.rows()).then_some(Stop::Limit);
@@ -130,7 +130,7 @@ impl Reader<'_> {
         Ok(Page::last(items))
     }
 
-    fn aggregate_index(&self, handle: &IndexRef) -> Result<&IndexModel> {
+    fn aggregate_index(&self, handle: &IndexRef) -> Result<&CompiledIndex> {
         let (_, index) = self.resolve_index::<AnyRecord>(&handle.name)?;
         match index.def.kind {
             Kind::Count | Kind::Sum | Kind::Min | Kind::Max | Kind::MinEver | Kind::MaxEver => {
@@ -143,7 +143,7 @@ impl Reader<'_> {
     /// Returns a group's counters, or bytes that start with its extreme.
     fn stored_aggregate(
         &self,
-        index: &IndexModel,
+        index: &CompiledIndex,
         group: &Subspace,
     ) -> Result<Option<crate::kv::Bytes>> {
         let mut scores = match index.def.kind {
@@ -155,12 +155,12 @@ impl Reader<'_> {
     }
 }
 
-fn groups_of(home: &Home, index: &IndexModel) -> Subspace {
-    let space = home.keys.numbered(index.id);
+fn groups_of(state: &StoreState, index: &CompiledIndex) -> Subspace {
+    let space = state.keys.numbered(index.id);
     if matches!(index.def.kind, Kind::Min | Kind::Max) { space.child(rank::ENTRIES) } else { space }
 }
 
-fn read<V: FromValue>(index: &IndexModel, stored: Option<&[u8]>) -> Result<V> {
+fn read<V: FromValue>(index: &CompiledIndex, stored: Option<&[u8]>) -> Result<V> {
     let counter = |slot| {
         Counters::decode(stored)
             .or_corrupt("an aggregate")

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::kv::tuple::{Pack, Packed};
 use crate::kv::{Bytes, KeyRange, Subspace};
 use crate::record::expr::IndexRef;
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::store::Reader;
 use crate::typed::{AnyRecord, Row};
 
@@ -18,7 +18,7 @@ pub struct CustomIndex<R = AnyRecord>(IndexRef, PhantomData<fn() -> R>);
 /// The keys that a custom index holds in one store. They are the tuples that its kind wrote.
 pub struct View<'r, R = AnyRecord> {
     reader: &'r Reader<'r>,
-    record_type: &'r TypeModel,
+    record_type: &'r CompiledType,
     /// `None` if the store doesn't exist.
     space: Option<Subspace>,
     rows: PhantomData<fn() -> R>,
@@ -45,7 +45,7 @@ impl Reader<'_> {
         if index.def.custom_kind.is_none() {
             return Err(index.wrong_kind("custom"));
         }
-        let space = self.home.as_ref().map(|home| home.keys.numbered(index.id));
+        let space = self.state.as_ref().map(|state| state.keys.numbered(index.id));
         Ok(View { reader: self, record_type, space, rows: PhantomData })
     }
 }

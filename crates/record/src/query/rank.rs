@@ -4,13 +4,13 @@ use std::marker::PhantomData;
 use lodger_schema::{Kind, Value};
 
 use crate::error::{Error, OrCorrupt, Result};
-use crate::indexing::IndexModel;
+use crate::indexing::CompiledIndex;
 use crate::indexing::kinds::rank::{DISTINCT_SCORES, ENTRIES, SkipList};
 use crate::kv::Bytes;
 use crate::kv::tuple::{Packed, Unpacker, pack};
 use crate::record::expr::IndexRef;
 use crate::record::wire::{self, Fields};
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::store::Reader;
 use crate::typed::page::{Meter, Page, Paging, Stop, paging_methods};
 use crate::typed::{AnyRecord, Arg, Row, values_of};
@@ -101,8 +101,8 @@ struct Board<'t> {
     entries: SkipList,
     /// The list whose counts are ranks: the entries again, or the distinct scores.
     ranks: SkipList,
-    record_type: &'t TypeModel,
-    index: &'t IndexModel,
+    record_type: &'t CompiledType,
+    index: &'t CompiledIndex,
     group: Vec<u8>,
 }
 
@@ -221,7 +221,7 @@ impl Reader<'_> {
         Ok(Page::last(items))
     }
 
-    fn rank_index<R: Row>(&self, handle: &IndexRef) -> Result<(&TypeModel, &IndexModel)> {
+    fn rank_index<R: Row>(&self, handle: &IndexRef) -> Result<(&CompiledType, &CompiledIndex)> {
         let (record_type, index) = self.resolve_index::<R>(&handle.name)?;
         if index.def.kind == Kind::Rank {
             Ok((record_type, index))
@@ -233,8 +233,8 @@ impl Reader<'_> {
     fn board<R: Row>(&self, handle: &IndexRef) -> Result<Option<Board<'_>>> {
         let (record_type, index) = self.rank_index::<R>(handle)?;
         let group = index.pack_group(handle.group.clone())?;
-        Ok(self.home.as_ref().map(|home| {
-            let list = |area| SkipList::new(&home.keys.numbered(index.id), area, Packed(&group));
+        Ok(self.state.as_ref().map(|state| {
+            let list = |area| SkipList::new(&state.keys.numbered(index.id), area, Packed(&group));
             let (entries, ranks) =
                 (list(ENTRIES), list(if index.def.dense { DISTINCT_SCORES } else { ENTRIES }));
             Board { entries, ranks, record_type, index, group }

@@ -153,11 +153,11 @@ impl Reader<'_> {
             Some(_) => self.last_place(&search.paging, request())?.flatten(),
             None => None,
         };
-        let Some(home) = &self.home else { return Ok(Page::last(Vec::new())) };
+        let Some(state) = &self.state else { return Ok(Page::last(Vec::new())) };
 
         let mut last = last.map(|(key, score)| lodger_search::Hit { key, score });
         let (postings, order) = (
-            text.open(home.site(), index.id, &group),
+            text.open(state.index_context(), index.id, &group),
             if search.by_key { Order::Key } else { Order::Relevance },
         );
         let (meter, limit, mut items) =
@@ -210,8 +210,10 @@ impl Reader<'_> {
             return self.count(query.budget(search.paging.budget));
         }
         let (text, group) = (index.text()?, index.pack_group(search.index.group)?);
-        self.home.as_ref().map_or(Ok(0), |home| {
-            Ok(text.open(home.site(), index.id, &group).count(self.kv(), &search.query)?)
+        self.state.as_ref().map_or(Ok(0), |state| {
+            Ok(text
+                .open(state.index_context(), index.id, &group)
+                .count(self.kv(), &search.query)?)
         })
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use lodger_schema::{Definition, Succession};
 use parking_lot::RwLock;
 
-use super::compiled::{Model, Newer};
+use super::compiled::{CompiledSchema, Newer};
 use super::follows;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::layout::DatabaseArea;
@@ -26,7 +26,7 @@ pub(crate) struct Catalog {
     extensions: Extensions,
     definitions: Cache<SchemaHash, Definition>,
     successions: Cache<[SchemaHash; 2], Succession>,
-    models: Cache<(SchemaHash, Vec<u32>, Option<SchemaHash>), Model>,
+    compiled: Cache<(SchemaHash, Vec<u32>, Option<SchemaHash>), CompiledSchema>,
 }
 
 struct Cache<K, V>(RwLock<HashMap<K, Arc<V>>>);
@@ -53,21 +53,22 @@ impl Catalog {
             extensions,
             definitions: Cache(RwLock::default()),
             successions: Cache(RwLock::default()),
-            models: Cache(RwLock::default()),
+            compiled: Cache(RwLock::default()),
         }
     }
 
-    /// Compiles a schema with the `ids` of a [`Setup`](super::store_schema::Setup).
-    pub(crate) fn model(
+    /// Compiles a schema with the `ids` of a [`StoreSchema`](super::store_schema::StoreSchema).
+    pub(crate) fn compile(
         &self,
         definition: &Arc<Definition>,
         ids: &[u32],
         newer: Option<&Newer>,
-    ) -> Result<Arc<Model>> {
+    ) -> Result<Arc<CompiledSchema>> {
         let key = (definition.hash(), ids.to_vec(), newer.map(|newer| newer.definition.hash()));
-        self.models.get_or(key, || {
+        self.compiled.get_or(key, || {
             self.definitions.get_or(definition.hash(), || Ok(Arc::clone(definition)))?;
-            Model::compile(Arc::clone(definition), ids, newer, &self.extensions).map(Arc::new)
+            CompiledSchema::compile(Arc::clone(definition), ids, newer, &self.extensions)
+                .map(Arc::new)
         })
     }
 

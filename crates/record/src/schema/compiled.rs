@@ -6,13 +6,13 @@ use std::sync::Arc;
 use lodger_schema::{Definition, Value, unknown};
 use prost_reflect::{DynamicMessage, MessageDescriptor};
 
-use super::family::Kinship;
+use super::family::SchemaRelation;
 use super::find_type;
 use super::store_schema::{ABSENT, spelled_out};
 use super::table::Table;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::envelope::Envelope;
-use crate::indexing::{Extensions, IndexModel};
+use crate::indexing::{CompiledIndex, Extensions};
 use crate::kv::Bytes;
 use crate::limits;
 use crate::record::numbered::NumberedType;
@@ -21,19 +21,19 @@ use crate::record::wire::{self, Extractor, Fields, Guard};
 const UNDECODABLE: &str = "can't be decoded";
 
 /// A schema compiled for use, with a store's ids and the application's extensions.
-pub(crate) struct Model {
+pub(crate) struct CompiledSchema {
     pub(crate) definition: Arc<Definition>,
     /// In name order, without those that the store has dropped.
-    pub(crate) types: Vec<TypeModel>,
+    pub(crate) types: Vec<CompiledType>,
     /// The same types, as their indexes know them.
     pub(crate) numbered: Vec<NumberedType>,
 }
 
 /// Public only so that a sealed trait can name it.
-pub struct TypeModel {
+pub struct CompiledType {
     numbered: NumberedType,
     key: Extractor,
-    pub(crate) indexes: Vec<Arc<IndexModel>>,
+    pub(crate) indexes: Vec<Arc<CompiledIndex>>,
     /// The records themselves, then each index that a query can read in order.
     pub(crate) tables: Vec<Table>,
     /// Whether a record could be nested too deep to decode.
@@ -45,10 +45,10 @@ pub struct TypeModel {
 /// A later version of a model's schema, which has written to the store.
 pub(crate) struct Newer {
     pub(crate) definition: Arc<Definition>,
-    pub(crate) kinship: Kinship,
+    pub(crate) relation: SchemaRelation,
 }
 
-impl Model {
+impl CompiledSchema {
     pub(super) fn compile(
         definition: Arc<Definition>,
         ids: &[u32],
@@ -63,22 +63,22 @@ impl Model {
             .or_corrupt("the store's header")?;
         let compile_index = |index: &lodger_schema::Index| {
             let id = index_ids[names.partition_point(|name| *name < index.name)];
-            IndexModel::compile(id, index, extensions).map(Arc::new)
+            CompiledIndex::compile(id, index, extensions).map(Arc::new)
         };
 
         let mut types = Vec::new();
         for (place, (record, &id)) in
             records.iter().zip(type_ids).enumerate().filter(|(_, (_, id))| **id != ABSENT)
         {
-            let indexes: Vec<Arc<IndexModel>> =
+            let indexes: Vec<Arc<CompiledIndex>> =
                 record.indexes.iter().map(compile_index).collect::<Result<_>>()?;
-            let guard = newer.and_then(|Newer { definition, kinship }| {
-                let theirs = &definition.records()[kinship.counterparts[place]?];
-                let is_widened = kinship.widened[place].is_some();
+            let guard = newer.and_then(|Newer { definition, relation }| {
+                let theirs = &definition.records()[relation.counterparts[place]?];
+                let is_widened = relation.widened[place].is_some();
                 (theirs.shape != record.shape)
                     .then(|| Guard::new(&record.message, &theirs.message, is_widened))
             });
-            types.push(TypeModel {
+            types.push(CompiledType {
                 numbered: NumberedType::new(id, &definition, place),
                 key: Extractor::new(&record.primary_key, &extensions.functions),
                 tables: Table::all(id, record, &indexes),
@@ -87,21 +87,21 @@ impl Model {
                 guard,
             });
         }
-        let numbered = types.iter().map(|model| model.numbered.clone()).collect();
+        let numbered = types.iter().map(|record_type| record_type.numbered.clone()).collect();
         Ok(Self { definition, types, numbered })
     }
 
     /// Finds a type by the short or full name that a person gave.
-    pub(crate) fn type_named(&self, name: &str) -> Result<&TypeModel> {
+    pub(crate) fn type_named(&self, name: &str) -> Result<&CompiledType> {
         let records = self.definition.records();
         let record = &records[find_type(records, name)?];
         self.type_shaped(record.message.full_name(), record.shape)
     }
 
     /// Finds the type that a generated struct or a dynamic record was made for.
-    pub(crate) fn type_shaped(&self, name: &str, shape: u64) -> Result<&TypeModel> {
-        let cause = match self.types.iter().find(|model| model.name() == name) {
-            Some(model) if model.def().shape == shape => return Ok(model),
+    pub(crate) fn type_shaped(&self, name: &str, shape: u64) -> Result<&CompiledType> {
+        let cause = match self.types.iter().find(|record_type| record_type.name() == name) {
+            Some(record_type) if record_type.def().shape == shape => return Ok(record_type),
             Some(_) => "the store was opened with a schema that defines it differently",
             None if find_type(self.definition.records(), name).is_ok() => {
                 "a newer schema has removed it from the store"
@@ -116,7 +116,7 @@ impl Model {
         &self,
         generated: Option<(&str, u64)>,
         mut values: Vec<Value>,
-    ) -> Result<(&TypeModel, Vec<u8>)> {
+    ) -> Result<(&CompiledType, Vec<u8>)> {
         let record_type = match generated {
             Some((name, shape)) => self.type_shaped(name, shape)?,
             // A `RecordKey` puts the name of its type last.
@@ -129,12 +129,15 @@ impl Model {
     }
 
     /// Returns an index as each record type declares it. There are several if it is shared.
-    pub(crate) fn members(&self, id: u32) -> impl Iterator<Item = (&TypeModel, &Arc<IndexModel>)> {
+    pub(crate) fn members(
+        &self,
+        id: u32,
+    ) -> impl Iterator<Item = (&CompiledType, &Arc<CompiledIndex>)> {
         self.indexes().filter(move |(_, index)| index.id == id)
     }
 
     /// Returns each index once, by name.
-    pub(crate) fn distinct_indexes(&self) -> Vec<&Arc<IndexModel>> {
+    pub(crate) fn distinct_indexes(&self) -> Vec<&Arc<CompiledIndex>> {
         let mut indexes = Vec::from_iter(self.indexes().map(|(_, index)| index));
         indexes.sort_by_key(|index| &index.def.name);
         indexes.dedup_by(|a, b| a.def.name == b.def.name);
@@ -142,16 +145,21 @@ impl Model {
     }
 
     /// Finds the type of a stored key.
-    pub(crate) fn type_numbered(&self, id: u32) -> Result<&TypeModel> {
-        self.types.iter().find(|model| model.id == id).or_corrupt("a stored record type")
+    pub(crate) fn type_numbered(&self, id: u32) -> Result<&CompiledType> {
+        self.types
+            .iter()
+            .find(|record_type| record_type.id == id)
+            .or_corrupt("a stored record type")
     }
 
-    pub(crate) fn indexes(&self) -> impl Iterator<Item = (&TypeModel, &Arc<IndexModel>)> {
-        self.types.iter().flat_map(|model| model.indexes.iter().map(move |index| (model, index)))
+    pub(crate) fn indexes(&self) -> impl Iterator<Item = (&CompiledType, &Arc<CompiledIndex>)> {
+        self.types.iter().flat_map(|record_type| {
+            record_type.indexes.iter().map(move |index| (record_type, index))
+        })
     }
 
     /// Returns an index and its record type; of a shared index, the first.
-    pub(crate) fn index_named(&self, name: &str) -> Result<(&TypeModel, &Arc<IndexModel>)> {
+    pub(crate) fn index_named(&self, name: &str) -> Result<(&CompiledType, &Arc<CompiledIndex>)> {
         self.indexes().find(|(_, index)| index.def.name == name).ok_or_else(|| {
             Error::invalid(unknown(
                 "the schema",
@@ -163,8 +171,8 @@ impl Model {
     }
 }
 
-impl TypeModel {
-    pub(crate) fn index_named(&self, name: &str) -> Result<&Arc<IndexModel>> {
+impl CompiledType {
+    pub(crate) fn index_named(&self, name: &str) -> Result<&Arc<CompiledIndex>> {
         self.indexes.iter().find(|index| index.def.name == name).ok_or_else(|| {
             Error::invalid(unknown(
                 self.name(),
@@ -220,7 +228,7 @@ impl TypeModel {
     }
 }
 
-impl Deref for TypeModel {
+impl Deref for CompiledType {
     type Target = NumberedType;
 
     fn deref(&self) -> &NumberedType {

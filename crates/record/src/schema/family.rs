@@ -20,7 +20,7 @@ use crate::kv;
 use crate::kv::tuple::{pack, unpack};
 
 /// How a program's schema stands to another version of it. The lists follow the program's types.
-pub(crate) struct Kinship {
+pub(crate) struct SchemaRelation {
     /// Whether the program's is the same or newer.
     pub(crate) is_current: bool,
     /// The place of each type in the other version.
@@ -29,7 +29,7 @@ pub(crate) struct Kinship {
     pub(crate) widened: Vec<Option<String>>,
 }
 
-impl Kinship {
+impl SchemaRelation {
     pub(crate) fn of_older(succession: Succession) -> Self {
         Self { is_current: false, counterparts: succession.places, widened: succession.widened }
     }
@@ -51,7 +51,7 @@ impl Catalog {
         tx: &kv::Transaction,
         ours: &Arc<Definition>,
         theirs: &Arc<Definition>,
-    ) -> Result<Kinship> {
+    ) -> Result<SchemaRelation> {
         let mut versions = self.versions(tx, ours.family())?;
         let place = |versions: &[Arc<Definition>], wanted: &Definition| {
             versions.iter().position(|version| version.hash() == wanted.hash())
@@ -59,8 +59,8 @@ impl Catalog {
         let Some(their_place) = place(&versions, theirs) else {
             // It is of another family, or came with a store and fitted nowhere.
             return match (self.succession(theirs, ours), self.succession(ours, theirs)) {
-                (Ok(succession), _) => Ok(Kinship::of_newer(&succession, ours)),
-                (_, Ok(succession)) => Ok(Kinship::of_older(Succession::clone(&succession))),
+                (Ok(succession), _) => Ok(SchemaRelation::of_newer(&succession, ours)),
+                (_, Ok(succession)) => Ok(SchemaRelation::of_older(Succession::clone(&succession))),
                 (Err(error), _) => Err(error),
             };
         };
@@ -72,8 +72,8 @@ impl Catalog {
             succession.extend(&*self.succession(old, new)?);
         }
         Ok(match our_place < their_place {
-            true => Kinship::of_older(succession),
-            false => Kinship::of_newer(&succession, ours),
+            true => SchemaRelation::of_older(succession),
+            false => SchemaRelation::of_newer(&succession, ours),
         })
     }
 
@@ -106,24 +106,23 @@ impl Catalog {
     pub(crate) fn adopt(
         &self,
         tx: &mut kv::Transaction,
-        arrivals: &[Arc<Definition>],
+        incoming: &[Arc<Definition>],
     ) -> Result<()> {
-        let Some(family) = arrivals.first().map(|first| first.family()) else { return Ok(()) };
+        let Some(family) = incoming.first().map(|first| first.family()) else { return Ok(()) };
         let (mut versions, mut earliest, mut has_grown) = (self.versions(tx, family)?, 0, false);
-        for arrival in arrivals {
-            if let Some(known) =
-                versions.iter().position(|version| version.hash() == arrival.hash())
+        for import in incoming {
+            if let Some(known) = versions.iter().position(|version| version.hash() == import.hash())
             {
                 earliest = earliest.max(known + 1);
                 continue;
             }
-            Self::keep(tx, arrival)?;
+            Self::keep(tx, import)?;
             let fits = |&place: &usize| {
-                versions[..place].last().is_none_or(|old| self.succession(old, arrival).is_ok())
-                    && versions.get(place).is_none_or(|new| self.succession(arrival, new).is_ok())
+                versions[..place].last().is_none_or(|old| self.succession(old, import).is_ok())
+                    && versions.get(place).is_none_or(|new| self.succession(import, new).is_ok())
             };
             if let Some(place) = (earliest..=versions.len()).find(fits) {
-                versions.insert(place, Arc::clone(arrival));
+                versions.insert(place, Arc::clone(import));
                 (earliest, has_grown) = (place + 1, true);
             }
         }

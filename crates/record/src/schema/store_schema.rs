@@ -13,10 +13,10 @@ use super::IndexState;
 pub(crate) const ABSENT: u32 = u32::MAX;
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Setup {
+pub(crate) struct StoreSchema {
     /// The hash of the schema in the catalog.
     #[prost(bytes = "vec", tag = "1")]
-    pub(crate) schema: Vec<u8>,
+    pub(crate) hash: Vec<u8>,
     /// Of the types and then the indexes, each in name order. If it is empty, they count from 0.
     #[prost(uint32, repeated, tag = "2")]
     pub(crate) ids: Vec<u32>,
@@ -40,12 +40,12 @@ fn count(definition: &Definition) -> u32 {
     (definition.records().len() + definition.index_names().len()) as u32
 }
 
-impl Setup {
+impl StoreSchema {
     pub(crate) fn new(definition: &Definition) -> Self {
-        Self { schema: definition.hash().to_vec(), next_id: count(definition), ..Self::default() }
+        Self { hash: definition.hash().to_vec(), next_id: count(definition), ..Self::default() }
     }
 
-    /// Returns a setup whose indexes are all yet to be built. Types with no id get a new one, and
+    /// Returns one whose indexes are all yet to be built. Types with no id get a new one, and
     /// new ids begin at `next_id`.
     pub(crate) fn unbuilt(
         definition: &Definition,
@@ -59,10 +59,10 @@ impl Setup {
         let mut ids = Vec::from_iter(type_ids.iter().map(|id| id.unwrap_or_else(&mut new_id)));
         let building = Vec::from_iter(definition.index_names().iter().map(|_| new_id()));
         ids.extend(&building);
-        Self { schema: definition.hash().to_vec(), ids, next_id, building, ..Self::default() }
+        Self { hash: definition.hash().to_vec(), ids, next_id, building, ..Self::default() }
     }
 
-    pub(crate) fn state(&self, index: u32) -> IndexState {
+    pub(crate) fn index_state(&self, index: u32) -> IndexState {
         match index {
             _ if index >= self.next_id => IndexState::Absent,
             _ if self.building.contains(&index) => IndexState::WriteOnly,
@@ -71,7 +71,7 @@ impl Setup {
         }
     }
 
-    pub(crate) fn set_state(&mut self, index: u32, state: IndexState) {
+    pub(crate) fn set_index_state(&mut self, index: u32, state: IndexState) {
         for (list, meaning) in [
             (&mut self.building, IndexState::WriteOnly),
             (&mut self.disabled, IndexState::Disabled),
@@ -90,12 +90,12 @@ impl Setup {
     pub(crate) fn renew(&mut self, held: &Definition, index: u32, state: IndexState) {
         let renewed = |&id: &u32| if id == index { self.next_id } else { id };
         self.ids = spelled_out(&self.ids, held).iter().map(renewed).collect();
-        self.set_state(index, IndexState::Absent);
-        self.set_state(self.next_id, state);
+        self.set_index_state(index, IndexState::Absent);
+        self.set_index_state(self.next_id, state);
         self.next_id += 1;
     }
 
-    /// Returns the setup that the store would have with `wanted` in place of `held`. New indexes are
+    /// Returns what that the store would have with `wanted` in place of `held`. New indexes are
     /// write-only. `counterparts` has the place in `held` of each type of `wanted`.
     pub(crate) fn changed(
         &self,
@@ -112,7 +112,7 @@ impl Setup {
             (*id, next_id) = (next_id, next_id + 1);
         }
         let reverted_from = self.reverted_from.clone();
-        Self { schema: wanted.hash().to_vec(), ids, next_id, building, disabled, reverted_from }
+        Self { hash: wanted.hash().to_vec(), ids, next_id, building, disabled, reverted_from }
     }
 
     /// Returns the store's id for each type and index of `wanted`, or else [`ABSENT`].

@@ -6,7 +6,7 @@ use lodger_schema::{Column, Kind, Path, RecordType, Scalar, Term};
 
 use crate::error::{OrCorrupt, Result};
 use crate::format::layout::StoreKeys;
-use crate::indexing::IndexModel;
+use crate::indexing::CompiledIndex;
 use crate::indexing::kinds::rank;
 use crate::kv::Subspace;
 use crate::kv::tuple::Unpacker;
@@ -17,7 +17,7 @@ pub(crate) struct Table {
     /// The id of the record type or index.
     pub(crate) id: u32,
     /// `None` for the records.
-    pub(crate) index: Option<Arc<IndexModel>>,
+    pub(crate) index: Option<Arc<CompiledIndex>>,
     /// The index's own columns, then the primary key.
     pub(crate) columns: Vec<Column>,
     pub(crate) own_columns: usize,
@@ -28,8 +28,12 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn all(type_id: u32, record: &RecordType, indexes: &[Arc<IndexModel>]) -> Vec<Self> {
-        let is_ordered = |index: &&Arc<IndexModel>| {
+    pub(crate) fn all(
+        type_id: u32,
+        record: &RecordType,
+        indexes: &[Arc<CompiledIndex>],
+    ) -> Vec<Self> {
+        let is_ordered = |index: &&Arc<CompiledIndex>| {
             index.def.custom_kind.is_none()
                 && matches!(index.def.kind, Kind::Value | Kind::Unique | Kind::Rank)
                 && !index.condition.is_false()
@@ -39,7 +43,7 @@ impl Table {
         std::iter::once(Self::new(type_id, None, record)).chain(indexes).collect()
     }
 
-    fn new(id: u32, index: Option<&Arc<IndexModel>>, record: &RecordType) -> Self {
+    fn new(id: u32, index: Option<&Arc<CompiledIndex>>, record: &RecordType) -> Self {
         let own = index.map_or(&[][..], |index| &index.def.columns);
         let columns = [own, &record.primary_key].concat();
         let mut requires = Vec::new();

@@ -26,13 +26,13 @@ pub type ReadCheck = Arc<dyn Fn(&super::Reader<'_>) -> Result<()> + Send + Sync>
 pub(crate) struct Shared {
     pub(crate) kv: kv::Database,
     /// If this handle belongs to the home of one store in a cluster: the epoch in which it is that.
-    pub(crate) tenure: Option<u64>,
+    pub(crate) home_epoch: Option<u64>,
     /// In a cluster: what each snapshot of a store must pass before it is read.
     pub(crate) read_check: Option<ReadCheck>,
     pub(crate) common: Arc<Common>,
 }
 
-/// What all handles of a database have in common, whatever their tenure.
+/// What all handles of a database have in common, whatever their epoch.
 pub(crate) struct Common {
     pub(crate) options: Options,
     pub(crate) catalog: Catalog,
@@ -72,7 +72,7 @@ impl Database {
         let catalog = Catalog::new(Extensions { text_cache, ..options.extensions.clone() });
         let common =
             Common { catalog, options, store_ids: StoreIds::default(), busy: Busy::default() };
-        Self(Arc::new(Shared { kv, tenure: None, read_check: None, common: Arc::new(common) }))
+        Self(Arc::new(Shared { kv, home_epoch: None, read_check: None, common: Arc::new(common) }))
     }
 
     /// Returns the schemas that stores have used, by family and then from the oldest to the newest.

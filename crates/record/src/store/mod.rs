@@ -35,16 +35,16 @@ pub use self::quota::Size;
 pub(crate) use self::quota::{counts, recount};
 pub(crate) use self::reader::Access;
 pub use self::reader::Reader;
-pub(crate) use self::replace::Dating;
+pub(crate) use self::replace::VersionSource;
 pub use self::routed::{Attempt, Intent, Router};
-use self::state::Home;
+use self::state::StoreState;
 pub use self::transaction::{Snapshot, Transaction};
 pub use self::writer::Writer;
 pub(crate) use self::writer::{Expect, with_newer_fields};
 use crate::error::{Error, Result};
 use crate::format::tenants::{self, TenantPath};
 use crate::schema::Schema;
-use crate::schema::compiled::Model;
+use crate::schema::compiled::CompiledSchema;
 
 /// One tenant's records and indexes. The handle is cheap to open, clone and drop.
 ///
@@ -70,9 +70,9 @@ struct Handle {
     db: Database,
     path: TenantPath,
     /// The program's schema, with the ids that a new store gets.
-    model: Arc<Model>,
+    program_schema: Arc<CompiledSchema>,
     /// Where the store was last seen. Every transaction checks that it is still there.
-    home: Mutex<Option<Arc<Home>>>,
+    state: Mutex<Option<Arc<StoreState>>>,
     /// In a cluster this handle only passes each call on, and `db` is the directory.
     router: Option<Arc<dyn Router>>,
 }
@@ -105,9 +105,10 @@ impl RecordStore {
         let path = TenantPath::new(path);
         tenants::check(&path)?;
         db.0.kv.try_read(|tx| {
-            let home = Home::find(db, tx, &path)?.ok_or_else(|| tenants::not_found(&path))?;
-            let store = Self::at(db, path, &home.model.definition)?;
-            *store.0.home.lock() = Some(home.seen_with(db, tx, store.definition())?);
+            let state =
+                StoreState::find(db, tx, &path)?.ok_or_else(|| tenants::not_found(&path))?;
+            let store = Self::at(db, path, &state.stored_schema.definition)?;
+            *store.0.state.lock() = Some(state.seen_with(db, tx, store.definition())?);
             Ok(store)
         })
     }
@@ -117,18 +118,18 @@ impl RecordStore {
         path: TenantPath,
         definition: &Arc<Definition>,
     ) -> Result<Self> {
-        let model = db.0.catalog.model(definition, &[], None)?;
+        let program_schema = db.0.catalog.compile(definition, &[], None)?;
         Ok(Self(Arc::new(Handle {
             db: db.clone(),
             path,
-            model,
-            home: Mutex::default(),
+            program_schema,
+            state: Mutex::default(),
             router: None,
         })))
     }
 
     pub(crate) fn definition(&self) -> &Arc<Definition> {
-        &self.0.model.definition
+        &self.0.program_schema.definition
     }
 
     /// Returns the store's database, or in a cluster the directory's.

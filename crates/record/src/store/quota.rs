@@ -1,12 +1,12 @@
 //! How much a store holds, and may hold. The counters are atomic, so they cause no conflicts.
 
-use super::state::Home;
+use super::state::StoreState;
 use super::{Reader, Writer};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::indexing::audit::records::for_each_record;
 use crate::kv;
 use crate::kv::Counters;
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 
 /// The slots of a type's counters.
 const RECORDS: u16 = 0;
@@ -27,11 +27,11 @@ pub struct Size {
 impl Reader<'_> {
     /// Returns how much the store holds of each record type, in the order of their names.
     pub fn sizes(&self) -> Result<Vec<Size>> {
-        let types = &self.model().types;
+        let types = &self.program_schema().types;
         let counted = self
-            .home
+            .state
             .as_ref()
-            .map(|home| counts(self.kv().reader(), home, types))
+            .map(|state| counts(self.kv().reader(), state, types))
             .transpose()?
             .unwrap_or_default();
         let counted = counted.into_iter().chain(std::iter::repeat((0, 0)));
@@ -45,7 +45,7 @@ impl Reader<'_> {
 
     /// Returns the most bytes that the store's records may take, if there is a limit.
     pub fn quota(&self) -> Option<u64> {
-        self.home.as_ref().and_then(|home| home.header.quota)
+        self.state.as_ref().and_then(|state| state.header.quota)
     }
 }
 
@@ -59,12 +59,13 @@ impl Writer<'_> {
         self.change_header(|header| header.quota = bytes)
     }
 
-    pub(super) fn check_quota(&self, home: &Home, growth: &Counters) -> Result<()> {
-        let (Some(quota), Ok(growth @ 1..)) = (home.header.quota, u64::try_from(growth.get(BYTES)))
+    pub(super) fn check_quota(&self, state: &StoreState, growth: &Counters) -> Result<()> {
+        let (Some(quota), Ok(growth @ 1..)) =
+            (state.header.quota, u64::try_from(growth.get(BYTES)))
         else {
             return Ok(());
         };
-        let used = counts(self.kv().snapshot(), home, &home.model.types)?
+        let used = counts(self.kv().snapshot(), state, &state.stored_schema.types)?
             .iter()
             .fold(0, |sum, (_, bytes)| bytes.saturating_add(sum));
         if used.saturating_add(growth) <= quota {
@@ -80,12 +81,12 @@ impl Writer<'_> {
 /// Returns the records and bytes of each type.
 pub(crate) fn counts<'m>(
     reader: kv::Reader<'_>,
-    home: &Home,
-    types: impl IntoIterator<Item = &'m TypeModel>,
+    state: &StoreState,
+    types: impl IntoIterator<Item = &'m CompiledType>,
 ) -> Result<Vec<(u64, u64)>> {
     const USAGE: &str = "the count of records and bytes";
     let keys: Vec<Vec<u8>> =
-        types.into_iter().map(|record_type| home.keys.usage(record_type.id)).collect();
+        types.into_iter().map(|record_type| state.keys.usage(record_type.id)).collect();
     let read = |stored: Option<kv::Bytes>| {
         let counters = Counters::decode(stored.as_deref()).or_corrupt(USAGE)?;
         let [records, bytes] =
@@ -98,11 +99,11 @@ pub(crate) fn counts<'m>(
 /// Works out a type's counters from its records.
 pub(crate) fn recount(
     tx: &kv::Transaction,
-    home: &Home,
-    record_type: &TypeModel,
+    state: &StoreState,
+    record_type: &CompiledType,
 ) -> Result<Counters> {
     let mut total = Counters::default();
-    for_each_record(tx, &home.keys, record_type.id, |record| {
+    for_each_record(tx, &state.keys, record_type.id, |record| {
         let size = size_change(None, Some(record.body))?;
         Ok(size.iter().try_for_each(|(slot, count)| total.add(slot, count))?)
     })?;

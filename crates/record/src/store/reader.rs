@@ -3,14 +3,14 @@ use std::sync::Arc;
 
 use lodger_schema::Value;
 
-use super::state::Home;
+use super::state::StoreState;
 use super::{RecordStore, role};
 use crate::error::{OrCorrupt, Result};
-use crate::indexing::IndexModel;
+use crate::indexing::CompiledIndex;
 use crate::kv;
 use crate::kv::Usage;
 use crate::schema::Schema;
-use crate::schema::compiled::{Model, TypeModel};
+use crate::schema::compiled::{CompiledSchema, CompiledType};
 use crate::typed::{Arg, Loaded, Row, values_of};
 
 /// The reads of one store in a transaction. In a [`Writer`](super::Writer) they see its own writes.
@@ -18,8 +18,8 @@ pub struct Reader<'t> {
     pub(crate) kv: Access<'t>,
     pub(crate) store: &'t RecordStore,
     /// `None` if the store doesn't exist yet. It then reads as empty.
-    pub(crate) home: Option<Arc<Home>>,
-    /// See [`Notes`](super::transaction::Notes). Zero in a snapshot.
+    pub(crate) state: Option<Arc<StoreState>>,
+    /// See [`TxState`](super::transaction::TxState). Zero in a snapshot.
     pub(crate) attempt: u64,
 }
 
@@ -31,10 +31,10 @@ pub(crate) enum Access<'t> {
 
 impl<'t> Reader<'t> {
     pub(crate) fn new(kv: Access<'t>, store: &'t RecordStore, attempt: u64) -> Result<Self> {
-        let mut reader = Self { kv, store, home: None, attempt };
-        reader.home = store.locate(reader.kv())?;
-        if let Some(epoch) = store.database().0.tenure {
-            role::check_tenure(reader.kv(), reader.home.as_deref(), epoch)?;
+        let mut reader = Self { kv, store, state: None, attempt };
+        reader.state = store.locate(reader.kv())?;
+        if let Some(epoch) = store.database().0.home_epoch {
+            role::check_home_epoch(reader.kv(), reader.state.as_deref(), epoch)?;
         }
         if let (Some(check), Access::Shared(_)) = (&store.database().0.read_check, &reader.kv) {
             check(&reader)?;
@@ -49,8 +49,8 @@ impl<'t> Reader<'t> {
 
     pub(super) fn load_by<R: Row>(&self, key: Vec<Value>) -> Result<Option<R>> {
         let (record_type, key) = self.resolve_key::<R>(key)?;
-        let Some(home) = &self.home else { return Ok(None) };
-        let stored = self.kv().get(home.keys.record(record_type.id, &key))?;
+        let Some(state) = &self.state else { return Ok(None) };
+        let stored = self.kv().get(state.keys.record(record_type.id, &key))?;
         stored.map(|stored| Loaded::open(record_type, &stored)?.decode()).transpose()
     }
 
@@ -59,7 +59,7 @@ impl<'t> Reader<'t> {
         &self,
         keys: impl IntoIterator<Item = impl Arg<R::Key>>,
     ) -> Result<Vec<Option<R>>> {
-        let keys: Vec<(&TypeModel, Vec<u8>)> = keys
+        let keys: Vec<(&CompiledType, Vec<u8>)> = keys
             .into_iter()
             .map(|key| self.resolve_key::<R>(values_of(key)))
             .collect::<Result<_>>()?;
@@ -69,13 +69,14 @@ impl<'t> Reader<'t> {
 
     /// Returns whether the store exists: whether anything has ever been saved in it.
     pub fn exists(&self) -> bool {
-        self.home.is_some()
+        self.state.is_some()
     }
 
     /// Returns the schema that the store has now, which can be newer than the one that it was opened with.
     pub fn schema(&self) -> Schema {
-        let model = self.home.as_ref().map_or(self.model(), |home| &home.model);
-        Schema::of(Arc::clone(&model.definition))
+        let schema =
+            self.state.as_ref().map_or(self.program_schema(), |state| &state.stored_schema);
+        Schema::of(Arc::clone(&schema.definition))
     }
 
     /// Returns the keys and bytes that the whole transaction has read and written so far.
@@ -91,23 +92,26 @@ impl<'t> Reader<'t> {
     }
 
     /// Returns the program's schema, with the store's ids.
-    pub(crate) fn model(&self) -> &Arc<Model> {
-        self.home.as_ref().map_or(&self.store.0.model, |home| &home.view)
+    pub(crate) fn program_schema(&self) -> &Arc<CompiledSchema> {
+        self.state.as_ref().map_or(&self.store.0.program_schema, |state| &state.program_schema)
     }
 
-    pub(crate) fn resolve_key<R: Row>(&self, values: Vec<Value>) -> Result<(&TypeModel, Vec<u8>)> {
-        self.model().resolve_key(R::TYPE, values)
+    pub(crate) fn resolve_key<R: Row>(
+        &self,
+        values: Vec<Value>,
+    ) -> Result<(&CompiledType, Vec<u8>)> {
+        self.program_schema().resolve_key(R::TYPE, values)
     }
 
     /// Returns the index that a handle for rows of type `R` names, if it can be read.
     pub(crate) fn resolve_index<R: Row>(
         &self,
         name: &str,
-    ) -> Result<(&TypeModel, &Arc<IndexModel>)> {
+    ) -> Result<(&CompiledType, &Arc<CompiledIndex>)> {
         let (record_type, index) = match R::TYPE {
-            None => self.model().index_named(name)?,
+            None => self.program_schema().index_named(name)?,
             Some((type_name, shape)) => {
-                let record_type = self.model().type_shaped(type_name, shape)?;
+                let record_type = self.program_schema().type_shaped(type_name, shape)?;
                 (record_type, record_type.index_named(name)?)
             }
         };
@@ -117,13 +121,13 @@ impl<'t> Reader<'t> {
     /// Loads records by packed primary key, in one request.
     pub(crate) fn fetch<'m, 'k>(
         &self,
-        keys: impl Iterator<Item = (&'m TypeModel, &'k [u8])> + Clone,
+        keys: impl Iterator<Item = (&'m CompiledType, &'k [u8])> + Clone,
     ) -> Result<Vec<Option<Loaded<'m>>>> {
-        let Some(home) = &self.home else { return Ok(keys.map(|_| None).collect()) };
+        let Some(state) = &self.state else { return Ok(keys.map(|_| None).collect()) };
         // The full keys share one buffer.
         let (mut packed, mut ends) = (Vec::with_capacity(1024), Vec::with_capacity(128));
         for (record_type, key) in keys.clone() {
-            home.keys.put_record(record_type.id, key, &mut packed);
+            state.keys.put_record(record_type.id, key, &mut packed);
             ends.push(packed.len());
         }
         let mut start = 0;
@@ -140,7 +144,7 @@ impl<'t> Reader<'t> {
     /// Like [`fetch`](Self::fetch), for records that an index says are there.
     pub(crate) fn fetch_indexed<'m, 'k>(
         &self,
-        keys: impl Iterator<Item = (&'m TypeModel, &'k [u8])> + Clone,
+        keys: impl Iterator<Item = (&'m CompiledType, &'k [u8])> + Clone,
     ) -> Result<Vec<Loaded<'m>>> {
         self.fetch(keys)?
             .into_iter()

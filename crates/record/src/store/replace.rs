@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::feed::{FeedEntry, Tombstone, set_value};
 use super::quota::size_change;
-use super::state::Home;
+use super::state::StoreState;
 use super::{Writer, build};
 use crate::error::Result;
 use crate::format::envelope::Envelope;
@@ -23,7 +23,7 @@ use crate::typed::Loaded;
 
 /// Where a change gets its version and times.
 #[derive(Clone, Copy)]
-pub(crate) enum Dating {
+pub(crate) enum VersionSource {
     Now,
     /// It happened elsewhere.
     Given(Envelope),
@@ -39,69 +39,69 @@ impl Writer<'_> {
         key: &[u8],
         old: Option<Loaded<'_>>,
         new: Option<(&[u8], &Fields<'_>)>,
-        dating: Dating,
+        version_source: VersionSource,
     ) -> Result<Version> {
-        let home = self.home.clone().map_or_else(|| self.store.plan_home(), Ok)?;
+        let state = self.state.clone().map_or_else(|| self.store.plan_state(), Ok)?;
         // The store's schema says which indexes there are, whichever version the program has.
-        let record_type = home.model.type_numbered(type_id)?;
+        let record_type = state.stored_schema.type_numbered(type_id)?;
         let (body, fields) = new.unzip();
-        let entry = FeedEntry::new(&home.keys, record_type, key)?;
+        let entry = FeedEntry::new(&state.keys, record_type, key)?;
         let growth = size_change(old.as_ref().map(|old| &*old.body), body)?;
         if new.is_some() {
-            entry.check_zone_is_open(&home.header)?;
-            self.check_quota(&home, &growth)?;
+            entry.check_zone_is_open(&state.header)?;
+            self.check_quota(&state, &growth)?;
         }
         let old_fields = old.as_ref().map(|old| Fields::parse(&old.body)).transpose()?;
-        let (site, mut update) = (home.site(), Update::default());
+        let (context, mut update) = (state.index_context(), Update::default());
         for index in &record_type.indexes {
             // What an index remembers of earlier records is copied after them, as it is.
-            if !build::takes(self.kv(), &home, index.id, type_id, key)?
-                || (home.header.is_arriving && index.keeps_history()?)
+            if !build::writer_must_index(self.kv(), &state, index.id, type_id, key)?
+                || (state.header.is_importing && index.keeps_history()?)
             {
                 continue;
             }
-            Change { site, record_type, index, key, old: old_fields.as_ref(), new: fields }
+            Change { context, record_type, index, key, old: old_fields.as_ref(), new: fields }
                 .prepare(&mut update)?;
         }
         update.check_all(self.kv())?;
 
         self.as_one_write(|writer| {
-            writer.settle(Some(Arc::clone(&home)))?;
+            writer.ensure_created(Some(Arc::clone(&state)))?;
             let (previous, now) =
                 (old.as_ref().and_then(|old| old.envelope), writer.store.database().now());
             let tx = writer.kv_mut()?;
-            let envelope = match dating {
-                Dating::Given(envelope) => envelope,
-                Dating::Now | Dating::Unrecorded => Envelope {
-                    version: home.next_version(tx)?,
+            let envelope = match version_source {
+                VersionSource::Given(envelope) => envelope,
+                VersionSource::Now | VersionSource::Unrecorded => Envelope {
+                    version: state.next_version(tx)?,
                     created: previous.map_or(now, |previous| previous.created),
                     modified: now,
                 },
             };
-            entry.withdraw(tx, previous.map(|previous| previous.version))?;
-            let record_key = home.keys.record(record_type.id, key);
+            entry.remove(tx, previous.map(|previous| previous.version))?;
+            let record_key = state.keys.record(record_type.id, key);
             match body {
                 Some(body) => set_value(tx, &record_key, envelope.version, &envelope.seal(body))?,
                 None => tx.clear(record_key)?,
             }
-            match (body, dating) {
-                (Some(_), _) => entry.announce_save(tx, envelope.version)?,
-                (None, Dating::Unrecorded) => {}
-                (None, _) => entry.announce_deletion(
+            match (body, version_source) {
+                (Some(_), _) => entry.insert_save(tx, envelope.version)?,
+                (None, VersionSource::Unrecorded) => {}
+                (None, _) => entry.insert_deletion(
                     tx,
                     Tombstone { version: envelope.version, time: envelope.modified },
                 )?,
             }
             if !growth.is_zero() {
-                tx.atomic(home.keys.usage(record_type.id), Atomic::AddCounters(growth))?;
+                tx.atomic(state.keys.usage(record_type.id), Atomic::AddCounters(growth))?;
             }
-            writer.apply(&home, update).map(|()| envelope.version)
+            writer.apply(&state, update).map(|()| envelope.version)
         })
     }
 
-    pub(crate) fn apply(&mut self, home: &Arc<Home>, update: Update<'_>) -> Result<()> {
+    pub(crate) fn apply(&mut self, state: &Arc<StoreState>, update: Update<'_>) -> Result<()> {
         for due in update.apply(self.kv_mut()?)? {
-            self.notes.upkeep.add(home, due);
+            self.tx_state.upkeep.add(state, due);
         }
         Ok(())
     }

@@ -50,9 +50,9 @@ impl RecordStore {
         router: Arc<dyn Router>,
     ) -> Result<Self> {
         tenants::check(&path)?;
-        let model = directory.0.catalog.model(schema.definition()?, &[], None)?;
-        let (db, home) = (directory.clone(), Default::default());
-        Ok(Self(Arc::new(Handle { db, path, model, home, router: Some(router) })))
+        let program_schema = directory.0.catalog.compile(schema.definition()?, &[], None)?;
+        let (db, state) = (directory.clone(), Default::default());
+        Ok(Self(Arc::new(Handle { db, path, program_schema, state, router: Some(router) })))
     }
 
     #[doc(hidden)]

@@ -15,11 +15,11 @@ use crate::format::layout::StoreKeys;
 use crate::format::random;
 use crate::format::tenants::{self, Listing, TenantPath};
 use crate::format::version::Version;
-use crate::indexing::Site;
+use crate::indexing::IndexContext;
 use crate::kv;
 use crate::kv::tuple::unpack;
-use crate::schema::compiled::{Model, Newer};
-use crate::schema::store_schema::Setup;
+use crate::schema::compiled::{CompiledSchema, Newer};
+use crate::schema::store_schema::StoreSchema;
 
 const HEADER: &str = "the store's header";
 
@@ -27,7 +27,7 @@ const HEADER: &str = "the store's header";
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Header {
     #[prost(message, required, tag = "1")]
-    pub(crate) setup: Setup,
+    pub(crate) schema: StoreSchema,
     /// Tells the store from any other that has had its path.
     #[prost(fixed64, tag = "2")]
     pub(crate) identity: u64,
@@ -50,7 +50,7 @@ pub(crate) struct Header {
     pub(crate) successor: Option<u64>,
     /// Whether this is a copy that is still being filled.
     #[prost(bool, tag = "9")]
-    pub(crate) is_arriving: bool,
+    pub(crate) is_importing: bool,
     /// How often its counts of records and bytes have been corrected, so that no correction is made twice.
     #[prost(uint32, tag = "10")]
     pub(crate) recounts: u32,
@@ -65,14 +65,14 @@ pub(crate) struct Header {
 
 /// A store as it is in the database, and as one program sees it.
 #[derive(Clone)]
-pub(crate) struct Home {
+pub(crate) struct StoreState {
     pub(crate) id: u64,
     pub(crate) keys: StoreKeys,
     pub(crate) header: Header,
     /// The store's own schema, by which its indexes are kept.
-    pub(crate) model: Arc<Model>,
+    pub(crate) stored_schema: Arc<CompiledSchema>,
     /// The program's schema with the store's ids, by which the program's calls are understood.
-    pub(crate) view: Arc<Model>,
+    pub(crate) program_schema: Arc<CompiledSchema>,
     /// Whether the program's schema is the newer, so that the store is to be upgraded.
     pub(crate) is_behind: bool,
     encoded_header: kv::Bytes,
@@ -80,9 +80,9 @@ pub(crate) struct Home {
 
 impl Header {
     pub(crate) fn new(definition: &Definition) -> Self {
-        let (setup, identity, incarnation_id) =
-            (Setup::new(definition), random::id(), random::id());
-        Self { setup, identity, incarnation: 1, incarnation_id, ..Self::default() }
+        let (store_schema, identity, incarnation_id) =
+            (StoreSchema::new(definition), random::id(), random::id());
+        Self { schema: store_schema, identity, incarnation: 1, incarnation_id, ..Self::default() }
     }
 
     pub(crate) fn read(stored: &[u8]) -> Result<Self> {
@@ -111,7 +111,7 @@ impl Header {
     }
 }
 
-impl Home {
+impl StoreState {
     /// Fails with `Moved` if the store lives elsewhere.
     pub(crate) fn find(
         db: &Database,
@@ -134,7 +134,7 @@ impl Home {
     pub(crate) fn load(db: &Database, tx: &kv::Transaction, id: u64) -> Result<Arc<Self>> {
         let stored = tx.get(StoreKeys::new(id).header())?.or_corrupt(HEADER)?;
         let header = Header::read(&stored)?;
-        let definition = db.0.catalog.definition(tx, &header.setup.schema)?;
+        let definition = db.0.catalog.definition(tx, &header.schema.hash)?;
         Self::new(db, id, &definition, header, (&*stored).into())
     }
 
@@ -155,9 +155,17 @@ impl Home {
         header: Header,
         encoded_header: kv::Bytes,
     ) -> Result<Arc<Self>> {
-        let model = db.0.catalog.model(definition, &header.setup.ids, None)?;
-        let (keys, view) = (StoreKeys::new(id), Arc::clone(&model));
-        Ok(Arc::new(Self { id, keys, header, model, view, is_behind: false, encoded_header }))
+        let stored_schema = db.0.catalog.compile(definition, &header.schema.ids, None)?;
+        let (keys, program_schema) = (StoreKeys::new(id), Arc::clone(&stored_schema));
+        Ok(Arc::new(Self {
+            id,
+            keys,
+            header,
+            stored_schema,
+            program_schema,
+            is_behind: false,
+            encoded_header,
+        }))
     }
 
     /// Returns the store as a program with the schema `ours` sees it.
@@ -167,19 +175,21 @@ impl Home {
         tx: &kv::Transaction,
         ours: &Arc<Definition>,
     ) -> Result<Arc<Self>> {
-        let (catalog, setup, held) = (&db.0.catalog, &self.header.setup, &self.model.definition);
+        let (catalog, store_schema, held) =
+            (&db.0.catalog, &self.header.schema, &self.stored_schema.definition);
         let is_same = ours.hash() == held.hash();
-        if is_same && setup.reverted_from.is_none() {
+        if is_same && store_schema.reverted_from.is_none() {
             return Ok(self);
         }
-        let kinship = catalog.relate(tx, ours, held)?;
-        let is_behind = kinship.is_current && !is_same;
+        let relation = catalog.relate(tx, ours, held)?;
+        let is_behind = relation.is_current && !is_same;
         let ids = match is_behind {
-            true => setup.changed(held, ours, &kinship.counterparts).ids,
-            false => setup.matching(held, ours, &kinship.counterparts, false),
+            true => store_schema.changed(held, ours, &relation.counterparts).ids,
+            false => store_schema.matching(held, ours, &relation.counterparts, false),
         };
-        let view = catalog.model(ours, &ids, self.newer_than(db, tx, ours)?.as_ref())?;
-        Ok(Arc::new(Self { view, is_behind, ..Arc::unwrap_or_clone(self) }))
+        let program_schema =
+            catalog.compile(ours, &ids, self.newer_than(db, tx, ours)?.as_ref())?;
+        Ok(Arc::new(Self { program_schema, is_behind, ..Arc::unwrap_or_clone(self) }))
     }
 
     /// Returns the newest schema that may have written to the store, if that is newer than `ours`.
@@ -189,22 +199,26 @@ impl Home {
         tx: &kv::Transaction,
         ours: &Arc<Definition>,
     ) -> Result<Option<Newer>> {
-        let Setup { schema, reverted_from, .. } = &self.header.setup;
-        let definition = db.0.catalog.definition(tx, reverted_from.as_ref().unwrap_or(schema))?;
-        let kinship = db.0.catalog.relate(tx, ours, &definition)?;
-        Ok((!kinship.is_current).then_some(Newer { definition, kinship }))
+        let StoreSchema { hash, reverted_from, .. } = &self.header.schema;
+        let definition = db.0.catalog.definition(tx, reverted_from.as_ref().unwrap_or(hash))?;
+        let relation = db.0.catalog.relate(tx, ours, &definition)?;
+        Ok((!relation.is_current).then_some(Newer { definition, relation }))
     }
 
-    pub(crate) fn site(&self) -> Site<'_> {
-        Site { keys: &self.keys, incarnation: self.header.incarnation, types: &self.model.numbered }
+    pub(crate) fn index_context(&self) -> IndexContext<'_> {
+        IndexContext {
+            keys: &self.keys,
+            incarnation: self.header.incarnation,
+            types: &self.stored_schema.numbered,
+        }
     }
 
     /// After a change to the schema or the ids, the store must be loaded again.
     pub(crate) fn changed(&self, change: impl FnOnce(&mut Header)) -> Arc<Self> {
-        let mut home = self.clone();
-        change(&mut home.header);
-        home.encoded_header = home.header.encode_to_vec().into();
-        Arc::new(home)
+        let mut state = self.clone();
+        change(&mut state.header);
+        state.encoded_header = state.header.encode_to_vec().into();
+        Arc::new(state)
     }
 
     pub(crate) fn create(&self, tx: &mut kv::Transaction, path: &TenantPath) -> Result<()> {

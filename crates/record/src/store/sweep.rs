@@ -17,21 +17,21 @@ const TRASH: &str = "the list of what is to be swept";
 
 /// What is to go from a store.
 #[derive(Clone, Copy)]
-pub(crate) enum Debris {
+pub(crate) enum Garbage {
     Everything,
     Index(u32),
     Type { id: u32, has_zone: bool },
 }
 
 /// Sweeps a part of a store if one step is enough, and otherwise notes it for later.
-pub(crate) fn discard_part(tx: &mut kv::Transaction, store: u64, debris: Debris) -> Result<()> {
-    if step(tx, store, debris, &KeyRange::from(..))?.is_none() {
+pub(crate) fn discard_part(tx: &mut kv::Transaction, store: u64, garbage: Garbage) -> Result<()> {
+    if step(tx, store, garbage, &KeyRange::from(..))?.is_none() {
         return Ok(());
     }
-    let (id, has_zone) = match debris {
-        Debris::Everything => (None, None),
-        Debris::Index(id) => (Some(id), None),
-        Debris::Type { id, has_zone } => (Some(id), Some(has_zone)),
+    let (id, has_zone) = match garbage {
+        Garbage::Everything => (None, None),
+        Garbage::Index(id) => (Some(id), None),
+        Garbage::Type { id, has_zone } => (Some(id), Some(has_zone)),
     };
     Ok(tx
         .set(DatabaseArea::Trash.space().pack((store, id.as_slice())), pack(has_zone.as_slice()))?)
@@ -52,7 +52,7 @@ impl Database {
                 self.0.kv.read(|tx| tx.range(waiting.clone()).limit(1).next().transpose())?
         {
             let swept = failures.pass(None, self.sweep_note(&note, &details, goes_on));
-            stores += u64::from(matches!(swept, Some(Some(Debris::Everything))));
+            stores += u64::from(matches!(swept, Some(Some(Garbage::Everything))));
             waiting = waiting.after(&note);
         }
         Ok(stores)
@@ -64,13 +64,13 @@ impl Database {
         note: &[u8],
         details: &[u8],
         goes_on: &dyn Fn() -> bool,
-    ) -> Result<Option<Debris>> {
+    ) -> Result<Option<Garbage>> {
         let (store, id): (u64, Vec<u32>) =
             DatabaseArea::Trash.space().unpack(note).or_corrupt(TRASH)?;
-        let debris = match (&id[..], &unpack::<Vec<bool>>(details).or_corrupt(TRASH)?[..]) {
-            ([], _) => Debris::Everything,
-            (&[id, ..], []) => Debris::Index(id),
-            (&[id, ..], &[has_zone, ..]) => Debris::Type { id, has_zone },
+        let garbage = match (&id[..], &unpack::<Vec<bool>>(details).or_corrupt(TRASH)?[..]) {
+            ([], _) => Garbage::Everything,
+            (&[id, ..], []) => Garbage::Index(id),
+            (&[id, ..], &[has_zone, ..]) => Garbage::Type { id, has_zone },
         };
         if !self.may_sweep(store, &id)? {
             return Ok(None);
@@ -79,14 +79,14 @@ impl Database {
         while let Some(range) = rest.take_if(|_| goes_on()) {
             rest = self.0.kv.try_transact(|tx| {
                 tx.set_durability(Durability::Relaxed);
-                let rest = step(tx, store, debris, &range)?;
+                let rest = step(tx, store, garbage, &range)?;
                 if rest.is_none() {
                     tx.clear(note)?;
                 }
                 Ok::<_, Error>(rest)
             })?;
         }
-        Ok(rest.is_none().then_some(debris))
+        Ok(rest.is_none().then_some(garbage))
     }
 
     /// In a cluster only a store's home sweeps, and its notes can reach a copy before their cause.
@@ -95,24 +95,26 @@ impl Database {
         let stored = self.0.kv.read(|tx| tx.get(StoreKeys::new(store).header()))?;
         let header = stored.map(|stored| Header::read(&stored)).transpose()?;
         Ok(header.is_none_or(|it| {
-            !it.is_clustered || (self.0.tenure.is_some() && it.setup.is_retired(id))
+            !it.is_clustered || (self.0.home_epoch.is_some() && it.schema.is_retired(id))
         }))
     }
 }
 
-/// Clears the first keys of the debris in `range`, and returns the range that is left, if any is.
+/// Clears the first keys of the garbage in `range`, and returns the range that is left, if any is.
 fn step(
     tx: &mut kv::Transaction,
     store: u64,
-    debris: Debris,
+    garbage: Garbage,
     range: &KeyRange,
 ) -> Result<Option<KeyRange>> {
     let keys = StoreKeys::new(store);
     // In key order.
-    let spaces = match debris {
-        Debris::Everything => vec![keys.all().clone()],
-        Debris::Index(id) => vec![keys.area(StoreArea::Builds).child(id), keys.numbered(id)],
-        Debris::Type { id, .. } => vec![keys.area(StoreArea::Deleted).child(id), keys.numbered(id)],
+    let spaces = match garbage {
+        Garbage::Everything => vec![keys.all().clone()],
+        Garbage::Index(id) => vec![keys.area(StoreArea::Builds).child(id), keys.numbered(id)],
+        Garbage::Type { id, .. } => {
+            vec![keys.area(StoreArea::Deleted).child(id), keys.numbered(id)]
+        }
     };
     let (mut rows, mut bytes, mut rest) = (Vec::<(&Subspace, Bytes, Bytes)>::new(), 0, None);
     'spaces: for space in &spaces {
@@ -129,14 +131,14 @@ fn step(
         }
     }
     for (space, key, value) in rows {
-        if let Debris::Type { id, has_zone } = debris {
+        if let Garbage::Type { id, has_zone } = garbage {
             let entry = FeedEntry::of(&keys, id, has_zone, space.strip(&key)?)?;
             let saved = match (*space == keys.numbered(id)).then(|| Envelope::open(&value)) {
                 None => None,
                 Some(Ok((envelope, _))) => Some(envelope.version),
                 Some(Err(_)) => entry.find_save(tx)?,
             };
-            entry.withdraw(tx, saved)?;
+            entry.remove(tx, saved)?;
         }
         tx.clear(key)?;
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::database::Database;
-use super::state::Home;
+use super::state::StoreState;
 use super::upkeep::Upkeep;
 use super::{Access, Reader, RecordStore, Writer};
 use crate::error::{Error, Result};
@@ -28,7 +28,7 @@ use crate::kv::Durability;
 pub struct Transaction<'t> {
     db: &'t Database,
     kv: &'t mut kv::Transaction,
-    notes: Notes,
+    tx_state: TxState,
 }
 
 /// All stores of one database as they were at one moment.
@@ -38,7 +38,7 @@ pub struct Snapshot<'t> {
 }
 
 /// What a transaction's writers leave for its end.
-pub(crate) struct Notes {
+pub(crate) struct TxState {
     /// Tells this attempt from all others, in sync tokens that cover its uncommitted changes.
     pub(crate) attempt: u64,
     /// A write that failed halfway. The transaction must not commit, even if the caller goes on.
@@ -71,20 +71,20 @@ impl Database {
         mut work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         let outcome = self.0.kv.try_transact(|kv| {
-            let notes = Notes {
+            let tx_state = TxState {
                 attempt: random::id(),
                 broken: None,
                 upkeep: Upkeep::default(),
                 must_sync: false,
             };
-            let mut tx = Transaction { db: self, kv, notes };
+            let mut tx = Transaction { db: self, kv, tx_state };
             let value = work(&mut tx).map_err(Failure)?;
-            if tx.notes.must_sync {
+            if tx.tx_state.must_sync {
                 tx.set_durability(Durability::Synced);
             }
-            match tx.notes.broken {
+            match tx.tx_state.broken {
                 Some(error) => Err(Failure(error.into())),
-                None => Ok((value, tx.notes.upkeep)),
+                None => Ok((value, tx.tx_state.upkeep)),
             }
         });
         let (value, upkeep) = outcome.map_err(|Failure(error)| error)?;
@@ -107,8 +107,8 @@ impl Database {
     }
 
     /// A store in a cluster is changed only through the handle of its home.
-    pub(crate) fn check_may_change(&self, home: &Home) -> Result<()> {
-        if self.0.tenure.is_some() { Ok(()) } else { home.header.check_alone() }
+    pub(crate) fn check_may_change(&self, state: &StoreState) -> Result<()> {
+        if self.0.home_epoch.is_some() { Ok(()) } else { state.header.check_alone() }
     }
 
     fn check_owns(&self, store: &RecordStore) -> Result<()> {
@@ -131,28 +131,28 @@ impl Transaction<'_> {
     /// Returns the reads and writes of `store` in this transaction.
     pub fn store<'s>(&'s mut self, store: &'s RecordStore) -> Result<Writer<'s>> {
         self.db.check_owns(store)?;
-        let reader = Reader::new(Access::Exclusive(self.kv), store, self.notes.attempt)?;
-        if let Some(home) = reader.home.as_ref() {
-            self.db.check_may_change(home)?;
-            store.wait_out_fence(home, reader.kv())?;
+        let reader = Reader::new(Access::Exclusive(self.kv), store, self.tx_state.attempt)?;
+        if let Some(state) = reader.state.as_ref() {
+            self.db.check_may_change(state)?;
+            store.wait_out_fence(state, reader.kv())?;
         }
-        let mut writer = Writer::new(reader, &mut self.notes);
+        let mut writer = Writer::new(reader, &mut self.tx_state);
         writer.upgrade().map(|()| writer)
     }
 
     /// Returns the writes of a store that the directory doesn't list yet, unless it has changed.
-    pub(crate) fn arriving_store<'s>(
+    pub(crate) fn importing_store<'s>(
         &'s mut self,
         store: &'s RecordStore,
-        home: &Arc<Home>,
+        state: &Arc<StoreState>,
     ) -> Result<Option<Writer<'s>>> {
         let reader = Reader {
             kv: Access::Exclusive(self.kv),
             store,
-            home: Some(Arc::clone(home)),
-            attempt: self.notes.attempt,
+            state: Some(Arc::clone(state)),
+            attempt: self.tx_state.attempt,
         };
-        Ok(home.is_current(reader.kv())?.then(|| Writer::new(reader, &mut self.notes)))
+        Ok(state.is_current(reader.kv())?.then(|| Writer::new(reader, &mut self.tx_state)))
     }
 
     /// Chooses the durability of this commit, in place of the database's.

@@ -18,16 +18,16 @@ impl Writer<'_> {
         error: Error,
     ) -> Result<()> {
         let may_be_damage = matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::InvalidRecord);
-        let home = self.home.clone().filter(|_| may_be_damage && self.notes.broken.is_none());
-        let Some(home) = home else { return Err(error) };
-        let record_type = home.model.type_numbered(type_id)?;
-        let record_key = home.keys.record(type_id, key);
+        let state = self.state.clone().filter(|_| may_be_damage && self.tx_state.broken.is_none());
+        let Some(state) = state else { return Err(error) };
+        let record_type = state.stored_schema.type_numbered(type_id)?;
+        let record_key = state.keys.record(type_id, key);
         if self.kv().get(&record_key)?.is_none_or(|it| record_type.check_stored(key, &it).is_ok()) {
             return Err(error);
         }
         let mut derived = Vec::new();
         for index in &record_type.indexes {
-            if home.header.setup.state(index.id) != IndexState::Disabled
+            if state.header.schema.index_state(index.id) != IndexState::Disabled
                 && !index.keeps_history()?
             {
                 derived.push(index.id);
@@ -37,15 +37,15 @@ impl Writer<'_> {
         self.as_one_write(|writer| {
             let time = writer.store.database().now();
             let tx = writer.kv_mut()?;
-            let entry = FeedEntry::new(&home.keys, record_type, key)?;
-            entry.withdraw(tx, entry.find_save(tx)?)?;
-            let version = home.next_version(tx)?;
-            entry.announce_deletion(tx, Tombstone { version, time })?;
+            let entry = FeedEntry::new(&state.keys, record_type, key)?;
+            entry.remove(tx, entry.find_save(tx)?)?;
+            let version = state.next_version(tx)?;
+            entry.insert_deletion(tx, Tombstone { version, time })?;
             tx.clear(&record_key)?;
 
-            let counters = recount(tx, &home, record_type)?;
-            tx.clear(home.keys.usage(type_id))?;
-            tx.atomic(home.keys.usage(type_id), Atomic::AddCounters(counters))?;
+            let counters = recount(tx, &state, record_type)?;
+            tx.clear(state.keys.usage(type_id))?;
+            tx.atomic(state.keys.usage(type_id), Atomic::AddCounters(counters))?;
             writer.change_header(|header| header.recounts = header.recounts.wrapping_add(1))?;
 
             derived.iter().try_for_each(|&index| {

@@ -8,13 +8,13 @@
 use std::sync::Arc;
 
 use super::feed::head;
-use super::state::Home;
-use super::sweep::{self, Debris};
+use super::state::StoreState;
+use super::sweep::{self, Garbage};
 use super::{Reader, RecordStore, Writer, counts};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::layout::StoreArea;
 use crate::kv::tuple::pack;
-use crate::schema::compiled::{Newer, TypeModel};
+use crate::schema::compiled::{CompiledType, Newer};
 
 impl RecordStore {
     /// Gives the store the schema that it was opened with, even if that is older than its own.
@@ -23,9 +23,9 @@ impl RecordStore {
     /// It is refused while the store has records of a type that the older schema lacks, or has
     /// narrower integers for. A program with the newer schema would upgrade the store again.
     pub fn revert(&self) -> Result<()> {
-        self.write(|tx| match tx.home.clone() {
-            Some(home) if home.model.definition.hash() != self.definition().hash() => {
-                tx.change_schema(&home)
+        self.write(|tx| match tx.state.clone() {
+            Some(state) if state.stored_schema.definition.hash() != self.definition().hash() => {
+                tx.change_schema(&state)
             }
             _ => Ok(()),
         })
@@ -35,51 +35,58 @@ impl RecordStore {
 impl Reader<'_> {
     /// A store that is fenced for a move is upgraded at its destination.
     pub(crate) fn needs_upgrade(&self) -> bool {
-        self.home.as_ref().is_some_and(|home| home.is_behind && home.header.successor.is_none())
+        self.state.as_ref().is_some_and(|state| state.is_behind && state.header.successor.is_none())
     }
 }
 
 impl Writer<'_> {
     pub(crate) fn upgrade(&mut self) -> Result<()> {
-        match self.home.as_ref().filter(|home| home.is_behind).cloned() {
-            Some(home) => self.change_schema(&home),
+        match self.state.as_ref().filter(|state| state.is_behind).cloned() {
+            Some(state) => self.change_schema(&state),
             None => Ok(()),
         }
     }
 
-    fn change_schema(&mut self, old: &Arc<Home>) -> Result<()> {
+    fn change_schema(&mut self, old: &Arc<StoreState>) -> Result<()> {
         let (db, ours, held) =
-            (self.store.database(), self.store.definition(), &old.model.definition);
-        let kinship = db.0.catalog.relate(self.kv(), ours, held)?;
-        let mut setup = old.header.setup.changed(held, ours, &kinship.counterparts);
-        let removed = Vec::from_iter(old.model.types.iter().filter(|it| setup.is_retired(it.id)));
+            (self.store.database(), self.store.definition(), &old.stored_schema.definition);
+        let relation = db.0.catalog.relate(self.kv(), ours, held)?;
+        let mut store_schema = old.header.schema.changed(held, ours, &relation.counterparts);
+        let removed = Vec::from_iter(
+            old.stored_schema.types.iter().filter(|it| store_schema.is_retired(it.id)),
+        );
         let newer = old.newer_than(db, self.kv(), ours)?;
-        if let Some(newer) = newer.as_ref().filter(|_| !kinship.is_current) {
+        if let Some(newer) = newer.as_ref().filter(|_| !relation.is_current) {
             self.check_revert(old, &removed, newer)?;
         }
-        setup.reverted_from = newer.map(|newer| newer.definition.hash().to_vec());
+        store_schema.reverted_from = newer.map(|newer| newer.definition.hash().to_vec());
 
         self.as_one_write(|writer| {
-            if kinship.is_current {
+            if relation.is_current {
                 db.0.catalog.join(writer.kv_mut()?, ours)?;
             }
             removed.iter().try_for_each(|record_type| writer.drop_type(old, record_type))?;
-            for index in old.model.distinct_indexes().iter().filter(|it| setup.is_retired(it.id)) {
-                sweep::discard_part(writer.kv_mut()?, old.id, Debris::Index(index.id))?;
+            for index in old
+                .stored_schema
+                .distinct_indexes()
+                .iter()
+                .filter(|it| store_schema.is_retired(it.id))
+            {
+                sweep::discard_part(writer.kv_mut()?, old.id, Garbage::Index(index.id))?;
             }
             let fresh = Vec::from_iter(
-                setup.building.iter().copied().filter(|id| *id >= old.header.setup.next_id),
+                store_schema.building.iter().copied().filter(|id| *id >= old.header.schema.next_id),
             );
-            writer.change_setup(setup)?;
+            writer.change_store_schema(store_schema)?;
             fresh.into_iter().try_for_each(|index| writer.build_if_small(index))
         })
     }
 
     /// Its records leave the feed with no deletions, so whoever may hold some has to start again.
-    fn drop_type(&mut self, home: &Home, record_type: &TypeModel) -> Result<()> {
+    fn drop_type(&mut self, state: &StoreState, record_type: &CompiledType) -> Result<()> {
         let traces = [
-            home.keys.numbered(record_type.id),
-            home.keys.area(StoreArea::Deleted).child(record_type.id),
+            state.keys.numbered(record_type.id),
+            state.keys.area(StoreArea::Deleted).child(record_type.id),
         ];
         if traces
             .iter()
@@ -90,27 +97,32 @@ impl Writer<'_> {
             return Ok(());
         }
         // The end of the feed mustn't move back as the entries are swept.
-        let end = pack(head(self.kv(), home)?);
+        let end = pack(head(self.kv(), state)?);
         self.change_header(|header| header.last_purged = Some(end))?;
         self.expire_tokens()?;
         let (tx, has_zone) = (self.kv_mut()?, record_type.def().has_zone);
-        tx.clear(home.keys.usage(record_type.id))?;
-        sweep::discard_part(tx, home.id, Debris::Type { id: record_type.id, has_zone })
+        tx.clear(state.keys.usage(record_type.id))?;
+        sweep::discard_part(tx, state.id, Garbage::Type { id: record_type.id, has_zone })
     }
 
-    fn check_revert(&self, home: &Home, removed: &[&TypeModel], newer: &Newer) -> Result<()> {
+    fn check_revert(
+        &self,
+        state: &StoreState,
+        removed: &[&CompiledType],
+        newer: &Newer,
+    ) -> Result<()> {
         let lacking = removed
             .iter()
             .map(|record_type| (*record_type, "which the older schema lacks".to_owned()));
-        let narrower = home.view.types.iter().filter_map(|record_type| {
-            let field = newer.kinship.widened[record_type.origin().1].as_ref()?;
+        let narrower = state.program_schema.types.iter().filter_map(|record_type| {
+            let field = newer.relation.widened[record_type.origin().1].as_ref()?;
             Some((
                 record_type,
                 format!("where {field} may hold values that are too wide for the older schema"),
             ))
         });
         for (record_type, fault) in lacking.chain(narrower) {
-            if let [(records @ 1.., _)] = counts(self.kv().reader(), home, [record_type])?[..] {
+            if let [(records @ 1.., _)] = counts(self.kv().reader(), state, [record_type])?[..] {
                 let message = format!(
                     "can't revert the store: it has {records} records of {}, {fault}; delete them, or write a new version of the schema",
                     record_type.name()

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::database::Database;
-use super::state::Home;
+use super::state::StoreState;
 use crate::error::Result;
 use crate::indexing::kinds::text::Due;
 use crate::kv::Durability;
@@ -11,23 +11,23 @@ use crate::kv::Durability;
 #[derive(Default)]
 pub(crate) struct Upkeep(
     /// By store id, with how often it fell due.
-    BTreeMap<(u64, Due), (Arc<Home>, usize)>,
+    BTreeMap<(u64, Due), (Arc<StoreState>, usize)>,
 );
 
 impl Upkeep {
-    pub(crate) fn add(&mut self, home: &Arc<Home>, due: Due) {
-        let times = self.0.get(&(home.id, due.clone())).map_or(0, |(_, times)| *times);
-        self.0.insert((home.id, due), (Arc::clone(home), times + 1));
+    pub(crate) fn add(&mut self, state: &Arc<StoreState>, due: Due) {
+        let times = self.0.get(&(state.id, due.clone())).map_or(0, |(_, times)| *times);
+        self.0.insert((state.id, due), (Arc::clone(state), times + 1));
     }
 
     /// The caller's commit has happened, so nothing here is the caller's error. A writer takes steps
     /// in proportion to what it wrote, and work that it leaves undone falls due again.
     pub(crate) fn run(self, db: &Database) {
-        for (place, (home, times)) in self.0 {
+        for (place, (state, times)) in self.0 {
             if !db.0.busy.0.lock().insert(place.clone()) {
                 continue;
             }
-            let mut steps = (0..=times).map(|_| step(db, &home, &place.1));
+            let mut steps = (0..=times).map(|_| step(db, &state, &place.1));
             if let Some(Err(error)) = steps.find(|more| !matches!(more, Ok(true))) {
                 tracing::debug!(%error, "the upkeep of a text index stopped");
             }
@@ -37,14 +37,14 @@ impl Upkeep {
 }
 
 /// Returns whether there is more to do.
-fn step(db: &Database, home: &Home, due: &Due) -> Result<bool> {
+fn step(db: &Database, state: &StoreState, due: &Due) -> Result<bool> {
     let mut tx = db.0.kv.begin()?;
     tx.set_durability(Durability::Relaxed);
-    let index = home.model.indexes().find(|(_, index)| index.id == due.index);
-    let Some((_, index)) = index.filter(|_| home.is_current(&tx).unwrap_or(false)) else {
+    let index = state.stored_schema.indexes().find(|(_, index)| index.id == due.index);
+    let Some((_, index)) = index.filter(|_| state.is_current(&tx).unwrap_or(false)) else {
         return Ok(false);
     };
-    let more = index.text()?.open(home.site(), due.index, &due.group).upkeep(&mut tx)?;
+    let more = index.text()?.open(state.index_context(), due.index, &due.group).upkeep(&mut tx)?;
     tx.commit()?;
     Ok(more)
 }

@@ -2,9 +2,9 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::replace::Dating;
-use super::state::{Header, Home};
-use super::transaction::Notes;
+use super::replace::VersionSource;
+use super::state::{Header, StoreState};
+use super::transaction::TxState;
 use super::{Access, Reader};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::layout::StoreArea;
@@ -12,8 +12,8 @@ use crate::format::random;
 use crate::format::version::Version;
 use crate::kv::Durability;
 use crate::record::wire::Fields;
-use crate::schema::compiled::TypeModel;
-use crate::schema::store_schema::Setup;
+use crate::schema::compiled::CompiledType;
+use crate::schema::store_schema::StoreSchema;
 use crate::typed::{Arg, Loaded, Row, ToRecord, values_of};
 use crate::{kv, limits};
 
@@ -24,7 +24,7 @@ const PREFETCHED_RECORDS: usize = 250;
 /// A write that is refused has changed nothing, and the transaction can go on.
 pub struct Writer<'t> {
     pub(super) reader: Reader<'t>,
-    pub(crate) notes: &'t mut Notes,
+    pub(crate) tx_state: &'t mut TxState,
 }
 
 /// What a write requires of the record that it replaces.
@@ -37,8 +37,8 @@ pub(crate) enum Expect {
 }
 
 impl<'t> Writer<'t> {
-    pub(crate) fn new(reader: Reader<'t>, notes: &'t mut Notes) -> Self {
-        Self { reader, notes }
+    pub(crate) fn new(reader: Reader<'t>, tx_state: &'t mut TxState) -> Self {
+        Self { reader, tx_state }
     }
 
     /// Stores a record, in place of any with the same primary key.
@@ -65,7 +65,7 @@ impl<'t> Writer<'t> {
 
     fn prefetch_for(&self, record: &impl ToRecord) -> Result<()> {
         let (name, shape) = record.record_type();
-        let record_type = self.model().type_shaped(name, shape)?;
+        let record_type = self.program_schema().type_shaped(name, shape)?;
         self.prefetch(record_type, &record_type.key_of(&Fields::parse(&record.to_encoded())?)?);
         Ok(())
     }
@@ -97,8 +97,8 @@ impl<'t> Writer<'t> {
 
     fn put<R: ToRecord>(&mut self, record: &R, expect: Expect) -> Result<()> {
         let (name, shape) = record.record_type();
-        let model = Arc::clone(self.model());
-        let record_type = model.type_shaped(name, shape)?;
+        let schema = Arc::clone(self.program_schema());
+        let record_type = schema.type_shaped(name, shape)?;
         let body = record.to_encoded();
         limits::check_bytes("record", body.len(), limits::RECORD_BYTES)?;
         if record_type.can_nest_deeply {
@@ -112,15 +112,15 @@ impl<'t> Writer<'t> {
             Some(carried) => (&carried[..], Fields::parse(carried)?),
             None => (&*body, fields),
         };
-        self.replace(record_type.id, &key, old, Some((body, &fields)), Dating::Now).map(drop)
+        self.replace(record_type.id, &key, old, Some((body, &fields)), VersionSource::Now).map(drop)
     }
 
     pub(crate) fn remove(&mut self, type_id: u32, key: &[u8]) -> Result<bool> {
-        let Some(home) = self.home.clone() else { return Ok(false) };
-        let old = self.expect(home.model.type_numbered(type_id)?, key, Expect::Anything);
+        let Some(state) = self.state.clone() else { return Ok(false) };
+        let old = self.expect(state.stored_schema.type_numbered(type_id)?, key, Expect::Anything);
         let removed = old.and_then(|old| match old {
             None => Ok(false),
-            old => self.replace(type_id, key, old, None, Dating::Now).map(|_| true),
+            old => self.replace(type_id, key, old, None, VersionSource::Now).map(|_| true),
         });
         removed.or_else(|error| self.remove_if_unreadable(type_id, key, error).map(|()| true))
     }
@@ -128,15 +128,15 @@ impl<'t> Writer<'t> {
     /// Returns the record that a write would replace, if it is as expected.
     pub(crate) fn expect<'m>(
         &self,
-        record_type: &'m TypeModel,
+        record_type: &'m CompiledType,
         key: &[u8],
         expect: Expect,
     ) -> Result<Option<Loaded<'m>>> {
         self.prefetch(record_type, key);
         let stored = self
-            .home
+            .state
             .as_ref()
-            .map(|home| self.kv().get(home.keys.record(record_type.id, key)))
+            .map(|state| self.kv().get(state.keys.record(record_type.id, key)))
             .transpose()?;
         let old = stored.flatten().map(|stored| Loaded::open(record_type, &stored)).transpose()?;
         let (kind, fault) = match (expect, old.as_ref().and_then(Loaded::version)) {
@@ -153,8 +153,8 @@ impl<'t> Writer<'t> {
     }
 
     /// Asks for all that a write of one record reads, apart from its indexes.
-    pub(crate) fn prefetch(&self, record_type: &TypeModel, key: &[u8]) {
-        let keys = self.home.iter().map(|home| &home.keys).flat_map(|keys| {
+    pub(crate) fn prefetch(&self, record_type: &CompiledType, key: &[u8]) {
+        let keys = self.state.iter().map(|state| &state.keys).flat_map(|keys| {
             let id = record_type.id;
             [keys.record(id, key), keys.deleted(id, key), keys.usage(id)]
         });
@@ -162,42 +162,52 @@ impl<'t> Writer<'t> {
     }
 
     /// Returns the store's home, and creates the store if need be.
-    pub(crate) fn settle(&mut self, planned: Option<Arc<Home>>) -> Result<Arc<Home>> {
-        if let Some(home) = &self.home {
-            return Ok(Arc::clone(home));
+    pub(crate) fn ensure_created(
+        &mut self,
+        planned: Option<Arc<StoreState>>,
+    ) -> Result<Arc<StoreState>> {
+        if let Some(state) = &self.state {
+            return Ok(Arc::clone(state));
         }
-        let (home, path) = (planned.map_or_else(|| self.store.plan_home(), Ok)?, self.store.path());
+        let (state, path) =
+            (planned.map_or_else(|| self.store.plan_state(), Ok)?, self.store.path());
         let catalog = &self.store.database().0.catalog;
-        self.store.database().0.store_ids.check_unused(self.kv(), &home.keys)?;
+        self.store.database().0.store_ids.check_unused(self.kv(), &state.keys)?;
         self.as_one_write(|tx| {
-            catalog.join(tx.kv_mut()?, &home.model.definition)?;
-            home.create(tx.kv_mut()?, path)
+            catalog.join(tx.kv_mut()?, &state.stored_schema.definition)?;
+            state.create(tx.kv_mut()?, path)
         })?;
-        Ok(Arc::clone(self.reader.home.insert(home)))
+        Ok(Arc::clone(self.reader.state.insert(state)))
     }
 
     /// Every transaction on the store that is under way will conflict with this one.
     pub(crate) fn change_header(&mut self, change: impl FnOnce(&mut Header)) -> Result<()> {
-        let home = self.settle(None)?.changed(change);
-        home.write_header(self.kv_mut()?)?;
-        self.reader.home = Some(home);
+        let state = self.ensure_created(None)?.changed(change);
+        state.write_header(self.kv_mut()?)?;
+        self.reader.state = Some(state);
         Ok(())
     }
 
     /// With a new id and no history, the store knows no token.
     pub(crate) fn expire_tokens(&mut self) -> Result<()> {
-        let history = self.settle(None)?.keys.area(StoreArea::History);
+        let history = self.ensure_created(None)?.keys.area(StoreArea::History);
         self.kv_mut()?.clear_range(&history)?;
         self.change_header(|header| header.incarnation_id = random::id())
     }
 
     /// Replaces the store's schema or ids. A new schema must be in the catalog.
-    pub(crate) fn change_setup(&mut self, setup: Setup) -> Result<Arc<Home>> {
-        self.change_header(|header| header.setup = setup)?;
-        let (id, db) = (self.settle(None)?.id, self.store.database());
-        let home =
-            Home::load(db, self.kv(), id)?.seen_with(db, self.kv(), self.store.definition())?;
-        Ok(Arc::clone(self.reader.home.insert(home)))
+    pub(crate) fn change_store_schema(
+        &mut self,
+        store_schema: StoreSchema,
+    ) -> Result<Arc<StoreState>> {
+        self.change_header(|header| header.schema = store_schema)?;
+        let (id, db) = (self.ensure_created(None)?.id, self.store.database());
+        let state = StoreState::load(db, self.kv(), id)?.seen_with(
+            db,
+            self.kv(),
+            self.store.definition(),
+        )?;
+        Ok(Arc::clone(self.reader.state.insert(state)))
     }
 
     /// Runs writes that belong together. If they fail after the first, the transaction can't commit.
@@ -210,7 +220,7 @@ impl<'t> Writer<'t> {
         if let Err(error) = &outcome
             && self.usage().keys_written > written
         {
-            self.notes.broken.get_or_insert(error.clone());
+            self.tx_state.broken.get_or_insert(error.clone());
         }
         outcome
     }

@@ -12,7 +12,7 @@ use crate::format::version::Version;
 use crate::kv::tuple::{pack, unpack};
 use crate::kv::{Bytes, Subspace, Versionstamp};
 use crate::store::feed::set_value;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 use crate::store::{RecordStore, Writer};
 use crate::{kv, limits};
 
@@ -105,9 +105,9 @@ fn completed(versions: Vec<Option<Version>>, commit: u64) -> Vec<Option<Version>
 impl Writer<'_> {
     fn recall(&self, id: &[u8], hash: u64) -> Result<Option<Vec<Option<Version>>>> {
         let stored = self
-            .home
+            .state
             .as_ref()
-            .map(|home| self.kv().get(home.keys.area(StoreArea::Requests).pack(id)))
+            .map(|state| self.kv().get(state.keys.area(StoreArea::Requests).pack(id)))
             .transpose()?;
         let Some(stored) = stored.flatten() else { return Ok(None) };
         let (version, _, their_hash, versions): Remembered = unpack(&stored).or_corrupt(REQUEST)?;
@@ -118,13 +118,13 @@ impl Writer<'_> {
     }
 
     fn remember(&mut self, id: &[u8], hash: u64, versions: &[Option<Version>]) -> Result<()> {
-        let (home, time) = (self.settle(None)?, self.store.database().now());
+        let (state, time) = (self.ensure_created(None)?, self.store.database().now());
         let tx = self.kv_mut()?;
-        let version @ Version { incarnation, stamp } = home.next_version(tx)?;
+        let version @ Version { incarnation, stamp } = state.next_version(tx)?;
         let answer = Subspace::default().pack_stamped(incarnation, stamp, (time, hash, versions));
-        set_value(tx, &home.keys.area(StoreArea::Requests).pack(id), version, &answer)?;
+        set_value(tx, &state.keys.area(StoreArea::Requests).pack(id), version, &answer)?;
         Ok(tx.set_stamped_key(
-            &home.keys.area(StoreArea::RequestLog).pack_stamped(incarnation, stamp, ()),
+            &state.keys.area(StoreArea::RequestLog).pack_stamped(incarnation, stamp, ()),
             id,
         )?)
     }
@@ -142,15 +142,15 @@ pub(crate) struct Request {
 /// Returns the requests after a version, oldest first.
 pub(crate) fn requests_after<'a>(
     tx: &'a kv::Transaction,
-    home: &'a Home,
+    state: &'a StoreState,
     last: Version,
 ) -> impl Iterator<Item = Result<Request>> + 'a {
-    let log = home.keys.area(StoreArea::RequestLog);
+    let log = state.keys.area(StoreArea::RequestLog);
     tx.range(log.range().after(&log.pack(last))).map(move |row| {
         let (log_key, id) = row?;
         let (version, key) = (
             log.unpack(&log_key).or_corrupt(REQUEST)?,
-            home.keys.area(StoreArea::Requests).pack(&*id),
+            state.keys.area(StoreArea::Requests).pack(&*id),
         );
         let mut request = Request { version, time: None, rows: vec![(log_key, id)] };
         if let Some(answer) = tx.get(&key)?

@@ -6,8 +6,8 @@ use crate::format::layout::StoreArea;
 use crate::format::token::Scope;
 use crate::format::version::Version;
 use crate::record::key::RecordKey;
-use crate::store::feed::{Entries, Entry, head};
-use crate::store::state::Home;
+use crate::store::feed::{FeedItem, FeedItems, head};
+use crate::store::state::StoreState;
 use crate::store::{Reader, RecordStore};
 use crate::typed::page::{Budget, Meter};
 use crate::typed::{AnyRecord, Stored};
@@ -108,7 +108,7 @@ impl Reader<'_> {
     pub fn changes(&self, feed: &Feed, token: Option<&SyncToken>) -> Result<Changes> {
         let (scope, types) = self.scope_of(feed)?;
         let known = Progress::open(token, scope, self)?;
-        let Some(home) = self.home.as_deref() else {
+        let Some(state) = self.state.as_deref() else {
             return Ok(Changes {
                 changes: Vec::new(),
                 token: Progress::default().seal(scope),
@@ -116,22 +116,23 @@ impl Reader<'_> {
             });
         };
         if let (Some(zone), Some(known)) = (&feed.zone, known) {
-            self.check_zone_survives(home, zone, known.seen)?;
+            self.check_zone_survives(state, zone, known.seen)?;
         }
 
-        let head = head(self.kv(), home)?;
+        let head = head(self.kv(), state)?;
         let known = known.unwrap_or(Progress { began: head, ..Progress::default() });
-        let first = known.last_change(self.attempt, home.header.incarnation);
+        let first = known.last_change(self.attempt, state.header.incarnation);
         let meter = Meter::new(feed.budget);
         let areas = [(StoreArea::Saves, first), (StoreArea::Deletions, first.max(known.began))];
         let rows = meter.keys_to_fetch(feed.limit.saturating_add(1));
         let (mut changes, mut batch) = (Vec::with_capacity(rows.min(128)), Vec::new());
         let (mut last, mut more) = (first, false);
         let mut room = meter.records_to_load(feed.limit);
-        for entry in Entries::after(self.kv(), home, feed.zone.as_deref(), &areas, rows) {
+        for entry in FeedItems::after(self.kv(), state, feed.zone.as_deref(), &areas, rows) {
             let mut entry = entry?;
             // The program gets the types that it knows as it knows them.
-            let known = home.view.types.iter().find(|known| known.id == entry.record_type.id);
+            let known =
+                state.program_schema.types.iter().find(|known| known.id == entry.record_type.id);
             entry.record_type = known.unwrap_or(entry.record_type);
             if batch.len() == room {
                 self.load_changes(std::mem::take(&mut batch), &meter, &mut changes)?;
@@ -150,7 +151,7 @@ impl Reader<'_> {
         self.load_changes(batch, &meter, &mut changes)?;
 
         let progress = Progress {
-            issuer: home.header.incarnation_id,
+            issuer: state.header.incarnation_id,
             position: if more && !last.is_pending() { last } else { head.max(known.position) },
             began: known.began,
             seen: head.max(known.seen),
@@ -161,9 +162,9 @@ impl Reader<'_> {
 
     /// Returns a token for a client that wants only the changes from now on.
     pub fn end_of(&self, feed: &Feed) -> Result<SyncToken> {
-        let at_end = |home: &Home| {
-            let end = head(self.kv(), home)?;
-            let issuer = home.header.incarnation_id;
+        let at_end = |state: &StoreState| {
+            let end = head(self.kv(), state)?;
+            let issuer = state.header.incarnation_id;
             Ok::<_, crate::error::Error>(Progress {
                 issuer,
                 position: end,
@@ -172,7 +173,7 @@ impl Reader<'_> {
                 pending: None,
             })
         };
-        let progress = self.home.as_deref().map(at_end).transpose()?;
+        let progress = self.state.as_deref().map(at_end).transpose()?;
         Ok(progress.unwrap_or_default().seal(self.scope_of(feed)?.0))
     }
 
@@ -181,7 +182,7 @@ impl Reader<'_> {
         let mut types: Vec<u32> = feed
             .types
             .iter()
-            .map(|name| Ok(self.model().type_named(name)?.id))
+            .map(|name| Ok(self.program_schema().type_named(name)?.id))
             .collect::<Result<_>>()?;
         types.sort_unstable();
         types.dedup();
@@ -190,7 +191,7 @@ impl Reader<'_> {
 
     fn load_changes(
         &self,
-        entries: Vec<Entry<'_>>,
+        entries: Vec<FeedItem<'_>>,
         meter: &Meter,
         changes: &mut Vec<Change>,
     ) -> Result<()> {

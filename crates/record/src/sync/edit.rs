@@ -10,7 +10,7 @@ use crate::kv::tuple::Pack;
 use crate::limits;
 use crate::record::expr::Values;
 use crate::record::wire::Fields;
-use crate::store::{Dating, Expect, Writer, with_newer_fields};
+use crate::store::{Expect, VersionSource, Writer, with_newer_fields};
 use crate::typed::{Arg, Row, ToRecord, check_depth, values_of};
 
 /// A save or delete with conditions, for [`Writer::edit`] or a [`Batch`](super::Batch).
@@ -83,15 +83,15 @@ impl Writer<'_> {
 
     /// Returns the record's version afterwards, or `None` if there is no record.
     pub(super) fn edit_for_version(&mut self, edit: &Edit) -> Result<Option<Version>> {
-        let model = Arc::clone(self.model());
+        let schema = Arc::clone(self.program_schema());
         let (record_type, key, given) = match &edit.action {
             Action::Save { record_type: (name, shape), encoded } => {
-                let record_type = model.type_shaped(name, *shape)?;
+                let record_type = schema.type_shaped(name, *shape)?;
                 check_depth(record_type, encoded)?;
                 (record_type, record_type.key_of(&Fields::parse(encoded)?)?, Some(encoded))
             }
             Action::Delete { record_type, key } => {
-                let (record_type, key) = model.resolve_key(*record_type, key.clone())?;
+                let (record_type, key) = schema.resolve_key(*record_type, key.clone())?;
                 (record_type, key, None)
             }
         };
@@ -125,7 +125,7 @@ impl Writer<'_> {
             Some(counter) => self.import(record_type, &key, old, new, counter),
             None if old.is_none() && new.is_none() => Ok(None),
             None => self
-                .replace(record_type.id, &key, old, new, Dating::Now)
+                .replace(record_type.id, &key, old, new, VersionSource::Now)
                 .map(|version| new.and(Some(version))),
         }
     }

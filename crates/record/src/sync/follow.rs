@@ -76,11 +76,11 @@ impl RecordStore {
     ) -> Result<(Changes, Option<Watch>)> {
         self.read(|tx| {
             let batch = tx.changes(feed, token)?;
-            let watch = match &tx.home {
+            let watch = match &tx.state {
                 _ if batch.more || !batch.changes.is_empty() => return Ok((batch, None)),
                 // The feed lies just before the header, which a deletion or a move writes.
-                Some(home) => tx.kv().watch(
-                    home.keys.area(StoreArea::Deletions).prefix()..=&home.keys.header()[..],
+                Some(state) => tx.kv().watch(
+                    state.keys.area(StoreArea::Deletions).prefix()..=&state.keys.header()[..],
                 )?,
                 None => tx.kv().watch_key(tenants::key(self.path()))?,
             };

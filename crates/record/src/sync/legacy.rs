@@ -6,9 +6,9 @@ use crate::format::envelope::Envelope;
 use crate::format::version::Version;
 use crate::kv::Versionstamp;
 use crate::record::wire::Fields;
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::store::feed::{FeedEntry, head, last_between};
-use crate::store::{Dating, Reader, Writer};
+use crate::store::{Reader, VersionSource, Writer};
 use crate::typed::Loaded;
 
 /// Returns a place among the changes with one counter. They are numbered from 1.
@@ -25,13 +25,13 @@ impl Reader<'_> {
     /// Returns a token for a client that has every [imported](super::Edit::at_counter) change up to
     /// and including `counter`, and none made here.
     pub fn token_at_counter(&self, feed: &Feed, counter: u64) -> Result<SyncToken> {
-        let home = self.home.as_ref().ok_or_else(|| {
+        let state = self.state.as_ref().ok_or_else(|| {
             Error::new(ErrorKind::NotFound, "nothing has been imported into the store")
         })?;
         let position = at(counter, u32::MAX)?;
-        let seen = position.min(head(self.kv(), home)?);
+        let seen = position.min(head(self.kv(), state)?);
         let progress = Progress {
-            issuer: home.header.incarnation_id,
+            issuer: state.header.incarnation_id,
             position,
             began: position,
             seen,
@@ -45,7 +45,7 @@ impl Writer<'_> {
     /// Returns the record's version afterwards, or `None` if there is no record.
     pub(super) fn import(
         &mut self,
-        record_type: &TypeModel,
+        record_type: &CompiledType,
         key: &[u8],
         old: Option<Loaded<'_>>,
         new: Option<(&[u8], &Fields<'_>)>,
@@ -53,15 +53,15 @@ impl Writer<'_> {
     ) -> Result<Option<Version>> {
         let (mut last, mut end_of_feed) = (at(counter, 0)?, Version::default());
         let saved = old.as_ref().and_then(Loaded::version);
-        if let Some(home) = &self.home {
-            let deleted = FeedEntry::new(&home.keys, record_type, key)?
+        if let Some(state) = &self.state {
+            let deleted = FeedEntry::new(&state.keys, record_type, key)?
                 .tombstone(self.kv())?
                 .map(|tombstone| tombstone.version);
             if saved.or(deleted) > Some(last) {
                 return Ok(saved);
             }
-            last = last_between(self.kv(), home, last, at(counter, u32::MAX)?)?;
-            end_of_feed = head(self.kv(), home)?;
+            last = last_between(self.kv(), state, last, at(counter, u32::MAX)?)?;
+            end_of_feed = head(self.kv(), state)?;
         }
         let (version, now) = (at(counter, last.stamp.order() + 1)?, self.store.database().now());
         let created =
@@ -72,10 +72,10 @@ impl Writer<'_> {
                 key,
                 old,
                 new,
-                Dating::Given(Envelope { version, created, modified: now }),
+                VersionSource::Given(Envelope { version, created, modified: now }),
             )?;
             // The engine doesn't vouch for these versions, so no token may outlive them in a crash.
-            writer.notes.must_sync = true;
+            writer.tx_state.must_sync = true;
             if version <= end_of_feed {
                 // Some client may have read past this place.
                 writer.expire_tokens()?;

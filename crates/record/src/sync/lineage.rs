@@ -12,7 +12,7 @@ use crate::kv;
 use crate::kv::tuple::{pack, unpack};
 use crate::store::feed::head;
 use crate::store::role::issues_versions;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 
 /// How an incarnation ended.
 pub(crate) struct Ending {
@@ -30,26 +30,28 @@ impl Ending {
     /// them from the row that the home has written for the same incarnation.
     pub(crate) fn row(
         tx: &kv::Transaction,
-        home: &Home,
+        state: &StoreState,
         is_issuer: bool,
     ) -> Result<(Vec<u8>, Vec<u8>)> {
-        let (last, number) = (head(tx, home)?, home.header.incarnation);
+        let (last, number) = (head(tx, state)?, state.header.incarnation);
         let mut gaps = match is_issuer {
             _ if last.incarnation != number => Vec::new(),
-            true => tx.lost_versions(home.keys.header())?,
-            false => Self::load(tx, home, home.header.incarnation_id)?.map_or(vec![], |it| it.gaps),
+            true => tx.lost_versions(state.keys.header())?,
+            false => {
+                Self::load(tx, state, state.header.incarnation_id)?.map_or(vec![], |it| it.gaps)
+            }
         };
         gaps.retain(|gap| gap.start < last.stamp.version());
         let gaps: Vec<(u64, u64)> =
             gaps.into_iter().map(|gap| (gap.start, gap.end - gap.start)).collect();
         Ok((
-            pack((StoreArea::History as i32, home.header.incarnation_id)),
+            pack((StoreArea::History as i32, state.header.incarnation_id)),
             pack((last, number, gaps)),
         ))
     }
 
-    fn load(tx: &kv::Transaction, home: &Home, incarnation_id: u64) -> Result<Option<Self>> {
-        let Some(stored) = tx.get(home.keys.area(StoreArea::History).pack(incarnation_id))? else {
+    fn load(tx: &kv::Transaction, state: &StoreState, incarnation_id: u64) -> Result<Option<Self>> {
+        let Some(stored) = tx.get(state.keys.area(StoreArea::History).pack(incarnation_id))? else {
             return Ok(None);
         };
         let (last, number, gaps): (Version, u32, Vec<(u64, u64)>) =
@@ -66,22 +68,22 @@ impl Ending {
 /// if it doesn't descend from that incarnation at all.
 pub(super) fn has_history(
     tx: &kv::Transaction,
-    home: &Home,
+    state: &StoreState,
     issuer: u64,
     seen: Version,
 ) -> Result<Option<bool>> {
-    if issuer == home.header.incarnation_id && !issues_versions(tx, home)? {
+    if issuer == state.header.incarnation_id && !issues_versions(tx, state)? {
         // This is a copy, which has the commits of its home up to some point.
-        return Ok(Some(seen <= head(tx, home)?));
+        return Ok(Some(seen <= head(tx, state)?));
     }
     // What an incarnation took over from earlier ones was durable before it issued any token.
-    if issuer == home.header.incarnation_id {
+    if issuer == state.header.incarnation_id {
         return Ok(Some(
-            seen.incarnation < home.header.incarnation
-                || tx.includes_commit(home.keys.header(), seen.stamp.version())?,
+            seen.incarnation < state.header.incarnation
+                || tx.includes_commit(state.keys.header(), seen.stamp.version())?,
         ));
     }
-    Ok(Ending::load(tx, home, issuer)?.map(|Ending { last, number, gaps }| {
+    Ok(Ending::load(tx, state, issuer)?.map(|Ending { last, number, gaps }| {
         let is_lost = seen.incarnation == number
             && gaps.iter().any(|gap| gap.contains(&seen.stamp.version()));
         seen <= last && !is_lost

@@ -5,11 +5,11 @@ use prost_reflect::{DynamicMessage, ReflectMessage, Value};
 
 use crate::error::{Error, OrCorrupt, Result};
 use crate::record::wire::Fields;
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 
 /// Returns `stored` with the fields at `paths` as they are in `given`.
 pub(super) fn merge(
-    record_type: &TypeModel,
+    record_type: &CompiledType,
     key: &[u8],
     stored: Option<&[u8]>,
     given: &[u8],

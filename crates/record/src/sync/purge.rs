@@ -8,7 +8,7 @@ use crate::error::{OrCorrupt, Result};
 use crate::format::layout::StoreArea;
 use crate::format::version::Version;
 use crate::kv::tuple::pack;
-use crate::store::feed::{Entries, FeedEntry, Tombstone};
+use crate::store::feed::{FeedEntry, FeedItems, Tombstone};
 use crate::store::{RecordStore, Writer};
 
 const AT_ONCE: usize = 2000;
@@ -34,14 +34,14 @@ impl RecordStore {
 impl Writer<'_> {
     /// Returns how many it purged, and the last of them.
     fn purge_deletions(&mut self, after: Version, before: u64) -> Result<Option<(u64, Version)>> {
-        let Some(home) = self.home.clone() else { return Ok(None) };
-        let (purged, mut old) = (home.header.purged()?, Vec::new());
-        for entry in Entries::after(self.kv(), &home, None, &[(StoreArea::Deletions, after)], 1)
+        let Some(state) = self.state.clone() else { return Ok(None) };
+        let (purged, mut old) = (state.header.purged()?, Vec::new());
+        for entry in FeedItems::after(self.kv(), &state, None, &[(StoreArea::Deletions, after)], 1)
             .take(AT_ONCE)
         {
             let entry = entry?;
             let tombstone =
-                FeedEntry::new(&home.keys, entry.record_type, &entry.key)?.tombstone(self.kv())?;
+                FeedEntry::new(&state.keys, entry.record_type, &entry.key)?.tombstone(self.kv())?;
             // A move or an import can leave one behind the mark, where no token can ask for it.
             if entry.version > purged && tombstone.or_corrupt("a deletion")?.time > before {
                 break;
@@ -50,8 +50,8 @@ impl Writer<'_> {
         }
         let Some(last) = old.last().map(|last| last.version) else { return Ok(None) };
         for entry in &old {
-            FeedEntry::new(&home.keys, entry.record_type, &entry.key)?
-                .withdraw(self.kv_mut()?, None)?;
+            FeedEntry::new(&state.keys, entry.record_type, &entry.key)?
+                .remove(self.kv_mut()?, None)?;
         }
         self.change_header(|header| header.last_purged = Some(pack(last.max(purged))))?;
         Ok(Some((old.len() as u64, last)))
@@ -59,9 +59,9 @@ impl Writer<'_> {
 
     /// A token from before a zone's deletion has expired anyway once the purge has passed that.
     fn purge_zone_deletions(&mut self) -> Result<()> {
-        let Some(home) = self.home.clone() else { return Ok(()) };
-        let (purged, mut old) = (home.header.purged()?, Vec::new());
-        for row in self.kv().range(&home.keys.area(StoreArea::DeletedZones)) {
+        let Some(state) = self.state.clone() else { return Ok(()) };
+        let (purged, mut old) = (state.header.purged()?, Vec::new());
+        for row in self.kv().range(&state.keys.area(StoreArea::DeletedZones)) {
             let (key, tombstone) = row?;
             old.extend((Tombstone::decode(&tombstone)?.version < purged).then_some(key));
         }
@@ -70,11 +70,11 @@ impl Writer<'_> {
 
     /// Returns the last one purged.
     fn purge_requests(&mut self, after: Version, before: u64) -> Result<Option<Version>> {
-        let Some(home) = self.home.clone() else { return Ok(None) };
+        let Some(state) = self.state.clone() else { return Ok(None) };
         let is_old = |request: &Result<super::batch::Request>| {
             request.as_ref().map_or(true, |request| request.time <= Some(before))
         };
-        let old: Vec<_> = requests_after(self.kv(), &home, after)
+        let old: Vec<_> = requests_after(self.kv(), &state, after)
             .take(AT_ONCE)
             .take_while(is_old)
             .collect::<Result<_>>()?;

@@ -15,7 +15,7 @@ use crate::kv;
 use crate::kv::Versionstamp;
 use crate::kv::tuple::{Pack, Unpack, Unpacker};
 use crate::store::Reader;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 
 token_type! {
     /// Says which changes a client has. It belongs to one store and one [`Feed`](super::Feed).
@@ -52,9 +52,9 @@ impl Progress {
         let Some(progress) = progress.filter(|progress| progress.issuer != 0) else {
             return Ok(None);
         };
-        let home = reader.home.as_deref().ok_or_else(|| expired("the store has been deleted"))?;
-        let is_copy = home.header.is_clustered && reader.store.database().0.tenure.is_none();
-        match progress.check(reader.kv(), home) {
+        let state = reader.state.as_deref().ok_or_else(|| expired("the store has been deleted"))?;
+        let is_copy = state.header.is_clustered && reader.store.database().0.home_epoch.is_none();
+        match progress.check(reader.kv(), state) {
             Err(error) if is_copy && error.kind() == ErrorKind::TokenExpired => {
                 let message =
                     "this copy of the store may be behind the sync token; ask the store's home";
@@ -64,9 +64,9 @@ impl Progress {
         }
     }
 
-    pub(crate) fn check(&self, tx: &kv::Transaction, home: &Home) -> Result<()> {
-        match lineage::has_history(tx, home, self.issuer, self.seen)? {
-            None if home.header.successor == Some(self.issuer) => Err(Error::new(
+    pub(crate) fn check(&self, tx: &kv::Transaction, state: &StoreState) -> Result<()> {
+        match lineage::has_history(tx, state, self.issuer, self.seen)? {
+            None if state.header.successor == Some(self.issuer) => Err(Error::new(
                 ErrorKind::Moved,
                 "the store has moved to the database that issued this token",
             )),
@@ -74,7 +74,7 @@ impl Progress {
                 "the store has been made anew, restored, repaired, given older records or rid of a record type",
             )),
             Some(false) => Err(expired("changes that it covers were lost in a crash or a restore")),
-            Some(true) if self.position.max(self.began) < home.header.purged()? => {
+            Some(true) if self.position.max(self.began) < state.header.purged()? => {
                 Err(expired("deletions since then have been purged"))
             }
             Some(true) => Ok(()),

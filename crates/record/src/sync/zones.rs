@@ -11,8 +11,8 @@ use crate::format::token::Scope;
 use crate::format::version::Version;
 use crate::kv::tuple::{Unpacker, unpack};
 use crate::limits;
-use crate::store::feed::{ALL_OTHER_ZONES, Entries, Tombstone, head};
-use crate::store::state::Home;
+use crate::store::feed::{ALL_OTHER_ZONES, FeedItems, Tombstone, head};
+use crate::store::state::StoreState;
 use crate::store::{Reader, RecordStore, Writer};
 
 /// A transaction stops deleting a zone when it has written or read this much.
@@ -34,7 +34,7 @@ pub struct ZoneChanges {
 impl Reader<'_> {
     /// Returns the zones that have records, in order. It takes a seek for each.
     pub fn zones(&self) -> Result<Vec<String>> {
-        self.home.as_ref().map_or(Ok(Vec::new()), |home| self.zones_in(home, StoreArea::Saves))
+        self.state.as_ref().map_or(Ok(Vec::new()), |state| self.zones_in(state, StoreArea::Saves))
     }
 
     /// Returns which zones have changed or been deleted since `token`. With none, it lists all zones.
@@ -45,24 +45,24 @@ impl Reader<'_> {
         let known = Progress::open(token, scope, self)?;
         let (mut deleted, mut changed, mut progress) =
             (Vec::new(), BTreeSet::from_iter(self.zones()?), Progress::default());
-        if let Some(home) = self.home.as_deref() {
-            let head = head(self.kv(), home)?.max(known.unwrap_or_default().position);
+        if let Some(state) = self.state.as_deref() {
+            let head = head(self.kv(), state)?.max(known.unwrap_or_default().position);
             progress = Progress {
-                issuer: home.header.incarnation_id,
+                issuer: state.header.incarnation_id,
                 position: head,
                 began: head,
                 seen: head,
                 pending: None,
             };
         }
-        if let (Some(home), Some(Progress { position, .. })) = (self.home.as_deref(), known) {
+        if let (Some(state), Some(Progress { position, .. })) = (self.state.as_deref(), known) {
             // Each record of a deleted zone is in the feed, as a deletion or saved again.
-            changed.extend(self.zones_in(home, StoreArea::Deletions)?);
+            changed.extend(self.zones_in(state, StoreArea::Deletions)?);
             for zone in changed.clone() {
                 let was_deleted =
-                    self.zone_deletion(home, &zone)?.is_some_and(|version| version > position);
+                    self.zone_deletion(state, &zone)?.is_some_and(|version| version > position);
                 let areas = [(StoreArea::Saves, position), (StoreArea::Deletions, position)];
-                if !self.has_entries(home, &zone, &areas[..if was_deleted { 1 } else { 2 }])? {
+                if !self.has_entries(state, &zone, &areas[..if was_deleted { 1 } else { 2 }])? {
                     changed.remove(&zone);
                 }
                 deleted.extend(was_deleted.then_some(zone));
@@ -76,12 +76,17 @@ impl Reader<'_> {
     }
 
     /// Refuses a zone's token that has `seen` only what came before the zone's deletion.
-    pub(super) fn check_zone_survives(&self, home: &Home, zone: &str, seen: Version) -> Result<()> {
-        let Some(deletion) = self.zone_deletion(home, zone)?.filter(|&deletion| deletion > seen)
+    pub(super) fn check_zone_survives(
+        &self,
+        state: &StoreState,
+        zone: &str,
+        seen: Version,
+    ) -> Result<()> {
+        let Some(deletion) = self.zone_deletion(state, zone)?.filter(|&deletion| deletion > seen)
         else {
             return Ok(());
         };
-        Err(match self.has_entries(home, zone, &[(StoreArea::Saves, deletion)])? {
+        Err(match self.has_entries(state, zone, &[(StoreArea::Saves, deletion)])? {
             true => expired("its zone has been deleted and made again"),
             false => Error::new(
                 ErrorKind::ZoneDeleted,
@@ -90,20 +95,20 @@ impl Reader<'_> {
         })
     }
 
-    fn zone_deletion(&self, home: &Home, zone: &str) -> Result<Option<Version>> {
-        let stored = self.kv().get(zone_key(home, zone)?)?;
+    fn zone_deletion(&self, state: &StoreState, zone: &str) -> Result<Option<Version>> {
+        let stored = self.kv().get(zone_key(state, zone)?)?;
         stored.map(|stored| Ok(Tombstone::decode(&stored)?.version)).transpose()
     }
 
-    fn zones_in(&self, home: &Home, area: StoreArea) -> Result<Vec<String>> {
-        let lanes = groups(self.kv(), home.keys.area(area), 1, Some(ALL_OTHER_ZONES.to_vec()));
+    fn zones_in(&self, state: &StoreState, area: StoreArea) -> Result<Vec<String>> {
+        let lanes = groups(self.kv(), state.keys.area(area), 1, Some(ALL_OTHER_ZONES.to_vec()));
         let mut zones = Vec::new();
         for lane in lanes {
             let (lane, (_, first_entry)) = lane?;
             let zone: String = unpack(&lane).or_corrupt("a zone's name")?;
             let type_id = Unpacker::new(&first_entry).read().or_corrupt("the change feed")?;
-            if !home.header.setup.is_retired(type_id)
-                || self.has_entries(home, &zone, &[(area, Version::default())])?
+            if !state.header.schema.is_retired(type_id)
+                || self.has_entries(state, &zone, &[(area, Version::default())])?
             {
                 zones.push(zone);
             }
@@ -111,14 +116,19 @@ impl Reader<'_> {
         Ok(zones)
     }
 
-    fn has_entries(&self, home: &Home, zone: &str, after: &[(StoreArea, Version)]) -> Result<bool> {
-        Ok(Entries::after(self.kv(), home, Some(zone), after, 1).next().transpose()?.is_some())
+    fn has_entries(
+        &self,
+        state: &StoreState,
+        zone: &str,
+        after: &[(StoreArea, Version)],
+    ) -> Result<bool> {
+        Ok(FeedItems::after(self.kv(), state, Some(zone), after, 1).next().transpose()?.is_some())
     }
 }
 
-fn zone_key(home: &Home, zone: &str) -> Result<Vec<u8>> {
+fn zone_key(state: &StoreState, zone: &str) -> Result<Vec<u8>> {
     limits::check_bytes("zone's name", zone.len(), limits::PRIMARY_KEY_BYTES)?;
-    Ok(home.keys.area(StoreArea::DeletedZones).pack(zone))
+    Ok(state.keys.area(StoreArea::DeletedZones).pack(zone))
 }
 
 impl Writer<'_> {
@@ -127,17 +137,21 @@ impl Writer<'_> {
     /// That is atomic up to a [size](limits::ZONE_RECORDS_AT_ONCE). A larger zone refuses saves until
     /// [`RecordStore::delete_zone`] or [`maintain`](crate::Database::maintain) has deleted the rest.
     pub fn delete_zone(&mut self, zone: &str) -> Result<bool> {
-        let Some(home) = self.home.clone() else { return Ok(false) };
-        let key = zone_key(&home, zone)?;
-        if !self.has_entries(&home, zone, &[(StoreArea::Saves, Version::default())])? {
+        let Some(state) = self.state.clone() else { return Ok(false) };
+        let key = zone_key(&state, zone)?;
+        if !self.has_entries(&state, zone, &[(StoreArea::Saves, Version::default())])? {
             return Ok(false);
         }
         self.as_one_write(|writer| {
             // Its version comes before those of the records' deletions, so the feed's end lies past it.
             let (time, tx) = (writer.store.database().now(), writer.kv_mut()?);
-            Tombstone { version: home.next_version(tx)?, time }.write(tx, &key)?;
-            let rest =
-                writer.empty_zone(&home, zone, Version::default(), limits::ZONE_RECORDS_AT_ONCE)?;
+            Tombstone { version: state.next_version(tx)?, time }.write(tx, &key)?;
+            let rest = writer.empty_zone(
+                &state,
+                zone,
+                Version::default(),
+                limits::ZONE_RECORDS_AT_ONCE,
+            )?;
             writer.set_closing(zone, rest.is_some()).map(|()| true)
         })
     }
@@ -145,14 +159,14 @@ impl Writer<'_> {
     /// Deletes up to `most` records that were saved after a version. Returns where to go on, if need be.
     fn empty_zone(
         &mut self,
-        home: &Home,
+        state: &StoreState,
         zone: &str,
         mut after: Version,
         most: usize,
     ) -> Result<Option<Version>> {
-        let entries = Entries::after(
+        let entries = FeedItems::after(
             self.kv(),
-            home,
+            state,
             Some(zone),
             &[(StoreArea::Saves, after)],
             RECORDS_IN_A_CHUNK,
@@ -173,9 +187,9 @@ impl Writer<'_> {
     }
 
     fn is_closing(&self, zone: &str) -> bool {
-        self.home
+        self.state
             .as_ref()
-            .is_some_and(|home| home.header.closing_zones.iter().any(|closing| closing == zone))
+            .is_some_and(|state| state.header.closing_zones.iter().any(|closing| closing == zone))
     }
 
     fn set_closing(&mut self, zone: &str, is_closing: bool) -> Result<()> {
@@ -202,10 +216,10 @@ impl RecordStore {
         let mut place = Some(Version::default());
         while let Some(after) = place {
             place = self.write(|tx| {
-                let Some(home) = tx.home.clone().filter(|_| tx.is_closing(zone)) else {
+                let Some(state) = tx.state.clone().filter(|_| tx.is_closing(zone)) else {
                     return Ok(None);
                 };
-                let rest = tx.empty_zone(&home, zone, after, RECORDS_IN_A_CHUNK)?;
+                let rest = tx.empty_zone(&state, zone, after, RECORDS_IN_A_CHUNK)?;
                 let rest = rest.or((after != Version::default()).then(Version::default));
                 tx.set_closing(zone, rest.is_some()).map(|()| rest)
             })?;

@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::kv::Bytes;
 use crate::record::key::RecordKey;
 use crate::record::wire::{Fields, PathTree, sort_maps};
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::schema::{Schema, find_type};
 
 /// A record of any type, for code that has no generated types or handles several at once.
@@ -141,7 +141,7 @@ impl AnyRecord {
 }
 
 /// Refuses an encoded record that could never be loaded.
-pub(crate) fn check_depth(record_type: &TypeModel, encoded: &[u8]) -> Result<()> {
+pub(crate) fn check_depth(record_type: &CompiledType, encoded: &[u8]) -> Result<()> {
     if record_type.can_nest_deeply
         && DynamicMessage::decode(record_type.def().message.clone(), encoded).is_err()
     {

@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::envelope::Envelope;
 use crate::format::version::Version;
 use crate::kv::Bytes;
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 
 /// A record type. `lodger-build` implements it for each message with a primary key.
 pub trait Record: prost::Message + Default {
@@ -57,14 +57,14 @@ pub struct Stored<R> {
 
 /// A record as it came from a store.
 pub struct Loaded<'m> {
-    pub(crate) record_type: &'m TypeModel,
+    pub(crate) record_type: &'m CompiledType,
     /// `None` if the record was put together from an index.
     pub(crate) envelope: Option<Envelope>,
     pub(crate) body: Bytes,
 }
 
 pub(super) mod sealed {
-    use super::{Cow, Loaded, Result, TypeModel};
+    use super::{CompiledType, Cow, Loaded, Result};
 
     pub trait Decode: Sized {
         /// The name and shape of the record type, if Rust's type fixes it.
@@ -74,7 +74,7 @@ pub(super) mod sealed {
         fn from_loaded(loaded: Loaded<'_>) -> Result<Self>;
 
         /// Takes a record that was put together from an index.
-        fn from_part(record_type: &TypeModel, body: &[u8]) -> Result<Self> {
+        fn from_part(record_type: &CompiledType, body: &[u8]) -> Result<Self> {
             Self::from_loaded(Loaded { record_type, envelope: None, body: body.into() })
         }
     }
@@ -90,13 +90,13 @@ pub(super) mod sealed {
 }
 
 impl<'m> Loaded<'m> {
-    pub(crate) fn open(record_type: &'m TypeModel, stored: &Bytes) -> Result<Self> {
+    pub(crate) fn open(record_type: &'m CompiledType, stored: &Bytes) -> Result<Self> {
         let (envelope, body) = Envelope::open(stored)?;
         Self::new(record_type, Some(envelope), body)
     }
 
     pub(crate) fn new(
-        record_type: &'m TypeModel,
+        record_type: &'m CompiledType,
         envelope: Option<Envelope>,
         body: Bytes,
     ) -> Result<Self> {
@@ -104,7 +104,7 @@ impl<'m> Loaded<'m> {
         Ok(Self { record_type, envelope, body })
     }
 
-    pub(crate) fn decode_part<R: Row>(record_type: &TypeModel, body: &[u8]) -> Result<R> {
+    pub(crate) fn decode_part<R: Row>(record_type: &CompiledType, body: &[u8]) -> Result<R> {
         record_type.guard.as_ref().map_or(Ok(()), |guard| guard.check_widths(body))?;
         R::from_part(record_type, body)
     }
@@ -129,7 +129,7 @@ impl<R: Record> sealed::Decode for R {
         Self::from_part(loaded.record_type, &loaded.body)
     }
 
-    fn from_part(_: &TypeModel, body: &[u8]) -> Result<Self> {
+    fn from_part(_: &CompiledType, body: &[u8]) -> Result<Self> {
         R::decode(body).or_corrupt("a stored record")
     }
 }

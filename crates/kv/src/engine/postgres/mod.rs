@@ -27,7 +27,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use self::address::Address;
-use self::connect::password::Search;
+use self::connect::password::PasswordLookup;
 use self::server::Server;
 use self::session::Session;
 use self::tables::Sql;
@@ -54,7 +54,7 @@ impl PostgresEngine {
 pub(super) fn finds_password_elsewhere(url: &str, options: &Options) -> Result<bool> {
     let address: Address = url.parse()?;
     for host in &address.hosts {
-        let found = Search::new(&address, host, options.password.clone()).run()?;
+        let found = PasswordLookup::new(&address, host, options.password.clone()).run()?;
         if found.as_deref() != address.config.get_password() {
             return Ok(false);
         }

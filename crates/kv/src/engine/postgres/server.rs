@@ -38,7 +38,7 @@ pub(super) struct Server {
 }
 
 /// A connection that is in use.
-pub(super) struct Loan {
+pub(super) struct PooledLink {
     pub(super) link: Object<Connector>,
     _place: Option<OwnedSemaphorePermit>,
     _thread: Arc<()>,
@@ -62,25 +62,33 @@ impl Server {
     }
 
     /// Takes one round trip.
-    pub(super) fn exchange(&self, loan: &Loan, calls: &[Call]) -> Result<Vec<Vec<Row>>, Fault> {
+    pub(super) fn exchange(
+        &self,
+        pooled: &PooledLink,
+        calls: &[Call],
+    ) -> Result<Vec<Vec<Row>>, Fault> {
         self.meter.count_round_trip();
         let timeout = self.pool.manager().address.timeout;
-        self.driver.block(exchange(&self.pool, &loan.link, calls, timeout))
+        self.driver.block(exchange(&self.pool, &pooled.link, calls, timeout))
     }
 
     /// Makes calls that are safe to repeat, on one connection after another until one holds.
-    pub(super) fn reach(&self, is_urgent: bool, calls: &[Call]) -> Result<(Loan, Vec<Vec<Row>>)> {
+    pub(super) fn reach(
+        &self,
+        is_urgent: bool,
+        calls: &[Call],
+    ) -> Result<(PooledLink, Vec<Vec<Row>>)> {
         let deadline = Instant::now() + self.pool.manager().address.timeout;
         let mut pause = Duration::ZERO;
         loop {
             let error = match self.borrow(is_urgent, deadline) {
                 Err(error) if error.kind() != ErrorKind::Unavailable => return Err(error),
                 Err(error) => error,
-                Ok(loan) => match self.exchange(&loan, calls) {
-                    Ok(answers) => return Ok((loan, answers)),
+                Ok(pooled) => match self.exchange(&pooled, calls) {
+                    Ok(answers) => return Ok((pooled, answers)),
                     Err(Fault::Lost(error)) => error,
                     Err(fault) => {
-                        loan.link.post(Sql::Rollback);
+                        pooled.link.post(Sql::Rollback);
                         return Err(fault.into());
                     }
                 },
@@ -96,8 +104,8 @@ impl Server {
 
     /// Runs a statement that may take any time.
     pub(super) fn run_long(&self, sql: Sql) -> Result<()> {
-        let (loan, _) = self.reach(false, &[])?;
-        self.driver.block(exchange(&self.pool, &loan.link, &[call!(sql)], Duration::MAX))?;
+        let (pooled, _) = self.reach(false, &[])?;
+        self.driver.block(exchange(&self.pool, &pooled.link, &[call!(sql)], Duration::MAX))?;
         Ok(())
     }
 
@@ -117,7 +125,7 @@ impl Server {
         });
     }
 
-    fn borrow(&self, is_urgent: bool, deadline: Instant) -> Result<Loan> {
+    fn borrow(&self, is_urgent: bool, deadline: Instant) -> Result<PooledLink> {
         thread_local!(static LOANS: Arc<()> = Arc::default());
         let _thread = LOANS.try_with(Arc::clone).unwrap_or_default();
         let left = || deadline.saturating_duration_since(Instant::now());
@@ -138,7 +146,7 @@ impl Server {
             }
         };
         match self.driver.block_for(left(), self.pool.get()) {
-            Some(Ok(link)) => Ok(Loan { link, _place, _thread }),
+            Some(Ok(link)) => Ok(PooledLink { link, _place, _thread }),
             Some(Err(PoolError::Backend(error))) => Err(error),
             _ if self.pool.status().size >= self.pool.status().max_size => Err(exhausted()),
             _ => Err(self.pool.manager().silent()),

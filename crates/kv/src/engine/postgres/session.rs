@@ -14,7 +14,7 @@ use super::head::Head;
 use super::link::{Call, Fault, call, column};
 use super::partition;
 use super::scan::{self, Request};
-use super::server::{Loan, Server};
+use super::server::{PooledLink, Server};
 use super::tables::Sql;
 use crate::engine::{Hint, Purpose};
 use crate::{Bytes, Error, ErrorKind, Result};
@@ -40,7 +40,7 @@ pub(super) struct Session {
 #[allow(clippy::large_enum_variant, reason = "it is open for most of its life")]
 enum State {
     Unbegun,
-    Open(Loan),
+    Open(PooledLink),
     /// It was brief, and its snapshot is gone.
     Passed,
     /// With the error for any further call, and whether another attempt might succeed.
@@ -200,8 +200,8 @@ impl Session {
 
     /// Sends calls that end in `COMMIT`. The caller must then begin anew, or [close](Self::close).
     pub(super) fn finish(&mut self, calls: &[Call]) -> Result<Vec<Vec<Row>>, Fault> {
-        let State::Open(loan) = &self.state else { return Err(Fault::Refused(over())) };
-        self.server.exchange(loan, calls)
+        let State::Open(pooled) = &self.state else { return Err(Fault::Refused(over())) };
+        self.server.exchange(pooled, calls)
     }
 
     /// Gives back a connection that is in no transaction.
@@ -224,12 +224,12 @@ impl Session {
             State::Unbegun => {
                 calls.insert(0, call!(Sql::BeginSnapshot));
                 let reached = self.server.reach(self.purpose == Purpose::Urgent, &calls);
-                let (loan, mut answers) = reached.map_err(|error| self.end(error, false))?;
-                self.state = State::Open(loan);
+                let (pooled, mut answers) = reached.map_err(|error| self.end(error, false))?;
+                self.state = State::Open(pooled);
                 answers.remove(0);
                 Ok(answers)
             }
-            State::Open(loan) => self.server.exchange(loan, &calls).map_err(|fault| {
+            State::Open(pooled) => self.server.exchange(pooled, &calls).map_err(|fault| {
                 let may_pass = matches!(fault, Fault::Overtaken | Fault::Lost(_));
                 self.end(fault.into(), may_pass)
             }),
@@ -237,8 +237,8 @@ impl Session {
     }
 
     fn end(&mut self, error: Error, may_pass: bool) -> Error {
-        if let State::Open(loan) = &self.state {
-            loan.link.post(Sql::Rollback);
+        if let State::Open(pooled) = &self.state {
+            pooled.link.post(Sql::Rollback);
         }
         self.forget();
         self.state = State::Ended(error.clone(), may_pass);
@@ -283,8 +283,8 @@ fn over() -> Error {
 impl Drop for Session {
     /// Nobody waits for the answer: the connection's next statements queue up behind it.
     fn drop(&mut self) {
-        if let State::Open(loan) = &self.state {
-            loan.link.post(Sql::Rollback);
+        if let State::Open(pooled) = &self.state {
+            pooled.link.post(Sql::Rollback);
         }
     }
 }

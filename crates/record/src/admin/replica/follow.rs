@@ -1,6 +1,6 @@
-//! Bringing one seat what another has.
+//! Bringing one replica what another has.
 //!
-//! A new seat is filled in key order, a short transaction at a time. It always holds the keys below
+//! A new replica is filled in key order, a short transaction at a time. It always holds the keys below
 //! its mark exactly as they were at its position. Each step reads one snapshot of the home, replays
 //! the log up to there on the keys that it has, and takes the next keys from that same snapshot.
 
@@ -9,25 +9,25 @@ use std::sync::Arc;
 use lodger_schema::Definition;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::lifecycle::{FULL, Seat, commit};
-use super::log::{Entry, Position};
+use super::lifecycle::{FULL, Replica, commit};
+use super::log::{LogEntry, Position};
 use crate::admin::transfer;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::layout::{DatabaseArea, StoreArea};
 use crate::kv::tuple::Packed;
 use crate::kv::{Bytes, KeyRange};
-use crate::schema::store_schema::Setup;
+use crate::schema::store_schema::StoreSchema;
 use crate::store::Reader;
-use crate::store::role::{Part, Role, fenced, space};
-use crate::store::state::Home;
+use crate::store::role::{Duty, Part, fenced, space};
+use crate::store::state::StoreState;
 use crate::{kv, limits};
 
 const ROWS_AT_ONCE: usize = 2000;
 const BYTES_AT_ONCE: usize = 1 << 20;
 
-/// Which of two seats has failed. Blaming the wrong one could cost the store its last good copy.
+/// Which of two replicas has failed. Blaming the wrong one could cost the store its last good copy.
 #[derive(Debug)]
-pub enum Mishap {
+pub enum FollowError {
     /// The one that was read.
     Source(Error),
     /// The one that was written.
@@ -35,21 +35,26 @@ pub enum Mishap {
 }
 
 /// What a follower gets from one snapshot of its source.
-struct Shipment {
-    entries: Vec<Entry>,
+struct LogBatch {
+    entries: Vec<LogEntry>,
     is_last: bool,
     /// The schema and notes for the sweep, which lie outside the store, if they may be new.
-    luggage: Option<(Setup, Vec<Arc<Definition>>, Rows)>,
-    /// For a seat that is being filled: its next keys, and its mark after them.
+    schema_update: Option<(StoreSchema, Vec<Arc<Definition>>, Rows)>,
+    /// For a replica that is being filled: its next keys, and its mark after them.
     rows: Option<(Rows, Vec<u8>)>,
 }
 
 /// The keys lack their prefix.
 type Rows = Vec<(Bytes, Bytes)>;
 
-impl Seat {
+impl Replica {
     /// Replays the log of `source` as far as `target` at least, and returns its own position.
-    pub fn follow(&self, source: &Self, epoch: u64, target: Position) -> Result<Position, Mishap> {
+    pub fn follow(
+        &self,
+        source: &Self,
+        epoch: u64,
+        target: Position,
+    ) -> Result<Position, FollowError> {
         let mut known = self.known.lock();
         loop {
             match known.0 {
@@ -60,15 +65,16 @@ impl Seat {
     }
 
     /// Takes one step. Returns the bytes that it has copied, and whether it has now caught up.
-    pub fn fill(&self, home: &Self, epoch: u64) -> Result<(u64, bool), Mishap> {
-        let role = self.db.0.kv.try_read(|tx| self.role_in(tx, epoch)).map_err(Mishap::Follower)?;
-        let Role::Filling(_, mark) = role else {
-            return Err(Mishap::Follower(fenced("the copy is no longer being filled")));
+    pub fn fill(&self, source: &Self, epoch: u64) -> Result<(u64, bool), FollowError> {
+        let duty =
+            self.db.0.kv.try_read(|tx| self.duty_in(tx, epoch)).map_err(FollowError::Follower)?;
+        let Duty::Filling(_, mark) = duty else {
+            return Err(FollowError::Follower(fenced("the copy is no longer being filled")));
         };
-        self.step(home, epoch, &mut self.known.lock(), Some(&mark))
+        self.step(source, epoch, &mut self.known.lock(), Some(&mark))
     }
 
-    /// Returns whether two seats hold the same, or `None` if they aren't at the same position.
+    /// Returns whether two replicas hold the same, or `None` if they aren't at the same position.
     pub fn equals(&self, other: &Self) -> Result<Option<bool>> {
         self.db.0.kv.try_read_for(limits::LONG_READ, |ours| {
             let position = self.log().head(ours.reader())?;
@@ -90,7 +96,7 @@ impl Seat {
         self.db.0.kv.try_read(|tx| {
             tx.prefetch([space(&self.keys, Part::State).prefix()]);
             let position = self.log().head_from(tx, expected)?;
-            self.role_in(tx, epoch).map(|_| position)
+            self.duty_in(tx, epoch).map(|_| position)
         })
     }
 
@@ -99,12 +105,12 @@ impl Seat {
         self.log().head(tx.kv().reader())
     }
 
-    /// Fails with `Corrupt` if a copy has `reached` an entry that this seat has had and lost, as when
+    /// Fails with `Corrupt` if a copy has `reached` an entry that this replica has had and lost, as when
     /// its server is restored. An epoch has one writer, so within one their logs can't differ otherwise.
     pub fn check_kept(&self, epoch: u64, reached: Position) -> Result<()> {
         let is_kept = |tx: &kv::Transaction| {
             tx.prefetch([space(&self.keys, Part::Floor).prefix(), &self.log().key(reached)]);
-            self.role_in(tx, epoch)?;
+            self.duty_in(tx, epoch)?;
             Ok::<_, Error>(
                 self.log().has_passed(tx.reader(), reached)?
                     || self.log().head(tx.reader())?.0 != reached.0,
@@ -125,62 +131,62 @@ impl Seat {
         &self,
         source: &Self,
         epoch: u64,
-        (known, sent): &mut (Option<Position>, Option<Setup>),
+        (known, sent): &mut (Option<Position>, Option<StoreSchema>),
         mark: Option<&[u8]>,
-    ) -> Result<(u64, bool), Mishap> {
+    ) -> Result<(u64, bool), FollowError> {
         // A position from a later epoch is higher than any of ours, but says nothing about them.
         let read = |tx: &kv::Transaction| {
-            self.role_in(tx, epoch)?;
+            self.duty_in(tx, epoch)?;
             self.log().head(tx.reader())
         };
-        let position = || self.db.0.kv.try_read(read).map_err(Mishap::Follower);
+        let position = || self.db.0.kv.try_read(read).map_err(FollowError::Follower);
         let Some(from) = known.take() else {
             *known = Some(position()?);
             return Ok((0, false));
         };
         let pack = |tx: &kv::Transaction| source.pack(tx, from, sent.as_ref(), mark);
-        let Some(shipment) = source.db.0.kv.try_read(pack).map_err(Mishap::Source)? else {
-            source.check_kept(epoch, from).map_err(Mishap::Source)?;
+        let Some(batch) = source.db.0.kv.try_read(pack).map_err(FollowError::Source)? else {
+            source.check_kept(epoch, from).map_err(FollowError::Source)?;
             // Another process may have brought it further, and trimmed the log.
             *known = Some(position()?).filter(|now| *now != from);
             let lost = || {
-                Mishap::Follower(fenced(
+                FollowError::Follower(fenced(
                     "the copy is too far behind its home, or has left its course",
                 ))
             };
             return known.map(|_| (0, false)).ok_or_else(lost);
         };
-        if shipment.entries.is_empty() && mark.is_none() {
-            return Err(Mishap::Source(fenced("the home has lost the end of its log")));
+        if batch.entries.is_empty() && mark.is_none() {
+            return Err(FollowError::Source(fenced("the home has lost the end of its log")));
         }
-        let unpack = |tx: &mut kv::Transaction| self.unpack(tx, epoch, from, mark, &shipment);
-        let (position, bytes) = commit(&self.db, unpack).map_err(Mishap::Follower)?;
+        let unpack = |tx: &mut kv::Transaction| self.unpack(tx, epoch, from, mark, &batch);
+        let (position, bytes) = commit(&self.db, unpack).map_err(FollowError::Follower)?;
         *known = Some(position);
         let Some(bytes) = bytes else { return Ok((0, false)) };
-        *sent = shipment.luggage.map(|(setup, ..)| setup).or(sent.take());
-        let mark = shipment.rows.as_ref().map(|(_, mark)| &mark[..]).or(mark);
-        Ok((bytes, shipment.is_last && mark == Some(FULL)))
+        *sent = batch.schema_update.map(|(store_schema, ..)| store_schema).or(sent.take());
+        let mark = batch.rows.as_ref().map(|(_, mark)| &mark[..]).or(mark);
+        Ok((bytes, batch.is_last && mark == Some(FULL)))
     }
 
     fn pack(
         &self,
         tx: &kv::Transaction,
         from: Position,
-        sent: Option<&Setup>,
+        sent: Option<&StoreSchema>,
         mark: Option<&[u8]>,
-    ) -> Result<Option<Shipment>> {
+    ) -> Result<Option<LogBatch>> {
         tx.prefetch([self.keys.header()]);
         let Some((entries, more)) = self.log().after(tx, from)? else { return Ok(None) };
-        let home = Home::load(&self.db, tx, self.id)?;
-        let mut shipment = Shipment { entries, is_last: !more, luggage: None, rows: None };
-        if sent != Some(&home.header.setup) {
+        let state = StoreState::load(&self.db, tx, self.id)?;
+        let mut batch = LogBatch { entries, is_last: !more, schema_update: None, rows: None };
+        if sent != Some(&state.header.schema) {
             let trash = DatabaseArea::Trash.space().child(self.id);
-            let notes = tx
+            let tx_state = tx
                 .range(&trash)
                 .map(|row| row.map(|(key, value)| (key.tail(trash.prefix().len()), value)));
-            let (versions, notes) =
-                (transfer::versions(&self.db, tx, &home)?, notes.collect::<kv::Result<_>>()?);
-            shipment.luggage = Some((home.header.setup.clone(), versions, notes));
+            let (versions, tx_state) =
+                (transfer::versions(&self.db, tx, &state)?, tx_state.collect::<kv::Result<_>>()?);
+            batch.schema_update = Some((state.header.schema.clone(), versions, tx_state));
         }
         if let Some(mark) = mark.filter(|_| !more) {
             let (mut rows, mut bytes, mut next) = (Vec::new(), 0, FULL.to_vec());
@@ -193,29 +199,29 @@ impl Seat {
                 bytes += key.len() + value.len();
                 rows.push((key, value));
             }
-            shipment.rows = Some((rows, next));
+            batch.rows = Some((rows, next));
         }
-        Ok(Some(shipment))
+        Ok(Some(batch))
     }
 
-    /// Returns its position, and the bytes written unless the seat wasn't where the shipment starts.
+    /// Returns its position, and the bytes written unless the replica wasn't where the batch starts.
     fn unpack(
         &self,
         tx: &mut kv::Transaction,
         epoch: u64,
         from: Position,
         mark: Option<&[u8]>,
-        shipment: &Shipment,
+        batch: &LogBatch,
     ) -> Result<(Position, Option<u64>)> {
         let store = self.keys.all();
         tx.prefetch([space(&self.keys, Part::State).prefix()]);
-        for entry in &shipment.entries {
+        for entry in &batch.entries {
             tx.prefetch_for_replay(store, &entry.recording);
         }
         let mut position = self.log().head_from(tx, from)?;
-        let role = self.role_in(tx, epoch)?;
+        let duty = self.duty_in(tx, epoch)?;
         if position != from
-            || role != mark.map_or(Role::Copy, |mark| Role::Filling(epoch, mark.to_vec()))
+            || duty != mark.map_or(Duty::Copy, |mark| Duty::Filling(epoch, mark.to_vec()))
         {
             let is_lost = position == from && mark.is_none();
             return if is_lost {
@@ -225,31 +231,31 @@ impl Seat {
             };
         }
         let held = store.range().before(&store.pack(Packed(mark.unwrap_or(FULL))));
-        for Entry { position: at, recording } in &shipment.entries {
+        for LogEntry { position: at, recording } in &batch.entries {
             tx.replay(store, recording, at.1, &held)?;
             self.log().append(tx, at.0, Some(at.1), recording)?;
             position = *at;
         }
-        if let Some((_, versions, notes)) = &shipment.luggage {
+        if let Some((_, versions, tx_state)) = &batch.schema_update {
             self.db.0.catalog.adopt(tx, versions)?;
-            for (key, value) in notes.iter().filter(|(key, _)| !key.is_empty()) {
+            for (key, value) in tx_state.iter().filter(|(key, _)| !key.is_empty()) {
                 tx.set(DatabaseArea::Trash.space().pack((self.id, Packed(key))), value)?;
             }
         }
-        if let Some((rows, next)) = &shipment.rows {
+        if let Some((rows, next)) = &batch.rows {
             rows.iter().try_for_each(|(key, value)| tx.set(store.pack(Packed(key)), value))?;
-            self.set_state(tx, epoch, &Role::Filling(epoch, next.clone()))?;
+            self.set_state(tx, epoch, &Duty::Filling(epoch, next.clone()))?;
         }
         Ok((position, Some(tx.usage().bytes_written)))
     }
 
-    /// Returns the rows from a key on that all seats have in common, without their prefix.
+    /// Returns the rows from a key on that all replicas have in common, without their prefix.
     fn rows<'t>(
         &self,
         tx: &'t kv::Transaction,
         from: &[u8],
     ) -> impl Iterator<Item = kv::Result<(Bytes, Bytes)>> + use<'t> {
-        let (store, own) = (self.keys.all(), self.keys.area(StoreArea::Seat).range());
+        let (store, own) = (self.keys.all(), self.keys.area(StoreArea::Replica).range());
         let rest: KeyRange = store.range().intersect(store.pack(Packed(from))..);
         let (parts, prefix) =
             ([rest.clone().before(own.start()), rest.intersect(own.end()..)], store.prefix().len());

@@ -14,11 +14,13 @@ use crate::kv;
 use crate::kv::Durability;
 use crate::kv::tuple::{pack, unpack};
 use crate::schema::Schema;
-use crate::schema::store_schema::Setup;
+use crate::schema::store_schema::StoreSchema;
 use crate::store::Reader;
 use crate::store::database::{Database, ReadCheck, Shared};
-use crate::store::role::{self, Part, Role, SEAT, encode, fenced, seated, space, superseded};
-use crate::store::state::{Header, Home};
+use crate::store::role::{
+    self, Duty, Part, REPLICA, encode, fenced, replica_id, space, superseded,
+};
+use crate::store::state::{Header, StoreState};
 use crate::sync::Ending;
 
 /// How many epochs back a writer can learn what became of its commit.
@@ -32,20 +34,20 @@ const SHORTEST_LEAP: u64 = 1 << 32;
 pub(super) const FULL: &[u8] = b"\xff";
 
 /// One node's copy of a store.
-pub struct Seat {
+pub struct Replica {
     pub(super) db: Database,
     pub(super) path: TenantPath,
     pub(super) id: u64,
     pub(super) keys: StoreKeys,
     /// Its position and the schema that it has been sent, as far as we know. Whoever holds the
     /// lock brings it the entries of all who are waiting.
-    pub(super) known: Mutex<(Option<Position>, Option<Setup>)>,
+    pub(super) known: Mutex<(Option<Position>, Option<StoreSchema>)>,
 }
 
-/// What the seats of a new store all start from.
-pub struct Charter(Header, Arc<Definition>);
+/// What the replicas of a new store all start from.
+pub struct NewStore(Header, Arc<Definition>);
 
-impl Charter {
+impl NewStore {
     /// Describes an empty store. Its schema must be in the catalog of each node.
     pub fn new(schema: &Schema) -> Result<Self> {
         let definition = Arc::clone(schema.definition()?);
@@ -53,50 +55,55 @@ impl Charter {
     }
 }
 
-impl Seat {
+impl Replica {
     /// Fails with `Moved` if the node has none.
-    pub fn find(db: &Database, path: &TenantPath) -> Result<Self> {
-        let id = db.0.kv.try_read(|tx| seated(tx, path))?;
+    pub fn open(db: &Database, path: &TenantPath) -> Result<Self> {
+        let id = db.0.kv.try_read(|tx| replica_id(tx, path))?;
         Ok(Self::new(db, path, id.ok_or_else(|| fenced("the node has no copy of the store"))?))
     }
 
-    /// Makes a seat with an empty store, in place of any from an earlier epoch.
-    pub fn found(db: &Database, path: &TenantPath, epoch: u64, charter: &Charter) -> Result<Self> {
-        let home = Home::plan(db, &charter.1, charter.0.clone())?;
-        let seat = Self::new(db, path, home.id);
-        seat.take_place(epoch, Role::Copy, |tx| home.create(tx, path)).map(|()| seat)
+    /// Makes a replica with an empty store, in place of any from an earlier epoch.
+    pub fn create(
+        db: &Database,
+        path: &TenantPath,
+        epoch: u64,
+        new_store: &NewStore,
+    ) -> Result<Self> {
+        let state = StoreState::plan(db, &new_store.1, new_store.0.clone())?;
+        let replica = Self::new(db, path, state.id);
+        replica.take_place(epoch, Duty::Copy, |tx| state.create(tx, path)).map(|()| replica)
     }
 
-    /// Makes a seat that is to be [filled](Self::fill) from a home, whose log is pinned at `start`.
+    /// Makes a replica that is to be [filled](Self::fill) from a home, whose log is pinned at `start`.
     pub fn begin_filling(
         db: &Database,
         path: &TenantPath,
         epoch: u64,
         start: Position,
     ) -> Result<Self> {
-        let seat = Self::new(db, path, db.0.store_ids.next(&db.0.kv)?);
+        let replica = Self::new(db, path, db.0.store_ids.next(&db.0.kv)?);
         let begin = |tx: &mut kv::Transaction| {
             tenants::list(tx, path, Listing::Elsewhere)?;
-            seat.log().note(tx, Part::Floor, start)
+            replica.log().note(tx, Part::Floor, start)
         };
-        seat.take_place(epoch, Role::Filling(epoch, Vec::new()), begin).map(|()| seat)
+        replica.take_place(epoch, Duty::Filling(epoch, Vec::new()), begin).map(|()| replica)
     }
 
-    /// Makes a seat of an ordinary store.
-    pub fn enrol(db: &Database, path: &TenantPath, epoch: u64) -> Result<Self> {
+    /// Makes a replica of an ordinary store.
+    pub fn adopt(db: &Database, path: &TenantPath, epoch: u64) -> Result<Self> {
         commit(db, |tx| {
-            let home = Home::find(db, tx, path)?.ok_or_else(|| tenants::not_found(path))?;
-            let seat = Self::new(db, path, home.id);
-            if !home.header.is_clustered {
-                home.changed(|header| header.is_clustered = true).write_header(tx)?;
-                tx.set(role::key(path), pack(home.id))?;
-                seat.set_state(tx, epoch, &Role::Copy)?;
+            let state = StoreState::find(db, tx, path)?.ok_or_else(|| tenants::not_found(path))?;
+            let replica = Self::new(db, path, state.id);
+            if !state.header.is_clustered {
+                state.changed(|header| header.is_clustered = true).write_header(tx)?;
+                tx.set(role::key(path), pack(state.id))?;
+                replica.set_state(tx, epoch, &Duty::Copy)?;
             }
-            Ok(seat)
+            Ok(replica)
         })
     }
 
-    /// Removes the node's seat, if it has one that is from no later epoch.
+    /// Removes the node's replica, if it has one that is from no later epoch.
     pub fn remove(db: &Database, path: &TenantPath, epoch: u64) -> Result<()> {
         commit(db, |tx| vacate(db, tx, path, epoch))
     }
@@ -104,30 +111,30 @@ impl Seat {
     /// Returns whether it is being filled in this epoch.
     pub fn is_filling(&self, epoch: u64) -> Result<bool> {
         let state = self.db.0.kv.try_read(|tx| self.state(tx))?;
-        Ok(matches!(state, (now, Role::Filling(since, _)) if [now, since] == [epoch; 2]))
+        Ok(matches!(state, (now, Duty::Filling(since, _)) if [now, since] == [epoch; 2]))
     }
 
     /// Returns the epoch in which it is the home, if it is.
-    pub fn tenure(&self) -> Result<Option<u64>> {
-        let (epoch, role) = self.db.0.kv.try_read(|tx| self.state(tx))?;
-        Ok((role == Role::Home).then_some(epoch))
+    pub fn home_epoch(&self) -> Result<Option<u64>> {
+        let (epoch, duty) = self.db.0.kv.try_read(|tx| self.state(tx))?;
+        Ok((duty == Duty::Home).then_some(epoch))
     }
 
-    /// Shuts out all earlier epochs, and returns its position. A seat that has been filled in the
+    /// Shuts out all earlier epochs, and returns its position. A replica that has been filled in the
     /// epoch `filled_in` becomes a copy.
     pub fn fence(&self, epoch: u64, filled_in: Option<u64>) -> Result<Position> {
         commit(&self.db, |tx| {
             match self.state(tx)? {
                 (later, _) if later > epoch => return Err(superseded()),
-                (_, Role::Filling(since, reached))
+                (_, Duty::Filling(since, reached))
                     if Some(since) == filled_in && reached == FULL =>
                 {
                     tenants::list(tx, &self.path, Listing::Here(self.id))?;
                 }
-                (_, Role::Home | Role::Copy) if filled_in.is_none() => {}
+                (_, Duty::Home | Duty::Copy) if filled_in.is_none() => {}
                 _ => return Err(fenced("the node's copy of the store is incomplete")),
             }
-            self.set_state(tx, epoch, &Role::Copy)
+            self.set_state(tx, epoch, &Duty::Copy)
         })?;
         // Only now can no other commit get in.
         self.position()
@@ -138,18 +145,18 @@ impl Seat {
     /// Another node counts versions in its own way, so a change of node begins a new incarnation.
     pub fn promote(&self, epoch: u64, node: &str) -> Result<Position> {
         let receipt = commit(&self.db, |tx| {
-            self.role_in(tx, epoch)?;
+            self.duty_in(tx, epoch)?;
             let (issuer, mut ends) = self.epochs(tx)?;
             let is_issuer = issuer.is_none_or(|issuer| issuer == node);
-            let home = Home::load(&self.db, tx, self.id)?;
-            let (key, ending) = Ending::row(tx, &home, is_issuer)?;
+            let state = StoreState::load(&self.db, tx, self.id)?;
+            let (key, ending) = Ending::row(tx, &state, is_issuer)?;
             tx.set(self.keys.all().pack(kv::tuple::Packed(&key)), ending)?;
             if !is_issuer {
-                let incarnation = home.header.incarnation.checked_add(1).or_corrupt(SEAT)?;
+                let incarnation = state.header.incarnation.checked_add(1).or_corrupt(REPLICA)?;
                 let renew = |it: &mut Header| {
                     (it.incarnation, it.incarnation_id) = (incarnation, random::id())
                 };
-                home.changed(renew).write_header(tx)?;
+                state.changed(renew).write_header(tx)?;
             }
             ends.push(self.log().head(tx.reader())?);
             let ends = &ends[ends.len().saturating_sub(EPOCHS_KEPT)..];
@@ -157,9 +164,9 @@ impl Seat {
             let recording = tx.recording(self.keys.all());
             self.log().append(tx, epoch, None, &recording)?;
             tx.clear(space(&self.keys, Part::Pin).prefix())?;
-            self.set_state(tx, epoch, &Role::Home).map(|()| tx.receipt())
+            self.set_state(tx, epoch, &Duty::Home).map(|()| tx.receipt())
         })?;
-        Ok((epoch, receipt.version().or_corrupt(SEAT)?))
+        Ok((epoch, receipt.version().or_corrupt(REPLICA)?))
     }
 
     /// Returns whether a commit from an earlier epoch is part of the store, if that is still known.
@@ -173,7 +180,7 @@ impl Seat {
     /// Makes the home log every commit for the rest of its epoch, and keep the log from here on.
     pub fn pin(&self, epoch: u64) -> Result<Position> {
         commit(&self.db, |tx| {
-            self.role_in(tx, epoch)?;
+            self.duty_in(tx, epoch)?;
             let head = self.log().head(tx.snapshot())?;
             if self.log().noted(tx.reader(), Part::Pin)?.is_none() {
                 self.log().note(tx, Part::Pin, head)?;
@@ -186,30 +193,35 @@ impl Seat {
     pub fn trim(&self, epoch: u64, last: Position) -> Result<()> {
         self.db.0.kv.try_transact(|tx| {
             tx.set_durability(Durability::Relaxed);
-            self.role_in(tx, epoch).and_then(|_| self.log().trim(tx, last))
+            self.duty_in(tx, epoch).and_then(|_| self.log().trim(tx, last))
         })
     }
 
-    /// Returns a handle of its database that acts as the home in `epoch`. It commits through `tap`,
+    /// Returns a handle of its database that acts as the home in `epoch`. It commits through `hook`,
     /// and reads what passes `check`.
-    pub fn as_home(&self, epoch: u64, tap: Arc<dyn kv::Tap>, check: ReadCheck) -> Database {
-        let (kv, common) = (self.db.0.kv.tapped(tap), Arc::clone(&self.db.0.common));
-        Database(Arc::new(Shared { kv, tenure: Some(epoch), read_check: Some(check), common }))
+    pub fn as_home(&self, epoch: u64, hook: Arc<dyn kv::CommitHook>, check: ReadCheck) -> Database {
+        let (kv, common) = (self.db.0.kv.with_commit_hook(hook), Arc::clone(&self.db.0.common));
+        Database(Arc::new(Shared { kv, home_epoch: Some(epoch), read_check: Some(check), common }))
     }
 
-    /// Returns a handle of `db`, which is the seat's database or a standby of it, whose snapshots
-    /// fail with `Moved` unless they show this seat as a whole copy in `epoch`.
+    /// Returns a handle of `db`, which is the replica's database or a standby of it, whose snapshots
+    /// fail with `Moved` unless they show this replica as a whole copy in `epoch`.
     pub fn as_copy(&self, db: &Database, epoch: u64) -> Database {
-        let seat = Self::new(db, &self.path, self.id);
-        let check = move |tx: &Reader<'_>| match &tx.home {
-            Some(home) if home.id == seat.id => seat.role_in(tx.kv(), epoch).map(drop),
+        let replica = Self::new(db, &self.path, self.id);
+        let check = move |tx: &Reader<'_>| match &tx.state {
+            Some(state) if state.id == replica.id => replica.duty_in(tx.kv(), epoch).map(drop),
             _ => Err(superseded()),
         };
         let (kv, common) = (db.0.kv.clone(), Arc::clone(&db.0.common));
-        Database(Arc::new(Shared { kv, tenure: None, read_check: Some(Arc::new(check)), common }))
+        Database(Arc::new(Shared {
+            kv,
+            home_epoch: None,
+            read_check: Some(Arc::new(check)),
+            common,
+        }))
     }
 
-    /// For a tap: makes a commit depend on the home's tenure, and logs it if anyone may need it.
+    /// For a commit hook: makes a commit depend on the home's epoch, and logs it if anyone may need it.
     /// Returns the size of its entry.
     pub fn record(
         &self,
@@ -218,7 +230,7 @@ impl Seat {
         has_copies: bool,
     ) -> kv::Result<usize> {
         if tx.get(space(&self.keys, Part::State).prefix())?.as_deref()
-            != Some(&encode(epoch, &Role::Home))
+            != Some(&encode(epoch, &Duty::Home))
         {
             return Err(kv::Error::new(kv::ErrorKind::Fenced, superseded().to_string()));
         }
@@ -243,7 +255,7 @@ impl Seat {
     fn take_place(
         &self,
         epoch: u64,
-        role: Role,
+        duty: Duty,
         prepare: impl Fn(&mut kv::Transaction) -> Result<()>,
     ) -> Result<()> {
         commit(&self.db, |tx| {
@@ -255,19 +267,19 @@ impl Seat {
             }
             self.db.0.store_ids.check_unused(tx, &self.keys)?;
             tx.set(role::key(&self.path), pack(self.id))?;
-            self.set_state(tx, epoch, &role).and_then(|()| prepare(tx))
+            self.set_state(tx, epoch, &duty).and_then(|()| prepare(tx))
         })
     }
 
-    fn state(&self, tx: &kv::Transaction) -> Result<(u64, Role)> {
+    fn state(&self, tx: &kv::Transaction) -> Result<(u64, Duty)> {
         let stored = tx.get(space(&self.keys, Part::State).prefix())?.ok_or_else(superseded)?;
         role::decode(&stored)
     }
 
-    pub(super) fn role_in(&self, tx: &kv::Transaction, epoch: u64) -> Result<Role> {
+    pub(super) fn duty_in(&self, tx: &kv::Transaction, epoch: u64) -> Result<Duty> {
         Some(self.state(tx)?)
             .filter(|(now, _)| *now == epoch)
-            .map(|(_, role)| role)
+            .map(|(_, duty)| duty)
             .ok_or_else(superseded)
     }
 
@@ -275,31 +287,31 @@ impl Seat {
         &self,
         tx: &mut kv::Transaction,
         epoch: u64,
-        role: &Role,
+        duty: &Duty,
     ) -> Result<()> {
-        Ok(tx.set(space(&self.keys, Part::State).prefix(), encode(epoch, role))?)
+        Ok(tx.set(space(&self.keys, Part::State).prefix(), encode(epoch, duty))?)
     }
 
     /// Returns the node of the present incarnation, and the last position of each recent epoch.
     fn epochs(&self, tx: &kv::Transaction) -> Result<(Option<String>, Vec<Position>)> {
         let stored = tx.get(self.keys.area(StoreArea::Epochs).prefix())?;
-        stored.map_or(Ok(Default::default()), |stored| unpack(&stored).or_corrupt(SEAT))
+        stored.map_or(Ok(Default::default()), |stored| unpack(&stored).or_corrupt(REPLICA))
     }
 }
 
 fn vacate(db: &Database, tx: &mut kv::Transaction, path: &TenantPath, epoch: u64) -> Result<()> {
-    let Some(id) = seated(tx, path)? else { return Ok(()) };
-    let seat = Seat::new(db, path, id);
-    if seat.state(tx)?.0 > epoch {
+    let Some(id) = replica_id(tx, path)? else { return Ok(()) };
+    let replica = Replica::new(db, path, id);
+    if replica.state(tx)?.0 > epoch {
         return Err(superseded());
     }
     tx.clear(role::key(path))?;
-    tx.clear(space(&seat.keys, Part::State).prefix())?;
+    tx.clear(space(&replica.keys, Part::State).prefix())?;
     tenants::unlist(tx, path)?;
     tenants::discard(tx, id)
 }
 
-/// The directory relies on whatever a seat has agreed to.
+/// The directory relies on whatever a replica has agreed to.
 pub(super) fn commit<T>(
     db: &Database,
     mut work: impl FnMut(&mut kv::Transaction) -> Result<T>,

@@ -15,10 +15,10 @@ const PIECE_BYTES: usize = 1 << 20;
 /// Reading stops after the entry that reaches this.
 const BATCH_BYTES: usize = 4 << 20;
 
-/// The epoch and the version of a commit. A seat's position is that of its last entry.
+/// The epoch and the version of a commit. A replica's position is that of its last entry.
 pub type Position = (u64, u64);
 
-pub(super) struct Entry {
+pub(super) struct LogEntry {
     pub(super) position: Position,
     pub(super) recording: Vec<u8>,
 }
@@ -75,10 +75,10 @@ impl Log<'_> {
         &self,
         tx: &kv::Transaction,
         position: Position,
-    ) -> Result<Option<(Vec<Entry>, bool)>> {
+    ) -> Result<Option<(Vec<LogEntry>, bool)>> {
         let rows = tx.range(self.from(position)).prefetch();
         let mut is_known = self.noted(tx.reader(), Part::Floor)?.unwrap_or_default() == position;
-        let (mut entries, mut bytes) = (Vec::<Entry>::new(), 0);
+        let (mut entries, mut bytes) = (Vec::<LogEntry>::new(), 0);
         for row in rows {
             let (key, piece) = row?;
             match (self.position(&key)?, entries.last_mut()) {
@@ -88,7 +88,7 @@ impl Log<'_> {
                     last.recording.extend_from_slice(&piece)
                 }
                 _ if bytes >= BATCH_BYTES => return Ok(Some((entries, true))),
-                (position, _) => entries.push(Entry { position, recording: piece.to_vec() }),
+                (position, _) => entries.push(LogEntry { position, recording: piece.to_vec() }),
             }
             bytes += if entries.is_empty() { 0 } else { piece.len() };
         }

@@ -1,12 +1,12 @@
 //! What `lodger-cluster` needs of a node. None of it is a promise to applications.
 //!
-//! A store in a cluster has a [`Seat`] on each of its nodes, and all hold the same keys and values.
-//! Every commit at the home also puts a recording of itself in a log, and the other seats replay
+//! A store in a cluster has a [`Replica`] on each of its nodes, and all hold the same keys and values.
+//! Every commit at the home also puts a recording of itself in a log, and the other replicas replay
 //! that. So a copy is exact, whatever kinds of index, builds or purges the writes belong to.
 //!
-//! Each seat knows the highest *epoch* that it has been told of, and refuses work from any lower.
-//! Which seat is the home in which epoch is for the cluster's directory to say.
-//! Its keys are listed in `tenant/seats.rs`.
+//! Each replica knows the highest *epoch* that it has been told of, and refuses work from any lower.
+//! Which replica is the home in which epoch is for the cluster's directory to say.
+//! Its keys are listed in `tenant/replicas.rs`.
 
 mod follow;
 pub(crate) mod lifecycle;
@@ -14,8 +14,8 @@ mod log;
 
 use std::sync::Arc;
 
-pub use self::follow::Mishap;
-pub use self::lifecycle::{Charter, Seat};
+pub use self::follow::FollowError;
+pub use self::lifecycle::{NewStore, Replica};
 pub use self::log::Position;
 use crate::error::Result;
 use crate::format::tenants::{self, TenantPath};
@@ -49,7 +49,7 @@ pub fn share_schema(schema: &Schema, authority: &Database, node: &Database) -> R
     let (definition, catalog) = (schema.definition()?, &authority.0.catalog);
     let versions: Vec<Arc<_>> = authority.0.kv.try_transact(|tx| {
         // The catalog can read only what it has been shown or has stored.
-        catalog.model(definition, &[], None)?;
+        catalog.compile(definition, &[], None)?;
         catalog.join(tx, definition).and_then(|()| catalog.versions(tx, definition.family()))
     })?;
     node.0.kv.try_transact(|tx| node.0.catalog.adopt(tx, &versions))

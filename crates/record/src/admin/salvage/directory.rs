@@ -27,9 +27,9 @@ pub(super) struct Standing {
     pub(super) path: Option<TenantPath>,
     pub(super) is_deleted: bool,
     /// The key that says that it is being moved or restored here.
-    pub(super) arrival: Option<Bytes>,
+    pub(super) import: Option<Bytes>,
     /// The key that says that it is a cluster's copy.
-    pub(super) seat: Option<Bytes>,
+    pub(super) replica: Option<Bytes>,
 }
 
 /// Puts spares in the place of rows that are lost, and reports the paths that have lost both.
@@ -102,13 +102,13 @@ impl Census {
                 self.standing(id).is_deleted = true;
             }
         }
-        for row in tx.range(&DatabaseArea::Arrivals.space()) {
+        for row in tx.range(&DatabaseArea::Imports.space()) {
             let (key, id) = row?;
-            self.standing(unpack(&id)?).arrival = Some(key);
+            self.standing(unpack(&id)?).import = Some(key);
         }
-        for row in tx.range(&DatabaseArea::Seats.space()) {
+        for row in tx.range(&DatabaseArea::Replicas.space()) {
             let (key, id) = row?;
-            self.standing(unpack(&id)?).seat = Some(key);
+            self.standing(unpack(&id)?).replica = Some(key);
         }
         Ok(())
     }

@@ -14,8 +14,8 @@ use crate::format::layout::{StoreArea, StoreKeys};
 use crate::kv;
 use crate::kv::Bytes;
 use crate::kv::tuple::{pack, unpack};
-use crate::schema::compiled::TypeModel;
-use crate::schema::store_schema::Setup;
+use crate::schema::compiled::CompiledType;
+use crate::schema::store_schema::StoreSchema;
 use crate::store::database::Database;
 
 const RECORDS_TRIED: usize = 16;
@@ -23,7 +23,7 @@ const RECORDS_TRIED: usize = 16;
 /// The schema that fits a store best.
 pub(super) struct Guess {
     pub(super) definition: Arc<Definition>,
-    pub(super) setup: Setup,
+    pub(super) store_schema: StoreSchema,
     /// Whether some records are of none of its types.
     pub(super) leaves_records_out: bool,
 }
@@ -62,7 +62,7 @@ pub(super) fn guess(
     let samples = samples(tx, keys, &in_use)?;
     let mut best: Option<(Fit, &Arc<Definition>, Vec<Option<u32>>)> = None;
     for candidate in candidates {
-        let (fit, type_ids) = assign(&db.0.catalog.model(candidate, &[], None)?.types, &samples);
+        let (fit, type_ids) = assign(&db.0.catalog.compile(candidate, &[], None)?.types, &samples);
         if best.as_ref().is_none_or(|(best, ..)| fit > *best) {
             best = Some((fit, candidate, type_ids));
         }
@@ -77,10 +77,11 @@ pub(super) fn guess(
     for (usual, id) in (0..).zip(&mut type_ids).filter(|(usual, _)| !in_use.contains(usual)) {
         id.get_or_insert(usual);
     }
-    let next_id = in_use.last().map_or(0, |last| last + 1).max(Setup::new(definition).next_id);
+    let next_id =
+        in_use.last().map_or(0, |last| last + 1).max(StoreSchema::new(definition).next_id);
     Ok(Some(Guess {
         definition: Arc::clone(definition),
-        setup: Setup::unbuilt(definition, &type_ids, next_id),
+        store_schema: StoreSchema::unbuilt(definition, &type_ids, next_id),
         leaves_records_out: fit.explained < samples.len(),
     }))
 }
@@ -99,7 +100,7 @@ fn samples(tx: &kv::Transaction, keys: &StoreKeys, ids: &[u32]) -> Result<Vec<Sa
 }
 
 /// Gives each sample the type that fits it best, and returns the id of each type.
-fn assign(types: &[TypeModel], samples: &[Sample]) -> (Fit, Vec<Option<u32>>) {
+fn assign(types: &[CompiledType], samples: &[Sample]) -> (Fit, Vec<Option<u32>>) {
     let mut pairs = Vec::new();
     for (place, record_type) in types.iter().enumerate() {
         let fits = samples.iter().filter_map(|sample| Some((fit(record_type, sample)?, sample.id)));
@@ -120,7 +121,7 @@ fn assign(types: &[TypeModel], samples: &[Sample]) -> (Fit, Vec<Option<u32>>) {
     (total, type_ids)
 }
 
-fn fit(record_type: &TypeModel, sample: &Sample) -> Option<Fit> {
+fn fit(record_type: &CompiledType, sample: &Sample) -> Option<Fit> {
     let mut is_exact = true;
     for (key, stored) in &sample.records {
         let (_, record) = record_type.check_stored(key, stored).ok()?;

@@ -14,10 +14,10 @@ use crate::format::version::Version;
 use crate::kv::tuple::{Packed, unpack};
 use crate::kv::{Bytes, KeyRange};
 use crate::record::wire;
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::store::database::Database;
 use crate::store::feed::{FeedEntry, Tombstone};
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 use crate::{kv, steps};
 
 /// What the check of a store's records has found.
@@ -44,7 +44,7 @@ struct Victims {
 
 struct Check<'a> {
     db: &'a Database,
-    home: &'a Home,
+    state: &'a StoreState,
     doubt: &'a Doubt,
     /// By the id of the type.
     victims: BTreeMap<(u32, Fault), Victims>,
@@ -52,23 +52,23 @@ struct Check<'a> {
 }
 
 /// A change that the feed tells of.
-struct Announced<'a> {
-    record_type: &'a TypeModel,
+struct Listed<'a> {
+    record_type: &'a CompiledType,
     key: &'a [u8],
     version: Version,
 }
 
 /// Removes the records that are unreadable or known to be deleted, and says what is lost.
-pub(super) fn check(db: &Database, home: &Home, doubt: &Doubt) -> Result<Findings> {
-    let mut check = Check { db, home, doubt, victims: BTreeMap::new(), incarnation: 0 };
-    check.each_announced(StoreArea::Deletions, Check::deletion)?;
-    for record_type in &home.model.types {
-        let records = home.keys.numbered(record_type.id);
+pub(super) fn check(db: &Database, state: &StoreState, doubt: &Doubt) -> Result<Findings> {
+    let mut check = Check { db, state, doubt, victims: BTreeMap::new(), incarnation: 0 };
+    check.each_listed(StoreArea::Deletions, Check::deletion)?;
+    for record_type in &state.stored_schema.types {
+        let records = state.keys.numbered(record_type.id);
         steps::change_each(&db.0.kv, records.range(), |tx, key, stored| {
             check.record(tx, record_type, records.strip(key)?, stored)
         })?;
     }
-    check.each_announced(StoreArea::Saves, Check::save)?;
+    check.each_listed(StoreArea::Saves, Check::save)?;
 
     let mut losses = check.exact_losses()?;
     losses.extend(check.possible_losses());
@@ -77,28 +77,28 @@ pub(super) fn check(db: &Database, home: &Home, doubt: &Doubt) -> Result<Finding
 
 impl Check<'_> {
     /// Visits the entries of the zones' own lanes, and passes over those that make no sense.
-    fn each_announced(
+    fn each_listed(
         &mut self,
         area: StoreArea,
-        visit: fn(&mut Self, &mut kv::Transaction, Announced<'_>) -> Result<()>,
+        visit: fn(&mut Self, &mut kv::Transaction, Listed<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (home, lanes) = (self.home, self.home.keys.area(area));
+        let (state, lanes) = (self.state, self.state.keys.area(area));
         steps::change_each(&self.db.0.kv, lanes.range(), |tx, place, owner| {
             if let Ok((_zone, version)) = lanes.unpack::<(String, Version)>(place)
                 && let Ok((type_id, Packed(key))) = unpack(owner)
-                && let Ok(record_type) = home.model.type_numbered(type_id)
+                && let Ok(record_type) = state.stored_schema.type_numbered(type_id)
             {
                 self.incarnation = self.incarnation.max(version.incarnation);
-                visit(self, tx, Announced { record_type, key, version })?;
+                visit(self, tx, Listed { record_type, key, version })?;
             }
             Ok(())
         })
     }
 
     /// Gives a deletion its marker back.
-    fn deletion(&mut self, tx: &mut kv::Transaction, deletion: Announced<'_>) -> Result<()> {
-        let Announced { record_type, key, version } = deletion;
-        let marker = self.home.keys.deleted(record_type.id, key);
+    fn deletion(&mut self, tx: &mut kv::Transaction, deletion: Listed<'_>) -> Result<()> {
+        let Listed { record_type, key, version } = deletion;
+        let marker = self.state.keys.deleted(record_type.id, key);
         if !self.doubt.covers(&marker) || self.deleted_at(tx, record_type, key)? >= Some(version) {
             return Ok(());
         }
@@ -108,17 +108,17 @@ impl Check<'_> {
     fn record(
         &mut self,
         tx: &mut kv::Transaction,
-        record_type: &TypeModel,
+        record_type: &CompiledType,
         key: &[u8],
         stored: &Bytes,
     ) -> Result<()> {
-        let keys = &self.home.keys;
+        let keys = &self.state.keys;
         let full_key = keys.record(record_type.id, key);
         let version = match record_type.check_stored(key, stored) {
             Ok((Envelope { version, .. }, _)) => version,
             Err(error) if error.kind() == ErrorKind::Corrupt => {
                 let entry = FeedEntry::new(keys, record_type, key);
-                entry.iter().try_for_each(|entry| entry.withdraw(tx, entry.find_save(tx)?))?;
+                entry.iter().try_for_each(|entry| entry.remove(tx, entry.find_save(tx)?))?;
                 self.note(record_type, key, Fault::Unreadable);
                 return Ok(tx.clear(full_key)?);
             }
@@ -142,9 +142,9 @@ impl Check<'_> {
         Ok(())
     }
 
-    fn save(&mut self, tx: &mut kv::Transaction, save: Announced<'_>) -> Result<()> {
-        let Announced { record_type, key, version } = save;
-        if tx.get(self.home.keys.record(record_type.id, key))?.is_none()
+    fn save(&mut self, tx: &mut kv::Transaction, save: Listed<'_>) -> Result<()> {
+        let Listed { record_type, key, version } = save;
+        if tx.get(self.state.keys.record(record_type.id, key))?.is_none()
             && self.deleted_at(tx, record_type, key)? < Some(version)
         {
             self.note(record_type, key, Fault::Missing);
@@ -155,14 +155,14 @@ impl Check<'_> {
     fn deleted_at(
         &self,
         tx: &kv::Transaction,
-        record_type: &TypeModel,
+        record_type: &CompiledType,
         key: &[u8],
     ) -> Result<Option<Version>> {
-        let marker = tx.get(self.home.keys.deleted(record_type.id, key))?;
+        let marker = tx.get(self.state.keys.deleted(record_type.id, key))?;
         Ok(marker.and_then(|marker| Tombstone::decode(&marker).ok()).map(|it| it.version))
     }
 
-    fn note(&mut self, record_type: &TypeModel, key: &[u8], fault: Fault) {
+    fn note(&mut self, record_type: &CompiledType, key: &[u8], fault: Fault) {
         let none = || Victims { count: 0, first_key: key.to_vec(), last_key: key.to_vec() };
         let victims = self.victims.entry((record_type.id, fault)).or_insert_with(none);
         victims.count += 1;
@@ -176,7 +176,7 @@ impl Check<'_> {
     fn exact_losses(&self) -> Result<Vec<String>> {
         let mut losses = Vec::new();
         for (&(type_id, fault), Victims { count, first_key, last_key }) in &self.victims {
-            let record_type = self.home.model.type_numbered(type_id)?;
+            let record_type = self.state.stored_schema.type_numbered(type_id)?;
             let [first, last] = [first_key, last_key].map(|key| name(record_type, key));
             let which = match count {
                 1 => format!("{} {first} is", record_type.name()),
@@ -196,10 +196,12 @@ impl Check<'_> {
     }
 
     fn possible_losses(&self) -> Vec<String> {
-        let keys = &self.home.keys;
+        let keys = &self.state.keys;
         let is_lost = |area| self.doubt.touches(&keys.area(area));
         let mut losses = Vec::new();
-        for record_type in self.home.model.types.iter().filter(|_| is_lost(StoreArea::Saves)) {
+        for record_type in
+            self.state.stored_schema.types.iter().filter(|_| is_lost(StoreArea::Saves))
+        {
             let records = keys.numbered(record_type.id);
             let parts = self.doubt.within(records.range());
             let Some(hull) = parts.reduce(|low, high| KeyRange::from(low.start()..high.end()))
@@ -223,6 +225,6 @@ impl Check<'_> {
     }
 }
 
-fn name(record_type: &TypeModel, key: &[u8]) -> String {
+fn name(record_type: &CompiledType, key: &[u8]) -> String {
     wire::describe(record_type.key_columns(), key)
 }

@@ -10,13 +10,13 @@ use crate::admin::verify::Tokens;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::layout::{StoreArea, StoreKeys};
 use crate::format::tenants::{self, Listing, TenantPath};
-use crate::indexing::IndexModel;
+use crate::indexing::CompiledIndex;
 use crate::kv;
 use crate::schema::IndexState;
 use crate::schema::catalog::Catalog;
 use crate::store::failures::Failures;
-use crate::store::state::{Header, Home};
-use crate::store::sweep::{self, Debris};
+use crate::store::state::{Header, StoreState};
+use crate::store::sweep::{self, Garbage};
 use crate::store::{Build, RecordStore};
 
 const SUPPLY_THE_SCHEMA: &str = "salvage again, and give it the schema";
@@ -45,19 +45,19 @@ impl Mender<'_> {
         let Some((header, definition)) = self.choose_header(damaged, stored)? else {
             return self.discard(damaged.id, Some(&damaged.path));
         };
-        let home = self.install(damaged, &header, definition)?;
+        let state = self.install(damaged, &header, definition)?;
         let store = RecordStore::open_existing(self.db, &damaged.path)?;
 
-        let findings = records::check(self.db, &home, &self.doubt)?;
+        let findings = records::check(self.db, &state, &self.doubt)?;
         damaged.losses.extend(findings.losses);
         for (areas, loss) in IRREPLACEABLE {
-            if areas.iter().any(|&area| self.doubt.touches(&home.keys.area(area))) {
+            if areas.iter().any(|&area| self.doubt.touches(&state.keys.area(area))) {
                 damaged.losses.push(loss.to_owned());
             }
         }
-        if self.doubt.is_unattributed || self.doubt.touches(home.keys.all()) {
-            store.mend_feed(&home, Tokens::Keep)?;
-            self.renew_indexes(&store, &home, damaged)?;
+        if self.doubt.is_unattributed || self.doubt.touches(state.keys.all()) {
+            store.mend_feed(&state, Tokens::Keep)?;
+            self.renew_indexes(&store, &state, damaged)?;
         }
         self.build_and_repair(&store, damaged)?;
 
@@ -85,10 +85,10 @@ impl Mender<'_> {
         let (keys, catalog) = (&damaged.keys, &self.db.0.catalog);
         let candidates = match &stored {
             None => catalog::candidates(self.db)?,
-            Some(header) if self.read(|tx| Catalog::has(tx, &header.setup.schema))? => {
-                let held = self.read(|tx| catalog.definition(tx, &header.setup.schema))?;
+            Some(header) if self.read(|tx| Catalog::has(tx, &header.schema.hash))? => {
+                let held = self.read(|tx| catalog.definition(tx, &header.schema.hash))?;
                 let in_use = self.read(|tx| header::ids_in_use(tx, keys))?;
-                if in_use.iter().all(|&id| id < header.setup.next_id) {
+                if in_use.iter().all(|&id| id < header.schema.next_id) {
                     if self.doubt.covers(&keys.header()) {
                         damaged.losses.push("its quota and settings may be out of date".to_owned());
                     }
@@ -120,7 +120,7 @@ impl Mender<'_> {
                 .push(format!("records of an unknown type are left out; {SUPPLY_THE_SCHEMA}"));
         }
         let rest = stored.unwrap_or_else(|| Header::new(&guess.definition));
-        Ok(Some((Header { setup: guess.setup, ..rest }, guess.definition)))
+        Ok(Some((Header { schema: guess.store_schema, ..rest }, guess.definition)))
     }
 
     /// Lists the store, as one that takes writes, and clears the ids that its header doesn't have.
@@ -129,15 +129,15 @@ impl Mender<'_> {
         damaged: &DamagedStore,
         header: &Header,
         definition: Arc<Definition>,
-    ) -> Result<Arc<Home>> {
+    ) -> Result<Arc<StoreState>> {
         let DamagedStore { id, keys, path, .. } = damaged;
         let mut header =
-            Header { successor: None, is_arriving: false, is_clustered: false, ..header.clone() };
+            Header { successor: None, is_importing: false, is_clustered: false, ..header.clone() };
         self.write(|tx| {
-            if let Some(newer) = &header.setup.reverted_from
+            if let Some(newer) = &header.schema.reverted_from
                 && !Catalog::has(tx, newer)?
             {
-                header.setup.reverted_from = None;
+                header.schema.reverted_from = None;
             }
             self.db.0.catalog.adopt(tx, std::slice::from_ref(&definition))?;
             tenants::list(tx, path, Listing::Here(*id))?;
@@ -149,33 +149,36 @@ impl Mender<'_> {
         self.db.sweep(Some(*id), &|| true, &mut failures)?;
         failures.finish()?;
         for unused in self.read(|tx| header::ids_in_use(tx, keys))? {
-            if header.setup.is_retired(unused) {
-                self.write(|tx| sweep::discard_part(tx, *id, Debris::Index(unused)))?;
+            if header.schema.is_retired(unused) {
+                self.write(|tx| sweep::discard_part(tx, *id, Garbage::Index(unused)))?;
             }
         }
-        self.read(|tx| Home::load(self.db, tx, *id))
+        self.read(|tx| StoreState::load(self.db, tx, *id))
     }
 
     /// Empties the indexes that may be wrong, unless they remember what the records can't tell.
     fn renew_indexes(
         &self,
         store: &RecordStore,
-        home: &Home,
+        state: &StoreState,
         damaged: &mut DamagedStore,
     ) -> Result<()> {
         let is_lost = |space: kv::Subspace| self.doubt.touches(&space);
-        let has_lost_records = |index: &IndexModel| {
-            home.model.members(index.id).any(|(member, _)| is_lost(home.keys.numbered(member.id)))
+        let has_lost_records = |index: &CompiledIndex| {
+            state
+                .stored_schema
+                .members(index.id)
+                .any(|(member, _)| is_lost(state.keys.numbered(member.id)))
         };
-        for index in home.model.distinct_indexes() {
-            let state = home.header.setup.state(index.id);
-            let has_lost_entries = is_lost(home.keys.numbered(index.id));
-            if state == IndexState::Readable && index.keeps_history().unwrap_or(false) {
+        for index in state.stored_schema.distinct_indexes() {
+            let index_state = state.header.schema.index_state(index.id);
+            let has_lost_entries = is_lost(state.keys.numbered(index.id));
+            if index_state == IndexState::Readable && index.keeps_history().unwrap_or(false) {
                 if has_lost_entries {
                     damaged.losses.push(format!("its {index} may have forgotten earlier records"));
                 }
-            } else if state == IndexState::WriteOnly
-                || state == IndexState::Readable
+            } else if index_state == IndexState::WriteOnly
+                || index_state == IndexState::Readable
                     && (self.doubt.is_unattributed || has_lost_entries || has_lost_records(index))
             {
                 store.write(|tx| tx.renew(index.id, IndexState::WriteOnly))?;
@@ -190,7 +193,7 @@ impl Mender<'_> {
             Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
             built => unfinished.extend(built.err().as_ref().map(Error::to_string)),
         }
-        let issuer = || store.read(|tx| Ok(tx.home.as_ref().map(|it| it.header.incarnation_id)));
+        let issuer = || store.read(|tx| Ok(tx.state.as_ref().map(|it| it.header.incarnation_id)));
         let before = issuer()?;
         unfinished.extend(store.repair()?.remaining.iter().map(ToString::to_string));
         if issuer()? != before && damaged.losses.is_empty() {

@@ -31,10 +31,10 @@ impl Mender<'_> {
         let has_lost_header = self.doubt.is_unattributed || self.doubt.covers(&keys.header());
 
         // A move or a cluster can go on with a copy only if that is exactly as it was.
-        if !is_touched && !self.expires_all && standing.seat.is_some() && !standing.is_deleted {
+        if !is_touched && !self.expires_all && standing.replica.is_some() && !standing.is_deleted {
             return standing.path.as_ref().map_or(Ok(()), |path| self.count(path));
         }
-        if !is_touched && standing.arrival.is_some() && standing.path.is_none() {
+        if !is_touched && standing.import.is_some() && standing.path.is_none() {
             return Ok(());
         }
         self.release(&keys, standing, header.as_ref())?;
@@ -55,7 +55,7 @@ impl Mender<'_> {
             // Ids are never given out twice, so no earlier salvage has used this path.
             TenantPath::new([LOST_AND_FOUND, &id.to_string()])
         });
-        if standing.seat.is_some() || header.as_ref().is_some_and(|header| header.is_clustered) {
+        if standing.replica.is_some() || header.as_ref().is_some_and(|header| header.is_clustered) {
             losses.push("it is no longer a cluster's copy; delete it, or take it in".to_owned());
         }
         let mut damaged = DamagedStore { id, keys, path, losses };
@@ -72,15 +72,15 @@ impl Mender<'_> {
         standing: &Standing,
         header: Option<&Header>,
     ) -> Result<()> {
-        for area in [StoreArea::Epochs, StoreArea::Seat, StoreArea::Bookmark] {
+        for area in [StoreArea::Epochs, StoreArea::Replica, StoreArea::Bookmark] {
             steps::change_each(&self.db.0.kv, keys.area(area).range(), |tx, key, _| {
                 Ok(tx.clear(key)?)
             })?;
         }
         self.write(|tx| {
-            standing.arrival.iter().chain(&standing.seat).try_for_each(|key| tx.clear(key))?;
-            match header.filter(|header| header.is_arriving && standing.path.is_none()) {
-                Some(arrival) => Ok(tx.set(outcome_key(arrival.incarnation_id), pack(false))?),
+            standing.import.iter().chain(&standing.replica).try_for_each(|key| tx.clear(key))?;
+            match header.filter(|header| header.is_importing && standing.path.is_none()) {
+                Some(import) => Ok(tx.set(outcome_key(import.incarnation_id), pack(false))?),
                 None => Ok(()),
             }
         })

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use super::chunk::Row;
+use super::chunk::RawRow;
 use super::export;
 use super::frames::{DirectoryRows, Frame, FrameWriter, Moved, Omission};
 use crate::error::{Error, ErrorKind, Result};
@@ -12,7 +12,7 @@ use crate::format::tenants::{self, Listing, TenantPath};
 use crate::schema::catalog::SchemaHash;
 use crate::store::database::Database;
 use crate::store::failures::Failures;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 use crate::store::{Access, Reader, RecordStore};
 use crate::{kv, limits};
 
@@ -76,7 +76,7 @@ impl<W: Write> Backup<W> {
 
     /// Writes keys and values of a cluster's directory.
     pub fn add_directory_rows(&mut self, rows: &[(kv::Bytes, kv::Bytes)]) -> Result<()> {
-        let row = |(key, value): &(kv::Bytes, kv::Bytes)| Row {
+        let row = |(key, value): &(kv::Bytes, kv::Bytes)| RawRow {
             key: key.to_vec(),
             value: value.to_vec(),
         };
@@ -92,9 +92,8 @@ impl<W: Write> Backup<W> {
     ) -> Result<()> {
         let written = match tenants::decode(listing) {
             Ok(Listing::Elsewhere) => return self.add_moved(path),
-            Ok(Listing::Here(id)) => {
-                Home::load(db, tx, id).and_then(|home| self.write_store(db, tx, path, &home))
-            }
+            Ok(Listing::Here(id)) => StoreState::load(db, tx, id)
+                .and_then(|state| self.write_store(db, tx, path, &state)),
             Err(error) => Err(error),
         };
         self.conclude(Some(path), written)
@@ -107,9 +106,9 @@ impl<W: Write> Backup<W> {
         store.at_home(|store| {
             let (db, path) = (store.database(), store.path());
             db.0.kv.try_read_for(limits::LONG_READ, |tx| {
-                let home = Reader::new(Access::Shared(tx), store, 0)?.home;
-                let home = home.ok_or_else(|| tenants::not_found(path))?;
-                Ok(self.write_store(db, tx, path, &home))
+                let state = Reader::new(Access::Shared(tx), store, 0)?.state;
+                let state = state.ok_or_else(|| tenants::not_found(path))?;
+                Ok(self.write_store(db, tx, path, &state))
             })
         })?
     }
@@ -119,24 +118,24 @@ impl<W: Write> Backup<W> {
         db: &Database,
         tx: &kv::Transaction,
         path: &TenantPath,
-        home: &Home,
+        state: &StoreState,
     ) -> Result<()> {
-        let manifest = export::manifest(db, tx, path, home, &mut self.schemas)?;
+        let manifest = export::manifest(db, tx, path, state, &mut self.schemas)?;
         let counted = manifest.records;
         self.frames.write(Frame::Manifest(manifest))?;
 
-        let mut cursor = export::Cursor::default();
+        let mut position = export::ExportPosition::default();
         let mut saves = 0;
         loop {
-            let (parcel, more) = export::next_parcel(tx, home, &mut cursor)?;
-            saves += parcel.changes.iter().filter(|change| change.is_save()).count() as u64;
-            self.frames.write(Frame::Parcel(parcel))?;
+            let (chunk, more) = export::next_chunk(tx, state, &mut position)?;
+            saves += chunk.changes.iter().filter(|change| change.is_save()).count() as u64;
+            self.frames.write(Frame::Chunk(chunk))?;
             if !more {
                 break;
             }
         }
         export::check_count(counted, saves)?;
-        export::last_parcels(tx, home, |parcel| self.frames.write(Frame::Parcel(parcel)))
+        export::last_chunks(tx, state, |chunk| self.frames.write(Frame::Chunk(chunk)))
     }
 
     /// Counts a store that was written, or says in the file that it wasn't. Fails only if the file does.

@@ -2,7 +2,7 @@
 
 use crate::store::state::Header;
 
-/// What a store needs beside its parcels, as of the last of them.
+/// What a store needs beside its chunks, as of the last of them.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Manifest {
     #[prost(string, repeated, tag = "1")]
@@ -19,17 +19,17 @@ pub(super) struct Manifest {
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Parcel {
+pub(super) struct Chunk {
     /// In feed order.
     #[prost(message, repeated, tag = "1")]
-    pub(super) changes: Vec<Change>,
+    pub(super) changes: Vec<ExportedChange>,
     #[prost(message, repeated, tag = "2")]
-    pub(super) rows: Vec<Row>,
+    pub(super) rows: Vec<RawRow>,
 }
 
 /// The latest change to one record.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Change {
+pub(super) struct ExportedChange {
     #[prost(uint32, tag = "1")]
     pub(super) type_id: u32,
     /// The packed primary key of a deleted record. Empty for a save.
@@ -40,7 +40,7 @@ pub(super) struct Change {
     pub(super) stored: Vec<u8>,
 }
 
-impl Change {
+impl ExportedChange {
     pub(super) fn is_save(&self) -> bool {
         self.deleted.is_empty()
     }
@@ -48,7 +48,7 @@ impl Change {
 
 /// A key and value that records can't tell, copied as they are. The key lacks the store's prefix.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Row {
+pub(super) struct RawRow {
     #[prost(bytes = "vec", tag = "1")]
     pub(super) key: Vec<u8>,
     #[prost(bytes = "vec", tag = "2")]

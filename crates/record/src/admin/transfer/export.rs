@@ -1,11 +1,11 @@
-//! Reading a store as parcels of bounded size.
+//! Reading a store as chunks of bounded size.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lodger_schema::Definition;
 
-use super::chunk::{Change, Manifest, Parcel, Row};
+use super::chunk::{Chunk, ExportedChange, Manifest, RawRow};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::layout::StoreArea;
 use crate::format::tenants::TenantPath;
@@ -16,9 +16,9 @@ use crate::schema::IndexState;
 use crate::schema::catalog::SchemaHash;
 use crate::store::counts;
 use crate::store::database::Database;
-use crate::store::feed::{Entries, Entry, FEED, Tombstone};
+use crate::store::feed::{FEED, FeedItem, FeedItems, Tombstone};
 use crate::store::role::issues_versions;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 use crate::sync::{Ending, requests_after};
 
 const ITEMS: usize = 1000;
@@ -29,17 +29,17 @@ const BYTES: usize = 1 << 20;
 const PREFETCHED: usize = 50;
 
 /// The last change and the last request that have been exported.
-pub(super) type Cursor = (Version, Version);
+pub(super) type ExportPosition = (Version, Version);
 
 /// Returns the versions of its schema that a store takes with it, oldest first.
 pub(crate) fn versions(
     db: &Database,
     tx: &kv::Transaction,
-    home: &Home,
+    state: &StoreState,
 ) -> Result<Vec<Arc<Definition>>> {
-    let (catalog, setup) = (&db.0.catalog, &home.header.setup);
-    let mut versions = catalog.versions(tx, home.model.definition.family())?;
-    for hash in [&setup.schema].into_iter().chain(&setup.reverted_from) {
+    let (catalog, store_schema) = (&db.0.catalog, &state.header.schema);
+    let mut versions = catalog.versions(tx, state.stored_schema.definition.family())?;
+    for hash in [&store_schema.hash].into_iter().chain(&store_schema.reverted_from) {
         if versions.iter().all(|version| version.hash()[..] != **hash) {
             versions.push(catalog.definition(tx, hash)?);
         }
@@ -52,22 +52,22 @@ pub(super) fn manifest(
     db: &Database,
     tx: &kv::Transaction,
     path: &TenantPath,
-    home: &Home,
+    state: &StoreState,
     sent: &mut BTreeSet<SchemaHash>,
 ) -> Result<Manifest> {
-    let records = Some(count_records(tx, home)?);
-    let mut versions = versions(db, tx, home)?;
+    let records = Some(count_records(tx, state)?);
+    let mut versions = versions(db, tx, state)?;
     if versions.iter().all(|version| sent.contains(&version.hash())) {
         versions.clear();
     }
     sent.extend(versions.iter().map(|version| version.hash()));
     let schemas = versions.iter().map(|version| version.encoded().to_vec()).collect();
-    Ok(Manifest { path: path.segments().to_vec(), header: home.header.clone(), schemas, records })
+    Ok(Manifest { path: path.segments().to_vec(), header: state.header.clone(), schemas, records })
 }
 
 /// Returns how many records a store has, by its counters.
-pub(super) fn count_records(tx: &kv::Transaction, home: &Home) -> Result<u64> {
-    let sizes = counts(tx.snapshot(), home, &home.model.types)?;
+pub(super) fn count_records(tx: &kv::Transaction, state: &StoreState) -> Result<u64> {
+    let sizes = counts(tx.snapshot(), state, &state.stored_schema.types)?;
     Ok(sizes.iter().fold(0, |sum, (records, _)| records.saturating_add(sum)))
 }
 
@@ -81,22 +81,22 @@ pub(super) fn check_count(counted: Option<u64>, copied: u64) -> Result<()> {
 }
 
 /// Returns the next changes and requests, and whether more are waiting.
-pub(super) fn next_parcel(
+pub(super) fn next_chunk(
     tx: &kv::Transaction,
-    home: &Home,
-    cursor: &mut Cursor,
-) -> Result<(Parcel, bool)> {
-    let (mut parcel, mut bytes) = (Parcel::default(), 0);
-    let areas = [(StoreArea::Saves, cursor.0), (StoreArea::Deletions, cursor.0)];
-    let entries = Entries::after(tx, home, None, &areas, ITEMS + 1).take(ITEMS + 1);
-    let entries: Vec<Entry<'_>> = entries.collect::<Result<_>>()?;
-    let key = |entry: &Entry<'_>| match entry.is_save {
-        true => home.keys.record(entry.record_type.id, &entry.key),
-        false => home.keys.deleted(entry.record_type.id, &entry.key),
+    state: &StoreState,
+    position: &mut ExportPosition,
+) -> Result<(Chunk, bool)> {
+    let (mut chunk, mut bytes) = (Chunk::default(), 0);
+    let areas = [(StoreArea::Saves, position.0), (StoreArea::Deletions, position.0)];
+    let entries = FeedItems::after(tx, state, None, &areas, ITEMS + 1).take(ITEMS + 1);
+    let entries: Vec<FeedItem<'_>> = entries.collect::<Result<_>>()?;
+    let key = |entry: &FeedItem<'_>| match entry.is_save {
+        true => state.keys.record(entry.record_type.id, &entry.key),
+        false => state.keys.deleted(entry.record_type.id, &entry.key),
     };
     for (place, entry) in entries.iter().enumerate() {
         if place == ITEMS || bytes >= BYTES {
-            return Ok((parcel, true));
+            return Ok((chunk, true));
         }
         if place % PREFETCHED == 0 {
             tx.prefetch(entries[place..].iter().take(PREFETCHED).map(key));
@@ -105,23 +105,23 @@ pub(super) fn next_parcel(
         let stored = tx.get(key(entry))?.or_corrupt(FEED)?;
         check_change(entry, &stored)?;
         let stored = stored.to_vec();
-        (bytes, cursor.0) = (bytes + stored.len() + deleted.len(), entry.version);
-        parcel.changes.push(Change { type_id: entry.record_type.id, deleted, stored });
+        (bytes, position.0) = (bytes + stored.len() + deleted.len(), entry.version);
+        chunk.changes.push(ExportedChange { type_id: entry.record_type.id, deleted, stored });
     }
-    for request in requests_after(tx, home, cursor.1) {
-        if parcel.rows.len() >= ITEMS || bytes >= BYTES {
-            return Ok((parcel, true));
+    for request in requests_after(tx, state, position.1) {
+        if chunk.rows.len() >= ITEMS || bytes >= BYTES {
+            return Ok((chunk, true));
         }
         let request = request?;
-        cursor.1 = request.version;
+        position.1 = request.version;
         bytes += request.rows.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
-        parcel.rows.extend(request.rows.iter().map(|(key, value)| row(home, key, value)));
+        chunk.rows.extend(request.rows.iter().map(|(key, value)| row(state, key, value)));
     }
-    Ok((parcel, false))
+    Ok((chunk, false))
 }
 
 /// Refuses now what a restore would refuse later, when the original may be gone.
-fn check_change(entry: &Entry<'_>, stored: &kv::Bytes) -> Result<()> {
+fn check_change(entry: &FeedItem<'_>, stored: &kv::Bytes) -> Result<()> {
     let version = match entry.is_save {
         true => entry.record_type.check_key(&entry.key, stored)?.0.version,
         false => Tombstone::decode(stored)?.version,
@@ -130,37 +130,37 @@ fn check_change(entry: &Entry<'_>, stored: &kv::Bytes) -> Result<()> {
 }
 
 /// Sends what the feed doesn't tell, and how the incarnation ends if it ends at this snapshot.
-pub(super) fn last_parcels(
+pub(super) fn last_chunks(
     tx: &kv::Transaction,
-    home: &Home,
-    mut send: impl FnMut(Parcel) -> Result<()>,
+    state: &StoreState,
+    mut send: impl FnMut(Chunk) -> Result<()>,
 ) -> Result<()> {
     let mut spaces: Vec<Subspace> =
-        [StoreArea::History, StoreArea::DeletedZones].map(|area| home.keys.area(area)).into();
+        [StoreArea::History, StoreArea::DeletedZones].map(|area| state.keys.area(area)).into();
     // A build that is under way starts again at the destination.
-    for (_, index) in home
-        .model
+    for (_, index) in state
+        .stored_schema
         .indexes()
-        .filter(|(_, it)| home.header.setup.state(it.id) == IndexState::Readable)
+        .filter(|(_, it)| state.header.schema.index_state(it.id) == IndexState::Readable)
     {
-        spaces.extend(index.keeps_history()?.then(|| home.keys.numbered(index.id)));
+        spaces.extend(index.keeps_history()?.then(|| state.keys.numbered(index.id)));
     }
     let (mut rows, mut bytes) = (Vec::new(), 0);
     for stored in spaces.iter().flat_map(|space| tx.range(space)) {
         if bytes >= BYTES {
-            send(Parcel { changes: Vec::new(), rows: std::mem::take(&mut rows) })?;
+            send(Chunk { changes: Vec::new(), rows: std::mem::take(&mut rows) })?;
             bytes = 0;
         }
         let (key, value) = stored?;
         bytes += key.len() + value.len();
-        rows.push(row(home, &key, &value));
+        rows.push(row(state, &key, &value));
     }
     // It goes last, since in a cluster the history may hold an earlier draft of it.
-    let (key, value) = Ending::row(tx, home, issues_versions(tx, home)?)?;
-    rows.push(Row { key, value });
-    send(Parcel { changes: Vec::new(), rows })
+    let (key, value) = Ending::row(tx, state, issues_versions(tx, state)?)?;
+    rows.push(RawRow { key, value });
+    send(Chunk { changes: Vec::new(), rows })
 }
 
-fn row(home: &Home, key: &[u8], value: &[u8]) -> Row {
-    Row { key: key[home.keys.all().prefix().len()..].to_vec(), value: value.to_vec() }
+fn row(state: &StoreState, key: &[u8], value: &[u8]) -> RawRow {
+    RawRow { key: key[state.keys.all().prefix().len()..].to_vec(), value: value.to_vec() }
 }

@@ -3,7 +3,7 @@
 //! After [`MAGIC`] and a format byte come frames: a length (4 bytes), that much protobuf, and a
 //! checksum (8 bytes), with numbers big-endian. Each checksum is the XXH3 of its frame, seeded with
 //! the one before, so frames that are missing or out of order show too. For each store there is a
-//! manifest and then its parcels, or a note that it has moved away. An omission takes back whatever
+//! manifest and then its chunks, or a note that it has moved away. An omission takes back whatever
 //! has been written of its store. A cluster adds rows of its directory. An empty frame ends the file.
 
 use std::io::{self, Read, Write};
@@ -11,14 +11,14 @@ use std::io::{self, Read, Write};
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::chunk::{Manifest, Parcel, Row};
+use super::chunk::{Chunk, Manifest, RawRow};
 use crate::error::{Error, ErrorKind, Result};
 
 const MAGIC: &[u8] = b"Lodger backup\r\n\x1a";
 const FORMAT: u8 = 2;
 /// Each format has only added kinds of frames, and fields.
 const OLDEST_FORMAT: u8 = 1;
-/// A parcel ends after the value that takes it past its size.
+/// A chunk ends after the value that takes it past its size.
 const LONGEST_FRAME: u64 = 2 * crate::kv::limits::VALUE_BYTES as u64;
 
 #[derive(Clone, PartialEq, prost::Oneof)]
@@ -27,7 +27,7 @@ pub(super) enum Frame {
     #[prost(message, tag = "1")]
     Manifest(Manifest),
     #[prost(message, tag = "2")]
-    Parcel(Parcel),
+    Chunk(Chunk),
     #[prost(message, tag = "3")]
     Moved(Moved),
     #[prost(message, tag = "4")]
@@ -40,7 +40,7 @@ pub(super) enum Frame {
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct DirectoryRows {
     #[prost(message, repeated, tag = "1")]
-    pub(super) rows: Vec<Row>,
+    pub(super) rows: Vec<RawRow>,
 }
 
 /// A path whose store lives in another database.

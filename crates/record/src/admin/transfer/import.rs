@@ -1,12 +1,12 @@
-//! A store that is being filled from parcels, out of everyone's reach.
+//! A store that is being filled from chunks, out of everyone's reach.
 
 use std::sync::Arc;
 
 use lodger_schema::Definition;
 
-use super::chunk::{Change, Manifest, Parcel};
+use super::chunk::{Chunk, ExportedChange, Manifest};
 use super::export;
-use crate::admin::imports::{self, arriving, discard_arrival, outcome_key};
+use crate::admin::imports::{self, discard_import, importing, outcome_key};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::envelope::Envelope;
 use crate::format::layout::StoreArea;
@@ -19,20 +19,20 @@ use crate::record::wire::Fields;
 use crate::schema::Schema;
 use crate::store::database::Database;
 use crate::store::feed::Tombstone;
-use crate::store::state::{Header, Home};
-use crate::store::{Dating, Expect, RecordStore, Writer, role};
+use crate::store::state::{Header, StoreState};
+use crate::store::{Expect, RecordStore, VersionSource, Writer, role};
 
-pub(super) struct Arrival {
+pub(super) struct Import {
     store: RecordStore,
-    pub(super) home: Arc<Home>,
+    pub(super) state: Arc<StoreState>,
 }
 
 /// A transaction takes no further change once it has written this much.
 const BYTES_AT_ONCE: u64 = 8 << 20;
 
-/// How a move goes through a parcel: the bookmark that must be there, and those that it leaves.
+/// How a move goes through a chunk: the bookmark that must be there, and those that it leaves.
 #[derive(Clone, Copy)]
-pub(super) struct Pace<'a> {
+pub(super) struct Checkpoints<'a> {
     pub(super) before: Option<&'a [u8]>,
     pub(super) during: &'a [u8],
     pub(super) after: &'a [u8],
@@ -40,7 +40,7 @@ pub(super) struct Pace<'a> {
     pub(super) is_urgent: bool,
 }
 
-/// What an arrival may take the place of.
+/// What an import may take the place of.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Replacing {
     Nothing,
@@ -54,7 +54,7 @@ pub(super) fn check_place(
     path: &TenantPath,
     replacing: Replacing,
 ) -> Result<Option<Listing>> {
-    if role::has_seat(tx, path)? {
+    if role::has_replica(tx, path)? {
         let message =
             format!("the store {:?} already exists here, as part of a cluster", path.to_string());
         return Err(Error::new(ErrorKind::AlreadyExists, message));
@@ -69,62 +69,64 @@ pub(super) fn check_place(
     Err(Error::new(ErrorKind::AlreadyExists, format!("the store {:?} {fault}", path.to_string())))
 }
 
-impl Arrival {
-    /// Starts an empty arrival in place of any earlier one. It is durable only after a flush.
+impl Import {
+    /// Starts an empty import in place of any earlier one. It is durable only after a flush.
     pub(super) fn begin(db: &Database, manifest: &Manifest, replacing: Replacing) -> Result<Self> {
         let path = TenantPath::new(&manifest.path);
         tenants::check(&path)?;
         manifest.header.check_features()?;
-        let Header { setup, identity, incarnation, .. } = manifest.header.clone();
+        let Header { schema: store_schema, identity, incarnation, .. } = manifest.header.clone();
         let decode = |encoded: &Vec<u8>| Schema::decode(encoded)?.definition().cloned();
         let versions: Vec<Arc<Definition>> =
             manifest.schemas.iter().map(decode).collect::<Result<_>>()?;
-        let definition = match versions.iter().find(|version| version.hash()[..] == setup.schema) {
-            Some(definition) => Arc::clone(definition),
-            None => db.0.kv.try_read(|tx| db.0.catalog.definition(tx, &setup.schema))?,
-        };
+        let definition =
+            match versions.iter().find(|version| version.hash()[..] == store_schema.hash) {
+                Some(definition) => Arc::clone(definition),
+                None => db.0.kv.try_read(|tx| db.0.catalog.definition(tx, &store_schema.hash))?,
+            };
         let header = Header {
-            setup,
+            schema: store_schema,
             identity,
             incarnation: incarnation.checked_add(1).or_corrupt("the store's incarnation")?,
             incarnation_id: random::id(),
-            is_arriving: true,
+            is_importing: true,
             ..Header::default()
         };
-        let home = Home::plan(db, &definition, header)?;
+        let state = StoreState::plan(db, &definition, header)?;
         db.0.kv.try_transact(|tx| {
             tx.set_durability(Durability::Relaxed);
             // Until a moving store is here, nobody may take the path for free and start an empty one.
             if check_place(tx, &path, replacing)?.is_none() && replacing == Replacing::Absence {
                 tenants::list(tx, &path, Listing::Elsewhere)?;
             }
-            discard_arrival(db, tx, &path)?;
+            discard_import(db, tx, &path)?;
             db.0.catalog.adopt(tx, &versions)?;
-            tx.set(imports::key(&path), pack(home.id))?;
-            home.write_header(tx)
+            tx.set(imports::key(&path), pack(state.id))?;
+            state.write_header(tx)
         })?;
-        Self::at(db, path, home)
+        Self::at(db, path, state)
     }
 
-    fn at(db: &Database, path: TenantPath, home: Arc<Home>) -> Result<Self> {
-        Ok(Self { store: RecordStore::at(db, path, &home.model.definition)?, home })
+    fn at(db: &Database, path: TenantPath, state: Arc<StoreState>) -> Result<Self> {
+        Ok(Self { store: RecordStore::at(db, path, &state.stored_schema.definition)?, state })
     }
 
     pub(super) fn find(db: &Database, path: &TenantPath) -> Result<Option<Self>> {
-        let home =
-            db.0.kv
-                .try_read(|tx| arriving(tx, path)?.map(|id| Home::load(db, tx, id)).transpose())?;
-        home.map(|home| Self::at(db, path.clone(), home)).transpose()
+        let state = db.0.kv.try_read(|tx| {
+            importing(tx, path)?.map(|id| StoreState::load(db, tx, id)).transpose()
+        })?;
+        state.map(|state| Self::at(db, path.clone(), state)).transpose()
     }
 
-    /// Returns the note that was left with the last parcel.
+    /// Returns the note that was left with the last chunk.
     pub(super) fn bookmark(&self) -> Result<Option<kv::Bytes>> {
         self.write(|tx| Ok(tx.kv().get(self.bookmark_key())?))
     }
 
-    /// Replays a parcel, in several transactions if its records have many index entries.
-    pub(super) fn unpack(&self, parcel: &Parcel, pace: Option<Pace<'_>>) -> Result<()> {
-        let (mut rest, mut expected) = (&parcel.changes[..], pace.and_then(|pace| pace.before));
+    /// Replays a chunk, in several transactions if its records have many index entries.
+    pub(super) fn unpack(&self, chunk: &Chunk, checkpoints: Option<Checkpoints<'_>>) -> Result<()> {
+        let (mut rest, mut expected) =
+            (&chunk.changes[..], checkpoints.and_then(|checkpoints| checkpoints.before));
         loop {
             rest = self.write(|tx| {
                 let mut rest = rest;
@@ -135,45 +137,45 @@ impl Arrival {
                 while tx.usage().bytes_written < BYTES_AT_ONCE
                     && let Some(change) = rest.split_off_first()
                 {
-                    replay(tx, change, pace.is_some())?;
+                    replay(tx, change, checkpoints.is_some())?;
                 }
-                for row in parcel.rows.iter().filter(|_| rest.is_empty()) {
-                    tx.kv_mut()?.set(self.home.keys.all().pack(Packed(&row.key)), &row.value)?;
+                for row in chunk.rows.iter().filter(|_| rest.is_empty()) {
+                    tx.kv_mut()?.set(self.state.keys.all().pack(Packed(&row.key)), &row.value)?;
                 }
-                let Some(pace) = pace else { return Ok(rest) };
+                let Some(checkpoints) = checkpoints else { return Ok(rest) };
                 if tx.kv().get(self.bookmark_key())?.as_deref() != expected {
                     return Err(overtaken());
                 }
                 tx.kv_mut()?.set(
                     self.bookmark_key(),
-                    if rest.is_empty() { pace.after } else { pace.during },
+                    if rest.is_empty() { checkpoints.after } else { checkpoints.during },
                 )?;
-                if pace.is_urgent {
-                    tx.notes.upkeep = Default::default();
+                if checkpoints.is_urgent {
+                    tx.tx_state.upkeep = Default::default();
                 }
                 Ok(rest)
             })?;
             if rest.is_empty() {
                 return Ok(());
             }
-            expected = pace.map(|pace| pace.during);
+            expected = checkpoints.map(|checkpoints| checkpoints.during);
         }
     }
 
     /// Fails unless it has as many records as its source has `counted`.
     pub(super) fn check_count(&self, counted: Option<u64>) -> Result<()> {
-        export::check_count(counted, self.write(|tx| export::count_records(tx.kv(), &self.home))?)
+        export::check_count(counted, self.write(|tx| export::count_records(tx.kv(), &self.state))?)
     }
 
-    /// Makes the arrival the store at its path. `last` is the header that its source ended with.
+    /// Makes the import the store at its path. `last` is the header that its source ended with.
     pub(super) fn activate(
         &self,
         last: &Header,
         replacing: Replacing,
         durability: Durability,
     ) -> Result<()> {
-        let (path, ours) = (self.store.path(), &self.home.header);
-        let home = self.home.changed(|header| {
+        let (path, ours) = (self.store.path(), &self.state.header);
+        let state = self.state.changed(|header| {
             *header = Header {
                 incarnation: ours.incarnation,
                 incarnation_id: ours.incarnation_id,
@@ -193,22 +195,22 @@ impl Arrival {
                 tx.clear(self.bookmark_key())?;
                 tx.set(outcome_key(ours.incarnation_id), pack(true))?;
             }
-            home.create(tx, path)
+            state.create(tx, path)
         })
     }
 
     pub(super) fn discard(&self) -> Result<()> {
-        self.write(|tx| discard_arrival(self.store.database(), tx.kv_mut()?, self.store.path()))
+        self.write(|tx| discard_import(self.store.database(), tx.kv_mut()?, self.store.path()))
     }
 
     fn bookmark_key(&self) -> Vec<u8> {
-        self.home.keys.area(StoreArea::Bookmark).prefix().to_vec()
+        self.state.keys.area(StoreArea::Bookmark).prefix().to_vec()
     }
 
     fn write<T>(&self, mut work: impl FnMut(&mut Writer<'_>) -> Result<T>) -> Result<T> {
         self.store.database().transact(|tx| {
             tx.set_durability(Durability::Relaxed);
-            work(&mut tx.arriving_store(&self.store, &self.home)?.ok_or_else(overtaken)?)
+            work(&mut tx.importing_store(&self.store, &self.state)?.ok_or_else(overtaken)?)
         })
     }
 }
@@ -220,8 +222,8 @@ fn overtaken() -> Error {
     )
 }
 
-fn prefetch(tx: &Writer<'_>, change: &Change) -> Result<()> {
-    let record_type = tx.model().type_numbered(change.type_id)?;
+fn prefetch(tx: &Writer<'_>, change: &ExportedChange) -> Result<()> {
+    let record_type = tx.program_schema().type_numbered(change.type_id)?;
     let key = match change.is_save() {
         true => {
             record_type.key_of(&Fields::parse(&Envelope::open(&change.stored[..].into())?.1)?)?
@@ -233,17 +235,23 @@ fn prefetch(tx: &Writer<'_>, change: &Change) -> Result<()> {
 }
 
 /// `is_live` if the source is being written while it is read.
-fn replay(tx: &mut Writer<'_>, change: &Change, is_live: bool) -> Result<()> {
-    let model = Arc::clone(tx.model());
-    let record_type = model.type_numbered(change.type_id)?;
+fn replay(tx: &mut Writer<'_>, change: &ExportedChange, is_live: bool) -> Result<()> {
+    let schema = Arc::clone(tx.program_schema());
+    let record_type = schema.type_numbered(change.type_id)?;
     if !change.is_save() {
         let Tombstone { version, time } = Tombstone::decode(&change.stored)?;
-        let (old, dating) = (
+        let (old, version_source) = (
             tx.expect(record_type, &change.deleted, Expect::Anything)?,
             Envelope { version, created: time, modified: time },
         );
         return tx
-            .replace(record_type.id, &change.deleted, old, None, Dating::Given(dating))
+            .replace(
+                record_type.id,
+                &change.deleted,
+                old,
+                None,
+                VersionSource::Given(version_source),
+            )
             .map(drop);
     }
     let (envelope, body) = Envelope::open(&change.stored[..].into())?;
@@ -251,16 +259,20 @@ fn replay(tx: &mut Writer<'_>, change: &Change, is_live: bool) -> Result<()> {
     let key = record_type.key_of(&fields)?;
     loop {
         let old = tx.expect(record_type, &key, Expect::Anything)?;
-        let Err(error) =
-            tx.replace(record_type.id, &key, old, Some((&body, &fields)), Dating::Given(envelope))
-        else {
+        let Err(error) = tx.replace(
+            record_type.id,
+            &key,
+            old,
+            Some((&body, &fields)),
+            VersionSource::Given(envelope),
+        ) else {
             return Ok(());
         };
         // At the source this record has the unique value, so our copy of the other one is out of
         // date. That one has changed since, which means that the feed will bring it again.
         let Some((type_id, stale)) = error.holder().filter(|_| is_live) else { return Err(error) };
-        let stale_type = model.type_numbered(type_id)?;
+        let stale_type = schema.type_numbered(type_id)?;
         let old = tx.expect(stale_type, stale, Expect::Present)?;
-        tx.replace(type_id, stale, old, None, Dating::Unrecorded)?;
+        tx.replace(type_id, stale, old, None, VersionSource::Unrecorded)?;
     }
 }

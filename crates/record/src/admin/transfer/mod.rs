@@ -1,8 +1,8 @@
 //! Taking a store elsewhere: moves, backups and restores.
 //!
-//! All of them [export] a store's feed as [parcels](parcel), and replay those into an [arrival]
+//! All of them [export] a store's feed as [chunks](chunk), and replay those into an [import]
 //! through the ordinary write path, with their given versions and times. Indexes are built on the
-//! way, so they needn't travel. The arrival is the store's next incarnation, and nobody can reach
+//! way, so they needn't travel. The import is the store's next incarnation, and nobody can reach
 //! it until one commit lists it in the directory.
 
 mod backup;

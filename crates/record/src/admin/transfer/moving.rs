@@ -4,23 +4,23 @@
 //! |---|---|---|---|
 //! | 1. Begin | live | arriving | source |
 //! | 2. Copy the feed until little is left | live | arriving | source |
-//! | 3. Fence | fenced, for this arrival | arriving | nobody |
+//! | 3. Fence | fenced, for this import | arriving | nobody |
 //! | 4. Copy the rest | fenced | arriving | nobody |
 //! | 5. Activate | fenced | live | destination |
 //! | 6. Depart | elsewhere | live | destination |
 //!
 //! Steps 1, 3, 5 and 6 are durable before the next begins, so the two states say where a move that
-//! was cut off must go on. An arrival either goes live or is abandoned, and its database remembers
-//! which. Only the arrival that the fence names is activated, and the fence is lifted only if that
+//! was cut off must go on. An import either goes live or is abandoned, and its database remembers
+//! which. Only the import that the fence names is activated, and the fence is lifted only if that
 //! one was abandoned. So there is never a second writable home, and never none for good.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::chunk::Parcel;
-use super::export::{self, Cursor};
-use super::import::{Arrival, Pace, Replacing};
-use crate::admin::imports::{discard_arrival, forget_outcome, outcome};
+use super::chunk::Chunk;
+use super::export::{self, ExportPosition};
+use super::import::{Checkpoints, Import, Replacing};
+use crate::admin::imports::{discard_import, forget_outcome, outcome};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::tenants::{self, Listing, TenantPath};
 use crate::format::version::Version;
@@ -29,11 +29,11 @@ use crate::kv::Durability;
 use crate::kv::tuple::{pack, unpack};
 use crate::store::database::Database;
 use crate::store::feed::head;
-use crate::store::role::check_tenure;
-use crate::store::state::Home;
+use crate::store::role::check_home_epoch;
+use crate::store::state::StoreState;
 use crate::sync::Progress;
 
-/// A copy has caught up when a parcel is this small.
+/// A copy has caught up when a chunk is this small.
 const FEW_CHANGES: usize = 50;
 
 /// What [`Database::move_tenant`] did.
@@ -58,20 +58,20 @@ struct Mover<'a> {
 /// Moves a store from the handle of its home in a cluster. Its fence reaches the copies as any commit
 /// does. Once the store is live at the destination, `leave_cluster` must remove them for good.
 pub fn hand_over(
-    home: &Database,
+    state: &Database,
     path: &TenantPath,
     destination: &Database,
     leave_cluster: &dyn Fn() -> Result<()>,
 ) -> Result<Move> {
     let mut before_step = || Ok(());
-    let mover = Mover::new(home, destination, path.clone(), &mut before_step)?;
+    let mover = Mover::new(state, destination, path.clone(), &mut before_step)?;
     Mover { leave_cluster: Some(leave_cluster), ..mover }.run()
 }
 
 /// Answers a move that is run again after it has finished, if the store is at `destination`.
 pub fn finished_move(destination: &Database, path: &TenantPath) -> Result<Move> {
     let arrived = destination.0.kv.try_read(|tx| match tenants::find(tx, path)? {
-        Some(Listing::Here(id)) => Home::load(destination, tx, id),
+        Some(Listing::Here(id)) => StoreState::load(destination, tx, id),
         _ => Err(Error::new(ErrorKind::Moved, "the store has moved to another database")),
     })?;
     Ok(Move { incarnation: arrived.header.incarnation, pause: Duration::ZERO })
@@ -145,31 +145,30 @@ impl<'a> Mover<'a> {
     }
 
     fn attempt(&mut self) -> Result<Move> {
-        let home = match self.source.0.kv.try_read(|tx| self.source_home(tx)) {
+        let state = match self.source.0.kv.try_read(|tx| self.source_state(tx)) {
             // A home in a cluster also says that when it has only been replaced.
-            Err(error) if error.kind() == ErrorKind::Moved && self.source.0.tenure.is_none() => {
+            Err(error)
+                if error.kind() == ErrorKind::Moved && self.source.0.home_epoch.is_none() =>
+            {
                 return finished_move(self.destination, &self.path);
             }
-            home => home?,
+            state => state?,
         };
-        let successor = home.header.successor;
+        let successor = state.header.successor;
         let mut is_fenced = successor.is_some();
-        let arrival = match (Arrival::find(self.destination, &self.path)?, self.outcome(successor)?)
-        {
-            (_, Some(true)) => return self.depart(&home, Instant::now()),
-            (Some(arrival), None) if successor == Some(arrival.home.header.incarnation_id) => {
-                arrival
-            }
+        let import = match (Import::find(self.destination, &self.path)?, self.outcome(successor)?) {
+            (_, Some(true)) => return self.depart(&state, Instant::now()),
+            (Some(import), None) if successor == Some(import.state.header.incarnation_id) => import,
             (_, None) if is_fenced => return Err(bound_elsewhere()),
-            (Some(arrival), None) if arrival.bookmark()?.is_some() => arrival,
+            (Some(import), None) if import.bookmark()?.is_some() => import,
             _ => {
                 self.lift_fence()?;
                 is_fenced = false;
                 (self.before_step)()?;
                 let describe = |tx: &_| {
-                    export::manifest(self.source, tx, &self.path, &home, &mut Default::default())
+                    export::manifest(self.source, tx, &self.path, &state, &mut Default::default())
                 };
-                Arrival::begin(
+                Import::begin(
                     self.destination,
                     &self.source.0.kv.try_read(describe)?,
                     Replacing::Absence,
@@ -177,40 +176,40 @@ impl<'a> Mover<'a> {
             }
         };
         if !is_fenced {
-            self.catch_up(&arrival)?;
+            self.catch_up(&import)?;
             self.destination.flush()?;
         }
 
         let paused = Instant::now();
-        let home = self.fence(arrival.home.header.incarnation_id)?;
-        match self.finish_copy(&home, &arrival) {
-            Ok(()) => self.depart(&home, paused),
-            // If somebody has abandoned the arrival, writers needn't wait for the next attempt.
+        let state = self.fence(import.state.header.incarnation_id)?;
+        match self.finish_copy(&state, &import) {
+            Ok(()) => self.depart(&state, paused),
+            // If somebody has abandoned the import, writers needn't wait for the next attempt.
             Err(error) if error.kind() == ErrorKind::Conflict => self.lift_fence().and(Err(error)),
             Err(error) => Err(error),
         }
     }
 
-    fn finish_copy(&mut self, fenced: &Home, arrival: &Arrival) -> Result<()> {
-        while self.copy_parcel(arrival, true)?.1 {}
+    fn finish_copy(&mut self, fenced: &StoreState, import: &Import) -> Result<()> {
+        while self.copy_chunk(import, true)?.1 {}
         self.source.0.kv.try_read(|tx| {
             if !fenced.is_current(tx)? {
                 return Err(replaced());
             }
-            arrival.check_count(Some(export::count_records(tx, fenced)?))?;
-            export::last_parcels(tx, fenced, |parcel| arrival.unpack(&parcel, None))
+            import.check_count(Some(export::count_records(tx, fenced)?))?;
+            export::last_chunks(tx, fenced, |chunk| import.unpack(&chunk, None))
         })?;
         (self.before_step)()?;
-        arrival.activate(&fenced.header, Replacing::Absence, Durability::Synced)
+        import.activate(&fenced.header, Replacing::Absence, Durability::Synced)
     }
 
     fn cancel(&self) -> Result<()> {
         self.destination
             .0
             .kv
-            .try_transact(|tx| discard_arrival(self.destination, tx, &self.path))?;
+            .try_transact(|tx| discard_import(self.destination, tx, &self.path))?;
         self.lift_fence()?;
-        let successor = self.source.0.kv.try_read(|tx| self.source_home(tx))?.header.successor;
+        let successor = self.source.0.kv.try_read(|tx| self.source_state(tx))?.header.successor;
         match self.outcome(successor)? {
             Some(true) => Err(Error::new(
                 ErrorKind::Moved,
@@ -220,15 +219,15 @@ impl<'a> Mover<'a> {
         }
     }
 
-    /// Does nothing unless the fence names an arrival that the destination has abandoned.
+    /// Does nothing unless the fence names an import that the destination has abandoned.
     fn lift_fence(&self) -> Result<()> {
         self.source.0.kv.try_transact(|tx| {
-            let home = self.source_home(tx)?;
-            if self.outcome(home.header.successor)? != Some(false) {
+            let state = self.source_state(tx)?;
+            if self.outcome(state.header.successor)? != Some(false) {
                 return Ok(());
             }
             self.destination.flush()?;
-            home.changed(|header| header.successor = None).write_header(tx)
+            state.changed(|header| header.successor = None).write_header(tx)
         })
     }
 
@@ -237,11 +236,11 @@ impl<'a> Mover<'a> {
     }
 
     /// Copies until little is left, or until it is clear that writers are faster than the copy.
-    fn catch_up(&mut self, arrival: &Arrival) -> Result<()> {
-        let start = self.source.0.kv.try_read(|tx| head(tx, &*self.source_home(tx)?))?;
+    fn catch_up(&mut self, import: &Import) -> Result<()> {
+        let start = self.source.0.kv.try_read(|tx| head(tx, &*self.source_state(tx)?))?;
         let (mut backlog, mut since) = (0, 0);
         loop {
-            let (changes, more, position) = self.copy_parcel(arrival, false)?;
+            let (changes, more, position) = self.copy_chunk(import, false)?;
             *(if position <= start { &mut backlog } else { &mut since }) += changes;
             if (!more && changes < FEW_CHANGES) || since > 3 * backlog + 100_000 {
                 return Ok(());
@@ -250,46 +249,42 @@ impl<'a> Mover<'a> {
     }
 
     /// Returns how many changes it copied, whether more are waiting, and the last one's version.
-    fn copy_parcel(
-        &mut self,
-        arrival: &Arrival,
-        is_urgent: bool,
-    ) -> Result<(usize, bool, Version)> {
-        let before = arrival.bookmark()?;
+    fn copy_chunk(&mut self, import: &Import, is_urgent: bool) -> Result<(usize, bool, Version)> {
+        let before = import.bookmark()?;
         let known: Option<Bookmark> =
             before.as_deref().map(unpack).transpose().or_corrupt("a move's bookmark")?;
-        let (parcel, more, [during, after]) = self
+        let (chunk, more, [during, after]) = self
             .source
             .0
             .kv
-            .try_read(|tx| read_parcel(tx, &*self.source_home(tx)?, known, &arrival.home))?;
+            .try_read(|tx| read_chunk(tx, &*self.source_state(tx)?, known, &import.state))?;
         (self.before_step)()?;
-        arrival.unpack(
-            &parcel,
-            Some(Pace {
+        import.unpack(
+            &chunk,
+            Some(Checkpoints {
                 before: before.as_deref(),
                 during: &pack(during),
                 after: &pack(after),
                 is_urgent,
             }),
         )?;
-        Ok((parcel.changes.len(), more, after.0.position))
+        Ok((chunk.changes.len(), more, after.0.position))
     }
 
-    fn fence(&mut self, successor: u64) -> Result<Arc<Home>> {
+    fn fence(&mut self, successor: u64) -> Result<Arc<StoreState>> {
         (self.before_step)()?;
         self.source.0.kv.try_transact(|tx| {
             tx.set_durability(Durability::Synced);
-            let home = self.source_home(tx)?;
-            if home.header.successor.is_some_and(|other| other != successor) {
+            let state = self.source_state(tx)?;
+            if state.header.successor.is_some_and(|other| other != successor) {
                 return Err(bound_elsewhere());
             }
-            let fenced = home.changed(|header| header.successor = Some(successor));
+            let fenced = state.changed(|header| header.successor = Some(successor));
             fenced.write_header(tx).map(|()| fenced)
         })
     }
 
-    fn depart(&mut self, fenced: &Home, paused: Instant) -> Result<Move> {
+    fn depart(&mut self, fenced: &StoreState, paused: Instant) -> Result<Move> {
         (self.before_step)()?;
         match self.leave_cluster {
             Some(leave) => leave(),
@@ -300,7 +295,7 @@ impl<'a> Mover<'a> {
         Ok(Move { incarnation: fenced.header.incarnation + 1, pause })
     }
 
-    fn discard_source(&self, tx: &mut kv::Transaction, fenced: &Home) -> Result<()> {
+    fn discard_source(&self, tx: &mut kv::Transaction, fenced: &StoreState) -> Result<()> {
         tx.set_durability(Durability::Synced);
         match tenants::find(tx, &self.path)? {
             Some(Listing::Elsewhere) => Ok(()),
@@ -312,14 +307,14 @@ impl<'a> Mover<'a> {
         }
     }
 
-    fn source_home(&self, tx: &kv::Transaction) -> Result<Arc<Home>> {
-        let home = Home::find(self.source, tx, &self.path)?;
-        if let Some(epoch) = self.source.0.tenure {
-            check_tenure(tx, home.as_deref(), epoch)?;
+    fn source_state(&self, tx: &kv::Transaction) -> Result<Arc<StoreState>> {
+        let state = StoreState::find(self.source, tx, &self.path)?;
+        if let Some(epoch) = self.source.0.home_epoch {
+            check_home_epoch(tx, state.as_deref(), epoch)?;
         }
-        let home = home.ok_or_else(|| tenants::not_found(&self.path))?;
+        let state = state.ok_or_else(|| tenants::not_found(&self.path))?;
         let refusal = |error: Error| Error::invalid(error.to_string());
-        self.source.check_may_change(&home).map(|()| home).map_err(refusal)
+        self.source.check_may_change(&state).map(|()| state).map_err(refusal)
     }
 }
 
@@ -340,34 +335,34 @@ fn replaced() -> Error {
 /// How far the feed has been copied, and the last request that has.
 type Bookmark = (Progress, Version);
 
-/// Returns the next parcel, whether more are waiting, and the bookmarks for a part and for all of it.
-fn read_parcel(
+/// Returns the next chunk, whether more are waiting, and the bookmarks for a part and for all of it.
+fn read_chunk(
     tx: &kv::Transaction,
-    home: &Home,
+    state: &StoreState,
     known: Option<Bookmark>,
-    arrival: &Home,
-) -> Result<(Parcel, bool, [Bookmark; 2])> {
-    let (ours, theirs) = (&home.header, &arrival.header);
-    if (ours.identity, ours.incarnation + 1, &ours.setup)
-        != (theirs.identity, theirs.incarnation, &theirs.setup)
+    import: &StoreState,
+) -> Result<(Chunk, bool, [Bookmark; 2])> {
+    let (ours, theirs) = (&state.header, &import.header);
+    if (ours.identity, ours.incarnation + 1, &ours.schema)
+        != (theirs.identity, theirs.incarnation, &theirs.schema)
     {
         return Err(Error::new(
             ErrorKind::TokenExpired,
             "the store is no longer the one that was being copied",
         ));
     }
-    known.map(|(progress, _)| progress.check(tx, home)).transpose()?;
-    let seen = head(tx, home)?;
+    known.map(|(progress, _)| progress.check(tx, state)).transpose()?;
+    let seen = head(tx, state)?;
     let (progress, last_request) = known.unwrap_or((
         Progress { issuer: ours.incarnation_id, began: seen, ..Progress::default() },
         Version::default(),
     ));
-    let mut cursor: Cursor = (progress.position, last_request);
-    let (parcel, more) = export::next_parcel(tx, home, &mut cursor)?;
+    let mut position: ExportPosition = (progress.position, last_request);
+    let (chunk, more) = export::next_chunk(tx, state, &mut position)?;
     let during = Progress { seen, ..progress };
     Ok((
-        parcel,
+        chunk,
         more,
-        [(during, last_request), (Progress { position: cursor.0, ..during }, cursor.1)],
+        [(during, last_request), (Progress { position: position.0, ..during }, position.1)],
     ))
 }

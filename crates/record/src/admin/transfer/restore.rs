@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::chunk::Manifest;
 use super::frames::{Frame, FrameReader, read_failed};
-use super::import::{Arrival, Replacing, check_place};
+use super::import::{Import, Replacing, check_place};
 use crate::admin::salvage::Loss;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::tenants::{self, Listing, TenantPath};
@@ -53,8 +53,8 @@ struct Restoring<'a> {
     db: &'a Database,
     plan: &'a Restore,
     extras: ExtraSink<'a>,
-    /// The store whose parcels are being read, unless those are passed over.
-    current: Option<(Arrival, Manifest)>,
+    /// The store whose chunks are being read, unless those are passed over.
+    current: Option<(Import, Manifest)>,
     /// By the hash of a schema, the versions of its family, from stores that aren't restored.
     passed_over: BTreeMap<Vec<u8>, Rc<[Vec<u8>]>>,
     failures: Failures,
@@ -193,8 +193,8 @@ fn inspect(
     loop {
         let frame = frames.next()?;
         let next = match &frame {
-            Some(Frame::Parcel(_)) if open.is_some() => continue,
-            Some(Frame::Parcel(_)) => return Err(damaged("a parcel belongs to no store")),
+            Some(Frame::Chunk(_)) if open.is_some() => continue,
+            Some(Frame::Chunk(_)) => return Err(damaged("a parcel belongs to no store")),
             Some(Frame::Manifest(manifest)) => {
                 manifest.header.check_features()?;
                 Some(TenantPath::new(&manifest.path))
@@ -233,7 +233,7 @@ impl Restoring<'_> {
     fn take_all(&mut self, mut frames: FrameReader<impl Read>, omitted: &[Loss]) -> Result<()> {
         let omitted = BTreeSet::from_iter(omitted.iter().filter_map(|loss| loss.tenant.as_ref()));
         while let Some(frame) = frames.next()? {
-            if !matches!(frame, Frame::Parcel(_)) {
+            if !matches!(frame, Frame::Chunk(_)) {
                 self.activate();
             }
             match frame {
@@ -245,9 +245,7 @@ impl Restoring<'_> {
                         self.keep_schemas(manifest);
                     }
                 }
-                Frame::Parcel(parcel) => {
-                    self.with_current(|arrival, _| arrival.unpack(&parcel, None))
-                }
+                Frame::Chunk(chunk) => self.with_current(|import, _| import.unpack(&chunk, None)),
                 Frame::Moved(moved) if self.plan.only.is_none() => {
                     let path = TenantPath::new(moved.path);
                     let kept =
@@ -268,11 +266,11 @@ impl Restoring<'_> {
 
     fn begin(&mut self, path: &TenantPath, mut manifest: Manifest) {
         if manifest.schemas.is_empty() {
-            let versions = self.passed_over.get(&manifest.header.setup.schema);
+            let versions = self.passed_over.get(&manifest.header.schema.hash);
             manifest.schemas = versions.map_or_else(Vec::new, |versions| versions.to_vec());
         }
-        let begun = Arrival::begin(self.db, &manifest, self.plan.replacing());
-        self.current = self.failures.pass(Some(path), begun).map(|arrival| (arrival, manifest));
+        let begun = Import::begin(self.db, &manifest, self.plan.replacing());
+        self.current = self.failures.pass(Some(path), begun).map(|import| (import, manifest));
     }
 
     /// A later store leaves out the schemas that this one has brought.
@@ -286,17 +284,17 @@ impl Restoring<'_> {
 
     fn activate(&mut self) {
         let replacing = self.plan.replacing();
-        self.with_current(|arrival, manifest| {
-            arrival.check_count(manifest.records)?;
-            arrival.activate(&manifest.header, replacing, Durability::Relaxed)
+        self.with_current(|import, manifest| {
+            import.check_count(manifest.records)?;
+            import.activate(&manifest.header, replacing, Durability::Relaxed)
         });
         self.current = None;
     }
 
     /// Takes a step with the current store, and gives that up if the step fails.
-    fn with_current(&mut self, step: impl FnOnce(&Arrival, &Manifest) -> Result<()>) {
-        if let Some((arrival, manifest)) = &self.current
-            && let Err(error) = step(arrival, manifest)
+    fn with_current(&mut self, step: impl FnOnce(&Import, &Manifest) -> Result<()>) {
+        if let Some((import, manifest)) = &self.current
+            && let Err(error) = step(import, manifest)
         {
             self.failures.add(Some(&TenantPath::new(&manifest.path)), error);
             self.abandon();
@@ -304,9 +302,9 @@ impl Restoring<'_> {
     }
 
     fn abandon(&mut self) {
-        if let Some((arrival, _)) = self.current.take() {
+        if let Some((import, _)) = self.current.take() {
             // If this fails too, the next restore of that store discards it.
-            drop(arrival.discard());
+            drop(import.discard());
         }
     }
 }

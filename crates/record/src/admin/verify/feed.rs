@@ -12,14 +12,14 @@ use crate::indexing::audit::compare::{Emit, compare, digest, stored_rows};
 use crate::indexing::audit::records::for_each_record;
 use crate::kv;
 use crate::kv::tuple::{Packed, Unpacker, unpack};
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::store::feed::{FeedEntry, Tombstone};
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 use crate::store::{RecordStore, Writer};
 
-pub(super) fn check(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
-    let expect = |emit: Emit<'_>, area, record_type: &TypeModel, key: &[u8], version| {
-        let entry = FeedEntry::new(&home.keys, record_type, key)?;
+pub(super) fn check(tx: &kv::Transaction, state: &StoreState) -> Result<Vec<String>> {
+    let expect = |emit: Emit<'_>, area, record_type: &CompiledType, key: &[u8], version| {
+        let entry = FeedEntry::new(&state.keys, record_type, key)?;
         for place in entry.keys(area, version) {
             emit(place.as_bytes(), digest(&entry.value()), &|| record_type.describe(key));
         }
@@ -28,26 +28,26 @@ pub(super) fn check(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
     let stored = |area, emit: Emit<'_>| {
         stored_rows(
             tx,
-            &home.keys.area(area),
-            |owner| (!is_retired(home, owner)).then(|| digest(owner)),
+            &state.keys.area(area),
+            |owner| (!is_retired(state, owner)).then(|| digest(owner)),
             emit,
         )
     };
     let saves = |emit: Emit<'_>| {
-        home.model.types.iter().try_for_each(|record_type| {
-            for_each_record(tx, &home.keys, record_type.id, |record| {
+        state.stored_schema.types.iter().try_for_each(|record_type| {
+            for_each_record(tx, &state.keys, record_type.id, |record| {
                 expect(emit, StoreArea::Saves, record_type, record.key, record.envelope.version)
             })
         })
     };
-    let markers = home.keys.area(StoreArea::Deleted);
+    let markers = state.keys.area(StoreArea::Deleted);
     let deletions = |emit: Emit<'_>| {
         for row in tx.range(&markers) {
             let (marker, _) = row?;
             let owner = markers.strip(&marker)?;
-            if !is_retired(home, owner) {
+            if !is_retired(state, owner) {
                 let found =
-                    latest(tx, home, owner)?.filter(|found| found.area == StoreArea::Deletions);
+                    latest(tx, state, owner)?.filter(|found| found.area == StoreArea::Deletions);
                 let Latest { area, record_type, key, version } =
                     found.or_corrupt("the marker of a deletion")?;
                 expect(emit, area, record_type, key, version)?;
@@ -69,41 +69,47 @@ pub(crate) enum Tokens {
 }
 
 impl RecordStore {
-    pub(crate) fn mend_feed(&self, home: &Home, tokens: Tokens) -> Result<()> {
-        let keys = &home.keys;
+    pub(crate) fn mend_feed(&self, state: &StoreState, tokens: Tokens) -> Result<()> {
+        let keys = &state.keys;
         for area in [StoreArea::Saves, StoreArea::Deletions] {
-            self.mend_rows(home.id, &keys.area(area), |tx, home, place, owner| {
+            self.mend_rows(state.id, &keys.area(area), |tx, state, place, owner| {
                 let is_right = |found: &Latest<'_>| {
-                    found.entry(home).is_ok_and(|entry| {
+                    found.entry(state).is_ok_and(|entry| {
                         entry.keys(found.area, found.version).any(|key| key.as_bytes() == place)
                     })
                 };
-                let is_kept = is_retired(home, owner)
-                    || latest(tx.kv(), home, owner)?.as_ref().is_some_and(is_right);
+                let is_kept = is_retired(state, owner)
+                    || latest(tx.kv(), state, owner)?.as_ref().is_some_and(is_right);
                 if is_kept { Ok(()) } else { tx.amend_feed(place, None, tokens) }
             })?;
         }
         let markers = keys.area(StoreArea::Deleted);
-        self.mend_rows(home.id, &markers, |tx, home, marker, _| {
+        self.mend_rows(state.id, &markers, |tx, state, marker, _| {
             let owner = markers.strip(marker)?;
-            match latest(tx.kv(), home, owner)?.filter(|found| found.area == StoreArea::Deletions) {
-                Some(found) => tx.announce_again(home, &found, tokens),
-                None if is_retired(home, owner) => Ok(()),
+            match latest(tx.kv(), state, owner)?.filter(|found| found.area == StoreArea::Deletions)
+            {
+                Some(found) => tx.insert_again(state, &found, tokens),
+                None if is_retired(state, owner) => Ok(()),
                 None => tx.amend_feed(marker, None, tokens),
             }
         })?;
-        home.model.types.iter().try_for_each(|record_type| {
-            self.mend_rows(home.id, &keys.numbered(record_type.id), |tx, home, key, _| {
-                latest(tx.kv(), home, keys.all().strip(key)?)?
-                    .map_or(Ok(()), |found| tx.announce_again(home, &found, tokens))
+        state.stored_schema.types.iter().try_for_each(|record_type| {
+            self.mend_rows(state.id, &keys.numbered(record_type.id), |tx, state, key, _| {
+                latest(tx.kv(), state, keys.all().strip(key)?)?
+                    .map_or(Ok(()), |found| tx.insert_again(state, &found, tokens))
             })
         })
     }
 }
 
 impl Writer<'_> {
-    fn announce_again(&mut self, home: &Home, found: &Latest<'_>, tokens: Tokens) -> Result<()> {
-        let entry = found.entry(home)?;
+    fn insert_again(
+        &mut self,
+        state: &StoreState,
+        found: &Latest<'_>,
+        tokens: Tokens,
+    ) -> Result<()> {
+        let entry = found.entry(state)?;
         for place in entry.keys(found.area, found.version) {
             if self.kv().get(place.as_bytes())?.is_none() {
                 self.amend_feed(place.as_bytes(), Some(&entry.value()), tokens)?;
@@ -124,30 +130,34 @@ impl Writer<'_> {
 /// The last change to a record, by its envelope or else its marker.
 struct Latest<'a> {
     area: StoreArea,
-    record_type: &'a TypeModel,
+    record_type: &'a CompiledType,
     key: &'a [u8],
     version: Version,
 }
 
 impl<'a> Latest<'a> {
-    fn entry(&self, home: &'a Home) -> Result<FeedEntry<'a>> {
-        FeedEntry::new(&home.keys, self.record_type, self.key)
+    fn entry(&self, state: &'a StoreState) -> Result<FeedEntry<'a>> {
+        FeedEntry::new(&state.keys, self.record_type, self.key)
     }
 }
 
 /// `owner` is a type's id and a primary key. Whatever is damaged counts as missing.
-fn latest<'a>(tx: &kv::Transaction, home: &'a Home, owner: &'a [u8]) -> Result<Option<Latest<'a>>> {
+fn latest<'a>(
+    tx: &kv::Transaction,
+    state: &'a StoreState,
+    owner: &'a [u8],
+) -> Result<Option<Latest<'a>>> {
     let Ok((type_id, Packed(key))) = unpack(owner) else { return Ok(None) };
     let record_type =
-        home.model.type_numbered(type_id).ok().filter(|it| it.unpack_key(key).is_ok());
+        state.stored_schema.type_numbered(type_id).ok().filter(|it| it.unpack_key(key).is_ok());
     let Some(record_type) = record_type.filter(|_| key.len() <= crate::limits::PRIMARY_KEY_BYTES)
     else {
         return Ok(None);
     };
-    let (area, version) = match tx.get(home.keys.record(type_id, key))? {
+    let (area, version) = match tx.get(state.keys.record(type_id, key))? {
         Some(stored) => (StoreArea::Saves, Envelope::open(&stored).ok().map(|(it, _)| it.version)),
         None => {
-            let marker = tx.get(home.keys.deleted(type_id, key))?;
+            let marker = tx.get(state.keys.deleted(type_id, key))?;
             (
                 StoreArea::Deletions,
                 marker.and_then(|it| Tombstone::decode(&it).ok()).map(|it| it.version),
@@ -157,6 +167,6 @@ fn latest<'a>(tx: &kv::Transaction, home: &'a Home, owner: &'a [u8]) -> Result<O
     Ok(version.map(|version| Latest { area, record_type, key, version }))
 }
 
-fn is_retired(home: &Home, owner: &[u8]) -> bool {
-    Unpacker::new(owner).read().is_ok_and(|type_id| home.header.setup.is_retired(type_id))
+fn is_retired(state: &StoreState, owner: &[u8]) -> bool {
+    Unpacker::new(owner).read().is_ok_and(|type_id| state.header.schema.is_retired(type_id))
 }

@@ -12,10 +12,10 @@ use crate::format::layout::StoreArea;
 use crate::indexing::audit::compare::{
     Emit, MOST_PROBLEMS, compare, digest_of_counters, digest_of_stored_counters, stored_rows,
 };
-use crate::indexing::{Audit, IndexModel};
+use crate::indexing::{Audit, CompiledIndex};
 use crate::kv;
 use crate::schema::IndexState;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 use crate::store::{Access, Reader, RecordStore, recount};
 
 /// A disagreement that [`RecordStore::verify`] found.
@@ -56,7 +56,7 @@ impl RecordStore {
     }
 
     fn findings(&self) -> Result<Vec<(Part, Problem)>> {
-        self.at_leisure(|tx, home| {
+        self.long_read(|tx, state| {
             let mut findings = Vec::new();
             let mut add = |part: Part, index: Option<&String>, messages: Result<Vec<String>>| {
                 let messages = match messages {
@@ -69,12 +69,12 @@ impl RecordStore {
                 );
                 Ok::<_, Error>(())
             };
-            add(Part::Records, None, check_records(tx, home))?;
-            add(Part::Feed, None, feed::check(tx, home))?;
-            add(Part::Usage, None, check_usage(tx, home))?;
-            for index in home.model.distinct_indexes() {
-                if home.header.setup.state(index.id) == IndexState::Readable {
-                    let messages = check_index(tx, home, index);
+            add(Part::Records, None, check_records(tx, state))?;
+            add(Part::Feed, None, feed::check(tx, state))?;
+            add(Part::Usage, None, check_usage(tx, state))?;
+            for index in state.stored_schema.distinct_indexes() {
+                if state.header.schema.index_state(index.id) == IndexState::Readable {
+                    let messages = check_index(tx, state, index);
                     add(Part::Index(index.id), Some(&index.def.name), messages)?;
                 }
             }
@@ -83,13 +83,13 @@ impl RecordStore {
     }
 
     /// Reads the store, if it exists, with no limit on the time.
-    fn at_leisure<T: Default>(
+    fn long_read<T: Default>(
         &self,
-        read: impl FnOnce(&kv::Transaction, &Home) -> Result<T>,
+        read: impl FnOnce(&kv::Transaction, &StoreState) -> Result<T>,
     ) -> Result<T> {
         self.database().0.kv.try_read_for(crate::limits::LONG_READ, |tx| {
-            let home = Reader::new(Access::Shared(tx), self, 0)?.home;
-            home.map_or_else(|| Ok(T::default()), |home| read(tx, &home))
+            let state = Reader::new(Access::Shared(tx), self, 0)?.state;
+            state.map_or_else(|| Ok(T::default()), |state| read(tx, &state))
         })
     }
 }
@@ -102,10 +102,10 @@ fn is_finding(error: &Error) -> bool {
     )
 }
 
-fn check_records(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
+fn check_records(tx: &kv::Transaction, state: &StoreState) -> Result<Vec<String>> {
     let mut problems = Vec::new();
-    for record_type in &home.model.types {
-        let records = home.keys.numbered(record_type.id);
+    for record_type in &state.stored_schema.types {
+        let records = state.keys.numbered(record_type.id);
         for row in tx.range(&records) {
             let (key, stored) = row?;
             let checked = record_type.check_stored(records.strip(&key)?, &stored);
@@ -118,24 +118,29 @@ fn check_records(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
     Ok(problems)
 }
 
-fn check_index(tx: &kv::Transaction, home: &Home, index: &IndexModel) -> Result<Vec<String>> {
-    let members = home.model.members(index.id).map(|(record_type, it)| (&**record_type, &**it));
-    Audit::run(tx, home.site(), index, members.collect())
+fn check_index(
+    tx: &kv::Transaction,
+    state: &StoreState,
+    index: &CompiledIndex,
+) -> Result<Vec<String>> {
+    let members =
+        state.stored_schema.members(index.id).map(|(record_type, it)| (&**record_type, &**it));
+    Audit::run(tx, state.index_context(), index, members.collect())
 }
 
-fn check_usage(tx: &kv::Transaction, home: &Home) -> Result<Vec<String>> {
+fn check_usage(tx: &kv::Transaction, state: &StoreState) -> Result<Vec<String>> {
     let expected = |emit: Emit<'_>| {
-        for record_type in &home.model.types {
-            let counters = recount(tx, home, record_type)?;
+        for record_type in &state.stored_schema.types {
+            let counters = recount(tx, state, record_type)?;
             if !counters.is_zero() {
-                emit(&home.keys.usage(record_type.id), digest_of_counters(&counters), &|| {
+                emit(&state.keys.usage(record_type.id), digest_of_counters(&counters), &|| {
                     record_type.name().to_owned()
                 });
             }
         }
         Ok(())
     };
-    let space = home.keys.area(StoreArea::Usage);
+    let space = state.keys.area(StoreArea::Usage);
     compare("count of records and bytes", expected, |emit| {
         stored_rows(tx, &space, digest_of_stored_counters, emit)
     })

@@ -11,7 +11,7 @@ use self::compare::{
     stored_rows,
 };
 use self::records::for_each_record;
-use super::{Change, IndexKind, IndexModel, Site, Update, Write};
+use super::{Change, CompiledIndex, IndexContext, IndexKind, Update, Write};
 use crate::error::Result;
 use crate::kv;
 use crate::kv::tuple::Pack;
@@ -21,22 +21,27 @@ use crate::record::numbered::NumberedType;
 /// One index of one store, while its kind [verifies](IndexKind::verify) it.
 pub struct Audit<'a> {
     tx: &'a kv::Transaction,
-    site: Site<'a>,
+    context: IndexContext<'a>,
     space: Subspace,
     /// The index as each record type declares it. There are several if it is shared, and never none.
-    members: Vec<(&'a NumberedType, &'a IndexModel)>,
+    members: Vec<(&'a NumberedType, &'a CompiledIndex)>,
     problems: Vec<String>,
 }
 
 impl<'a> Audit<'a> {
     pub(crate) fn run(
         tx: &'a kv::Transaction,
-        site: Site<'a>,
-        index: &IndexModel,
-        members: Vec<(&'a NumberedType, &'a IndexModel)>,
+        context: IndexContext<'a>,
+        index: &CompiledIndex,
+        members: Vec<(&'a NumberedType, &'a CompiledIndex)>,
     ) -> Result<Vec<String>> {
-        let mut audit =
-            Self { tx, site, space: site.keys.numbered(index.id), members, problems: Vec::new() };
+        let mut audit = Self {
+            tx,
+            context,
+            space: context.keys.numbered(index.id),
+            members,
+            problems: Vec::new(),
+        };
         index.check_registered()?;
         index.kind()?.verify(&mut audit)?;
         Ok(audit.problems)
@@ -64,13 +69,13 @@ impl<'a> Audit<'a> {
         &mut self,
         mut visit: impl FnMut(&mut Self, &Change<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (tx, site) = (self.tx, self.site);
+        let (tx, context) = (self.tx, self.context);
         for (record_type, index) in self.members.clone() {
-            for_each_record(tx, site.keys, record_type.id, |record| {
+            for_each_record(tx, context.keys, record_type.id, |record| {
                 visit(
                     self,
                     &Change {
-                        site,
+                        context,
                         record_type,
                         index,
                         key: record.key,
@@ -146,11 +151,11 @@ impl<'a> Audit<'a> {
         })
     }
 
-    pub(crate) fn site(&self) -> Site<'a> {
-        self.site
+    pub(crate) fn index_context(&self) -> IndexContext<'a> {
+        self.context
     }
 
-    pub(crate) fn first_member(&self) -> (&'a NumberedType, &'a IndexModel) {
+    pub(crate) fn first_member(&self) -> (&'a NumberedType, &'a CompiledIndex) {
         self.members[0]
     }
 }

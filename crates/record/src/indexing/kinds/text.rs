@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::error::{Error, Result};
 use crate::format::groups::groups;
 use crate::indexing::audit::compare::Emit;
-use crate::indexing::{Audit, Change, Extensions, IndexKind, IndexModel, Site, Update};
+use crate::indexing::{Audit, Change, CompiledIndex, Extensions, IndexContext, IndexKind, Update};
 use crate::kv::Subspace;
 use crate::kv::tuple::Packed;
 use crate::record::wire::{self, Datum, Fields, PathTree};
@@ -58,19 +58,23 @@ impl TextModel {
 
     pub(crate) fn open(
         &self,
-        site: Site<'_>,
+        context: IndexContext<'_>,
         index: u32,
         group: &[u8],
     ) -> lodger_search::Index<'_> {
-        lodger_search::Index::new(&self.config, group_space(site, index, group), site.incarnation)
+        lodger_search::Index::new(
+            &self.config,
+            group_space(context, index, group),
+            context.incarnation,
+        )
     }
 }
 
-fn group_space(site: Site<'_>, index: u32, group: &[u8]) -> Subspace {
-    site.keys.numbered(index).child(Packed(group))
+fn group_space(context: IndexContext<'_>, index: u32, group: &[u8]) -> Subspace {
+    context.keys.numbered(index).child(Packed(group))
 }
 
-impl IndexModel {
+impl CompiledIndex {
     /// Returns the group of a text index that holds the record, if any does.
     pub(crate) fn text_group(&self, record: Option<&Fields<'_>>) -> Result<Option<Vec<u8>>> {
         Ok(self.entries(record)?.first().map(|entry| entry.group().0.to_vec()))
@@ -81,7 +85,7 @@ pub(crate) struct Text;
 
 impl IndexKind for Text {
     fn prepare<'a>(&self, change: &Change<'a>, update: &mut Update<'a>) -> Result<()> {
-        let Change { site, index, key, .. } = *change;
+        let Change { context, index, key, .. } = *change;
         let text = index.text()?;
         let placed = |record: Option<&Fields<'_>>| -> Result<Option<(Vec<u8>, Document)>> {
             index
@@ -97,13 +101,18 @@ impl IndexKind for Text {
         let due = move |is_due: bool, group| is_due.then_some(Due { index: index.id, group });
         if let Some((group, document)) = old {
             update.then_maybe_due(move |tx, _| {
-                Ok(due(text.open(site, index.id, &group).remove(tx, key, &document)?, group))
+                Ok(due(text.open(context, index.id, &group).remove(tx, key, &document)?, group))
             });
         }
         if let Some((group, document)) = new {
             update.then_maybe_due(move |tx, _| {
                 Ok(due(
-                    text.open(site, index.id, &group).put(tx, key, replaced.as_ref(), &document)?,
+                    text.open(context, index.id, &group).put(
+                        tx,
+                        key,
+                        replaced.as_ref(),
+                        &document,
+                    )?,
                     group,
                 ))
             });
@@ -112,8 +121,8 @@ impl IndexKind for Text {
     }
 
     fn verify(&self, audit: &mut Audit<'_>) -> Result<()> {
-        let (site, tx, (record_type, index)) =
-            (audit.site(), audit.transaction(), audit.first_member());
+        let (context, tx, (record_type, index)) =
+            (audit.index_context(), audit.transaction(), audit.first_member());
         let text = index.text()?;
         let expected = |audit: &mut Audit<'_>, emit: Emit<'_>| {
             audit.for_each_record(|_, change| {
@@ -127,14 +136,14 @@ impl IndexKind for Text {
             })
         };
         let stored = |emit: Emit<'_>| {
-            groups(tx, site.keys.numbered(index.id), index.def.group_len, None).try_for_each(
+            groups(tx, context.keys.numbered(index.id), index.def.group_len, None).try_for_each(
                 |group| {
                     let (group, _) = group?;
                     // An empty text has the digest 0, which would pass for no document at all.
                     let visit = |key: &[u8], digest: u64| {
                         emit(&[&group, key].concat(), digest.max(1), &|| record_type.describe(key))
                     };
-                    text.open(site, index.id, &group).audit(tx, visit).map_err(|error| {
+                    text.open(context, index.id, &group).audit(tx, visit).map_err(|error| {
                         Error::from(error).within(format_args!(
                             "group {}",
                             wire::describe(index.def.group(), &group)

@@ -72,7 +72,7 @@ fn violation(change: &Change<'_>, columns: &[u8], stored: &[u8]) -> Result<Error
     let mut owner = Unpacker::new(split_unique(stored)?.0);
     let owner_type = match change.index.def.shared {
         true => {
-            change.site.type_numbered(owner.read().or_corrupt("an entry of a shared index")?)?
+            change.context.type_numbered(owner.read().or_corrupt("an entry of a shared index")?)?
         }
         false => change.record_type,
     };

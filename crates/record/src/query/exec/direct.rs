@@ -47,8 +47,8 @@ impl<'a> Direct<'a> {
         reader: &Reader<'_>,
         position: Option<&[u8]>,
     ) -> Result<(Vec<R>, Option<Resume>)> {
-        let Some(home) = &reader.home else { return Ok((Vec::new(), None)) };
-        let (space, Span { start, end, fixed, .. }) = (self.table.space(&home.keys), &self.span);
+        let Some(state) = &reader.state else { return Ok((Vec::new(), None)) };
+        let (space, Span { start, end, fixed, .. }) = (self.table.space(&state.keys), &self.span);
         let mut range = KeyRange::from(space.pack(Packed(start))..space.pack(Packed(end)));
         if let Some(position) = position {
             let last = space.pack((Packed(&start[..*fixed]), Packed(position)));

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::stream::{Context, Entry, Mark, Probe, Stream};
+use super::stream::{Context, Cursor, Probe, Stream, TableRow};
 use crate::error::{OrCorrupt, Result};
 use crate::kv::Bytes;
 use crate::kv::tuple::Unpacker;
@@ -16,7 +16,7 @@ use crate::typed::page::Stop;
 #[derive(Clone)]
 pub(crate) struct Place {
     pub(crate) branch: usize,
-    pub(crate) mark: Mark,
+    pub(crate) cursor: Cursor,
 }
 
 pub(crate) struct Match<'a> {
@@ -46,7 +46,7 @@ pub(crate) struct Matches<'a> {
 
 /// An entry whose record is yet to be tested.
 struct Candidate<'a> {
-    entry: Entry<'a>,
+    entry: TableRow<'a>,
     target: &'a Target<'a>,
     /// The length of the index's own columns in the entry's key.
     own_len: usize,
@@ -104,19 +104,20 @@ impl<'a> Matches<'a> {
             self.first_entries.clear();
             let mut stream = Stream::open(&branch.source, self.context, wanted);
             if self.context.tx.is_remote() {
-                stream.prefetch(&self.frontier.mark);
+                stream.prefetch(&self.frontier.cursor);
             }
             stream
         });
         let room = self.context.meter.records_to_load(wanted);
         let (mut batch, mut has_ended) = (Vec::with_capacity(room), false);
         while batch.len() < room && !has_ended && self.out_of_budget().is_none() {
-            match stream.probe(&self.frontier.mark)? {
+            match stream.probe(&self.frontier.cursor)? {
                 Probe::Found(entry) => {
-                    self.frontier.mark = Mark { is_past: true, ..entry.mark(self.plan.reverse) };
+                    self.frontier.cursor =
+                        Cursor { is_past: true, ..entry.cursor(self.plan.reverse) };
                     batch.extend(self.candidate(entry, &branch.targets)?);
                 }
-                Probe::NoneBefore(mark) => self.frontier.mark = mark,
+                Probe::NoneBefore(cursor) => self.frontier.cursor = cursor,
                 Probe::End => has_ended = true,
             }
             self.has_advanced = true;
@@ -138,8 +139,8 @@ impl<'a> Matches<'a> {
                 0
             });
             if self.passes(&candidate, &record)? {
-                let mark = Mark { is_past: true, ..candidate.entry.mark(self.plan.reverse) };
-                let place = Place { branch: self.frontier.branch, mark };
+                let cursor = Cursor { is_past: true, ..candidate.entry.cursor(self.plan.reverse) };
+                let place = Place { branch: self.frontier.branch, cursor };
                 self.ready.push_back(Match {
                     target: candidate.target,
                     key: candidate.key,
@@ -152,8 +153,10 @@ impl<'a> Matches<'a> {
         }
         match has_ended {
             true => {
-                self.frontier =
-                    Place { branch: self.frontier.branch + 1, mark: Mark::start(self.plan.reverse) }
+                self.frontier = Place {
+                    branch: self.frontier.branch + 1,
+                    cursor: Cursor::start(self.plan.reverse),
+                }
             }
             false => self.stream = Some(stream),
         }
@@ -163,7 +166,7 @@ impl<'a> Matches<'a> {
     /// Returns `None` for an entry of another type, or one that is known to be a repeat.
     fn candidate(
         &self,
-        entry: Entry<'a>,
+        entry: TableRow<'a>,
         targets: &'a [Target<'a>],
     ) -> Result<Option<Candidate<'a>>> {
         let own_len = entry.table.measure(&entry.key)?.0;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use lodger_schema::Kind;
 
-use super::stream::{Context, Entry, Mark, Probe};
+use super::stream::{Context, Cursor, Probe, TableRow};
 use crate::error::Result;
 use crate::indexing::kinds::value::split_unique;
 use crate::kv;
@@ -20,7 +20,7 @@ const STEPS_BEFORE_REMOTE_SEEK: usize = 255;
 /// How many spans share a round trip to a server.
 const SPANS_AHEAD: usize = 64;
 
-pub(crate) struct Leg<'a> {
+pub(crate) struct RangeScan<'a> {
     table: &'a Table,
     space: Subspace,
     context: Context<'a>,
@@ -32,10 +32,10 @@ pub(crate) struct Leg<'a> {
     rows: usize,
     /// How many spans were left after the last that has been prefetched.
     unhinted: usize,
-    head: Option<Entry<'a>>,
+    head: Option<TableRow<'a>>,
 }
 
-impl<'a> Leg<'a> {
+impl<'a> RangeScan<'a> {
     pub(crate) fn new(table: &'a Table, spans: &[Span], context: Context<'a>, rows: usize) -> Self {
         let fixed = spans.first().map(|span| span.start[..span.fixed].to_vec()).unwrap_or_default();
         let spans = if context.reverse {
@@ -45,7 +45,7 @@ impl<'a> Leg<'a> {
         };
         Self {
             table,
-            space: table.space(&context.home.keys),
+            space: table.space(&context.state.keys),
             context,
             spans,
             fixed,
@@ -56,12 +56,12 @@ impl<'a> Leg<'a> {
         }
     }
 
-    pub(crate) fn probe(&mut self, from: &Mark) -> Result<Probe<'a>> {
+    pub(crate) fn probe(&mut self, from: &Cursor) -> Result<Probe<'a>> {
         let (mut steps, mut has_ended_a_span) = (0, false);
         let patience =
             if self.context.tx.is_remote() { STEPS_BEFORE_REMOTE_SEEK } else { STEPS_BEFORE_SEEK };
         loop {
-            if let Some(head) = self.head.take().filter(|head| head.mark(from.reverse) >= *from) {
+            if let Some(head) = self.head.take().filter(|head| head.cursor(from.reverse) >= *from) {
                 self.head = Some(head.clone());
                 return Ok(Probe::Found(head));
             }
@@ -95,7 +95,7 @@ impl<'a> Leg<'a> {
     }
 
     /// Drops the spans that lie before `from`, and prefetches the next ones.
-    pub(crate) fn catch_up(&mut self, from: &Mark) {
+    pub(crate) fn catch_up(&mut self, from: &Cursor) {
         while self.spans.pop_front_if(|span| edges(span, from.reverse).1 <= *from).is_some() {}
         if !self.context.tx.is_remote() || self.spans.len() > self.unhinted {
             return;
@@ -110,7 +110,7 @@ impl<'a> Leg<'a> {
         self.unhinted = self.spans.len().saturating_sub(SPANS_AHEAD);
     }
 
-    fn seek(&self, span: &Span, from: &Mark) -> kv::Scan<'a> {
+    fn seek(&self, span: &Span, from: &Cursor) -> kv::Scan<'a> {
         let key = |bytes: &[u8]| self.space.pack(Packed(bytes));
         let mut range = KeyRange::from(key(&span.start)..key(&span.end));
         if let Some(position) = &from.position {
@@ -142,24 +142,24 @@ impl<'a> Leg<'a> {
         Ok(self.context.tx.get(&key)?.map(|value| (key.into(), value)))
     }
 
-    fn entry(&self, key: &Bytes, mut value: Bytes) -> Result<Entry<'a>> {
+    fn entry(&self, key: &Bytes, mut value: Bytes) -> Result<TableRow<'a>> {
         let mut key = key.tail(self.space.prefix().len());
         if self.table.is(Kind::Unique) && self.table.measure(&key)?.0 == key.len() {
             let (owner, covered) = split_unique(&value)?;
             key = [&key[..], owner].concat().into();
             value = value.tail(value.len() - covered.len());
         }
-        Ok(Entry { table: self.table, key, fixed: self.fixed.len(), value: Some(value) })
+        Ok(TableRow { table: self.table, key, fixed: self.fixed.len(), value: Some(value) })
     }
 }
 
-/// Returns the marks at which reading enters a span and leaves it.
-fn edges(span: &Span, reverse: bool) -> (Mark, Mark) {
-    let mark =
-        |key: &[u8]| Mark { position: Some(key[span.fixed..].into()), is_past: reverse, reverse };
+/// Returns the cursors at which reading enters a span and leaves it.
+fn edges(span: &Span, reverse: bool) -> (Cursor, Cursor) {
+    let cursor =
+        |key: &[u8]| Cursor { position: Some(key[span.fixed..].into()), is_past: reverse, reverse };
     if reverse {
-        (mark(&span.end), mark(&span.start))
+        (cursor(&span.end), cursor(&span.start))
     } else {
-        (mark(&span.start), mark(&span.end))
+        (cursor(&span.start), cursor(&span.end))
     }
 }

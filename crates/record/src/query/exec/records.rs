@@ -22,11 +22,11 @@ pub struct Records<R> {
     request: Request,
     /// How many more rows the query's limit allows.
     allowed: usize,
-    state: State,
+    phase: Phase,
     batch: VecDeque<R>,
 }
 
-enum State {
+enum Phase {
     Unplanned,
     Paging,
     /// Sorting again for each batch would take quadratic time, so the keys are kept.
@@ -45,25 +45,25 @@ impl RecordStore {
             store: self.clone(),
             allowed: request.paging.rows(),
             request,
-            state: State::Unplanned,
+            phase: Phase::Unplanned,
             batch: VecDeque::new(),
         }
     }
 }
 
 impl<R: Row> Records<R> {
-    fn read_batch(&mut self, reader: &Reader<'_>) -> Result<State> {
+    fn read_batch(&mut self, reader: &Reader<'_>) -> Result<Phase> {
         let budget = Budget::new().bytes(8 << 20).time(Duration::from_secs(1));
         let rows = self.allowed.min(BATCH_ROWS);
-        Ok(match std::mem::replace(&mut self.state, State::Finished) {
-            State::Unplanned => self.plan(reader)?,
-            State::Paging => {
+        Ok(match std::mem::replace(&mut self.phase, Phase::Finished) {
+            Phase::Unplanned => self.plan(reader)?,
+            Phase::Paging => {
                 (self.request.paging.limit, self.request.paging.budget) = (Some(rows), budget);
                 let page = reader.page(&self.request)?;
                 (self.batch, self.request.paging.after) = (page.items.into(), page.next);
-                if self.request.paging.after.is_some() { State::Paging } else { State::Finished }
+                if self.request.paging.after.is_some() { Phase::Paging } else { Phase::Finished }
             }
-            State::Sorted { keys, done } if done < keys.len() => {
+            Phase::Sorted { keys, done } if done < keys.len() => {
                 let plan = planner::plan::<R>(reader, &self.request, Need::Records)?;
                 let batch = &keys[done..keys.len().min(done + rows)];
                 let loaded = reader.visit_sorted(
@@ -74,26 +74,26 @@ impl<R: Row> Records<R> {
                         wanted.present(record).map(|row| self.batch.push_back(row))
                     },
                 )?;
-                State::Sorted { keys, done: done + loaded }
+                Phase::Sorted { keys, done: done + loaded }
             }
-            State::Sorted { .. } | State::Finished => State::Finished,
+            Phase::Sorted { .. } | Phase::Finished => Phase::Finished,
         })
     }
 
-    fn plan(&self, reader: &Reader<'_>) -> Result<State> {
+    fn plan(&self, reader: &Reader<'_>) -> Result<Phase> {
         let plan = planner::plan::<R>(reader, &self.request, Need::Records)?;
-        let Some(home) = reader.home.as_ref().filter(|_| plan.sort.is_some()) else {
-            return Ok(State::Paging);
+        let Some(state) = reader.state.as_ref().filter(|_| plan.sort.is_some()) else {
+            return Ok(Phase::Paging);
         };
         let (_, after, _, skip) = reader.resume(&plan, &self.request)?;
         let context = Context {
             tx: reader.kv(),
-            home,
+            state,
             meter: &Meter::new(self.request.paging.budget),
             reverse: plan.reverse,
         };
         let keys = reader.sort(&plan, context, after.as_deref())?;
-        Ok(State::Sorted { keys, done: usize::try_from(skip).unwrap_or(usize::MAX) })
+        Ok(Phase::Sorted { keys, done: usize::try_from(skip).unwrap_or(usize::MAX) })
     }
 }
 
@@ -101,11 +101,11 @@ impl<R: Row> Iterator for Records<R> {
     type Item = Result<R>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.batch.is_empty() && self.allowed > 0 && !matches!(self.state, State::Finished) {
+        while self.batch.is_empty() && self.allowed > 0 && !matches!(self.phase, Phase::Finished) {
             match self.store.clone().read(|reader| self.read_batch(reader)) {
-                Ok(state) => self.state = state,
+                Ok(phase) => self.phase = phase,
                 Err(error) => {
-                    (self.state, self.batch) = (State::Finished, VecDeque::new());
+                    (self.phase, self.batch) = (Phase::Finished, VecDeque::new());
                     return Some(Err(error));
                 }
             }

@@ -3,7 +3,7 @@
 use super::direct::Direct;
 use super::matches::{Matches, Place};
 use super::sort::{self, SortKey};
-use super::stream::{Context, Mark};
+use super::stream::{Context, Cursor};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::kv::Bytes;
 use crate::query::plan::planner::{self, Need};
@@ -11,7 +11,7 @@ use crate::query::plan::usable::Usable;
 use crate::query::plan::{Plan, Wanted};
 use crate::record::expr::Expr;
 use crate::record::wire::Fields;
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::store::{Reader, Size};
 use crate::typed::page::{Meter, Page, Stop};
 use crate::typed::{Loaded, Query, Request, Row};
@@ -107,9 +107,9 @@ impl Reader<'_> {
         visit: Visit<'_, 't>,
     ) -> Result<Option<(Stop, Resume)>> {
         let start = self.resume(plan, request)?;
-        let Some(home) = &self.home else { return Ok(None) };
+        let Some(state) = &self.state else { return Ok(None) };
         let meter = Meter::new(request.paging.budget);
-        let context = Context { tx: self.kv(), home, meter: &meter, reverse: plan.reverse };
+        let context = Context { tx: self.kv(), state, meter: &meter, reverse: plan.reverse };
         let (branch, position, is_past, mut skip) = start;
         if plan.sort.is_some() {
             let keys = self.sort(plan, context, position.as_deref())?;
@@ -125,7 +125,7 @@ impl Reader<'_> {
 
         let mut place = Place {
             branch: branch as usize,
-            mark: Mark { position: position.map(Bytes::from), is_past, reverse: plan.reverse },
+            cursor: Cursor { position: position.map(Bytes::from), is_past, reverse: plan.reverse },
         };
         let mut matches = Matches::new(self, plan, context, place.clone());
         let mut room = request.paging.rows();
@@ -153,8 +153,8 @@ impl Reader<'_> {
             stop,
             (
                 place.branch as u32,
-                place.mark.position.map(|position| position.to_vec()),
-                place.mark.is_past,
+                place.cursor.position.map(|position| position.to_vec()),
+                place.cursor.is_past,
                 skip,
             ),
         )))
@@ -171,8 +171,12 @@ impl Reader<'_> {
         context: Context<'_>,
         after: Option<&[u8]>,
     ) -> Result<Vec<SortKey>> {
-        let matches =
-            Matches::new(self, plan, context, Place { branch: 0, mark: Mark::start(plan.reverse) });
+        let matches = Matches::new(
+            self,
+            plan,
+            context,
+            Place { branch: 0, cursor: Cursor::start(plan.reverse) },
+        );
         sort::sorted(matches, after, plan.sort.as_deref().unwrap_or_default())
     }
 
@@ -221,7 +225,7 @@ impl Reader<'_> {
         visit(plan.wanted(record.record_type.id)?, key, record)
     }
 
-    fn count_all(&self, types: &[&TypeModel]) -> Result<u64> {
+    fn count_all(&self, types: &[&CompiledType]) -> Result<u64> {
         let is_wanted =
             |size: &Size| types.iter().any(|record_type| record_type.name() == size.record_type);
         Ok(self.sizes()?.into_iter().filter(is_wanted).map(|size| size.records).sum())

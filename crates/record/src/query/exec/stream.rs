@@ -1,36 +1,36 @@
 //! Sources while they are being read.
 //!
-//! A stream answers one question: what is the first entry at or after this [`Mark`]? It may answer
-//! "none before there" instead, with a mark further on. So every step is short and makes progress,
-//! and however sources are nested, one mark is all that a continuation has to keep.
+//! A stream answers one question: what is the first entry at or after this [`Cursor`]? It may answer
+//! "none before there" instead, with a cursor further on. So every step is short and makes progress,
+//! and however sources are nested, one cursor is all that a continuation has to keep.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BinaryHeap, VecDeque};
 
 use lodger_search::{Hit, Order};
 
-use super::range_scan::Leg;
+use super::range_scan::RangeScan;
 use crate::error::Result;
 use crate::kv;
 use crate::kv::Bytes;
 use crate::query::plan::Source;
 use crate::query::plan::text::TextMatch;
 use crate::schema::table::Table;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 use crate::typed::page::Meter;
 
 /// What all streams of one call share.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub(crate) tx: &'a kv::Transaction,
-    pub(crate) home: &'a Home,
+    pub(crate) state: &'a StoreState,
     pub(crate) meter: &'a Meter,
     pub(crate) reverse: bool,
 }
 
-/// A place in a stream: at a position, or just past it. Marks sort in the order of reading.
+/// A place in a stream: at a position, or just past it. Cursors sort in the order of reading.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Mark {
+pub(crate) struct Cursor {
     /// `None` at the start.
     pub(crate) position: Option<Bytes>,
     pub(crate) is_past: bool,
@@ -38,7 +38,7 @@ pub(crate) struct Mark {
 }
 
 #[derive(Clone)]
-pub(crate) struct Entry<'a> {
+pub(crate) struct TableRow<'a> {
     pub(crate) table: &'a Table,
     /// The table's columns, with the type id before the primary key if it is shared.
     pub(crate) key: Bytes,
@@ -50,16 +50,16 @@ pub(crate) struct Entry<'a> {
 
 #[derive(Clone)]
 pub(crate) enum Probe<'a> {
-    Found(Entry<'a>),
-    NoneBefore(Mark),
+    Found(TableRow<'a>),
+    NoneBefore(Cursor),
     End,
 }
 
 pub(crate) enum Stream<'a> {
-    Leg(Box<Leg<'a>>),
+    RangeScan(Box<RangeScan<'a>>),
     Text(TextStream<'a>),
-    /// The streams, what each last answered, and those that haven't ended by the mark of that answer.
-    Union(Vec<(Stream<'a>, Option<Entry<'a>>)>, BinaryHeap<Reverse<(Mark, usize)>>),
+    /// The streams, what each last answered, and those that haven't ended by the cursor of that answer.
+    Union(Vec<(Stream<'a>, Option<TableRow<'a>>)>, BinaryHeap<Reverse<(Cursor, usize)>>),
     Intersection(Vec<Stream<'a>>),
 }
 
@@ -72,13 +72,13 @@ impl Context<'_> {
     }
 }
 
-impl Mark {
+impl Cursor {
     pub(crate) fn start(reverse: bool) -> Self {
         Self { position: None, is_past: false, reverse }
     }
 }
 
-impl Ord for Mark {
+impl Ord for Cursor {
     fn cmp(&self, other: &Self) -> Ordering {
         let order = match (&self.position, &other.position) {
             (Some(ours), Some(theirs)) if self.reverse => theirs.cmp(ours),
@@ -88,15 +88,15 @@ impl Ord for Mark {
     }
 }
 
-impl PartialOrd for Mark {
+impl PartialOrd for Cursor {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl Entry<'_> {
-    pub(crate) fn mark(&self, reverse: bool) -> Mark {
-        Mark { position: Some(self.key.tail(self.fixed)), is_past: false, reverse }
+impl TableRow<'_> {
+    pub(crate) fn cursor(&self, reverse: bool) -> Cursor {
+        Cursor { position: Some(self.key.tail(self.fixed)), is_past: false, reverse }
     }
 }
 
@@ -106,13 +106,16 @@ impl<'a> Stream<'a> {
         match source {
             Source::Seek(seek) => {
                 let spans = seek.spans();
-                let legs = spans.chunk_by(|a, b| a.start[..a.fixed] == b.start[..b.fixed]);
-                let rows = context.share(rows, legs.clone().count());
+                let scans = spans.chunk_by(|a, b| a.start[..a.fixed] == b.start[..b.fixed]);
+                let rows = context.share(rows, scans.clone().count());
                 Self::union(
-                    legs.map(|spans| {
-                        Self::Leg(Box::new(Leg::new(seek.table, spans, context, rows)))
-                    })
-                    .collect(),
+                    scans
+                        .map(|spans| {
+                            Self::RangeScan(Box::new(RangeScan::new(
+                                seek.table, spans, context, rows,
+                            )))
+                        })
+                        .collect(),
                     context,
                 )
             }
@@ -138,10 +141,10 @@ impl<'a> Stream<'a> {
         }
     }
 
-    /// Lets all legs share their first round trip.
-    pub(crate) fn prefetch(&mut self, from: &Mark) {
+    /// Lets all range scans share their first round trip.
+    pub(crate) fn prefetch(&mut self, from: &Cursor) {
         match self {
-            Self::Leg(leg) => leg.catch_up(from),
+            Self::RangeScan(scan) => scan.catch_up(from),
             Self::Text(_) => {}
             Self::Union(streams, _) => streams.iter_mut().for_each(|(it, _)| it.prefetch(from)),
             Self::Intersection(streams) => streams.iter_mut().for_each(|it| it.prefetch(from)),
@@ -153,48 +156,48 @@ impl<'a> Stream<'a> {
             return streams.swap_remove(0);
         }
         let waiting = (0..streams.len())
-            .map(|place| Reverse((Mark::start(context.reverse), place)))
+            .map(|place| Reverse((Cursor::start(context.reverse), place)))
             .collect();
         Self::Union(streams.into_iter().map(|stream| (stream, None)).collect(), waiting)
     }
 
-    /// `from` never moves back. A mark that comes back lies beyond it.
-    pub(crate) fn probe(&mut self, from: &Mark) -> Result<Probe<'a>> {
+    /// `from` never moves back. A cursor that comes back lies beyond it.
+    pub(crate) fn probe(&mut self, from: &Cursor) -> Result<Probe<'a>> {
         match self {
-            Self::Leg(leg) => leg.probe(from),
+            Self::RangeScan(scan) => scan.probe(from),
             Self::Text(text) => text.probe(from),
             Self::Union(streams, waiting) => loop {
-                let Some(Reverse((mark, place))) = waiting.peek() else { return Ok(Probe::End) };
+                let Some(Reverse((cursor, place))) = waiting.peek() else { return Ok(Probe::End) };
                 let (place, (stream, found)) = (*place, &mut streams[*place]);
                 match found {
-                    Some(entry) if mark >= from => return Ok(Probe::Found(entry.clone())),
-                    None if mark > from => return Ok(Probe::NoneBefore(mark.clone())),
+                    Some(entry) if cursor >= from => return Ok(Probe::Found(entry.clone())),
+                    None if cursor > from => return Ok(Probe::NoneBefore(cursor.clone())),
                     _ => drop(waiting.pop()),
                 }
-                let (mark, entry) = match stream.probe(from)? {
-                    Probe::Found(entry) => (entry.mark(from.reverse), Some(entry)),
-                    Probe::NoneBefore(mark) => (mark, None),
+                let (cursor, entry) = match stream.probe(from)? {
+                    Probe::Found(entry) => (entry.cursor(from.reverse), Some(entry)),
+                    Probe::NoneBefore(cursor) => (cursor, None),
                     Probe::End => continue,
                 };
                 *found = entry;
-                waiting.push(Reverse((mark, place)));
+                waiting.push(Reverse((cursor, place)));
             },
             // Each stream leaps to where the one before it landed.
             Self::Intersection(streams) => {
-                let mut agreed: Option<(Mark, Entry<'a>)> = None;
+                let mut agreed: Option<(Cursor, TableRow<'a>)> = None;
                 for stream in streams {
                     let entry =
-                        match stream.probe(agreed.as_ref().map_or(from, |(mark, _)| mark))? {
+                        match stream.probe(agreed.as_ref().map_or(from, |(cursor, _)| cursor))? {
                             Probe::Found(entry) => entry,
                             other => return Ok(other),
                         };
-                    let mark = entry.mark(from.reverse);
+                    let cursor = entry.cursor(from.reverse);
                     match &agreed {
-                        Some((earlier, _)) if *earlier != mark => {
-                            return Ok(Probe::NoneBefore(mark));
+                        Some((earlier, _)) if *earlier != cursor => {
+                            return Ok(Probe::NoneBefore(cursor));
                         }
                         Some(_) if entry.table.index.is_some() || entry.value.is_none() => {}
-                        _ => agreed = Some((mark, entry)),
+                        _ => agreed = Some((cursor, entry)),
                     }
                 }
                 Ok(agreed.map_or(Probe::End, |(_, entry)| Probe::Found(entry)))
@@ -214,13 +217,13 @@ pub(crate) struct TextStream<'a> {
 }
 
 impl<'a> TextStream<'a> {
-    fn probe(&mut self, from: &Mark) -> Result<Probe<'a>> {
+    fn probe(&mut self, from: &Cursor) -> Result<Probe<'a>> {
         let mut passed = None;
         loop {
             while let Some(hit) = self.hits.front() {
                 let entry =
-                    Entry { table: self.table, key: hit.key[..].into(), fixed: 0, value: None };
-                if entry.mark(from.reverse) >= *from {
+                    TableRow { table: self.table, key: hit.key[..].into(), fixed: 0, value: None };
+                if entry.cursor(from.reverse) >= *from {
                     self.context.meter.spend(1, hit.key.len());
                     return Ok(Probe::Found(entry));
                 }
@@ -241,10 +244,10 @@ impl<'a> TextStream<'a> {
     }
 
     fn fetch(&mut self, after: Option<Hit>) -> Result<()> {
-        let (Context { tx, home, reverse, .. }, TextMatch { index, group, query }) =
+        let (Context { tx, state, reverse, .. }, TextMatch { index, group, query }) =
             (self.context, self.text);
         let limit = if reverse { usize::MAX } else { self.batch };
-        let found = index.text()?.open(home.site(), index.id, group).search(
+        let found = index.text()?.open(state.index_context(), index.id, group).search(
             tx,
             query,
             Order::Key,

@@ -17,7 +17,7 @@ use super::Predicate;
 use crate::kv::tuple::Pack;
 use crate::record::predicate::ValueSet;
 use crate::record::wire::{Extractor, Projection};
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::schema::table::Table;
 
 #[derive(Default)]
@@ -71,7 +71,7 @@ pub(crate) struct Target<'m> {
 
 /// A query, resolved against one record type.
 pub(crate) struct Wanted<'m> {
-    pub(crate) record_type: &'m TypeModel,
+    pub(crate) record_type: &'m CompiledType,
     pub(crate) filter: Predicate,
     pub(crate) order: Vec<Column>,
     pub(crate) sort_key: Extractor,

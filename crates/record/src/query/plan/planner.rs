@@ -14,7 +14,7 @@ use crate::query::Predicate;
 use crate::record::expr::Name;
 use crate::record::predicate::ValueSet;
 use crate::record::wire::{self, Extractor, Projection};
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::store::Reader;
 use crate::typed::{KeyScan, Request, Row};
 
@@ -97,9 +97,9 @@ pub(crate) fn plan<'m, R: Row>(
 pub(crate) fn record_types<'m, R: Row>(
     reader: &'m Reader<'_>,
     request: &Request,
-) -> Result<Vec<&'m TypeModel>> {
-    let model = reader.model();
-    let mut types: Vec<&TypeModel> =
+) -> Result<Vec<&'m CompiledType>> {
+    let model = reader.program_schema();
+    let mut types: Vec<&CompiledType> =
         match (R::TYPE, request.scan.as_ref().and_then(|scan| scan.index.as_ref())) {
             (Some((name, shape)), _) => vec![model.type_shaped(name, shape)?],
             (None, Some(name)) => {
@@ -122,7 +122,7 @@ pub(crate) fn record_types<'m, R: Row>(
 
 impl<'m> Wanted<'m> {
     fn new(
-        record_type: &'m TypeModel,
+        record_type: &'m CompiledType,
         request: &Request,
         need: Need,
         needs_envelope: bool,

@@ -14,12 +14,12 @@ use crate::query::Predicate;
 use crate::record::expr::{Expr, Test, VERSION};
 use crate::record::predicate::{Exists, ValueSet};
 use crate::record::wire::{self, KeyFunctions};
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::store::Reader;
 
 pub(crate) fn resolve(
     filter: &Expr,
-    record_type: &TypeModel,
+    record_type: &CompiledType,
     reader: &Reader<'_>,
 ) -> Result<Predicate> {
     let functions = &reader.store.database().0.options.extensions.functions;
@@ -30,7 +30,7 @@ pub(crate) fn resolve(
 /// Where in a record a part of a filter applies.
 #[derive(Clone, Copy)]
 struct Scope<'a> {
-    record_type: &'a TypeModel,
+    record_type: &'a CompiledType,
     reader: &'a Reader<'a>,
     functions: &'a KeyFunctions,
     conditions: &'a Cell<usize>,

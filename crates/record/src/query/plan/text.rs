@@ -3,13 +3,13 @@ use std::sync::Arc;
 use lodger_search::Query as TextQuery;
 
 use crate::error::Result;
-use crate::indexing::IndexModel;
+use crate::indexing::CompiledIndex;
 use crate::record::predicate::TextTest;
 use crate::record::wire::Fields;
 
 /// A search of one group of a text index would find the record.
 pub(crate) struct TextMatch {
-    pub(crate) index: Arc<IndexModel>,
+    pub(crate) index: Arc<CompiledIndex>,
     pub(crate) group: Vec<u8>,
     pub(crate) query: TextQuery,
 }

@@ -18,12 +18,12 @@ pub(crate) struct Usable {
 impl Usable {
     /// A continuation hasn't been checked yet, and can only narrow the choice.
     pub(crate) fn new(reader: &Reader<'_>, after: Option<&Continuation>) -> Self {
-        let Some(setup) = reader.home.as_ref().map(|home| &home.header.setup) else {
+        let Some(store_schema) = reader.state.as_ref().map(|state| &state.header.schema) else {
             return Self { next_id: u32::MAX, unreadable: Vec::new() };
         };
         let mut usable = Self {
-            next_id: setup.next_id,
-            unreadable: [&setup.building[..], &setup.disabled].concat(),
+            next_id: store_schema.next_id,
+            unreadable: [&store_schema.building[..], &store_schema.disabled].concat(),
         };
         if let Some(earlier) = after.and_then(|token| Scope::peek::<Self>(&token.0)) {
             usable.next_id = usable.next_id.min(earlier.next_id);

@@ -20,7 +20,7 @@ struct Source {
 }
 
 /// The columns of one combination of a record's list elements.
-pub(crate) struct Row<'r> {
+pub(crate) struct KeyRow<'r> {
     columns: &'r [Source],
     fields: &'r [Datum<'r>],
 }
@@ -63,14 +63,15 @@ impl Extractor {
     pub(crate) fn for_each(
         &self,
         record: &Fields<'_>,
-        mut visit: impl FnMut(Row<'_>) -> Result<()>,
+        mut visit: impl FnMut(KeyRow<'_>) -> Result<()>,
     ) -> Result<()> {
         if self.width == 0 {
-            return visit(Row { columns: &[], fields: &[] });
+            return visit(KeyRow { columns: &[], fields: &[] });
         }
         let rows = self.paths.rows(record)?;
         check_row_count(rows.len() / self.width)?;
-        rows.chunks(self.width).try_for_each(|fields| visit(Row { columns: &self.columns, fields }))
+        rows.chunks(self.width)
+            .try_for_each(|fields| visit(KeyRow { columns: &self.columns, fields }))
     }
 
     /// Returns whether `test` holds for the packed columns of any row.
@@ -78,7 +79,7 @@ impl Extractor {
         let mut packed = Vec::with_capacity(32);
         for fields in self.paths.rows(record)?.chunks(self.width.max(1)) {
             packed.clear();
-            Row { columns: &self.columns, fields }.pack(.., &mut packed)?;
+            KeyRow { columns: &self.columns, fields }.pack(.., &mut packed)?;
             if test(&packed) {
                 return Ok(true);
             }
@@ -88,11 +89,11 @@ impl Extractor {
 
     /// Packs columns that cross no list, and returns whether any is null.
     pub(crate) fn pack(&self, record: &Fields<'_>, out: &mut Vec<u8>) -> Result<bool> {
-        Row { columns: &self.columns, fields: &self.paths.rows(record)? }.pack(.., out)
+        KeyRow { columns: &self.columns, fields: &self.paths.rows(record)? }.pack(.., out)
     }
 }
 
-impl Row<'_> {
+impl KeyRow<'_> {
     /// Appends some of the columns, and returns whether any of those is null.
     pub(crate) fn pack(
         &self,

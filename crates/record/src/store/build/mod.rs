@@ -26,14 +26,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use self::progress::takes;
+pub(crate) use self::progress::writer_must_index;
 pub use self::status::IndexStatus;
 use self::step::{Outcome, Review};
 use super::failures::Failures;
-use super::sweep::{self, Debris};
+use super::sweep::{self, Garbage};
 use super::{RecordStore, Writer, counts};
 use crate::error::Result;
-use crate::indexing::IndexModel;
+use crate::indexing::CompiledIndex;
 use crate::kv::Durability;
 use crate::limits;
 use crate::schema::IndexState;
@@ -88,10 +88,10 @@ impl RecordStore {
     /// If it is cut off, the next call goes on. If an index refuses some records, as a unique one
     /// does duplicates, it stays write-only, and the error names them once all other indexes are built.
     pub fn build(&self, mut build: Build<'_>) -> Result<()> {
-        let held = |tx: &super::Reader<'_>| tx.home.clone();
+        let held = |tx: &super::Reader<'_>| tx.state.clone();
         let ids = match &build.index {
             None => self.read(|tx| {
-                Ok(held(tx).map_or_else(Vec::new, |home| home.header.setup.building.clone()))
+                Ok(held(tx).map_or_else(Vec::new, |state| state.header.schema.building.clone()))
             })?,
             Some(name) => {
                 self.write(|tx| Ok(Vec::from_iter(tx.start_build(name, build.afresh)?)))?
@@ -107,9 +107,9 @@ impl RecordStore {
     /// Frees the space of the indexes and types that the store has dropped.
     pub(crate) fn sweep(&self, goes_on: &dyn Fn() -> bool) -> Result<()> {
         self.at_home(|store| {
-            let Some(home) = store.read(|tx| Ok(tx.home.clone()))? else { return Ok(()) };
+            let Some(state) = store.read(|tx| Ok(tx.state.clone()))? else { return Ok(()) };
             let mut failures = Failures::default();
-            store.database().sweep(Some(home.id), goes_on, &mut failures)?;
+            store.database().sweep(Some(state.id), goes_on, &mut failures)?;
             failures.finish()
         })
     }
@@ -168,8 +168,12 @@ impl Writer<'_> {
 
     /// Builds a new index in the transaction that adds it, if that is quick.
     pub(crate) fn build_if_small(&mut self, id: u32) -> Result<()> {
-        let home = self.settle(None)?;
-        let sizes = counts(self.kv().snapshot(), &home, home.model.members(id).map(|(it, _)| it))?;
+        let state = self.ensure_created(None)?;
+        let sizes = counts(
+            self.kv().snapshot(),
+            &state,
+            state.stored_schema.members(id).map(|(it, _)| it),
+        )?;
         let (records, bytes) =
             sizes.iter().fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
         if records <= limits::RECORDS_INDEXED_AT_ONCE && bytes <= 2 << 20 {
@@ -206,19 +210,19 @@ impl Writer<'_> {
     }
 
     /// Gives an index a new id, which it returns, and leaves what it held to the sweep.
-    pub(crate) fn renew(&mut self, id: u32, state: IndexState) -> Result<u32> {
+    pub(crate) fn renew(&mut self, id: u32, index_state: IndexState) -> Result<u32> {
         self.as_one_write(|tx| {
-            let home = tx.settle(None)?;
-            let mut setup = home.header.setup.clone();
-            setup.renew(&home.model.definition, id, state);
-            tx.change_setup(setup)?;
-            sweep::discard_part(tx.kv_mut()?, home.id, Debris::Index(id))?;
-            Ok(home.header.setup.next_id)
+            let state = tx.ensure_created(None)?;
+            let mut store_schema = state.header.schema.clone();
+            store_schema.renew(&state.stored_schema.definition, id, index_state);
+            tx.change_store_schema(store_schema)?;
+            sweep::discard_part(tx.kv_mut()?, state.id, Garbage::Index(id))?;
+            Ok(state.header.schema.next_id)
         })
     }
 
-    fn held_index(&self, name: &str) -> Result<Arc<IndexModel>> {
-        let (_, index) = self.model().index_named(name)?;
+    fn held_index(&self, name: &str) -> Result<Arc<CompiledIndex>> {
+        let (_, index) = self.program_schema().index_named(name)?;
         if self.state_of(index) == IndexState::Absent {
             self.check_readable(index)?;
         }

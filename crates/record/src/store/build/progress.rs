@@ -8,13 +8,13 @@ use crate::kv;
 use crate::kv::tuple::Packed;
 use crate::kv::{KeyRange, Subspace};
 use crate::schema::IndexState;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 
 /// None is stored before the first step, and then every record is the builder's.
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Progress {
     #[prost(message, repeated, tag = "1")]
-    pub(super) unbuilt: Vec<Stretch>,
+    pub(super) unbuilt: Vec<UnbuiltRange>,
     #[prost(uint64, tag = "2")]
     pub(super) passed: u64,
     /// How many marks are stored.
@@ -26,7 +26,7 @@ pub(super) struct Progress {
 ///
 /// It ends at the last record that there was at the start, so a build ends however fast more come.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Stretch {
+pub(super) struct UnbuiltRange {
     #[prost(uint32, tag = "1")]
     pub(super) type_id: u32,
     #[prost(bytes = "vec", tag = "2")]
@@ -35,7 +35,7 @@ pub(super) struct Stretch {
     pub(super) last: Vec<u8>,
 }
 
-impl Stretch {
+impl UnbuiltRange {
     /// Returns its keys under `space`, which is that of its records or of their marks.
     pub(super) fn under(&self, space: &Subspace) -> KeyRange {
         KeyRange::from(..=space.pack(Packed(&self.last))).after(&space.pack(Packed(&self.after)))
@@ -43,8 +43,8 @@ impl Stretch {
 }
 
 /// The prefix is the key of the progress, and marks lie under it.
-pub(super) fn space(home: &Home, index: u32) -> Subspace {
-    home.keys.area(StoreArea::Builds).child(index)
+pub(super) fn space(state: &StoreState, index: u32) -> Subspace {
+    state.keys.area(StoreArea::Builds).child(index)
 }
 
 impl Progress {
@@ -56,21 +56,22 @@ impl Progress {
 }
 
 /// Returns whether a writer is to index its change of one record.
-pub(crate) fn takes(
+pub(crate) fn writer_must_index(
     tx: &kv::Transaction,
-    home: &Home,
+    state: &StoreState,
     index: u32,
     type_id: u32,
     key: &[u8],
 ) -> Result<bool> {
-    let state = home.header.setup.state(index);
-    if state != IndexState::WriteOnly {
-        return Ok(state == IndexState::Readable);
+    let index_state = state.header.schema.index_state(index);
+    if index_state != IndexState::WriteOnly {
+        return Ok(index_state == IndexState::Readable);
     }
-    let space = space(home, index);
+    let space = space(state, index);
     let mark = space.pack((type_id, Packed(key)));
     let mut stored = tx.snapshot().get_many(&[space.prefix(), &mark])?.into_iter();
-    let is_unbuilt = |it: &Stretch| it.type_id == type_id && &*it.after < key && key <= &*it.last;
+    let is_unbuilt =
+        |it: &UnbuiltRange| it.type_id == type_id && &*it.after < key && key <= &*it.last;
     let is_passed = Progress::decode_stored(stored.next().flatten())?
         .is_some_and(|progress| !progress.unbuilt.iter().any(is_unbuilt));
     let is_ours = is_passed && stored.next().flatten().is_none();

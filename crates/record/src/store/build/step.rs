@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use prost::Message;
 
-use super::progress::{self, Progress, Stretch};
+use super::progress::{self, Progress, UnbuiltRange};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::envelope::Envelope;
 use crate::indexing::{Change, Update};
@@ -14,7 +14,7 @@ use crate::kv::{Bytes, KeyRange};
 use crate::record::wire::Fields;
 use crate::schema::IndexState;
 use crate::store::Writer;
-use crate::store::state::Home;
+use crate::store::state::StoreState;
 
 /// A step takes no further record once it has read or written this much.
 const BYTES_PER_STEP: usize = 1 << 20;
@@ -38,32 +38,35 @@ pub(super) struct Review {
 impl Writer<'_> {
     /// Works on `most` records at most.
     pub(super) fn step(&mut self, id: u32, most: usize, review: &Review) -> Result<Outcome> {
-        let home = self.home.clone().filter(|home| home.model.members(id).next().is_some());
-        let Some(home) = home else {
+        let state =
+            self.state.clone().filter(|state| state.stored_schema.members(id).next().is_some());
+        let Some(state) = state else {
             let message =
                 "the index was dropped, disabled or started afresh while it was being built";
             return Ok(Outcome::Stuck(Error::new(ErrorKind::IndexUnavailable, message)));
         };
-        if home.header.setup.state(id) != IndexState::WriteOnly {
+        if state.header.schema.index_state(id) != IndexState::WriteOnly {
             return Ok(Outcome::Finished);
         }
         if let Err(error) =
-            home.model.members(id).try_for_each(|(_, index)| index.check_registered())
+            state.stored_schema.members(id).try_for_each(|(_, index)| index.check_registered())
         {
             return Ok(Outcome::Stuck(error));
         }
-        let key = progress::space(&home, id).prefix().to_vec();
+        let key = progress::space(&state, id).prefix().to_vec();
         let (progress, outcome) = match Progress::decode_stored(self.kv().get(&key)?)? {
-            None => (self.begin(&home, id)?, Outcome::Advanced(0, Review::default())),
+            None => (self.begin(&state, id)?, Outcome::Advanced(0, Review::default())),
             Some(Progress { unbuilt, refused: 0, .. }) if unbuilt.is_empty() => {
                 self.kv_mut()?.clear(key)?;
-                self.change_header(|header| header.setup.set_state(id, IndexState::Readable))?;
+                self.change_header(|header| {
+                    header.schema.set_index_state(id, IndexState::Readable)
+                })?;
                 return Ok(Outcome::Finished);
             }
             Some(mut progress) => {
                 let outcome = match progress.unbuilt.is_empty() {
-                    true => self.retry(&home, id, &mut progress, most, review.clone())?,
-                    false => self.scan(&home, id, &mut progress, most)?,
+                    true => self.retry(&state, id, &mut progress, most, review.clone())?,
+                    false => self.scan(&state, id, &mut progress, most)?,
                 };
                 (progress, outcome)
             }
@@ -73,33 +76,39 @@ impl Writer<'_> {
     }
 
     /// Leaves all that lies past the last record of each type to the writers.
-    fn begin(&mut self, home: &Home, id: u32) -> Result<Progress> {
+    fn begin(&mut self, state: &StoreState, id: u32) -> Result<Progress> {
         let mut progress = Progress::default();
-        for (record_type, _) in home.model.members(id) {
-            let (type_id, records) = (record_type.id, home.keys.numbered(record_type.id));
+        for (record_type, _) in state.stored_schema.members(id) {
+            let (type_id, records) = (record_type.id, state.keys.numbered(record_type.id));
             let last = self.kv().range(&records).reverse().limit(1).next().transpose()?;
             let last = last.map(|(key, _)| key[records.prefix().len()..].to_vec());
-            let marks = progress::space(home, id).child(type_id);
+            let marks = progress::space(state, id).child(type_id);
             let beyond =
                 marks.range().after(&marks.pack(Packed(last.as_deref().unwrap_or_default())));
             self.kv_mut()?.add_write_conflict(beyond);
-            progress.unbuilt.extend(last.map(|last| Stretch { type_id, after: Vec::new(), last }));
+            progress.unbuilt.extend(last.map(|last| UnbuiltRange {
+                type_id,
+                after: Vec::new(),
+                last,
+            }));
         }
         Ok(progress)
     }
 
     fn scan(
         &mut self,
-        home: &Arc<Home>,
+        state: &Arc<StoreState>,
         id: u32,
         progress: &mut Progress,
         most: usize,
     ) -> Result<Outcome> {
-        let mut stretch = progress.unbuilt.pop().or_corrupt("the progress of a build")?;
-        let (records, marks) =
-            (home.keys.numbered(stretch.type_id), progress::space(home, id).child(stretch.type_id));
+        let mut unbuilt_range = progress.unbuilt.pop().or_corrupt("the progress of a build")?;
+        let (records, marks) = (
+            state.keys.numbered(unbuilt_range.type_id),
+            progress::space(state, id).child(unbuilt_range.type_id),
+        );
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        for row in self.kv().range(stretch.under(&records)).limit(most) {
+        for row in self.kv().range(unbuilt_range.under(&records)).limit(most) {
             let (key, stored) = row?;
             bytes += stored.len();
             rows.push((key, stored));
@@ -108,11 +117,11 @@ impl Writer<'_> {
             }
         }
 
-        let (mut done, mut passed) = (stretch.clone(), 0);
+        let (mut done, mut passed) = (unbuilt_range.clone(), 0);
         let limit = self.usage().bytes_written + BYTES_PER_STEP as u64;
         for (key, stored) in &rows {
             let key = records.strip(key)?;
-            if self.add(home, id, stretch.type_id, key, stored)?.is_err() {
+            if self.add(state, id, unbuilt_range.type_id, key, stored)?.is_err() {
                 self.kv_mut()?.set(marks.pack(Packed(key)), [])?;
                 progress.refused += 1;
             }
@@ -122,34 +131,34 @@ impl Writer<'_> {
             }
         }
         self.kv_mut()?.add_write_conflict(done.under(&marks));
-        stretch.after = done.last;
-        progress.unbuilt.extend(Some(stretch).filter(|rest| rest.after < rest.last));
+        unbuilt_range.after = done.last;
+        progress.unbuilt.extend(Some(unbuilt_range).filter(|rest| rest.after < rest.last));
         progress.passed += passed;
         Ok(Outcome::Advanced(passed, Review::default()))
     }
 
     fn retry(
         &mut self,
-        home: &Arc<Home>,
+        state: &Arc<StoreState>,
         id: u32,
         progress: &mut Progress,
         most: usize,
         mut review: Review,
     ) -> Result<Outcome> {
-        let space = progress::space(home, id);
+        let space = progress::space(state, id);
         let untried: KeyRange =
             space.range().after(review.last_mark.as_deref().unwrap_or(space.prefix()));
         let marks: Vec<(Bytes, Bytes)> =
             self.kv().range(untried).limit(most).collect::<kv::Result<_>>()?;
         if marks.is_empty() {
-            return Ok(Outcome::Stuck(stuck(home, id, progress.refused, &review.refusals)));
+            return Ok(Outcome::Stuck(stuck(state, id, progress.refused, &review.refusals)));
         }
         let (mut tried, limit) = (0, self.usage().bytes_written + BYTES_PER_STEP as u64);
         for (mark, _) in marks {
             let (type_id, Packed(key)) =
                 space.unpack(&mark).or_corrupt("the progress of a build")?;
-            let stored = self.kv().get(home.keys.record(type_id, key))?;
-            match stored.map_or(Ok(Ok(())), |stored| self.add(home, id, type_id, key, &stored))? {
+            let stored = self.kv().get(state.keys.record(type_id, key))?;
+            match stored.map_or(Ok(Ok(())), |stored| self.add(state, id, type_id, key, &stored))? {
                 Ok(()) => {
                     self.kv_mut()?.clear(&mark)?;
                     progress.refused = progress.refused.saturating_sub(1);
@@ -172,23 +181,30 @@ impl Writer<'_> {
     /// A damaged record is in no index, and is for `verify` to report.
     fn add(
         &mut self,
-        home: &Arc<Home>,
+        state: &Arc<StoreState>,
         id: u32,
         type_id: u32,
         key: &[u8],
         stored: &Bytes,
     ) -> Result<Result<()>> {
-        let mut members = home.model.members(id);
+        let mut members = state.stored_schema.members(id);
         let (record_type, index) =
             members.find(|(it, _)| it.id == type_id).or_corrupt("the progress of a build")?;
         let Ok((_, body)) = Envelope::open(stored) else { return Ok(Ok(())) };
         let Ok(new) = Fields::parse(&body) else { return Ok(Ok(())) };
         let (change, mut update) = (
-            Change { site: home.site(), record_type, index, key, old: None, new: Some(&new) },
+            Change {
+                context: state.index_context(),
+                record_type,
+                index,
+                key,
+                old: None,
+                new: Some(&new),
+            },
             Update::default(),
         );
         match change.prepare(&mut update).and_then(|()| update.check_all(self.kv())) {
-            Ok(()) => self.apply(home, update).map(Ok),
+            Ok(()) => self.apply(state, update).map(Ok),
             Err(error) if matches!(error.kind(), ErrorKind::Expired | ErrorKind::Storage) => {
                 Err(error)
             }
@@ -197,8 +213,10 @@ impl Writer<'_> {
     }
 }
 
-fn stuck(home: &Home, id: u32, refused: u64, refusals: &[Error]) -> Error {
-    let (Some((_, index)), Some(first)) = (home.model.members(id).next(), refusals.first()) else {
+fn stuck(state: &StoreState, id: u32, refused: u64, refusals: &[Error]) -> Error {
+    let (Some((_, index)), Some(first)) =
+        (state.stored_schema.members(id).next(), refusals.first())
+    else {
         return Error::corrupt("the progress of a build");
     };
     let named: String = refusals.iter().map(|refusal| format!("\n- {refusal}")).collect();

@@ -6,7 +6,7 @@ use crate::format::version::Version;
 use crate::kv;
 use crate::kv::tuple::{Packed, Unpacker, pack, unpack};
 use crate::kv::{Stamped, Subspace};
-use crate::schema::compiled::TypeModel;
+use crate::schema::compiled::CompiledType;
 use crate::store::state::Header;
 
 /// The packed zone `""`.
@@ -66,7 +66,7 @@ pub(crate) fn set_value(
 impl<'a> FeedEntry<'a> {
     pub(crate) fn new(
         keys: &'a StoreKeys,
-        record_type: &TypeModel,
+        record_type: &CompiledType,
         primary_key: &'a [u8],
     ) -> Result<Self> {
         Self::of(keys, record_type.id, record_type.def().has_zone, primary_key)
@@ -115,7 +115,7 @@ impl<'a> FeedEntry<'a> {
     }
 
     /// Takes out the entry of the record's last save, or if it has none, of its last deletion.
-    pub(crate) fn withdraw(&self, tx: &mut kv::Transaction, saved: Option<Version>) -> Result<()> {
+    pub(crate) fn remove(&self, tx: &mut kv::Transaction, saved: Option<Version>) -> Result<()> {
         let (area, version) = match saved {
             Some(version) => (StoreArea::Saves, version),
             None => {
@@ -127,17 +127,17 @@ impl<'a> FeedEntry<'a> {
         Ok(self.keys(area, version).try_for_each(|key| tx.clear(key.as_bytes()))?)
     }
 
-    pub(crate) fn announce_save(&self, tx: &mut kv::Transaction, version: Version) -> Result<()> {
-        self.announce(tx, StoreArea::Saves, version)
+    pub(crate) fn insert_save(&self, tx: &mut kv::Transaction, version: Version) -> Result<()> {
+        self.insert(tx, StoreArea::Saves, version)
     }
 
-    pub(crate) fn announce_deletion(
+    pub(crate) fn insert_deletion(
         &self,
         tx: &mut kv::Transaction,
         tombstone: Tombstone,
     ) -> Result<()> {
         tombstone.write(tx, &self.keys.deleted(self.type_id, self.primary_key))?;
-        self.announce(tx, StoreArea::Deletions, tombstone.version)
+        self.insert(tx, StoreArea::Deletions, tombstone.version)
     }
 
     /// Returns the entry's key in each of its lanes.
@@ -157,7 +157,7 @@ impl<'a> FeedEntry<'a> {
         pack((self.type_id, Packed(self.primary_key)))
     }
 
-    fn announce(&self, tx: &mut kv::Transaction, area: StoreArea, version: Version) -> Result<()> {
+    fn insert(&self, tx: &mut kv::Transaction, area: StoreArea, version: Version) -> Result<()> {
         let value = self.value();
         let set = |key: Stamped| {
             if version.is_pending() {

@@ -10,28 +10,28 @@ use crate::format::version::Version;
 use crate::kv;
 use crate::kv::tuple::{Packed, pack, unpack};
 use crate::kv::{Bytes, Subspace, Versionstamp};
-use crate::schema::compiled::TypeModel;
-use crate::store::state::Home;
+use crate::schema::compiled::CompiledType;
+use crate::store::state::StoreState;
 
-pub(crate) struct Entry<'h> {
+pub(crate) struct FeedItem<'h> {
     pub(crate) version: Version,
     pub(crate) is_save: bool,
-    pub(crate) record_type: &'h TypeModel,
+    pub(crate) record_type: &'h CompiledType,
     pub(crate) key: Bytes,
 }
 
 /// The entries of several lanes, in version order.
-pub(crate) struct Entries<'t, 'h> {
-    home: &'h Home,
+pub(crate) struct FeedItems<'t, 'h> {
+    state: &'h StoreState,
     lanes: Vec<(Subspace, StoreArea, Peekable<kv::Scan<'t>>)>,
 }
 
 /// Returns the lanes that make up a zone, or else the whole store.
-pub(super) fn lanes(home: &Home, area: StoreArea, zone: Option<&str>) -> Vec<Subspace> {
-    let lane = |lane: &[u8]| home.keys.area(area).child(Packed(lane));
+pub(super) fn lanes(state: &StoreState, area: StoreArea, zone: Option<&str>) -> Vec<Subspace> {
+    let lane = |lane: &[u8]| state.keys.area(area).child(Packed(lane));
     match zone {
         Some(zone) => vec![lane(&pack(zone))],
-        None if home.model.types.iter().any(|record_type| record_type.def().has_zone) => {
+        None if state.stored_schema.types.iter().any(|record_type| record_type.def().has_zone) => {
             vec![lane(DEFAULT_ZONE), lane(ALL_OTHER_ZONES)]
         }
         None => vec![lane(DEFAULT_ZONE)],
@@ -39,23 +39,23 @@ pub(super) fn lanes(home: &Home, area: StoreArea, zone: Option<&str>) -> Vec<Sub
 }
 
 /// Returns the version of the store's last committed change.
-pub(crate) fn head(tx: &kv::Transaction, home: &Home) -> Result<Version> {
+pub(crate) fn head(tx: &kv::Transaction, state: &StoreState) -> Result<Version> {
     let first_pending =
-        Version { incarnation: home.header.incarnation, stamp: Versionstamp::pending(0) };
-    last_between(tx, home, home.header.purged()?, first_pending)
+        Version { incarnation: state.header.incarnation, stamp: Versionstamp::pending(0) };
+    last_between(tx, state, state.header.purged()?, first_pending)
 }
 
 /// Returns the greatest version in the feed that lies between two others, or else `low`.
 pub(crate) fn last_between(
     tx: &kv::Transaction,
-    home: &Home,
+    state: &StoreState,
     mut low: Version,
     high: Version,
 ) -> Result<Version> {
     // Each deletion leaves a hole among the saves, so knowing the last one spares us walking them.
     for lane in [StoreArea::Deletions, StoreArea::Saves]
         .into_iter()
-        .flat_map(|area| lanes(home, area, None))
+        .flat_map(|area| lanes(state, area, None))
     {
         if let Some((key, _)) =
             tx.range(lane.pack(low)..lane.pack(high)).reverse().limit(1).next().transpose()?
@@ -66,36 +66,38 @@ pub(crate) fn last_between(
     Ok(low)
 }
 
-impl<'t, 'h> Entries<'t, 'h> {
+impl<'t, 'h> FeedItems<'t, 'h> {
     /// Starts each of some areas after a version of its own. `rows` is how many will probably be taken.
     pub(crate) fn after(
         tx: &'t kv::Transaction,
-        home: &'h Home,
+        state: &'h StoreState,
         zone: Option<&str>,
         areas: &[(StoreArea, Version)],
         rows: usize,
     ) -> Self {
         let mut scans = Vec::new();
         for &(area, last) in areas {
-            for lane in lanes(home, area, zone) {
+            for lane in lanes(state, area, zone) {
                 let rest =
                     tx.range(lane.range().after(&lane.pack(last))).expecting(rows).prefetch();
                 scans.push((lane, area, rest.peekable()));
             }
         }
-        Self { home, lanes: scans }
+        Self { state, lanes: scans }
     }
 
-    fn advance(&mut self) -> Result<Option<Entry<'h>>> {
+    fn advance(&mut self) -> Result<Option<FeedItem<'h>>> {
         while let Some((version, place)) = self.first()? {
             let (_, area, scan) = &mut self.lanes[place];
             let (_, value) = scan.next().or_corrupt(FEED)??;
             let (type_id, Packed(key)) = unpack(&value).or_corrupt(FEED)?;
             // The entries of a removed type stay until they are swept.
-            if !self.home.header.setup.is_retired(type_id) {
-                let (record_type, key) =
-                    (self.home.model.type_numbered(type_id)?, value.tail(value.len() - key.len()));
-                return Ok(Some(Entry {
+            if !self.state.header.schema.is_retired(type_id) {
+                let (record_type, key) = (
+                    self.state.stored_schema.type_numbered(type_id)?,
+                    value.tail(value.len() - key.len()),
+                );
+                return Ok(Some(FeedItem {
                     version,
                     is_save: *area == StoreArea::Saves,
                     record_type,
@@ -121,8 +123,8 @@ impl<'t, 'h> Entries<'t, 'h> {
     }
 }
 
-impl<'h> Iterator for Entries<'_, 'h> {
-    type Item = Result<Entry<'h>>;
+impl<'h> Iterator for FeedItems<'_, 'h> {
+    type Item = Result<FeedItem<'h>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.advance().transpose()

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use lodger::{Database, Error, ErrorKind, RecordStore, Result};
-use lodger_cluster::{Cluster, CopyStatus, Node, NodeStatus, Options, Rig};
+use lodger_cluster::{Cluster, CopyStatus, FaultHooks, Node, NodeStatus, Options};
 use lodger_tests::games::{self, Player};
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ struct Process {
     planned: Mutex<Option<(usize, Event)>>,
 }
 
-impl Rig for Process {
+impl FaultHooks for Process {
     fn open(&self, location: &str) -> Result<Database> {
         Ok(self
             .machines
@@ -76,14 +76,14 @@ impl Process {
 impl Machines {
     fn create(options: Options, nodes: &[&str]) -> (Arc<Self>, Cluster) {
         let process = Arc::<Process>::default();
-        let cluster = options.rig(process.clone()).create("directory").unwrap();
+        let cluster = options.fault_hooks(process.clone()).create("directory").unwrap();
         nodes.iter().for_each(|name| cluster.add_node(Node::new(*name, *name)).unwrap());
         (Arc::clone(&process.machines), cluster)
     }
 
     fn join(self: &Arc<Self>) -> (Arc<Process>, Cluster) {
         let process = Arc::new(Process { machines: Arc::clone(self), ..Process::default() });
-        (Arc::clone(&process), Cluster::options().rig(process).open("directory").unwrap())
+        (Arc::clone(&process), Cluster::options().fault_hooks(process).open("directory").unwrap())
     }
 
     fn database(&self, name: &str) -> Database {

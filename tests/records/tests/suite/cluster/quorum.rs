@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use lodger::{Database, ErrorKind, Result};
-use lodger_cluster::{Cluster, Node, NodeStatus, Reads, Rig, Work};
+use lodger_cluster::{Cluster, FaultHooks, Node, NodeStatus, Reads, Work};
 use lodger_tests::games::{self, Player};
 
 use super::{Machines, Process, failure, ids, live, player, set_down, store};
@@ -118,7 +118,7 @@ fn a_copy_that_is_removed_at_any_step_of_a_read_hides_no_record() {
         let (process, cluster) = machines.join();
         let elsewhere = cluster.store_reading(["t"], games::schema(), Reads::Copy).unwrap();
         let remove = move |_: &Process, _: Option<&str>| {
-            lodger::replica::Seat::remove(&copy, &lodger::TenantPath::new(["t"]), u64::MAX)
+            lodger::replica::Replica::remove(&copy, &lodger::TenantPath::new(["t"]), u64::MAX)
                 .unwrap();
         };
         *process.planned.lock().unwrap() = Some((step, Box::new(remove)));
@@ -137,7 +137,7 @@ struct Rendezvous {
     signals: Mutex<mpsc::Receiver<()>>,
 }
 
-impl Rig for Rendezvous {
+impl FaultHooks for Rendezvous {
     fn open(&self, location: &str) -> Result<Database> {
         self.process.open(location)
     }
@@ -166,13 +166,14 @@ fn a_write_goes_to_its_copies_at_once() {
     let (machines, admin) = Machines::create(Cluster::options(), &NODES);
     let (signal, signals) = mpsc::channel();
     let process = Process { machines, ..Process::default() };
-    let rig = Arc::new(Rendezvous { process, armed: None.into(), signal, signals: signals.into() });
-    let cluster = Cluster::options().rig(rig.clone()).repair_in_background(false);
+    let fault_hooks =
+        Arc::new(Rendezvous { process, armed: None.into(), signal, signals: signals.into() });
+    let cluster = Cluster::options().fault_hooks(fault_hooks.clone()).repair_in_background(false);
     let store = store(&cluster.open("directory").unwrap(), "t");
     store.save(&player(1)).unwrap();
-    *rig.armed.lock().unwrap() = live(&admin, "t").split_off(1).try_into().ok();
+    *fault_hooks.armed.lock().unwrap() = live(&admin, "t").split_off(1).try_into().ok();
     store.save(&player(2)).unwrap();
-    assert!(rig.armed.lock().unwrap().is_none());
+    assert!(fault_hooks.armed.lock().unwrap().is_none());
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use lodger::replica::Seat;
+use lodger::replica::Replica;
 use lodger::{ErrorKind, RecordStore, Result, SyncToken, TenantPath};
 use lodger_cluster::{Cluster, NodeStatus, Work};
 use lodger_tests::games::{self, Season};
@@ -147,9 +147,9 @@ impl Trial {
     /// No epoch has two homes.
     fn check_homes(&self) {
         let path = TenantPath::new([&self.tenant]);
-        let tenure =
-            |node| Seat::find(&self.machines.database(node), &path).ok()?.tenure().unwrap();
-        let tenures = Vec::from_iter(NODES.into_iter().filter_map(tenure));
+        let home_epoch =
+            |node| Replica::open(&self.machines.database(node), &path).ok()?.home_epoch().unwrap();
+        let tenures = Vec::from_iter(NODES.into_iter().filter_map(home_epoch));
         assert_eq!(BTreeSet::from_iter(&tenures).len(), tenures.len(), "two homes in one epoch");
     }
 

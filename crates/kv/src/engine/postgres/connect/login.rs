@@ -11,7 +11,7 @@ use tokio_postgres::config::{SslMode, SslNegotiation, TargetSessionAttrs};
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config};
 
-use super::password::Search;
+use super::password::PasswordLookup;
 use super::socket::{Endpoint, Socket, Traffic};
 use super::tls::{Encryption, Policy};
 use super::{certificate, pooler};
@@ -23,11 +23,11 @@ use crate::{Error, ErrorKind, Result};
 const TLS_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
 /// All that a login needs. Its errors leave it to the caller to name the host.
-pub(super) struct Door<'c> {
+pub(super) struct HostLogin<'c> {
     pub(super) config: &'c Config,
     pub(super) host: &'c Host,
     pub(super) policy: &'c Policy,
-    pub(super) password: &'c Search,
+    pub(super) password: &'c PasswordLookup,
     /// Held for as long as the connection lasts.
     pub(super) alive: &'c mpsc::Sender<()>,
 }
@@ -40,9 +40,9 @@ pub(in crate::engine::postgres) struct Connection {
     pub(in crate::engine::postgres) is_pooled: bool,
 }
 
-impl Door<'_> {
+impl HostLogin<'_> {
     /// Tries each address of the host in turn.
-    pub(super) async fn enter(&self) -> Result<Connection> {
+    pub(super) async fn run(&self) -> Result<Connection> {
         let config = self.config_with_password().await?;
         let mut outcome = Err(Error::new(ErrorKind::Unavailable, "its name has no address"));
         for endpoint in Endpoint::all_of(self.host).await.map_err(unreachable)? {
@@ -72,14 +72,14 @@ impl Door<'_> {
 
     /// Logs in with or without TLS, and if that is denied, the other way if the policy has one.
     async fn negotiate(&self, endpoint: &Endpoint, config: &Config) -> Result<Connection> {
-        let (socket, is_encrypted) = self.knock(endpoint, self.policy.first_try()).await?;
+        let (socket, is_encrypted) = self.open_socket(endpoint, self.policy.first_try()).await?;
         let first = match self.authenticate(socket, is_encrypted, config).await {
             Err(error) if error.kind() == ErrorKind::AccessDenied => error,
             outcome => return outcome,
         };
         let Some(encryption) = self.policy.second_try(is_encrypted) else { return Err(first) };
         let second = async {
-            let (socket, is_encrypted) = self.knock(endpoint, encryption).await?;
+            let (socket, is_encrypted) = self.open_socket(endpoint, encryption).await?;
             self.authenticate(socket, is_encrypted, config).await
         };
         second.await.map_err(|second| match first.to_string() == second.to_string() {
@@ -89,7 +89,11 @@ impl Door<'_> {
     }
 
     /// Connects, and returns whether TLS comes next.
-    async fn knock(&self, endpoint: &Endpoint, encryption: Encryption) -> Result<(Socket, bool)> {
+    async fn open_socket(
+        &self,
+        endpoint: &Endpoint,
+        encryption: Encryption,
+    ) -> Result<(Socket, bool)> {
         let mut socket = endpoint.connect(self.config).await.map_err(unreachable)?;
         if encryption == Encryption::Never {
             return Ok((socket, false));

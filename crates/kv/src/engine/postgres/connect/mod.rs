@@ -22,8 +22,8 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::time::{sleep, timeout};
 
 pub(super) use self::login::Connection;
-use self::login::Door;
-use self::password::Search;
+use self::login::HostLogin;
+use self::password::PasswordLookup;
 use self::tls::Policy;
 use super::address::Address;
 use crate::{Error, ErrorKind, Options, Result};
@@ -48,7 +48,7 @@ pub(super) type HostId = usize;
 pub(super) struct Connector {
     pub(super) address: Address,
     /// For each host.
-    credentials: Vec<(Policy, Search)>,
+    credentials: Vec<(Policy, PasswordLookup)>,
     current: AtomicUsize,
     /// When a silent connection last found the current host to be well.
     last_probe: Mutex<Option<Instant>>,
@@ -68,7 +68,7 @@ impl Connector {
         alive: mpsc::Sender<()>,
     ) -> Result<Self> {
         let credentials = address.hosts.iter().map(|host| {
-            let search = Search::new(&address, host, options.password.clone());
+            let search = PasswordLookup::new(&address, host, options.password.clone());
             Ok((Policy::new(&address, host)?, search))
         });
         let credentials = credentials.collect::<Result<_>>()?;
@@ -87,7 +87,7 @@ impl Connector {
         let mut failures = vec![None; count];
         let mut running = FuturesUnordered::new();
         loop {
-            running.extend(unstarted.next().map(|host| self.enter(host, Duration::ZERO)));
+            running.extend(unstarted.next().map(|host| self.log_in(host, Duration::ZERO)));
             let Ok(Some((host, outcome))) = timeout(HEAD_START, running.next()).await else {
                 continue;
             };
@@ -99,7 +99,7 @@ impl Connector {
                 Err(error) => error,
             };
             if error.kind() == ErrorKind::Unavailable {
-                running.push(self.enter(host, RETRY_PERIOD));
+                running.push(self.log_in(host, RETRY_PERIOD));
             }
             failures[host] = Some(error);
             if failures.iter().all(Option::is_some) {
@@ -155,14 +155,14 @@ impl Connector {
         !self.is_current(host)
     }
 
-    async fn enter(&self, host: HostId, delay: Duration) -> (HostId, Result<Connection>) {
+    async fn log_in(&self, host: HostId, delay: Duration) -> (HostId, Result<Connection>) {
         if !delay.is_zero() {
             sleep(delay).await;
         }
         let (policy, password) = &self.credentials[host];
         let (config, alive) = (&self.address.config, &self.alive);
-        let door = Door { config, host: &self.address.hosts[host], policy, password, alive };
-        (host, door.enter().await)
+        let login = HostLogin { config, host: &self.address.hosts[host], policy, password, alive };
+        (host, login.run().await)
     }
 
     /// Takes the error of each host. A refusal counts for more than a host that is down.

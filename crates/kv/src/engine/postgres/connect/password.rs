@@ -8,7 +8,7 @@ use crate::{Error, ErrorKind, Login, PasswordSource, Result};
 
 /// Looks anew for each connection, so a password can change while the process runs.
 #[derive(Clone)]
-pub(in crate::engine::postgres) struct Search {
+pub(in crate::engine::postgres) struct PasswordLookup {
     login: Login,
     /// What the password file may call the host.
     names: Vec<String>,
@@ -16,7 +16,7 @@ pub(in crate::engine::postgres) struct Search {
     file: Option<PathBuf>,
 }
 
-impl Search {
+impl PasswordLookup {
     pub(in crate::engine::postgres) fn new(
         address: &Address,
         host: &Host,
@@ -127,7 +127,7 @@ mod tests {
 
     fn find(url: &str, entries: &[u8]) -> Option<Vec<u8>> {
         let address: Address = url.parse().unwrap();
-        Search::new(&address, &address.hosts[0], None).first_match(entries)
+        PasswordLookup::new(&address, &address.hosts[0], None).first_match(entries)
     }
 
     #[test]

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use lodger::replica::{Failures, Mishap, Seat};
+use lodger::replica::{Failures, FollowError, Replica};
 use lodger::{Damage, Database, ErrorKind, Maintenance, RecordStore, Result, TenantPath};
 
-use crate::coordinator::{Core, Removal};
-use crate::directory::{self, Entry, not_found, tenants};
+use crate::coordinator::{Coordinator, Removal};
+use crate::directory::{self, TenantEntry, not_found, tenants};
 use crate::{Cluster, NodeStatus, unavailable};
 
 const TENANTS_AT_ONCE: usize = 1000;
@@ -46,16 +46,17 @@ impl Cluster {
     pub(crate) fn entries(
         &self,
         prefix: &TenantPath,
-    ) -> impl Iterator<Item = Result<(TenantPath, Entry)>> + use<> {
+    ) -> impl Iterator<Item = Result<(TenantPath, TenantEntry)>> + use<> {
         let (cluster, area) = (self.clone(), tenants("place"));
         let all = area.child(prefix.segments()).range();
         let mut unread = VecDeque::from_iter(
-            (0..self.core().directory.parts.len()).map(|part| (part, all.clone())),
+            (0..self.coordinator().directory.parts.len()).map(|part| (part, all.clone())),
         );
         let batches = std::iter::from_fn(move || {
-            let ((part, range), directory) = (unread.pop_front()?, &cluster.core().directory);
+            let ((part, range), directory) =
+                (unread.pop_front()?, &cluster.coordinator().directory);
             let list = |tx: &lodger::kv::Transaction| {
-                directory::list::<Entry>(tx.reader(), &area, range.clone(), TENANTS_AT_ONCE)
+                directory::list::<TenantEntry>(tx.reader(), &area, range.clone(), TENANTS_AT_ONCE)
             };
             let entries = match directory.read(&directory.parts[part], list) {
                 Ok(entries) => entries,
@@ -76,7 +77,7 @@ impl Cluster {
 
     /// Deletes a tenant with all its copies, and returns whether there was one.
     pub fn delete_tenant(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<bool> {
-        self.core().remove(&TenantPath::new(path), Removal::Delete)
+        self.coordinator().remove(&TenantPath::new(path), Removal::Delete)
     }
 
     /// [Verifies](RecordStore::verify) each live copy of a tenant, and compares the others with its home.
@@ -102,17 +103,19 @@ impl Cluster {
         path: impl IntoIterator<Item = impl AsRef<str>>,
         repair: bool,
     ) -> Result<Vec<CopyProblem>> {
-        let (core, path) = (self.core(), TenantPath::new(path));
+        let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
         if repair {
             self.existing_store(&path)?.repair()?;
         }
-        let entry = core.settled(&path, None)?.ok_or_else(|| not_found(&path))?;
-        let is_up =
-            |node: &&String| core.node(node).is_ok_and(|node| node.status != NodeStatus::Down);
+        let entry = coordinator.entry_with_home(&path, None)?.ok_or_else(|| not_found(&path))?;
+        let is_up = |node: &&String| {
+            coordinator.node(node).is_ok_and(|node| node.status != NodeStatus::Down)
+        };
         let (nodes, mut problems) = (Vec::from_iter(entry.live.iter().filter(is_up)), Vec::new());
         for &node in &nodes {
             let problem = |index, message| CopyProblem { node: node.clone(), index, message };
-            let found = core.on_node(node, |db| RecordStore::open_existing(db, &path)?.verify());
+            let found =
+                coordinator.on_node(node, |db| RecordStore::open_existing(db, &path)?.verify());
             let mut found = match found {
                 Ok(found) => {
                     Vec::from_iter(found.into_iter().map(|it| problem(it.index, it.message)))
@@ -126,7 +129,7 @@ impl Cluster {
             };
             if found.is_empty()
                 && node != nodes[0]
-                && !core.are_equal(&path, &entry, [nodes[0], node])?
+                && !coordinator.are_equal(&path, &entry, [nodes[0], node])?
             {
                 found.push(problem(
                     None,
@@ -135,11 +138,12 @@ impl Cluster {
             }
             let is_replaced =
                 repair && !found.is_empty() && node != entry.home() && problems.is_empty();
-            if !is_replaced || core.mark_failed(&path, entry.epoch, &[node], &[])?.is_none() {
+            if !is_replaced || coordinator.mark_failed(&path, entry.epoch, &[node], &[])?.is_none()
+            {
                 problems.append(&mut found);
             }
         }
-        core.refresh().map(|()| problems)
+        coordinator.refresh().map(|()| problems)
     }
 
     /// Does what [`Database::maintain`] does, for every tenant and every node that takes writes.
@@ -155,7 +159,8 @@ impl Cluster {
             }
         }
         for node in self.nodes()?.iter().filter(|node| node.status.takes_writes()) {
-            let swept = failures.pass(None, self.core().on_node(&node.name, Database::maintain));
+            let swept =
+                failures.pass(None, self.coordinator().on_node(&node.name, Database::maintain));
             done.stores_swept += swept.map_or(0, |swept| swept.stores_swept);
         }
         failures.finish().map(|()| done)
@@ -178,30 +183,35 @@ impl Cluster {
 
     fn on_each_database<T>(&self, work: fn(&Database) -> Result<T>) -> Result<Vec<T>> {
         let mut failures = Failures::default();
-        let parts = self.core().directory.parts.iter().map(work);
+        let parts = self.coordinator().directory.parts.iter().map(work);
         let nodes = self.nodes()?.into_iter().filter(|node| node.status != NodeStatus::Down);
-        let outcomes = parts.chain(nodes.map(|node| self.core().on_node(&node.name, work)));
+        let outcomes = parts.chain(nodes.map(|node| self.coordinator().on_node(&node.name, work)));
         let answers = outcomes.filter_map(|outcome| failures.pass(None, outcome)).collect();
         failures.finish().map(|()| answers)
     }
 }
 
-impl Core {
-    fn are_equal(&self, path: &TenantPath, entry: &Entry, nodes: [&String; 2]) -> Result<bool> {
-        let [first, second] = nodes.map(|node| self.on_node(node, |db| Seat::find(db, path)));
+impl Coordinator {
+    fn are_equal(
+        &self,
+        path: &TenantPath,
+        entry: &TenantEntry,
+        nodes: [&String; 2],
+    ) -> Result<bool> {
+        let [first, second] = nodes.map(|node| self.on_node(node, |db| Replica::open(db, path)));
         let (first, second) = (first?, second?);
         for _ in 0..MOST_COMPARISONS {
             if let Some(are_equal) = first.equals(&second)? {
                 return Ok(are_equal);
             }
             // A writer may have died before its commit reached either.
-            let mut seats = [
+            let mut replicas = [
                 (&**nodes[0], &first, first.position()?),
                 (&**nodes[1], &second, second.position()?),
             ];
-            seats.sort_by_key(|(.., position)| *position);
-            let [(behind, follower, _), (ahead, source, target)] = seats;
-            if let Err(Mishap::Source(_) | Mishap::Follower(_)) =
+            replicas.sort_by_key(|(.., position)| *position);
+            let [(behind, follower, _), (ahead, source, target)] = replicas;
+            if let Err(FollowError::Source(_) | FollowError::Follower(_)) =
                 self.follow((behind, follower), (ahead, source), entry.epoch, target)
                 && behind != entry.home()
             {

@@ -40,7 +40,7 @@ pub(crate) fn write(
                 "/// Returns the schema of this package's record types, and of those that it imports.\n\
                  #[allow(dead_code)]\n\
                  pub fn schema() -> ::lodger::Schema {{\n    \
-                     static SCHEMA: ::lodger::EmbeddedSchema = ::lodger::EmbeddedSchema::new(include_bytes!({encoded:?}));\n    \
+                     static SCHEMA: ::lodger::__private::EmbeddedSchema = ::lodger::__private::EmbeddedSchema::new(include_bytes!({encoded:?}));\n    \
                      SCHEMA.get()\n\
                  }}\n"
             );

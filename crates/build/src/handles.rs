@@ -26,9 +26,11 @@ pub(crate) fn for_message(
         while !taken.insert(constant.clone()) {
             constant += suffix;
         }
-        items.push(format!(
-            "    /// {doc}\n    pub const {constant}: {handle} = <{handle}>::declared({name:?});\n"
-        ));
+        // `::lodger::ListField<..>` is made by `list_field`.
+        let handle_type =
+            handle.trim_start_matches("::lodger::").split('<').next().unwrap_or_default();
+        let make = heck::AsSnakeCase(handle_type);
+        items.push(format!("    /// {doc}\n    pub const {constant}: {handle} = ::lodger::__private::{make}({name:?});\n"));
     };
 
     for field in message.fields() {
@@ -44,7 +46,7 @@ pub(crate) fn for_message(
         }
         items.extend(shortcuts(message));
         code = format!(
-            "impl ::lodger::Record for {own_type} {{\n    type Key = {};\n    const NAME: &'static str = {:?};\n    const SHAPE: u64 = {:#x};\n}}\n",
+            "impl ::lodger::Record for {own_type} {{\n    type Key = {};\n    const NAME: &'static str = {:?};\n}}\nimpl ::lodger::__private::Shaped for {own_type} {{\n    const SHAPE: u64 = {:#x};\n}}\n",
             names.columns(&record.primary_key),
             message.full_name(),
             record.shape

@@ -1,15 +1,12 @@
 //! Listing, deleting, checking and maintaining tenants.
 
-use std::collections::VecDeque;
-
-use lodger::replica::{Failures, FollowError, Replica};
-use lodger::{Damage, Database, ErrorKind, Maintenance, RecordStore, Result, TenantPath};
+use lodger::unstable::{self, Failures, FollowError, Replica};
+use lodger::{Damage, Database, ErrorKind, Maintenance, RecordStore, Result, TenantPath, Tenants};
 
 use crate::coordinator::{Coordinator, Removal};
-use crate::directory::{self, TenantEntry, not_found, tenants};
+use crate::directory::{not_found, tenants};
+use crate::entry::TenantEntry;
 use crate::{Cluster, NodeStatus, unavailable};
-
-const TENANTS_AT_ONCE: usize = 1000;
 
 /// How often a copy of a busy tenant is looked at, to catch it level with its home.
 const MOST_COMPARISONS: usize = 1000;
@@ -36,38 +33,16 @@ impl Cluster {
         self.list(&TenantPath::new(prefix))
     }
 
-    fn list(&self, prefix: &TenantPath) -> impl Iterator<Item = Result<TenantPath>> + use<> {
-        self.entries(prefix).filter_map(|listed| match listed {
-            Ok((path, entry)) => entry.exists().then_some(Ok(path)),
-            Err(error) => Some(Err(error)),
-        })
+    fn list(&self, prefix: &TenantPath) -> Tenants {
+        // An entry that is damaged is for whoever opens the store to report.
+        let exists =
+            |stored: &[u8]| TenantEntry::decode(stored).ok().is_none_or(|entry| entry.exists());
+        self.list_entries(prefix, exists)
     }
 
-    pub(crate) fn entries(
-        &self,
-        prefix: &TenantPath,
-    ) -> impl Iterator<Item = Result<(TenantPath, TenantEntry)>> + use<> {
-        let (cluster, area) = (self.clone(), tenants("place"));
-        let all = area.child(prefix.segments()).range();
-        let mut unread = VecDeque::from_iter(
-            (0..self.coordinator().directory.parts.len()).map(|part| (part, all.clone())),
-        );
-        let batches = std::iter::from_fn(move || {
-            let ((part, range), directory) =
-                (unread.pop_front()?, &cluster.coordinator().directory);
-            let list = |tx: &lodger::kv::Transaction| {
-                directory::list::<TenantEntry>(tx.reader(), &area, range.clone(), TENANTS_AT_ONCE)
-            };
-            let entries = match directory.read(&directory.parts[part], list) {
-                Ok(entries) => entries,
-                Err(error) => return Some(vec![Err(error)]),
-            };
-            if let Some((last, _)) = entries.get(TENANTS_AT_ONCE - 1) {
-                unread.push_front((part, range.after(&area.pack(last.segments()))));
-            }
-            Some(entries.into_iter().map(Ok).collect())
-        });
-        batches.flatten()
+    /// Lists the paths whose entries in the directory pass `keeps`.
+    pub(crate) fn list_entries(&self, prefix: &TenantPath, keeps: fn(&[u8]) -> bool) -> Tenants {
+        unstable::list_tenants(&self.coordinator().directory.parts, tenants("place"), prefix, keeps)
     }
 
     /// Returns the paths of all tenants.
@@ -148,16 +123,10 @@ impl Cluster {
 
     /// Does what [`Database::maintain`] does, for every tenant and every node that takes writes.
     pub fn maintain(&self) -> Result<Maintenance> {
-        let mut done = Maintenance::default();
         let mut failures = Failures::default();
-        for path in self.tenants() {
-            let Some(path) = failures.pass(None, path) else { continue };
-            let maintain = |store| self.directory().maintain_routed(&store, &mut done);
-            match self.existing_store(&path).and_then(maintain) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                maintained => drop(failures.pass(Some(&path), maintained)),
-            }
-        }
+        let everyone = self.list(&TenantPath::default());
+        let mut done =
+            unstable::maintain_stores(everyone, |path| self.existing_store(path), &mut failures)?;
         for node in self.nodes()?.iter().filter(|node| node.status.takes_writes()) {
             let swept =
                 failures.pass(None, self.coordinator().on_node(&node.name, Database::maintain));

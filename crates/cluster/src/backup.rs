@@ -6,11 +6,12 @@
 use std::io::{Read, Seek, Write};
 
 use lodger::kv::{Bytes, KeyRange};
-use lodger::replica::{self, Backup, Extra, Failures};
+use lodger::unstable::{self, Backup, Epoch, Extra, Failures};
 use lodger::{Database, Durability, ErrorKind, RecordStore, Restore, Result, TenantPath};
 
 use crate::coordinator::Removal;
-use crate::directory::{TenantEntry, already_exists};
+use crate::directory::already_exists;
+use crate::entry::TenantEntry;
 use crate::names::transfer::{self as names, is_registry};
 use crate::{Cluster, ids, invalid, lookup, unavailable};
 
@@ -23,60 +24,50 @@ impl Cluster {
     /// its own. The ID sequences, the lookup keys and the [names](crate::names) go with them.
     pub fn backup(&self, out: impl Write) -> Result<u64> {
         let mut backup = Backup::start(out)?;
-        for listed in self.entries(&TenantPath::default()) {
-            match listed {
-                Ok((path, entry)) => self.back_up_tenant(&mut backup, &path, &entry)?,
-                Err(error) => backup.conclude(None, Err(error))?,
-            }
-        }
-        if let Some(registry) = names::gather(self).transpose() {
-            let written = registry.and_then(|registry| backup.write_alone(&registry));
-            backup.conclude(Some(&names::path()), written)?;
+        let everyone = self.list_entries(&TenantPath::default(), |_| true);
+        backup.add_each(everyone, |backup, path| self.back_up_tenant(backup, path))?;
+        if let Some(registry) = names::gather(self).transpose()
+            && let Err(error) = registry.and_then(|registry| backup.write_alone(&registry))
+        {
+            backup.omit(Some(&names::path()), error)?;
         }
         let parts = &self.coordinator().directory.parts;
         let ranges = parts.iter().map(|part| (part, lookup::all_keys()));
         for (part, range) in ranges.chain([(self.directory(), ids::all_keys())]) {
             if let Err(error) = in_batches(part, range, |rows| backup.add_directory_rows(rows)) {
-                backup.conclude(None, Err(error))?;
+                backup.omit(None, error)?;
             }
         }
         backup.finish()
     }
 
-    fn back_up_tenant(
-        &self,
-        backup: &mut Backup<impl Write>,
-        path: &TenantPath,
-        entry: &TenantEntry,
-    ) -> Result<()> {
-        let mut written = match is_registry(path) && entry.exists() {
-            true => Err(invalid("its path is that of the registry of names; delete this tenant")),
-            false => self.existing_store(path).and_then(|store| backup.write_alone(&store)),
+    fn back_up_tenant(&self, backup: &mut Backup<impl Write>, path: &TenantPath) -> Result<()> {
+        let coordinator = self.coordinator();
+        if is_registry(path) && coordinator.directory.entry(path)?.is_some_and(|it| it.exists()) {
+            return Err(invalid("its path is that of the registry of names; delete this tenant"));
+        }
+        let moved = match self.existing_store(path).and_then(|store| backup.write_alone(&store)) {
+            Err(error) if error.kind() == ErrorKind::Moved => error,
+            written => return written,
         };
-        let has_failed_as =
-            |written: &Result<()>, kind| written.as_ref().is_err_and(|it| it.kind() == kind);
-        if has_failed_as(&written, ErrorKind::Moved)
-            && let Ok(Some(entry)) = self.coordinator().directory.entry(path)
-        {
-            if entry.is_being_replaced {
-                written = Err(unavailable("a restore is replacing it, or was cut off doing so"));
-            } else if entry.has_left {
-                return backup.add_moved(path);
-            } else if entry.is_arriving {
+
+        // It has no home here, so its entry has to say why.
+        match coordinator.directory.entry(path)? {
+            Some(entry) if entry.is_being_replaced => {
+                Err(unavailable("a restore is replacing it, or was cut off doing so"))
+            }
+            Some(entry) if entry.has_left => backup.add_moved(path),
+            Some(entry) if entry.is_arriving => {
                 // Its node has it as soon as its source has given it up.
                 let open = |db: &Database| RecordStore::open_existing(db, path);
-                let arrived = self.coordinator().on_node(entry.home(), open);
-                written = arrived.and_then(|store| backup.write_alone(&store));
-                if has_failed_as(&written, ErrorKind::Moved) {
-                    return backup.add_moved(path);
+                let arrived = coordinator.on_node(entry.home(), open);
+                match arrived.and_then(|store| backup.write_alone(&store)) {
+                    Err(error) if error.kind() == ErrorKind::Moved => backup.add_moved(path),
+                    written => written,
                 }
             }
+            _ => Err(moved),
         }
-        // It may have been deleted since it was listed.
-        if has_failed_as(&written, ErrorKind::NotFound) {
-            return Ok(());
-        }
-        backup.conclude(Some(path), written)
     }
 
     /// Restores a backup of a cluster or of a database, through a temporary database, and returns how
@@ -105,7 +96,7 @@ impl Cluster {
             Extra::DirectoryRow(key, value) => stage_row(&stage, key, value),
         };
         // It is an error for a partial backup too, whose stores are still worth having.
-        let staged = replica::stage(&stage, input, plan, &mut keep)?;
+        let staged = unstable::stage(&stage, input, plan, &mut keep)?;
         let tenants = || stage.tenants().filter(|path| !path.as_ref().is_ok_and(is_registry));
         if !plan.overwrites {
             tenants().try_for_each(|path| self.check_vacant(&path?))?;
@@ -121,7 +112,7 @@ impl Cluster {
         names::restore(self, &stage)?;
         for path in &moved {
             coordinator.directory.change(path, |_, entry| {
-                entry.get_or_insert_with(|| TenantEntry::left_in(0));
+                entry.get_or_insert_with(|| TenantEntry::left_in(Epoch::default()));
                 Ok(())
             })?;
         }
@@ -163,7 +154,7 @@ fn stage_row(stage: &Database, key: &[u8], value: &[u8]) -> Result<()> {
         let message = "the backup has keys of a cluster that need a newer version of Lodger";
         return Err(lodger::Error::new(ErrorKind::UnsupportedFormat, message));
     }
-    Ok(replica::keys_of(stage).transact(|tx| tx.set(key, value))?)
+    Ok(unstable::keys_of(stage).transact(|tx| tx.set(key, value))?)
 }
 
 fn in_batches(
@@ -174,7 +165,7 @@ fn in_batches(
     loop {
         let read =
             |tx: &lodger::kv::Transaction| tx.range(range.clone()).limit(ROWS_AT_ONCE).rows();
-        let rows: Rows = replica::keys_of(db).read(read)?;
+        let rows: Rows = unstable::keys_of(db).read(read)?;
         let Some((last, _)) = rows.last() else { return Ok(()) };
         take(&rows)?;
         range = range.after(last);

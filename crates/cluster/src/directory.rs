@@ -13,7 +13,7 @@
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `"tenants", "place", segment...` | an [`TenantEntry`] |
+//! | `"tenants", "place", segment...` | a [`TenantEntry`] |
 //! | `"tenants", "count", node` | counters: its homes, its live copies and its others |
 //! | `"tenants", "epoch"` | the highest epoch of a deleted tenant, as an atomic integer |
 //! | `"tenants", "job", segment...` and `"tenants", "survey"` | see [`jobs`](crate::jobs) |
@@ -23,14 +23,14 @@
 //! Every other database of the directory, and every node, has `"cluster", "member"`: the cluster's
 //! id and the node's name, as a tuple.
 
-use std::fmt;
-
 use lodger::kv::tuple::{Pack, pack};
-use lodger::kv::{self, Atomic, Counters, KeyRange, Subspace};
-use lodger::{Database, Durability, Error, ErrorKind, Result, TenantPath, replica};
+use lodger::kv::{self, Atomic, KeyRange, Subspace};
+use lodger::unstable::{self, Epoch};
+use lodger::{Database, Durability, Error, ErrorKind, Result, TenantPath};
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::entry::TenantEntry;
 use crate::{Options, damaged};
 
 pub(crate) struct Directory {
@@ -52,84 +52,6 @@ pub(crate) struct Settings {
     /// The locations of the directory's other databases.
     #[prost(string, repeated, tag = "5")]
     pub(crate) parts: Vec<String>,
-}
-
-/// Where a tenant is. See [`settle`](crate::coordinator::takeover) for how that changes.
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct TenantEntry {
-    /// The highest that anybody has claimed.
-    #[prost(uint64, tag = "1")]
-    pub(crate) epoch: u64,
-    /// The last in which the tenant has had a home, or 0 if it has had none.
-    #[prost(uint64, tag = "2")]
-    pub(crate) settled_in: u64,
-    /// When `epoch` was claimed.
-    #[prost(uint64, tag = "3")]
-    pub(crate) claimed_at: u64,
-    /// The nodes that have every acknowledged write, the home first.
-    #[prost(string, repeated, tag = "4")]
-    pub(crate) live: Vec<String>,
-    #[prost(string, repeated, tag = "5")]
-    pub(crate) failed: Vec<String>,
-    #[prost(string, optional, tag = "6")]
-    pub(crate) filling: Option<String>,
-    /// Nodes that may have a replica which is no longer wanted.
-    #[prost(string, repeated, tag = "7")]
-    pub(crate) abandoned: Vec<String>,
-    /// Whether somebody has chosen its home, so that rebalancing leaves it alone.
-    #[prost(bool, tag = "8")]
-    pub(crate) is_pinned: bool,
-    #[prost(bool, tag = "9")]
-    pub(crate) is_deleted: bool,
-    /// Whether it is being moved into the cluster, to its one live node.
-    #[prost(bool, tag = "10")]
-    pub(crate) is_arriving: bool,
-    /// How many copies it should have, of which a [majority](crate::coordinator::quorum) is counted.
-    #[prost(uint32, tag = "11")]
-    pub(crate) size: u32,
-    /// Whether it has moved out of the cluster, so that its path must not be taken for free.
-    #[prost(bool, tag = "12")]
-    pub(crate) has_left: bool,
-    /// Any replica from before this belongs to an earlier tenant with the same path.
-    #[prost(uint64, tag = "13")]
-    pub(crate) first_epoch: u64,
-    /// Whether it has been removed for a restore that has yet to finish.
-    #[prost(bool, tag = "14")]
-    pub(crate) is_being_replaced: bool,
-}
-
-/// Where a tenant's copies are.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Location {
-    /// The node that takes its writes.
-    pub home: String,
-    /// All its copies, the home's first.
-    pub copies: Vec<TenantCopy>,
-    /// It rises with each change of home, and each copy that is added.
-    pub epoch: u64,
-}
-
-/// One copy of a tenant.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TenantCopy {
-    /// The name of its node.
-    pub node: String,
-    /// Whether it can be relied on.
-    pub status: CopyStatus,
-}
-
-/// Whether a copy can be relied on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum CopyStatus {
-    /// It has every write that has returned.
-    Live,
-    /// A job is making it.
-    Copying,
-    /// It has missed writes, and a job will replace it.
-    Error,
 }
 
 pub(crate) fn cluster_key(name: impl Pack) -> Vec<u8> {
@@ -167,15 +89,16 @@ pub(crate) fn raise_alarm(tx: &mut kv::Transaction) -> Result<()> {
 }
 
 /// Returns up to `limit` rows of an area that is keyed by tenant.
-pub(crate) fn list<M: Message + Default>(
+pub(crate) fn list<M>(
     reader: kv::Reader<'_>,
     area: &Subspace,
     range: KeyRange,
     limit: usize,
+    decode_value: fn(&[u8]) -> Result<M>,
 ) -> Result<Vec<(TenantPath, M)>> {
     let decode = |(key, value): (kv::Bytes, kv::Bytes)| {
         let segments: Vec<String> = area.unpack(&key).map_err(damaged)?;
-        Ok((TenantPath::new(segments), M::decode(&*value).map_err(damaged)?))
+        Ok((TenantPath::new(segments), decode_value(&value)?))
     };
     reader.range(range.intersect(area)).limit(limit).rows()?.into_iter().map(decode).collect()
 }
@@ -212,7 +135,7 @@ impl Directory {
         part: &Database,
         work: impl FnOnce(&kv::Transaction) -> Result<T>,
     ) -> Result<T> {
-        self.options.step(None, || replica::keys_of(part).try_read(work))
+        self.options.step(None, || unstable::keys_of(part).try_read(work))
     }
 
     pub(crate) fn write<T>(
@@ -221,7 +144,7 @@ impl Directory {
         mut work: impl FnMut(&mut kv::Transaction) -> Result<T>,
     ) -> Result<T> {
         self.options.step(None, || {
-            replica::keys_of(part).try_transact(|tx| {
+            unstable::keys_of(part).try_transact(|tx| {
                 tx.set_durability(Durability::Synced);
                 work(tx)
             })
@@ -230,7 +153,7 @@ impl Directory {
 
     pub(crate) fn entry(&self, path: &TenantPath) -> Result<Option<TenantEntry>> {
         let key = tenants("place").pack(path.segments());
-        self.read(self.part_for(path.segments()), |tx| TenantEntry::load(tx, &key))
+        self.read(self.part_for(path.segments()), |tx| load_entry(tx, &key))
     }
 
     /// Changes a tenant's entry, which is `None` if it has none, and keeps the nodes' counts.
@@ -241,15 +164,15 @@ impl Directory {
     ) -> Result<T> {
         let key = tenants("place").pack(path.segments());
         self.write(self.part_for(path.segments()), |tx| {
-            let old = TenantEntry::load(tx, &key)?;
+            let old = load_entry(tx, &key)?;
             let mut new = old.clone();
             let value = change(tx, &mut new)?;
             if new != old {
                 for (entry, sign) in [(&old, -1), (&new, 1)] {
-                    entry.iter().try_for_each(|entry| entry.count(tx, sign))?;
+                    entry.iter().try_for_each(|entry| entry.count(tx, &tenants("count"), sign))?;
                 }
                 match new {
-                    Some(entry) => tx.set(&key, entry.encode_to_vec())?,
+                    Some(entry) => tx.set(&key, entry.encode())?,
                     None => tx.clear(&key)?,
                 }
             }
@@ -261,7 +184,7 @@ impl Directory {
     pub(crate) fn change_in(
         &self,
         path: &TenantPath,
-        epoch: u64,
+        epoch: Epoch,
         mut change: impl FnMut(&mut kv::Transaction, &mut TenantEntry) -> Result<()>,
     ) -> Result<Option<TenantEntry>> {
         self.change(path, |tx, entry| {
@@ -271,89 +194,6 @@ impl Directory {
     }
 }
 
-impl TenantEntry {
-    /// Returns all that is kept of a tenant that has moved out.
-    pub(crate) fn left_in(epoch: u64) -> Self {
-        Self { epoch, has_left: true, ..Self::default() }
-    }
-
-    fn load(tx: &kv::Transaction, key: &[u8]) -> Result<Option<Self>> {
-        let mut entry: Option<Self> = read(tx, key)?;
-        // Format 1 stored no size. The first change of the entry fixes it.
-        if let Some(entry) = entry.as_mut().filter(|entry| entry.size == 0) {
-            entry.size = (entry.live.len() + entry.failed.len()) as u32;
-        }
-        Ok(entry)
-    }
-
-    pub(crate) fn is_settled(&self) -> bool {
-        self.epoch == self.settled_in
-    }
-
-    pub(crate) fn exists(&self) -> bool {
-        self.settled_in > 0 && !self.is_deleted
-    }
-
-    pub(crate) fn home(&self) -> &str {
-        self.live.first().map_or("", String::as_str)
-    }
-
-    /// Takes a node out of every list.
-    pub(crate) fn forget(&mut self, node: &str) {
-        for list in [&mut self.live, &mut self.failed, &mut self.abandoned] {
-            list.retain(|it| it != node);
-        }
-        self.filling.take_if(|it| it == node);
-    }
-
-    pub(crate) fn fail(&mut self, node: &str) {
-        self.forget(node);
-        self.failed.push(node.to_owned());
-    }
-
-    /// Fails those of the nodes that have a live copy other than the home.
-    pub(crate) fn fail_copies(&mut self, nodes: &[&str]) {
-        for node in nodes {
-            if self.live.iter().skip(1).any(|live| live == node) {
-                self.fail(node);
-            }
-        }
-    }
-
-    pub(crate) fn abandon(&mut self, node: &str) {
-        self.forget(node);
-        self.abandoned.push(node.to_owned());
-    }
-
-    pub(crate) fn location(&self) -> Location {
-        let lists = [
-            (&self.live[..], CopyStatus::Live),
-            (self.filling.as_slice(), CopyStatus::Copying),
-            (&self.failed, CopyStatus::Error),
-        ];
-        let copies = lists.iter().flat_map(|&(nodes, status)| {
-            nodes.iter().map(move |node| TenantCopy { node: node.clone(), status })
-        });
-        Location { home: self.home().to_owned(), copies: copies.collect(), epoch: self.settled_in }
-    }
-
-    fn count(&self, tx: &mut kv::Transaction, sign: i128) -> Result<()> {
-        let copies = if self.exists() { self.location().copies } else { Vec::new() };
-        for TenantCopy { node, status } in copies {
-            let mut deltas = Counters::one(if status == CopyStatus::Live { 1 } else { 2 }, sign);
-            deltas.add(0, sign * i128::from(node == self.home()))?;
-            tx.atomic(tenants("count").pack(&node), Atomic::AddCounters(deltas))?;
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Display for CopyStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Live => "live",
-            Self::Copying => "copying",
-            Self::Error => "error",
-        })
-    }
+fn load_entry(tx: &kv::Transaction, key: &[u8]) -> Result<Option<TenantEntry>> {
+    tx.get(key)?.map(|stored| TenantEntry::decode(&stored)).transpose()
 }

@@ -22,9 +22,11 @@
 
 mod admin;
 mod backup;
+mod clock;
 mod cluster;
 mod coordinator;
 mod directory;
+mod entry;
 mod ids;
 mod jobs;
 mod load;
@@ -39,16 +41,16 @@ mod passwords;
 mod placement;
 mod queue;
 mod ticker;
+pub mod unstable;
 
 pub use admin::CopyProblem;
 pub use cluster::{Cluster, Reads};
-pub use directory::{CopyStatus, Location, TenantCopy};
+pub use entry::{CopyStatus, Location, TenantCopy};
 pub use jobs::{Work, Worked};
 pub use load::{NodeLoad, TenantLoad};
 pub use lookup::Lookup;
 pub use node::{Node, NodeStatus};
-#[doc(hidden)]
-pub use options::FaultHooks;
+
 pub use options::Options;
 pub use placement::{Placement, Spread, Weighted};
 
@@ -64,9 +66,4 @@ fn unavailable(message: impl Into<String>) -> Error {
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Corrupt, format!("the cluster's directory is damaged: {cause}"))
-}
-
-/// Milliseconds since 1970. No clock decides what is correct, only how long somebody waits.
-fn now() -> u64 {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }

@@ -10,15 +10,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use lodger::kv::tuple::{pack, unpack};
 use lodger::kv::{self, Atomic, Counters};
 use lodger::{Result, TenantPath};
 use parking_lot::Mutex;
 
+use crate::clock::Moment;
 use crate::directory::Directory;
-use crate::{Node, damaged, now};
+use crate::{Node, damaged};
 
 /// Past this many tallies, the quieter half is kept only as a part of its nodes' sums.
 const MOST_TALLIES: usize = 16_384;
@@ -119,8 +121,10 @@ impl Load {
                     .map(|(tenant, [operations, bytes])| (tenant.to_string(), operations, bytes)),
             );
             all.sort_by(|a, b| b.1.total_cmp(&a.1));
-            Ok(tx
-                .set(pack(("load", "top")), pack((now(), &all[..all.len().min(TENANTS_LISTED)])))?)
+            Ok(tx.set(
+                pack(("load", "top")),
+                pack((Moment::now().0, &all[..all.len().min(TENANTS_LISTED)])),
+            )?)
         })
     }
 
@@ -145,7 +149,7 @@ impl Unreported {
 pub(crate) fn top(tx: &kv::Transaction) -> Result<Vec<TenantLoad>> {
     let Some(stored) = tx.get(pack(("load", "top")))? else { return Ok(Vec::new()) };
     let (then, rows): (u64, Vec<(String, f64, f64)>) = unpack(&stored).map_err(damaged)?;
-    let left = 0.5f64.powf(now().saturating_sub(then) as f64 / HALF_LIFE_MS);
+    let left = 0.5f64.powf(Moment::now().0.saturating_sub(then) as f64 / HALF_LIFE_MS);
     let load = |(tenant, operations, bytes): (String, f64, f64)| {
         Ok(TenantLoad {
             tenant: tenant.parse()?,

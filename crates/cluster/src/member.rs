@@ -1,6 +1,6 @@
 //! The mark by which a database is known to belong to one cluster, under one name.
 
-use lodger::{Database, Error, ErrorKind, Result, replica};
+use lodger::{Database, Error, ErrorKind, Result, unstable};
 
 use crate::directory::cluster_key;
 use crate::invalid;
@@ -9,13 +9,13 @@ use crate::invalid;
 pub(crate) fn enlist(db: &Database, mark: &[u8]) -> Result<()> {
     if check_member(db, mark).is_err() {
         check_unused(db)?;
-        replica::keys_of(db).transact(|tx| tx.set(cluster_key("member"), mark))?;
+        unstable::keys_of(db).transact(|tx| tx.set(cluster_key("member"), mark))?;
     }
     db.flush()
 }
 
 pub(crate) fn check_member(db: &Database, mark: &[u8]) -> Result<()> {
-    match replica::keys_of(db).read(|tx| tx.get(cluster_key("member")))? {
+    match unstable::keys_of(db).read(|tx| tx.get(cluster_key("member")))? {
         Some(found) if *found == *mark => Ok(()),
         _ => Err(invalid("the database there is not the one that was added to the cluster")),
     }
@@ -23,7 +23,7 @@ pub(crate) fn check_member(db: &Database, mark: &[u8]) -> Result<()> {
 
 pub(crate) fn check_unused(db: &Database) -> Result<()> {
     let marks =
-        replica::keys_of(db).read(|tx| tx.get_many(&["member", "settings"].map(cluster_key)))?;
+        unstable::keys_of(db).read(|tx| tx.get_many(&["member", "settings"].map(cluster_key)))?;
     let fault = match db.tenants().next().transpose()? {
         _ if marks.iter().any(Option::is_some) => "is part of a cluster already",
         Some(_) => "has stores of its own; choose a new one, and move them into the cluster",

@@ -1,11 +1,12 @@
 //! Moving a tenant between a database and the cluster, with its sync tokens.
 
-use lodger::replica::{self, Replica};
+use lodger::unstable::{self, Epoch, Replica};
 use lodger::{Database, Error, ErrorKind, Move, RecordStore, Result, TenantPath};
 
 use crate::Cluster;
 use crate::coordinator::{Coordinator, Removal, Route, no_room};
-use crate::directory::{TenantEntry, already_exists, not_found};
+use crate::directory::{already_exists, not_found};
+use crate::entry::TenantEntry;
 
 impl Cluster {
     /// [Moves](Database::move_tenant) a store from a database into the cluster, with its sync tokens,
@@ -32,10 +33,10 @@ impl Cluster {
         let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
         let entry = coordinator.directory.entry(&path)?.ok_or_else(|| not_found(&path))?;
         if entry.has_left {
-            return replica::finished_move(destination, &path);
+            return unstable::finished_move(destination, &path);
         }
         let leave = || coordinator.remove(&path, Removal::Leave(entry.first_epoch)).map(drop);
-        self.at_home(&path, |home| replica::hand_over(home, &path, destination, &leave))
+        self.at_home(&path, |home| unstable::hand_over(home, &path, destination, &leave))
     }
 
     /// Gives up a [`take_out`](Self::take_out) that was cut off, as [`Database::cancel_move`] does.
@@ -76,7 +77,7 @@ impl Coordinator {
             Some(entry) if entry.exists() => None,
             entry => {
                 let schema = RecordStore::open_existing(source, path)?.schema();
-                replica::share_schema(&schema, source, self.first_part())?;
+                unstable::share_schema(&schema, source, self.first_part())?;
                 let home = self.choose_reachable(path)?;
                 self.claim_first(path, entry.map(|entry| entry.epoch), Some(&home))?
             }
@@ -92,7 +93,7 @@ impl Coordinator {
     ) -> Result<Move> {
         let moved = self.on_node(entry.home(), |node| {
             // The node may have been away when an earlier tenant with this path was removed.
-            match Replica::remove(node, path, entry.first_epoch.saturating_sub(1)) {
+            match Replica::remove(node, path, Epoch(entry.first_epoch.0.saturating_sub(1))) {
                 Err(error) if error.kind() != ErrorKind::Moved => Err(error),
                 _ => source.move_tenant(path, node),
             }

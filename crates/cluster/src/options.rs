@@ -3,11 +3,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lodger::kv::without_password;
+use lodger::kv::unstable::without_password;
 use lodger::{Database, Result};
 use parking_lot::Mutex;
 
 use crate::Placement;
+use crate::unstable::FaultHooks;
 
 /// How to create or open a [`Cluster`](crate::Cluster).
 #[derive(Clone)]
@@ -25,31 +26,18 @@ pub struct Options {
     whole_urls: Arc<Mutex<HashMap<String, String>>>,
 }
 
-/// Stands between a cluster and its databases, for a simulation.
-pub trait FaultHooks: Send + Sync {
-    /// Takes the place of opening a database.
-    fn open(&self, location: &str) -> Result<Database>;
-
-    /// Comes before and after each step on a node, or with `None` on the directory. Its error is the step's.
-    fn step(&self, node: Option<&str>) -> Result<()>;
-
-    /// Without one, no process waits for another's claim or lease, and nodes are asked in turn.
-    fn has_clock(&self) -> bool;
-}
-
 impl Default for Options {
     fn default() -> Self {
-        let (placement, spread, parts, fault_hooks, whole_urls) = Default::default();
         Self {
             databases: Database::options(),
-            placement,
+            placement: None,
             copies: 3,
             minimum: None,
             repairs: true,
-            whole_urls,
-            spread,
-            parts,
-            fault_hooks,
+            spread: None,
+            parts: Vec::new(),
+            fault_hooks: None,
+            whole_urls: Arc::default(),
         }
     }
 }
@@ -93,11 +81,6 @@ impl Options {
         Self { parts: locations.into_iter().map(Into::into).collect(), ..self }
     }
 
-    #[doc(hidden)]
-    pub fn fault_hooks(self, fault_hooks: Arc<dyn FaultHooks>) -> Self {
-        Self { fault_hooks: Some(fault_hooks), ..self }
-    }
-
     pub(crate) fn connect(&self, location: &str, create: bool) -> Result<Database> {
         if let Some(fault_hooks) = &self.fault_hooks {
             return fault_hooks.open(location);
@@ -136,8 +119,8 @@ impl Options {
     }
 
     /// Returns how long to wait for another process.
-    pub(crate) fn patience(&self, usual: Duration) -> u64 {
-        if self.has_clock() { usual.as_millis() as u64 } else { 0 }
+    pub(crate) fn patience(&self, usual: Duration) -> Duration {
+        if self.has_clock() { usual } else { Duration::ZERO }
     }
 
     pub(crate) fn has_clock(&self) -> bool {

@@ -3,7 +3,8 @@
 //! Each goes once a process finds the same one elsewhere, so that an upgrade locks nobody out.
 
 use lodger::Result;
-use lodger::kv::without_password;
+use lodger::kv::unstable::{finds_password_of, without_password};
+use lodger::unstable::storage_options;
 
 use crate::Node;
 use crate::coordinator::Coordinator;
@@ -12,7 +13,8 @@ use crate::directory::{self, Settings, cluster_key};
 pub(crate) fn remove_stored(coordinator: &Coordinator) -> Result<()> {
     let is_spare = |location: &String| {
         let has_password = without_password(location) != *location;
-        let is_known = has_password && coordinator.options().databases.finds_password_of(location);
+        let storage = storage_options(&coordinator.options().databases);
+        let is_known = has_password && finds_password_of(storage, location);
         if has_password && !is_known {
             let location = without_password(location);
             tracing::warn!(location, "the directory holds a password; supply it as for psql");

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use lodger::Result;
-use lodger::replica::Background;
+use lodger::unstable::Background;
 
 /// Starts a thread that does something from time to time.
 ///

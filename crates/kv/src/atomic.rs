@@ -32,7 +32,6 @@ pub enum Atomic {
 
 impl Atomic {
     /// Returns what a key that held `stored` holds afterwards.
-    #[doc(hidden)]
     pub fn apply(&self, stored: Option<Bytes>) -> Result<Option<Bytes>> {
         Ok(Some(match self {
             Self::Add(operand) => arithmetic(stored, *operand, i64::checked_add)?,

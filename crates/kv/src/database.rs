@@ -33,10 +33,7 @@ impl Database {
         Options::default()
     }
 
-    /// Returns another handle, whose commits pass through `hook`.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_commit_hook(&self, hook: Arc<dyn CommitHook>) -> Self {
+    pub(crate) fn with_commit_hook(&self, hook: Arc<dyn CommitHook>) -> Self {
         Self(Arc::clone(&self.0), Some(hook))
     }
 
@@ -133,7 +130,6 @@ impl Database {
     }
 
     /// Returns whether it is on a server, where [prefetching](Transaction::prefetch) saves time.
-    #[doc(hidden)]
     pub fn is_remote(&self) -> bool {
         self.0.engine.is_remote()
     }

@@ -50,7 +50,7 @@ struct Details {
 }
 
 impl Error {
-    #[doc(hidden)]
+    /// Makes an error, for a layer that is built on this crate.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details { kind, message: message.into(), source: None }))
     }

@@ -49,6 +49,7 @@ mod transaction;
 pub mod tuple;
 #[cfg(feature = "tokio")]
 mod unblock;
+pub mod unstable;
 mod watch;
 
 pub use atomic::Atomic;
@@ -58,15 +59,14 @@ pub use damage::{Damage, Losses};
 pub use database::Database;
 pub use error::{Error, ErrorKind, Result};
 pub use options::{Durability, Options};
+pub use password::Login;
 use password::PasswordSource;
-pub use password::{Login, without_password};
 pub use range::KeyRange;
 pub use receipt::Receipt;
 pub use stamp::{Stamped, Versionstamp};
 pub use stats::{Stats, Usage};
 pub use subspace::Subspace;
-#[doc(hidden)]
-pub use transaction::CommitHook;
+
 pub use transaction::{Reader, Scan, Transaction};
 #[cfg(feature = "tokio")]
 pub use unblock::unblock;

@@ -106,10 +106,4 @@ impl Options {
         self.password = Some(PasswordSource::new(source));
         self
     }
-
-    /// Returns whether `url` could do without its password, because this process finds the same one.
-    #[doc(hidden)]
-    pub fn finds_password_of(&self, url: &str) -> bool {
-        crate::engine::finds_password_elsewhere(url, self)
-    }
 }

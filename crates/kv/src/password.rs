@@ -42,7 +42,6 @@ impl fmt::Debug for PasswordSource {
 }
 
 /// Returns a location without the password that it may have as a URL, even if it is malformed.
-#[doc(hidden)]
 pub fn without_password(location: &str) -> String {
     let Some(scheme) = crate::engine::scheme(location) else { return location.to_owned() };
     let rest = &location[scheme.len() + "://".len()..];

@@ -1,8 +1,8 @@
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::kv;
-use crate::typed::{AnyRecord, Stored};
 
 /// The result of a Lodger operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -82,9 +82,8 @@ struct Details {
     message: String,
     origin: Option<Origin>,
     item: Option<usize>,
-    current: Option<Stored<AnyRecord>>,
-    /// The type and primary key of the record that has a unique value.
-    holder: Option<(u32, Vec<u8>)>,
+    /// What a layer above has to add, such as the record that was in the way. That layer knows its type.
+    attachment: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 #[derive(Clone)]
@@ -103,8 +102,7 @@ impl Error {
             message: message.into(),
             origin: None,
             item: None,
-            current: None,
-            holder: None,
+            attachment: None,
         }))
     }
 
@@ -118,13 +116,8 @@ impl Error {
         self.0.item
     }
 
-    /// After `RecordChanged` or `AlreadyExists`, returns the record that the store has, if any.
-    pub fn current_record(&self) -> Option<&Stored<AnyRecord>> {
-        self.0.current.as_ref()
-    }
-
-    pub(crate) fn holder(&self) -> Option<(u32, &[u8])> {
-        self.0.holder.as_ref().map(|(type_id, key)| (*type_id, &key[..]))
+    pub(crate) fn attachment<T: Any>(&self) -> Option<&T> {
+        self.0.attachment.as_ref()?.downcast_ref()
     }
 
     pub(crate) fn io(message: &str, cause: std::io::Error) -> Self {
@@ -153,12 +146,8 @@ impl Error {
             .amend(|details| details.item = Some(item))
     }
 
-    pub(crate) fn with_current(self, current: Option<Stored<AnyRecord>>) -> Self {
-        self.amend(|details| details.current = current)
-    }
-
-    pub(crate) fn with_holder(self, type_id: u32, key: &[u8]) -> Self {
-        self.amend(|details| details.holder = Some((type_id, key.to_vec())))
+    pub(crate) fn attach(self, attachment: impl Any + Send + Sync) -> Self {
+        self.amend(|details| details.attachment = Some(Arc::new(attachment)))
     }
 
     fn with_origin(self, origin: Origin) -> Self {
@@ -219,6 +208,7 @@ impl From<kv::Error> for Error {
     }
 }
 
+#[cfg(feature = "search")]
 impl From<lodger_search::Error> for Error {
     fn from(error: lodger_search::Error) -> Self {
         use lodger_search::ErrorKind as Search;

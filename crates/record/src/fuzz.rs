@@ -2,7 +2,6 @@
 //!
 //! Each may refuse what it is given, but not panic or hang. `LODGER_FUZZ=100` runs 100 times as much.
 
-use std::cell::Cell;
 use std::io::Cursor;
 use std::num::NonZeroUsize;
 
@@ -12,7 +11,7 @@ use lodger_schema::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::token::Scope;
+use crate::format::token::LAST_SCOPE;
 use crate::kv::Durability;
 use crate::query::aggregate::Aggregate;
 use crate::query::rank::RankIndex;
@@ -28,11 +27,6 @@ use crate::typed::{AnyRecord, Field, Query};
 
 /// Takes a token, and returns the next.
 type Call<'a> = &'a dyn Fn(Option<&str>) -> Result<Option<String>>;
-
-thread_local! {
-    /// The scope of the last token that was sealed. It is no secret: a client could work it out.
-    pub(crate) static LAST_SCOPE: Cell<Option<Scope>> = const { Cell::new(None) };
-}
 
 const BOOK: &str = r#"{"id": 1, "title": "Été", "year": -4, "author": {"name": "Ann"}, "tags": ["a", "b"],
     "copies": [{"branch": "north", "count": 2, "remark": "worn"}, {}], "ratings": {"x": 5}, "state": "LENT",
@@ -272,7 +266,7 @@ fn keys_are_extracted_from_any_bytes_or_those_are_refused() {
                     id,
                     &key,
                     old,
-                    Some((&bytes, &Fields::parse(&bytes)?)),
+                    Some(crate::store::NewRecord { body: &bytes, fields: &Fields::parse(&bytes)? }),
                     VersionSource::Now,
                 )?;
                 Err(Error::new(ErrorKind::Cancelled, "it is not to be kept"))

@@ -31,12 +31,14 @@
 //! | work without generated types | [`AnyRecord`], [`Field::named`] |
 //! | add a kind of index | [`index`] |
 
+#[doc(hidden)]
+#[path = "generated.rs"]
+pub mod __private;
 mod admin;
 mod error;
 mod format;
 #[cfg(test)]
 mod fuzz;
-pub mod index;
 mod indexing;
 pub mod limits;
 mod query;
@@ -46,10 +48,10 @@ mod steps;
 mod store;
 mod sync;
 mod typed;
+pub mod unstable;
 
 pub use admin::maintenance::{Maintainer, Maintenance};
-#[doc(hidden)]
-pub use admin::replica;
+
 pub use admin::salvage::{Loss, Salvage};
 pub use admin::tenants::Tenants;
 pub use admin::transfer::{BackupContents, Move, Restore};
@@ -61,15 +63,16 @@ pub use format::version::Version;
 pub use lodger_kv as kv;
 pub use lodger_kv::{Damage, Durability, Stats, Usage};
 pub use lodger_schema::Value;
+#[cfg(feature = "search")]
 pub use lodger_search::{Analyzer, Highlight, Phrase, Query as TextQuery, Snippet, Token};
 pub use query::aggregate::{Aggregate, Group, Groups};
 pub use query::custom::CustomIndex;
 pub use query::exec::records::Records;
 pub use query::rank::{RankIndex, Ranked, Ranking};
+#[cfg(feature = "search")]
 pub use query::search::{Hit, Search, TextIndex};
 pub use record::key::RecordKey;
-#[doc(hidden)]
-pub use schema::EmbeddedSchema;
+
 pub use schema::{IndexState, Schema};
 pub use store::database::Database;
 pub use store::options::Options;
@@ -81,6 +84,45 @@ pub use typed::{
     Prefix, Query, Record, Row, Scan, Stored, ToRecord,
 };
 pub use {prost, prost_types};
+
+/// Index kinds: the trait that ours implement, and that an application's own can.
+///
+/// A kind turns the [`Change`](index::Change) of one record into an [`Update`](index::Update) of its index, which commits with the
+/// record. It is registered with [`Options::index_kind`], named in a
+/// schema as `custom_kind`, and read through [`Reader::view`].
+///
+/// ```
+/// use lodger::index::{Change, IndexKind, Update};
+/// use lodger::kv::Atomic;
+///
+/// /// Counts how often each key has ever been given to a record.
+/// struct Assignments;
+///
+/// impl IndexKind for Assignments {
+///     fn prepare(&self, change: &Change<'_>, update: &mut Update<'_>) -> lodger::Result<()> {
+///         for entry in change.entries()?.added {
+///             update.atomic(entry.columns(), Atomic::Add(1));
+///         }
+///         Ok(())
+///     }
+///
+///     fn keeps_history(&self) -> bool {
+///         true
+///     }
+///
+///     /// History can't be recomputed from the records.
+///     fn verify(&self, _: &mut lodger::index::Audit<'_>) -> lodger::Result<()> {
+///         Ok(())
+///     }
+/// }
+///
+/// let db = lodger::Database::options().index_kind("app.assignments", Assignments).temporary()?;
+/// # Ok::<(), lodger::Error>(())
+/// ```
+pub mod index {
+    pub use crate::indexing::{Audit, Change, Entries, Entry, IndexKind, Update};
+    pub use crate::query::custom::View;
+}
 
 /// Includes the code that `lodger-build` generated for a proto package, such as `"notes"`.
 ///

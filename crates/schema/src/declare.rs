@@ -5,7 +5,6 @@
 /// The kind of an index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
 #[repr(i32)]
-#[non_exhaustive]
 pub enum Kind {
     /// Finds and sorts records by their key.
     Value = 0,

@@ -9,8 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lodger::kv::tuple::pack;
-use lodger::replica::Background;
-use lodger::{Database, Error, ErrorKind, Result, replica};
+use lodger::unstable::Background;
+use lodger::{Database, Error, ErrorKind, Result, unstable};
 pub use stores::Reads;
 
 use crate::coordinator::quorum::MAJORITY;
@@ -74,7 +74,7 @@ impl Cluster {
 
     /// Returns whether a database is a cluster's directory, which [`Options::over`] can open.
     pub fn is_directory(db: &Database) -> Result<bool> {
-        Ok(replica::keys_of(db).read(|tx| tx.get(cluster_key("settings")))?.is_some())
+        Ok(unstable::keys_of(db).read(|tx| tx.get(cluster_key("settings")))?.is_some())
     }
 
     /// Returns the database of the directory, or its first.
@@ -112,7 +112,7 @@ impl Cluster {
         for (number, location) in settings.parts.iter().enumerate() {
             member::enlist(&options.connect(location, true)?, &pack((id, number as u64)))?;
         }
-        replica::keys_of(first).try_transact(|tx| match tx.get(cluster_key("settings"))? {
+        unstable::keys_of(first).try_transact(|tx| match tx.get(cluster_key("settings"))? {
             Some(_) => Err(Error::new(ErrorKind::AlreadyExists, "there is a cluster here already")),
             None => settings.save(tx),
         })?;
@@ -120,7 +120,7 @@ impl Cluster {
     }
 
     fn start(first: Database, options: Options) -> Result<Self> {
-        let settings = replica::keys_of(&first).try_read(Settings::load)?;
+        let settings = unstable::keys_of(&first).try_read(Settings::load)?;
         let mut parts = vec![first];
         for (number, location) in settings.parts.iter().enumerate() {
             let part = options.connect(location, false)?;

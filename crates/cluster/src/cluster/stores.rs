@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lodger::replica::{Attempt, Intent, Router};
+use lodger::unstable::{self, Attempt, Intent, Router};
 use lodger::{Database, ErrorKind, RecordStore, Result, Schema, TenantPath};
 
 use crate::coordinator::{Coordinator, Holder, Route};
@@ -51,7 +51,8 @@ impl Cluster {
         reads: Reads,
     ) -> Result<RecordStore> {
         let routing = Arc::new(Routing { cluster: self.clone(), reads });
-        let store = RecordStore::routed(self.directory(), TenantPath::new(path), &schema, routing)?;
+        let store =
+            unstable::routed_store(self.directory(), TenantPath::new(path), &schema, routing)?;
         self.coordinator().run(&store, Intent::ReadHome, &mut |_| Ok(0)).map(|()| store)
     }
 

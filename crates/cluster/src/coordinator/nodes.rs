@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use lodger::kv::Subspace;
 use lodger::kv::tuple::pack;
-use lodger::{Database, Error, ErrorKind, Result, Schema, TenantPath, replica};
+use lodger::{Database, Error, ErrorKind, Result, Schema, TenantPath, unstable};
 use parking_lot::{Mutex, RwLock};
 
 use super::Coordinator;
@@ -84,9 +84,9 @@ impl Coordinator {
     /// Nodes would each put a family's versions in the order in which they met them, so the
     /// directory's order goes first.
     pub(crate) fn share_schema(&self, name: &str, schema: &Schema) -> Result<()> {
-        let pair = (name.to_owned(), replica::hash_of(schema)?);
+        let pair = (name.to_owned(), unstable::hash_of(schema)?);
         if !self.nodes.shared.lock().contains(&pair) {
-            self.on_node(name, |db| replica::share_schema(schema, self.first_part(), db))?;
+            self.on_node(name, |db| unstable::share_schema(schema, self.first_part(), db))?;
             self.nodes.shared.lock().insert(pair);
         }
         Ok(())

@@ -1,13 +1,14 @@
-//! The steps of [settling](super::takeover) a tenant that follow the fence.
+//! The steps of a [takeover](super::takeover) that follow the fence.
 
-use lodger::replica::{self, FollowError, Position, Replica};
+use lodger::unstable::{self, Epoch, FollowError, Position, Replica};
 use lodger::{Error, ErrorKind, Result, TenantPath};
 
 use super::quorum::is_broken;
 use super::{Coordinator, PlacementChange};
-use crate::directory::{self, TenantEntry};
+use crate::clock::Moment;
+use crate::entry::TenantEntry;
 use crate::queue::{self, Goal};
-use crate::unavailable;
+use crate::{directory, unavailable};
 
 /// A replica that has been fenced.
 pub(super) struct Member {
@@ -22,7 +23,7 @@ pub(super) struct Takeover<'a> {
     /// As it was when it was claimed.
     entry: &'a TenantEntry,
     change: &'a PlacementChange<'a>,
-    epoch: u64,
+    epoch: Epoch,
     members: Vec<Member>,
     /// The nodes whose copies are of no use.
     broken: Vec<String>,
@@ -39,9 +40,16 @@ impl<'a> Takeover<'a> {
         change: &'a PlacementChange<'a>,
         fenced: impl IntoIterator<Item = (&'a str, Result<Member>)>,
     ) -> Result<()> {
-        let (members, broken, cause) = Default::default();
-        let mut takeover =
-            Self { coordinator, path, entry, change, epoch: entry.epoch, members, broken, cause };
+        let mut takeover = Self {
+            coordinator,
+            path,
+            entry,
+            change,
+            epoch: entry.epoch,
+            members: Vec::new(),
+            broken: Vec::new(),
+            cause: None,
+        };
         for (node, outcome) in fenced {
             match outcome {
                 Ok(_) if change.distrusted == Some(node) => takeover.broken.push(node.to_owned()),
@@ -187,7 +195,7 @@ impl<'a> Takeover<'a> {
             entry.settled_in = epoch;
             entry.is_arriving = false;
             entry.is_being_replaced = false;
-            replica::announce(tx, path);
+            unstable::wake_waiters(tx, path);
             Ok(())
         })?;
         coordinator.routes.forget(path);
@@ -214,7 +222,7 @@ impl<'a> Takeover<'a> {
     /// Leaves the claim to whoever comes next, unless one has come already.
     fn give_up(self) -> Result<()> {
         let expire = |_: &mut _, entry: &mut TenantEntry| {
-            entry.claimed_at = 0;
+            entry.claimed_at = Moment::default();
             Ok(())
         };
         if self.coordinator.directory.change_in(self.path, self.epoch, expire)?.is_none() {

@@ -18,7 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use lodger::{Error, ErrorKind, TenantPath};
 
 use super::Coordinator;
-use crate::directory::TenantEntry;
+use crate::entry::TenantEntry;
 use crate::{NodeStatus, unavailable};
 
 /// In place of a cluster's minimum.

@@ -3,23 +3,21 @@
 //! The entry is first marked, in a new epoch. From then on no route is made. Then the replicas are
 //! removed, which shuts out the routes that are cached. Only then is the path free.
 
-use std::time::Duration;
-
 use lodger::kv::Atomic;
-use lodger::replica::Replica;
+use lodger::unstable::{Epoch, Replica};
 use lodger::{Error, ErrorKind, Result, TenantPath};
 
 use super::{Coordinator, REFRESH};
-use crate::directory::{self, TenantEntry};
+use crate::entry::TenantEntry;
 use crate::queue::{self, Goal};
-use crate::{parallel, unavailable};
+use crate::{directory, parallel, unavailable};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Removal {
     /// The path is free afterwards.
     Delete,
     /// The path answers `Moved` afterwards. A later tenant than the one with this first epoch stays.
-    Leave(u64),
+    Leave(Epoch),
     /// The path answers `Moved` until a restore has finished. Copies that can't be reached count as lost.
     Replace,
 }
@@ -34,7 +32,7 @@ impl Coordinator {
         let marked = self.directory.change(path, |tx, entry| {
             let Some(entry) = entry.as_mut().filter(is_meant) else { return Ok(None) };
             let before = entry.clone();
-            entry.epoch += 1;
+            entry.epoch = entry.epoch.next();
             entry.is_deleted = true;
             entry.is_arriving = false;
             entry.has_left = removal != Removal::Delete;
@@ -62,7 +60,7 @@ impl Coordinator {
 
         // A replica that stays gives way to any later one.
         let of_live = &outcomes[..entry.live.len()];
-        let needed = if entry.settled_in > 0 { self.fences_needed(entry, &[]) } else { 0 };
+        let needed = if entry.has_had_home() { self.fences_needed(entry, &[]) } else { 0 };
         if of_live.iter().flatten().count() < needed {
             let mut errors = of_live.iter().filter_map(|outcome| outcome.as_ref().err());
             let is_lost =
@@ -76,7 +74,7 @@ impl Coordinator {
                 )));
             }
             // Another process may still reach them, until it hears the alarm.
-            std::thread::sleep(Duration::from_millis(self.options().patience(2 * REFRESH)));
+            std::thread::sleep(self.options().patience(2 * REFRESH));
         }
         self.directory.change(path, |tx, now| {
             if now.as_ref().is_some_and(|now| now.epoch == entry.epoch) {
@@ -84,7 +82,7 @@ impl Coordinator {
                 let marker = TenantEntry { is_being_replaced: entry.is_being_replaced, ..marker };
                 *now = entry.has_left.then_some(marker);
             }
-            let highest = Atomic::Max(entry.epoch.cast_signed());
+            let highest = Atomic::Max(entry.epoch.0.cast_signed());
             Ok(tx.atomic(directory::tenants("epoch").prefix(), highest)?)
         })
     }

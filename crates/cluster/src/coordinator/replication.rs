@@ -7,18 +7,19 @@
 //! A read begins once a [quorum](super::quorum) has confirmed its snapshot. If the snapshot holds a
 //! commit that is still on its way, the reader brings it there itself.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
-use lodger::kv::{self, CommitHook};
-use lodger::replica::{FollowError, Position, Replica};
-use lodger::{Database, Error, ErrorKind, Reader, Result, TenantPath};
+use lodger::kv::unstable::CommitHook;
+use lodger::unstable::{CommitVersion, Epoch, FollowError, Position, Replica};
+use lodger::{Database, Error, ErrorKind, Reader, Result, TenantPath, kv};
 
 use super::quorum::{is_broken, majority, too_few};
 use super::{Coordinator, PlacementChange};
-use crate::directory::{self, TenantEntry};
+use crate::entry::TenantEntry;
 use crate::queue::{self, Goal};
-use crate::{parallel, unavailable};
+use crate::{directory, parallel, unavailable};
 
 /// The logs are trimmed when their entries weigh this much, each counting at least a 32nd of it.
 const TRIM_BYTES: usize = 256 << 10;
@@ -26,7 +27,7 @@ const TRIM_BYTES: usize = 256 << 10;
 pub(crate) struct Replicator {
     coordinator: Weak<Coordinator>,
     path: TenantPath,
-    epoch: u64,
+    epoch: Epoch,
     size: u32,
     pub(crate) home: Holder,
     copies: Vec<Holder>,
@@ -329,7 +330,10 @@ impl CommitHook for Replicator {
         self.secure(|coordinator| {
             // A simulation can stop a writer here, with a commit that only the home has.
             coordinator.options().step(None, || Ok(()))?;
-            self.replicate(coordinator, (self.epoch, version))
+            self.replicate(
+                coordinator,
+                Position { epoch: self.epoch, version: CommitVersion(version) },
+            )
         })
     }
 
@@ -341,7 +345,7 @@ impl CommitHook for Replicator {
         }
         self.secure(|coordinator| {
             let last = self.replica(coordinator, &self.home)?.position()?;
-            let holds = last.0 == self.epoch
+            let holds = last.epoch == self.epoch
                 && self.confirm(coordinator, last)? == Verdict::Holds
                 && self.send_to_all(coordinator, last)? == Verdict::Holds;
             if holds { self.check_enough(coordinator).map(|()| true) } else { Ok(false) }
@@ -362,7 +366,7 @@ impl Coordinator {
         &self,
         follower: (&str, &Replica),
         source: (&str, &Replica),
-        epoch: u64,
+        epoch: Epoch,
         target: Position,
     ) -> Result<Position, FollowError> {
         self.between(follower.0, source.0, || follower.1.follow(source.1, epoch, target))
@@ -388,7 +392,7 @@ impl Coordinator {
     pub(crate) fn mark_failed(
         &self,
         path: &TenantPath,
-        epoch: u64,
+        epoch: Epoch,
         broken: &[&str],
         silent: &[&str],
     ) -> Result<Option<TenantEntry>> {

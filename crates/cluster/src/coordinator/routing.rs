@@ -5,9 +5,10 @@
 //! forget its routes, so that it also leaves copies that have been marked as failed.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use lodger::replica::{Attempt, Intent};
+use lodger::unstable::{Attempt, Epoch, Intent};
 use lodger::{Error, ErrorKind, RecordStore, Result, Schema, TenantPath};
 use parking_lot::Mutex;
 
@@ -27,7 +28,7 @@ pub(crate) struct Routes {
 }
 
 pub(crate) struct Route {
-    pub(crate) epoch: u64,
+    pub(crate) epoch: Epoch,
     generation: u64,
     pub(crate) replicator: Arc<Replicator>,
     /// Why it takes no writes, if its home doesn't or too few of its copies do.
@@ -162,7 +163,9 @@ impl Coordinator {
     }
 
     fn home_of(&self, route: &Route, store: &RecordStore) -> Result<RecordStore> {
-        if let Some(home) = route.store.lock().as_ref().filter(|home| home.has_schema_of(store)) {
+        if let Some(home) =
+            route.store.lock().as_ref().filter(|home| home.schema() == store.schema())
+        {
             return Ok(home.clone());
         }
         let (replicator, schema) = (&route.replicator, store.schema());

@@ -13,16 +13,36 @@
 //! be acknowledged. The quorum is for what has been read. Nobody learns of the new epoch before step 5.
 //!
 //! Nothing needs undoing after a crash. Whoever finds a claim that has gone stale claims the next.
+//!
+//! # Example
+//!
+//! A tenant is in epoch 4, with its home on A and copies on B and C. A commits 71, which reaches only
+//! C before A is cut off. A position is an epoch and a version.
+//!
+//! ```text
+//!             directory             A          B          C
+//! before      4, home A             4, at 71   4, at 70   4, at 71
+//! claim       5 claimed, home A
+//! fence                             no answer  5, at 70   5, at 71
+//! level                                        5, at 71
+//! promote                                      home       replays that
+//! publish     5, home B, A failed
+//! ```
+//!
+//! The writer of 71 is refused by B, and can't mark B as failed, since epoch 4 is over. So it asks the
+//! new home, learns that 71 was inherited, and returns success. Had 71 reached neither copy, it would
+//! have run again on B. A still takes itself for the home, but no copy confirms its reads or writes.
 
 use std::time::Duration;
 
-use lodger::replica::{self, NewStore, Position, Replica};
+use lodger::unstable::{self, Epoch, NewStore, Position, Replica};
 use lodger::{Error, ErrorKind, Result, Schema, TenantPath};
 
 use super::promotion::{Member, Takeover};
 use super::{Coordinator, no_room};
-use crate::directory::{self, TenantEntry};
-use crate::{now, parallel, unavailable};
+use crate::clock::Moment;
+use crate::entry::TenantEntry;
+use crate::{directory, parallel, unavailable};
 
 /// How long a claim is left to its owner. It doubles for a process that has been overtaken itself.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -46,7 +66,9 @@ impl Coordinator {
         path: &TenantPath,
         schema: Option<&Schema>,
     ) -> Result<Option<TenantEntry>> {
-        let (mut claims, mut waiting) = (0, (0, 0));
+        let mut claims = 0;
+        let mut awaited_epoch = Epoch::default();
+        let mut waiting_since = Moment::default();
         while claims < MOST_CLAIMS {
             let entry = self.directory.entry(path)?;
             match (&entry, schema) {
@@ -63,18 +85,22 @@ impl Coordinator {
                 (Some(it), None) if !it.exists() => return Ok(None),
                 _ => {}
             }
+
+            // Somebody has a claim. Leave it to them for a while.
             if let Some(entry) = entry.as_ref().filter(|entry| !entry.is_deleted) {
-                // Another machine's clock may be ahead.
-                waiting = if waiting.0 == entry.epoch {
-                    waiting
-                } else {
-                    (entry.epoch, now().min(entry.claimed_at))
-                };
-                if now() < waiting.1 + (self.options().patience(PATIENCE) << claims) {
+                if awaited_epoch != entry.epoch {
+                    awaited_epoch = entry.epoch;
+                    // Another machine's clock may be ahead.
+                    waiting_since = Moment::now().min(entry.claimed_at);
+                }
+                if Moment::now() < waiting_since + self.options().patience(PATIENCE) * (1 << claims)
+                {
                     std::thread::sleep(Duration::from_millis(2));
                     continue;
                 }
             }
+
+            // Nobody has, or they have taken too long.
             match (entry, schema) {
                 (Some(entry), _) if entry.is_deleted => self.finish_removal(path, &entry)?,
                 (Some(entry), _) if entry.exists() => {
@@ -97,7 +123,7 @@ impl Coordinator {
     pub(crate) fn take_over(
         &self,
         path: &TenantPath,
-        seen: u64,
+        seen: Epoch,
         change: &PlacementChange<'_>,
     ) -> Result<()> {
         let Some(entry) = self.claim(path, seen)?.filter(TenantEntry::exists) else {
@@ -114,9 +140,10 @@ impl Coordinator {
         })
     }
 
-    pub(crate) fn claim(&self, path: &TenantPath, seen: u64) -> Result<Option<TenantEntry>> {
+    pub(crate) fn claim(&self, path: &TenantPath, seen: Epoch) -> Result<Option<TenantEntry>> {
         self.directory.change_in(path, seen, |_, entry| {
-            (entry.epoch, entry.claimed_at) = (seen + 1, now());
+            entry.epoch = seen.next();
+            entry.claimed_at = Moment::now();
             Ok(())
         })
     }
@@ -126,7 +153,7 @@ impl Coordinator {
     pub(crate) fn claim_first(
         &self,
         path: &TenantPath,
-        seen: Option<u64>,
+        seen: Option<Epoch>,
         arriving_on: Option<&str>,
     ) -> Result<Option<TenantEntry>> {
         let mut live = Vec::new();
@@ -145,15 +172,15 @@ impl Coordinator {
                 return Ok(None);
             }
             // A path that is used again goes on above the epochs that it has had.
-            let last = directory::integer(tx, directory::tenants("epoch").prefix())?;
-            let epoch = 1 + seen.map_or(last, |seen| seen.max(last));
+            let last = Epoch(directory::integer(tx, directory::tenants("epoch").prefix())?);
+            let epoch = seen.unwrap_or_default().max(last).next();
             let is_being_replaced = entry.as_ref().is_some_and(|old| old.is_being_replaced);
             let mut abandoned =
                 entry.take().map_or_else(Vec::new, |old| [old.live, old.abandoned].concat());
             abandoned.retain(|node| !live.contains(node));
             *entry = Some(TenantEntry {
                 epoch,
-                claimed_at: now(),
+                claimed_at: Moment::now(),
                 live: live.clone(),
                 abandoned,
                 is_arriving: arriving_on.is_some(),
@@ -166,11 +193,11 @@ impl Coordinator {
         })
     }
 
-    fn create_tenant(&self, path: &TenantPath, seen: Option<u64>, schema: &Schema) -> Result<()> {
+    fn create_tenant(&self, path: &TenantPath, seen: Option<Epoch>, schema: &Schema) -> Result<()> {
         let new_store = NewStore::new(schema)?;
         // A schema that is refused must leave no trace.
         self.options()
-            .step(None, || replica::share_schema(schema, self.first_part(), self.first_part()))?;
+            .step(None, || unstable::share_schema(schema, self.first_part(), self.first_part()))?;
         let Some(entry) = self.claim_first(path, seen, None)? else { return Ok(()) };
         let nodes = Vec::from_iter(entry.live.iter().map(String::as_str));
         self.gather(path, &entry, &PlacementChange::default(), &nodes, |node| {

@@ -5,9 +5,10 @@ use std::time::Duration;
 use lodger::{Result, TenantPath};
 use prost::Message;
 
+use crate::clock::Moment;
 use crate::coordinator::Coordinator;
+use crate::directory;
 use crate::queue::{Goal, Job, job_key};
-use crate::{directory, now};
 
 const LEASE: Duration = Duration::from_secs(10);
 
@@ -26,10 +27,12 @@ impl<'a> Lease<'a> {
     ) -> Result<Option<Self>> {
         let lease = Self { coordinator, path, job: Job { worker, ..Job::default() } };
         let job = lease.change(|job| {
-            let is_free = job.worker == worker || job.leased_until <= now();
-            is_free
-                .then(|| (job.worker, job.leased_until) = (worker, lease.deadline()))
-                .map(|()| job.clone())
+            if job.worker != worker && Moment(job.leased_until) > Moment::now() {
+                return None;
+            }
+            job.worker = worker;
+            job.leased_until = lease.deadline().0;
+            Some(job.clone())
         })?;
         Ok(job.map(|job| Self { job, ..lease }))
     }
@@ -45,11 +48,11 @@ impl<'a> Lease<'a> {
 
     /// Keeps the lease through a pause and the step after it.
     pub(super) fn pause(&mut self, pause: Duration) -> Result<()> {
-        let until = self.deadline() + pause.as_millis() as u64;
-        if until > self.job.leased_until + LEASE.as_millis() as u64 / 2 {
+        let until = self.deadline() + pause;
+        if until > Moment(self.job.leased_until) + LEASE / 2 {
             let worker = self.job.worker;
-            self.change(|job| (job.worker == worker).then(|| job.leased_until = until))?;
-            self.job.leased_until = until;
+            self.change(|job| (job.worker == worker).then(|| job.leased_until = until.0))?;
+            self.job.leased_until = until.0;
         }
         std::thread::sleep(pause);
         Ok(())
@@ -74,8 +77,8 @@ impl<'a> Lease<'a> {
         )
     }
 
-    fn deadline(&self) -> u64 {
-        now() + self.coordinator.options().patience(LEASE)
+    fn deadline(&self) -> Moment {
+        Moment::now() + self.coordinator.options().patience(LEASE)
     }
 
     /// Stores the job if there is one and `change` returns something.

@@ -2,13 +2,13 @@
 
 use std::time::Instant;
 
-use lodger::replica::{FollowError, Replica};
+use lodger::unstable::{Filled, FollowError, Replica};
 use lodger::{Error, Result, TenantPath};
 
 use super::Work;
 use super::lease::Lease;
 use crate::coordinator::{Coordinator, PlacementChange, no_room};
-use crate::directory::TenantEntry;
+use crate::entry::TenantEntry;
 use crate::queue::Goal;
 use crate::{NodeStatus, unavailable};
 
@@ -82,6 +82,9 @@ fn reconcile(
         }
         let Some(entry) = coordinator.entry_with_home(path, None)? else { continue };
         let wanted = plan(coordinator, path, &entry, &goal, &shunned);
+
+        // Make the copies that are missing, one in each step.
+
         if let Some(node) = wanted.iter().find(|node| !entry.live.contains(node)) {
             // A node that stays away would otherwise cost the tenant a new epoch at each try.
             if let Err(error) = coordinator.probe(node) {
@@ -98,13 +101,16 @@ fn reconcile(
                         .entry(path)?
                         .is_some_and(|now| now.epoch == entry.epoch) =>
                 {
-                    (_, cause) = (shunned.push(node.clone()), Some(error));
+                    shunned.push(node.clone());
+                    cause = Some(error);
                     coordinator.take_over(path, entry.epoch, &PlacementChange::default())?;
                 }
                 Err(_) => coordinator.take_over(path, entry.epoch, &PlacementChange::default())?,
             }
             continue;
         }
+
+        // Let no copy go unless enough have taken its place.
         let misses_its_goal = matches!(&goal, Goal::Move(node) if wanted.first() != Some(node));
         let is_leaving = |node: &&String| !wanted.contains(node) && !coordinator.is_down(node);
         let size = entry.size.saturating_sub(entry.live.iter().filter(is_leaving).count() as u32);
@@ -218,7 +224,7 @@ fn copy(
     };
     loop {
         let began = Instant::now();
-        let (bytes, is_done) =
+        let Filled { bytes, is_done } =
             match coordinator.between(node, home, || replica.fill(&source, epoch)) {
                 Ok(step) => step,
                 Err(error) => return Ok(Err(error)),

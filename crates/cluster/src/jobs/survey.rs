@@ -6,7 +6,8 @@ use prost::Message;
 
 use super::reconcile;
 use crate::coordinator::Coordinator;
-use crate::directory::{self, TenantEntry, tenants};
+use crate::directory::{self, tenants};
+use crate::entry::TenantEntry;
 use crate::queue::{Goal, Survey, enqueue};
 
 const TENANTS_AT_ONCE: usize = 256;
@@ -20,7 +21,7 @@ pub(super) fn survey_some(coordinator: &Coordinator, part: &Database) -> Result<
         };
         let rest = KeyRange::from(..).after(&survey.reached);
         let entries: Vec<(TenantPath, TenantEntry)> =
-            directory::list(tx.snapshot(), &places, rest, TENANTS_AT_ONCE)?;
+            directory::list(tx.snapshot(), &places, rest, TENANTS_AT_ONCE, TenantEntry::decode)?;
         for (path, entry) in &entries {
             let goals =
                 [Goal::Repair].into_iter().chain(survey.rebalances.then_some(Goal::Rebalance));

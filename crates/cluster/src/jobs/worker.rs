@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lodger::kv::KeyRange;
-use lodger::replica::Background;
+use lodger::unstable::Background;
 use lodger::{Database, Error, ErrorKind, Result, TenantPath};
 
 use super::lease::Lease;
@@ -98,7 +98,8 @@ impl<'a> Worker<'a> {
 
     fn next_jobs(&self, part: &Database, rest: &KeyRange) -> Result<Vec<(TenantPath, Job)>> {
         self.coordinator.directory.read(part, |tx| {
-            directory::list(tx.reader(), &tenants("job"), rest.clone(), JOBS_AT_ONCE)
+            let decode = |stored: &[u8]| prost::Message::decode(stored).map_err(crate::damaged);
+            directory::list(tx.reader(), &tenants("job"), rest.clone(), JOBS_AT_ONCE, decode)
         })
     }
 

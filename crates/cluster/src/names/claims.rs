@@ -7,7 +7,8 @@ use lodger::{Error, ErrorKind, Result, Transaction, Writer};
 use super::Names;
 use super::registry::Registry;
 use super::schema::Name;
-use crate::{invalid, now, unavailable};
+use crate::clock::Moment;
+use crate::{invalid, unavailable};
 
 pub(super) const CLAIMED: u32 = 0;
 pub(super) const HELD: u32 = 1;
@@ -43,7 +44,7 @@ pub struct Holder {
 
 impl Name {
     pub(super) fn has_lapsed(&self) -> bool {
-        self.state == HELD && self.due <= now()
+        self.state == HELD && self.due <= Moment::now().0
     }
 
     pub(super) fn is_owned_by(&self, owner: &str) -> bool {
@@ -57,7 +58,6 @@ impl Name {
 
 impl Names {
     /// Fails with the reason if an owner is invalid.
-    #[doc(hidden)]
     pub fn validate_owner(owner: &str) -> Result<()> {
         if !(1..=LONGEST_OWNER).contains(&owner.len()) {
             return Err(invalid(format!("an owner has 1 to {LONGEST_OWNER} bytes")));
@@ -146,7 +146,8 @@ pub(super) fn take(tx: &mut Writer<'_>, wanted: &Name) -> Result<Claim> {
 impl Registry {
     pub(super) fn clean_up(&self) -> Result<()> {
         for store in &self.log.stores {
-            while let due = store.query(Name::BY_DUE.range(..=now()).limit(CLEANED_AT_ONCE))?.items
+            while let due =
+                store.query(Name::BY_DUE.range(..=Moment::now().0).limit(CLEANED_AT_ONCE))?.items
                 && !due.is_empty()
             {
                 for name in due {
@@ -196,8 +197,10 @@ impl Registry {
         if self.hold.is_zero() {
             return tx.delete::<Name>(key);
         }
-        let (due, Name { key, spelling, owner, .. }) =
-            (now().saturating_add(self.hold.as_millis().try_into().unwrap_or(u64::MAX)), name);
+        let (due, Name { key, spelling, owner, .. }) = (
+            Moment::now().0.saturating_add(self.hold.as_millis().try_into().unwrap_or(u64::MAX)),
+            name,
+        );
         tx.save(&Name { key, spelling, owner, state: HELD, due, ..Name::default() }).map(|()| true)
     }
 

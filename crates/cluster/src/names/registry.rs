@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use lodger::replica::Background;
+use lodger::unstable::Background;
 use lodger::{Database, RecordStore, Result};
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -10,7 +10,7 @@ use super::Names;
 use super::claims::{Claim, take};
 use super::registry::Registry;
 use super::schema::Name;
-use crate::now;
+use crate::clock::Moment;
 
 /// How long a note keeps others out, in milliseconds.
 const PATIENCE: u64 = 10_000;
@@ -92,8 +92,11 @@ impl Registry {
         self.store(old_key).write(|tx| {
             match tx.load::<Name>(old_key)?.filter(|it| it.is_owned_by(&wanted.owner)) {
                 Some(old) if old.successor.is_empty() => {
-                    let noted =
-                        Name { successor: wanted.key.clone(), due: now() + PATIENCE, ..old };
+                    let noted = Name {
+                        successor: wanted.key.clone(),
+                        due: Moment::now().0 + PATIENCE,
+                        ..old
+                    };
                     tx.save(&noted).map(|()| Some(noted))
                 }
                 Some(old) if old.successor != wanted.key => Err(under_way(&old)),

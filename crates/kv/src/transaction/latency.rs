@@ -8,7 +8,6 @@ use crate::{Result, limits};
 
 impl Transaction {
     /// Returns whether the database is [on a server](crate::Database::is_remote).
-    #[doc(hidden)]
     pub fn is_remote(&self) -> bool {
         self.db.engine.is_remote()
     }
@@ -23,12 +22,36 @@ impl Transaction {
         }
     }
 
+    /// Fails unless the answers that the transaction has given all hold.
+    pub(crate) fn confirm(&self) -> Result<()> {
+        if self.is_remote() { self.lease.with(|snapshot| snapshot.confirm()) } else { Ok(()) }
+    }
+
+    pub(super) fn hint(&self, hint: Hint) {
+        // If the lease has expired, the read itself will say so.
+        drop(self.lease.with(|snapshot| {
+            snapshot.hint(hint);
+            Ok(())
+        }));
+    }
+}
+
+/// Guesses that save a round trip, and that make the closure run again if they were wrong.
+pub trait Speculation {
     /// Returns whether `key` holds `value`, for a caller that remembers that it did.
     ///
     /// In [`transact`](crate::Database::transact) on a server it may say so unseen, and check with the
     /// next request. If it was wrong, that request fails and the closure runs again, whatever it returns.
-    #[doc(hidden)]
-    pub fn still_holds(&self, key: impl AsRef<[u8]>, value: &[u8]) -> Result<bool> {
+    fn still_holds(&self, key: impl AsRef<[u8]>, value: &[u8]) -> Result<bool>;
+
+    /// Says that nothing will be written, and if it `is_brief` that there will be one request.
+    ///
+    /// If a second request follows after all, it fails and the closure runs again.
+    fn expect_only_reads(&self, is_brief: bool);
+}
+
+impl Speculation for Transaction {
+    fn still_holds(&self, key: impl AsRef<[u8]>, value: &[u8]) -> Result<bool> {
         let key = key.as_ref();
         if self.is_remote()
             && limits::check_key(key).is_ok()
@@ -41,24 +64,7 @@ impl Transaction {
         Ok(self.get(key)?.as_deref() == Some(value))
     }
 
-    /// Says that nothing will be written, and if it `is_brief` that there will be one request.
-    ///
-    /// If a second request follows after all, it fails and the closure runs again.
-    #[doc(hidden)]
-    pub fn expect_only_reads(&self, is_brief: bool) {
+    fn expect_only_reads(&self, is_brief: bool) {
         self.hint(Hint::OnlyReads { is_brief });
-    }
-
-    /// Fails unless the answers that the transaction has given all hold.
-    pub(crate) fn confirm(&self) -> Result<()> {
-        if self.is_remote() { self.lease.with(|snapshot| snapshot.confirm()) } else { Ok(()) }
-    }
-
-    pub(super) fn hint(&self, hint: Hint) {
-        // If the lease has expired, the read itself will say so.
-        drop(self.lease.with(|snapshot| {
-            snapshot.hint(hint);
-            Ok(())
-        }));
     }
 }

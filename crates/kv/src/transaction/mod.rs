@@ -22,8 +22,9 @@ use std::time::Duration;
 use self::buffer::Buffer;
 use self::footprint::Footprint;
 use self::idempotency::Claim;
+pub use self::latency::Speculation;
 pub use self::reader::Reader;
-pub use self::recording::CommitHook;
+pub use self::recording::{CommitHook, Replication};
 pub use self::scan::Scan;
 pub(crate) use self::shared::Shared;
 use crate::conflict::Span;
@@ -113,7 +114,6 @@ impl Transaction {
 
     /// Returns, in order, the versions up to the latest that [`includes_commit`](Self::includes_commit)
     /// denies. There is a range for each time that the database was opened and written.
-    #[doc(hidden)]
     pub fn lost_versions(&self, key: impl AsRef<[u8]>) -> Result<Vec<std::ops::Range<u64>>> {
         self.count_read(1, 0);
         self.lease.with(|snapshot| snapshot.gaps(key.as_ref()))

@@ -9,7 +9,6 @@ use crate::tuple::{Pack, Packed, Unpacker};
 use crate::{Atomic, Bytes, Counters, Error, ErrorKind, KeyRange, Result, Subspace, stamp};
 
 /// Sees the commits that are made through one handle of a database.
-#[doc(hidden)]
 pub trait CommitHook: Send + Sync {
     /// May add to a transaction that is about to commit. Returns whether to hear of its commit.
     fn before_commit(&self, tx: &mut Transaction) -> Result<bool>;
@@ -37,10 +36,27 @@ const XOR: u16 = 12;
 const COMPARE_AND_CLEAR: u16 = 13;
 const ADD_COUNTERS: u16 = 14;
 
-#[doc(hidden)]
-impl Transaction {
+/// Repeating the writes of one transaction in another database.
+pub trait Replication {
     /// Returns the writes so far that lie in `space`. It is empty if there are none.
-    pub fn recording(&self, space: &Subspace) -> Vec<u8> {
+    fn recording(&self, space: &Subspace) -> Vec<u8>;
+
+    /// Asks for the values that a [replay](Self::replay) will apply atomic operations to.
+    fn prefetch_for_replay(&self, space: &Subspace, recording: &[u8]);
+
+    /// Repeats in `space` those writes of a recording that fall inside `only`. Their stamps get the
+    /// `version` of the commit that was recorded.
+    fn replay(
+        &mut self,
+        space: &Subspace,
+        recording: &[u8],
+        version: u64,
+        only: &KeyRange,
+    ) -> Result<()>;
+}
+
+impl Replication for Transaction {
+    fn recording(&self, space: &Subspace) -> Vec<u8> {
         let (range, prefix, mut out) = (space.range(), space.prefix().len(), Vec::new());
         let mut put = |kind: u16, key: &[u8], operand: &[u8], number: i64| {
             (kind, &key[prefix..], operand, number).pack_into(&mut out);
@@ -79,17 +95,14 @@ impl Transaction {
         out
     }
 
-    /// Asks for the values that a [replay](Self::replay) will apply atomic operations to.
-    pub fn prefetch_for_replay(&self, space: &Subspace, recording: &[u8]) {
+    fn prefetch_for_replay(&self, space: &Subspace, recording: &[u8]) {
         let mut input = Unpacker::new(recording);
         let writes = std::iter::from_fn(|| input.read::<(u16, Vec<u8>, Vec<u8>, i64)>().ok());
         let operands = writes.filter(|(kind, ..)| (ADD..=ADD_COUNTERS).contains(kind));
         self.prefetch(operands.map(|(_, key, ..)| space.pack(Packed(&key))));
     }
 
-    /// Repeats in `space` those writes of a recording that fall inside `only`. Their stamps get the
-    /// `version` of the commit that was recorded.
-    pub fn replay(
+    fn replay(
         &mut self,
         space: &Subspace,
         recording: &[u8],

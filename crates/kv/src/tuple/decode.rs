@@ -32,7 +32,6 @@ impl<'a> Unpacker<'a> {
 
     /// Reads the next element, or what is inside it if it is [descending](super::Desc).
     #[inline]
-    #[doc(hidden)]
     pub fn read_either_way(&mut self) -> Result<Element<'a>> {
         if self.eat(code::DESC) {
             self.descending(|inner| inner.element(1))

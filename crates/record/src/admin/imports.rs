@@ -1,6 +1,7 @@
 //! The notes on stores that are being moved or restored here, and on what became of them.
 
 use crate::error::{OrCorrupt, Result};
+use crate::format::ids::{IncarnationId, StoreId};
 use crate::format::layout::DatabaseArea;
 use crate::format::tenants::{self, TenantPath};
 use crate::kv;
@@ -13,22 +14,22 @@ pub(crate) fn key(path: &TenantPath) -> Vec<u8> {
     DatabaseArea::Imports.space().pack(path.segments())
 }
 
-pub(crate) fn importing(tx: &kv::Transaction, path: &TenantPath) -> Result<Option<u64>> {
+pub(crate) fn importing(tx: &kv::Transaction, path: &TenantPath) -> Result<Option<StoreId>> {
     tx.get(key(path))?.map(|id| unpack(&id).or_corrupt("the list of arriving stores")).transpose()
 }
 
-pub(crate) fn outcome_key(incarnation_id: u64) -> Vec<u8> {
+pub(crate) fn outcome_key(incarnation_id: IncarnationId) -> Vec<u8> {
     DatabaseArea::Outcomes.space().pack(incarnation_id)
 }
 
 /// Returns whether an import went live or was abandoned. Either is final.
-pub(crate) fn outcome(tx: &kv::Transaction, incarnation_id: u64) -> Result<Option<bool>> {
+pub(crate) fn outcome(tx: &kv::Transaction, incarnation_id: IncarnationId) -> Result<Option<bool>> {
     tx.get(outcome_key(incarnation_id))?
         .map(|stored| unpack(&stored).or_corrupt("the outcome of a move"))
         .transpose()
 }
 
-pub(crate) fn forget_outcome(db: &Database, incarnation_id: u64) -> Result<()> {
+pub(crate) fn forget_outcome(db: &Database, incarnation_id: IncarnationId) -> Result<()> {
     Ok(db.0.kv.transact(|tx| {
         tx.set_durability(Durability::Relaxed);
         tx.clear(outcome_key(incarnation_id))

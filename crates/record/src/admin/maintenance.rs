@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use super::background::Background;
-use crate::error::{Error, ErrorKind, Result};
+use super::stores::for_each_store;
+use crate::error::{ErrorKind, Result};
+use crate::format::tenants::TenantPath;
 use crate::kv::Durability;
 use crate::schema::{IndexState, Schema};
+use crate::steps::Stepper;
 use crate::store::database::Database;
 use crate::store::failures::Failures;
-use crate::store::state::Header;
+use crate::store::role::Role;
 use crate::store::{Build, RecordStore};
 
 /// What a call to [`Database::maintain`] did.
@@ -25,7 +28,7 @@ pub struct Maintenance {
     pub indexes_built: u64,
 }
 
-/// A thread that maintains a database. Dropping this stops it, after the store that it is at.
+/// A thread that maintains a database. Dropping this stops it, after the step that it is at.
 #[derive(Debug)]
 #[must_use = "maintenance stops when this is dropped"]
 pub struct Maintainer {
@@ -40,7 +43,7 @@ impl Database {
     /// It works in short transactions beside other work. If it is cut off, the next call goes on.
     /// It goes on past stores that fail, and then fails and names them.
     pub fn maintain(&self) -> Result<Maintenance> {
-        self.maintain_while(&|| true)
+        self.maintain_with(Stepper::TO_THE_END)
     }
 
     /// Starts a thread that calls [`maintain`](Self::maintain) now, and again each time `period` has
@@ -49,7 +52,8 @@ impl Database {
         let db = self.clone();
         let thread = Background::start("lodger-maintain", move |sleep| {
             loop {
-                if let Err(error) = db.maintain_while(&|| sleep(Duration::ZERO)) {
+                let outcome = db.maintain_with(Stepper::asking(&|| sleep(Duration::ZERO)));
+                if let Some(error) = outcome.err().filter(|it| it.kind() != ErrorKind::Cancelled) {
                     tracing::warn!(%error, "maintenance failed");
                 }
                 if !sleep(period) {
@@ -66,14 +70,15 @@ impl Database {
     /// It works beside other work, and can be cut off and called again. It goes on past stores that
     /// fail, and then fails and names them.
     pub fn upgrade_stores(&self, schema: &Schema) -> Result<u64> {
-        let (definition, mut upgraded) = (schema.definition()?, 0);
+        let definition = schema.definition()?;
         self.0.kv.try_read(|tx| self.0.catalog.check(tx, definition))?;
-        let mut failures = Failures::default();
-        self.for_each_store(&|| true, &mut failures, |held| {
-            if held.definition().family() != definition.family() {
+        let mut upgraded = 0;
+        let mut upgrade = |path: &TenantPath| {
+            if RecordStore::open_existing(self, path)?.definition().family() != definition.family()
+            {
                 return Ok(());
             }
-            let store = RecordStore::at(self, held.path().clone(), definition)?;
+            let store = RecordStore::at(self, path.clone(), definition)?;
             if self.read(|snapshot| Ok(snapshot.store(&store)?.needs_upgrade()))? {
                 store.write(|tx| {
                     tx.set_durability(Durability::Relaxed);
@@ -82,77 +87,76 @@ impl Database {
                 upgraded += 1;
             }
             store.build(Build::pending())
-        });
-        self.flush().and(failures.finish()).map(|()| upgraded)
+        };
+        let mut failures = Failures::default();
+        for_each_store(self.tenants(), Stepper::TO_THE_END, &mut failures, |_, path| {
+            unless_moved(upgrade(path))
+        })?;
+        self.flush()?;
+        failures.finish()?;
+        Ok(upgraded)
     }
 
-    fn maintain_while(&self, goes_on: &dyn Fn() -> bool) -> Result<Maintenance> {
-        let mut done = Maintenance::default();
+    fn maintain_with(&self, stepper: Stepper<'_>) -> Result<Maintenance> {
         let mut failures = Failures::default();
         // A store sweeps what it has dropped before the database does, so that an error names it.
-        self.for_each_store(goes_on, &mut failures, |store| {
-            self.maintain_store(store, goes_on, &mut done)
-        });
-        let swept = self.sweep(None, goes_on, &mut failures);
+        let open = |path: &TenantPath| RecordStore::open_existing(self, path);
+        let mut done = maintain_each(self.tenants(), open, stepper, &mut failures)?;
+        let swept = self.sweep(None, stepper, &mut failures);
+        stepper.check()?;
         done.stores_swept = failures.pass(None, swept).unwrap_or(0);
-        failures.finish().map(|()| done)
+        failures.finish()?;
+        Ok(done)
     }
+}
 
-    /// Opens each store with its own schema.
-    fn for_each_store(
-        &self,
-        goes_on: &dyn Fn() -> bool,
-        failures: &mut Failures,
-        mut visit: impl FnMut(&RecordStore) -> Result<()>,
-    ) {
-        use ErrorKind::{Cancelled, Moved, NotFound};
-        for path in self.tenants().take_while(|_| goes_on()) {
-            let Some(path) = failures.pass(None, path) else { continue };
-            match RecordStore::open_existing(self, &path).and_then(|store| visit(&store)) {
-                Err(error) if matches!(error.kind(), Moved | NotFound | Cancelled) => {}
-                outcome => drop(failures.pass(Some(&path), outcome)),
-            }
-        }
+/// Maintains the stores of a database or of a cluster.
+pub(crate) fn maintain_each(
+    paths: impl IntoIterator<Item = Result<TenantPath>>,
+    open: impl Fn(&TenantPath) -> Result<RecordStore>,
+    stepper: Stepper<'_>,
+    failures: &mut Failures,
+) -> Result<Maintenance> {
+    let mut done = Maintenance::default();
+    for_each_store(paths, stepper, failures, |_, path| {
+        let maintain = |store: &RecordStore| store.maintain(stepper, &mut done);
+        unless_moved(open(path).and_then(|store| store.at_home(maintain)))
+    })?;
+    Ok(done)
+}
+
+/// A store that has moved is for its new database to look after.
+fn unless_moved(outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Moved => Ok(()),
+        outcome => outcome,
     }
+}
 
-    /// Does for one store of a cluster what [`maintain`](Self::maintain) does for all of a database.
-    #[doc(hidden)]
-    pub fn maintain_routed(&self, store: &RecordStore, done: &mut Maintenance) -> Result<()> {
-        self.maintain_store(store, &|| true, done)
-    }
-
-    fn maintain_store(
-        &self,
-        store: &RecordStore,
-        goes_on: &dyn Fn() -> bool,
-        done: &mut Maintenance,
-    ) -> Result<()> {
-        let state = store.read(|tx| Ok(tx.state.clone()))?;
-        let is_ours = |header: &Header| {
-            header.successor.is_none() && header.is_clustered == store.is_routed()
-        };
-        let Some(state) = state.filter(|state| is_ours(&state.header)) else { return Ok(()) };
-        // With the ids that it began with, a store has dropped nothing.
-        if !state.header.schema.ids.is_empty() {
-            store.sweep(goes_on)?;
-        }
-        for zone in &state.header.closing_zones {
-            store.finish_zone(zone)?;
-            done.zones_finished += 1;
-        }
-        let kept_for = u64::try_from(self.0.options.keep_deletions.as_micros()).unwrap_or(u64::MAX);
-        done.deletions_purged +=
-            self.now().checked_sub(kept_for).map_or(Ok(0), |before| store.purge(before))?;
-        if state.header.schema.building.is_empty() {
+impl RecordStore {
+    fn maintain(&self, stepper: Stepper<'_>, done: &mut Maintenance) -> Result<()> {
+        let state = self.read(|tx| Ok(tx.state.clone()))?;
+        if state.role == Role::Copy || state.header.successor.is_some() {
             return Ok(());
         }
-        store.build(Build::pending().on_progress(|status| {
-            done.indexes_built += u64::from(status.state == IndexState::Readable);
-            if goes_on() {
+        if state.header.schema.may_have_dropped_any() {
+            self.sweep(stepper)?;
+        }
+        for zone in &state.header.closing_zones {
+            self.finish_zone(zone, stepper)?;
+            done.zones_finished += 1;
+        }
+        let db = self.database();
+        if let Some(before) = db.now().checked_sub(db.0.options.keep_deletions) {
+            done.deletions_purged += self.purge(before, stepper)?;
+        }
+        if state.header.schema.building().next().is_some() {
+            let build = Build::pending().on_progress(|status| {
+                done.indexes_built += u64::from(status.state == IndexState::Readable);
                 Ok(())
-            } else {
-                Err(Error::new(ErrorKind::Cancelled, "maintenance has stopped"))
-            }
-        }))
+            });
+            self.build_with(build, stepper)?;
+        }
+        Ok(())
     }
 }

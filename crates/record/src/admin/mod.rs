@@ -3,8 +3,9 @@
 pub(crate) mod background;
 pub(crate) mod imports;
 pub(crate) mod maintenance;
-pub mod replica;
+pub(crate) mod replica;
 pub(crate) mod salvage;
+mod stores;
 pub(crate) mod tenants;
 pub(crate) mod transfer;
 pub(crate) mod verify;

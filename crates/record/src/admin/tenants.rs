@@ -6,21 +6,23 @@ use super::imports::discard_import;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::layout::DatabaseArea;
 use crate::format::tenants::{self, Listing, TenantPath};
-use crate::kv;
-use crate::kv::KeyRange;
+use crate::kv::{KeyRange, Subspace};
+use crate::steps::StepLimit;
 use crate::store::database::Database;
-use crate::store::role;
+use crate::store::role::find_replica;
 use crate::store::state::StoreState;
 
 /// An iterator over tenant paths, in order. It reads them in batches, each from a new snapshot.
 ///
-/// It goes on after an entry that is damaged, and ends after a read that fails.
+/// It goes on after an entry that is damaged, and leaves a database after a read that fails.
 #[derive(Debug)]
 #[must_use]
 pub struct Tenants {
-    db: Database,
-    /// `None` after the last batch, or a read that failed.
-    unread: Option<KeyRange>,
+    /// What is left to read, in one database or in each of a cluster's directory.
+    unread: VecDeque<(Database, KeyRange)>,
+    area: Subspace,
+    /// Says by its value whether a path is listed.
+    keeps: fn(&[u8]) -> bool,
     batch: VecDeque<Result<TenantPath>>,
 }
 
@@ -32,8 +34,10 @@ impl Database {
 
     /// Returns the paths of the stores whose first segments are `prefix`.
     pub fn tenants_under(&self, prefix: impl IntoIterator<Item = impl AsRef<str>>) -> Tenants {
-        let paths = DatabaseArea::Tenants.space().child(TenantPath::new(prefix).segments());
-        Tenants { db: self.clone(), unread: Some(paths.range()), batch: VecDeque::new() }
+        // A listing that is damaged is for whoever opens the store to report.
+        let is_here = |listing: &[u8]| !matches!(tenants::decode(listing), Ok(Listing::Elsewhere));
+        let area = DatabaseArea::Tenants.space();
+        Tenants::new(std::slice::from_ref(self), area, &TenantPath::new(prefix), is_here)
     }
 
     /// Deletes the store at exactly this path, and returns whether there was one.
@@ -45,7 +49,7 @@ impl Database {
         let path = TenantPath::new(path);
         tenants::check(&path)?;
         self.0.kv.try_transact(|tx| {
-            if role::has_replica(tx, &path)? {
+            if find_replica(tx, &path)?.is_some() {
                 return Err(Error::new(
                     ErrorKind::Moved,
                     "the store belongs to a cluster; delete it there",
@@ -68,16 +72,25 @@ impl Database {
 }
 
 impl Tenants {
-    const BATCH: usize = 1000;
+    pub(crate) fn new(
+        databases: &[Database],
+        area: Subspace,
+        prefix: &TenantPath,
+        keeps: fn(&[u8]) -> bool,
+    ) -> Self {
+        let range = area.child(prefix.segments()).range();
+        let unread = databases.iter().map(|db| (db.clone(), range.clone())).collect();
+        Self { unread, area, keeps, batch: VecDeque::new() }
+    }
 
-    fn read(&mut self, range: KeyRange) -> Result<()> {
-        let rows: Vec<(kv::Bytes, kv::Bytes)> =
-            self.db.0.kv.read(|tx| tx.range(range.clone()).limit(Self::BATCH).collect())?;
-        // A listing that is damaged is for whoever opens the store to report.
-        let is_here = |listing| !matches!(tenants::decode(listing), Ok(Listing::Elsewhere));
-        let here = rows.iter().filter(|(_, listing)| is_here(listing));
-        self.batch.extend(here.map(|(key, _)| tenants::path_of(key)));
-        self.unread = rows.get(Self::BATCH - 1).map(|(last, _)| range.after(last));
+    fn read(&mut self, db: Database, range: KeyRange) -> Result<()> {
+        let step = db.0.kv.try_read(|tx| StepLimit::USUAL.first_of(tx, &range))?;
+        for (key, _) in step.rows.iter().filter(|(_, value)| (self.keeps)(value)) {
+            self.batch.push_back(tenants::path_in(&self.area, key));
+        }
+        if let Some(rest) = step.rest_of(&range) {
+            self.unread.push_front((db, rest));
+        }
         Ok(())
     }
 }
@@ -87,8 +100,8 @@ impl Iterator for Tenants {
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.batch.is_empty() {
-            let range = self.unread.take()?;
-            if let Err(error) = self.read(range) {
+            let (db, range) = self.unread.pop_front()?;
+            if let Err(error) = self.read(db, range) {
                 return Some(Err(error));
             }
         }

@@ -1,4 +1,4 @@
-//! A stored record: its system fields, then its protobuf encoding.
+//! The system fields that come before the protobuf encoding in a [stored record](crate::record::stored).
 //!
 //! | Bytes | Field |
 //! |---|---|
@@ -14,52 +14,50 @@ use prost::encoding::{decode_varint, encode_varint};
 
 use super::version::Version;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
-use crate::kv::{Bytes, Stamped, Versionstamp};
+use crate::format::ids::{Incarnation, Timestamp};
+use crate::kv::Versionstamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Envelope {
     pub(crate) version: Version,
-    pub(crate) created: u64,
-    pub(crate) modified: u64,
+    pub(crate) created: Timestamp,
+    pub(crate) modified: Timestamp,
 }
 
 impl Envelope {
-    /// Returns the system fields and the record.
-    pub(crate) fn open(stored: &Bytes) -> Result<(Self, Bytes)> {
+    pub(crate) const USUAL_BYTES: usize = 32;
+    /// Where the commit's version lies.
+    pub(crate) const VERSION_AT: usize = 1;
+
+    /// Reads the start of a stored record, and also returns how many bytes that took.
+    pub(crate) fn decode(stored: &[u8]) -> Result<(Self, usize)> {
         let read = || {
-            let (&len, rest) = stored.split_first()?;
-            let (&commit, mut rest) = rest.get(..len.into())?.split_first_chunk()?;
+            let (&length, rest) = stored.split_first()?;
+            let (&commit, mut rest) = rest.get(..length.into())?.split_first_chunk()?;
             let mut varint = || decode_varint(&mut rest).ok();
             let stamp = Versionstamp::new(u64::from_be_bytes(commit), varint()?.try_into().ok()?);
-            let version = Version { incarnation: varint()?.try_into().ok()?, stamp };
-            let modified = varint()?;
-            let envelope = Self { version, modified, created: modified.wrapping_sub(varint()?) };
-            Some((envelope, stored.tail(1 + usize::from(len)), rest))
+            let version = Version { incarnation: Incarnation(varint()?.try_into().ok()?), stamp };
+            let modified = Timestamp(varint()?);
+            let created = Timestamp(modified.0.wrapping_sub(varint()?));
+            Some((Self { version, created, modified }, 1 + usize::from(length), rest))
         };
         match read().or_corrupt("a stored record")? {
-            (envelope, record, []) => Ok((envelope, record)),
+            (envelope, length, []) => Ok((envelope, length)),
             (.., &[flags @ 1..=u8::MAX, ..]) => Err(unknown_flags(flags)),
             _ => Err(Error::corrupt("a stored record")),
         }
     }
 
-    /// The version must be pending.
-    pub(crate) fn seal(self, record: &[u8]) -> Stamped {
-        let mut bytes = Vec::with_capacity(32 + record.len());
-        bytes.push(0);
-        bytes.extend(self.version.stamp.version().to_be_bytes());
+    /// `bytes` must be empty.
+    pub(crate) fn encode(self, bytes: &mut Vec<u8>) {
         let Version { incarnation, stamp } = self.version;
-        for number in [
-            stamp.order().into(),
-            incarnation.into(),
-            self.modified,
-            self.modified.wrapping_sub(self.created),
-        ] {
-            encode_varint(number, &mut bytes);
+        let age = self.modified.0.wrapping_sub(self.created.0);
+        bytes.push(0);
+        bytes.extend(stamp.version().to_be_bytes());
+        for number in [stamp.order().into(), incarnation.0.into(), self.modified.0, age] {
+            encode_varint(number, bytes);
         }
         bytes[0] = bytes.len() as u8 - 1;
-        bytes.extend_from_slice(record);
-        Stamped::new(bytes, 1)
     }
 }
 

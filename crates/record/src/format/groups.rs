@@ -3,14 +3,21 @@ use crate::kv;
 use crate::kv::tuple::{Packed, Unpacker};
 use crate::kv::{Bytes, Subspace};
 
-/// Returns each group that has keys under `space`, packed, with its first key and value. It seeks
-/// past the other keys of a group.
+/// The keys that share their first columns.
+pub(crate) struct KeyGroup {
+    /// Those columns.
+    pub(crate) packed: Vec<u8>,
+    pub(crate) first_key: Bytes,
+    pub(crate) first_value: Bytes,
+}
+
+/// Returns each group that has keys under `space`. It seeks past the other keys of a group.
 pub(crate) fn groups<'t>(
     tx: &'t kv::Transaction,
     space: Subspace,
     columns: usize,
     after: Option<Vec<u8>>,
-) -> impl Iterator<Item = Result<(Vec<u8>, (Bytes, Bytes))>> + 't {
+) -> impl Iterator<Item = Result<KeyGroup>> + 't {
     let (mut previous, mut scan) = (after, None::<kv::Scan<'t>>);
     let mut next = move || loop {
         let rows = scan.get_or_insert_with(|| {
@@ -25,7 +32,7 @@ pub(crate) fn groups<'t>(
             .to_vec();
         if previous.as_ref() != Some(&group) {
             previous = Some(group.clone());
-            return Ok(Some((group, (key, value))));
+            return Ok(Some(KeyGroup { packed: group, first_key: key, first_value: value }));
         }
         scan = None;
     };

@@ -10,9 +10,10 @@
 //! | `0, NEXT_ID` | the first store id that nobody has reserved |
 //! | `0, TRASH, store id` | nothing; the store is deleted, but its keys aren't swept yet |
 //! | `0, TRASH, store id, id` | the same for a dropped index; for a type, whether it had zones |
-//! | `0, ARRIVALS, segment...` | the id of a store that is being moved or restored here |
+//! | `0, IMPORTS, segment...` | the id of a store that is being moved or restored here |
 //! | `0, OUTCOMES, incarnation id` | whether that import went live, for its source to ask |
-//! | `0, SEATS, segment...` | on a cluster's node: the id of the store's [copy](crate::admin::replica), whole or not |
+//! | `0, REPLICAS, segment...` | on a cluster's node: the id of the store's [copy](crate::admin::replica), whole or not |
+//! | `0, ABSENT, ...` | never written: where a store that doesn't exist is read |
 //!
 //! The last partition has [spares](super::spare) of some of those.
 //!
@@ -38,8 +39,10 @@
 //! | `store, REPLICA, ...` | in a cluster: this copy's role and [log](crate::admin::replica) |
 //! | `store, EPOCHS` | in a cluster: the node of the present incarnation, and where the last epochs ended |
 //!
-//! Lanes are explained in [`feed`](crate::store::feed).
+//! Each area has its [rules](super::areas). Lanes are explained in [`feed`](crate::store::feed).
 
+use crate::format::areas::StoreArea;
+use crate::format::ids::{IndexId, StoreId, TypeId};
 use crate::kv::Subspace;
 use crate::kv::tuple::{Pack, Packed, pack};
 
@@ -53,6 +56,7 @@ pub(crate) enum DatabaseArea {
     Outcomes = 5,
     Families = 6,
     Replicas = 7,
+    Absent = 8,
 }
 
 impl DatabaseArea {
@@ -61,30 +65,16 @@ impl DatabaseArea {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum StoreArea {
-    Header = -1,
-    Saves = -2,
-    Deletions = -3,
-    Deleted = -4,
-    Usage = -5,
-    History = -6,
-    DeletedZones = -7,
-    Requests = -8,
-    RequestLog = -9,
-    Bookmark = -10,
-    Builds = -11,
-    Replica = -12,
-    Epochs = -13,
-}
-
 /// The keys of one store.
 #[derive(Clone, Debug)]
 pub(crate) struct StoreKeys(Subspace);
 
 impl StoreKeys {
-    pub(crate) fn new(store: u64) -> Self {
-        Self(Subspace::from_bytes(pack(store)))
+    pub(crate) fn new(store: StoreId) -> Self {
+        match store {
+            StoreId::ABSENT => Self(DatabaseArea::Absent.space()),
+            _ => Self(Subspace::from_bytes(pack(store))),
+        }
     }
 
     pub(crate) fn all(&self) -> &Subspace {
@@ -95,30 +85,33 @@ impl StoreKeys {
         self.0.child(area as i32)
     }
 
-    /// The records of a type, or the contents of an index.
-    pub(crate) fn numbered(&self, id: u32) -> Subspace {
-        self.0.child(id)
+    pub(crate) fn records(&self, type_id: TypeId) -> Subspace {
+        self.0.child(type_id)
+    }
+
+    pub(crate) fn index(&self, index: IndexId) -> Subspace {
+        self.0.child(index)
     }
 
     pub(crate) fn header(&self) -> Vec<u8> {
         self.0.pack(StoreArea::Header as i32)
     }
 
-    pub(crate) fn record(&self, type_id: u32, primary_key: &[u8]) -> Vec<u8> {
+    pub(crate) fn record(&self, type_id: TypeId, primary_key: &[u8]) -> Vec<u8> {
         let mut key = Vec::with_capacity(16 + primary_key.len());
         self.put_record(type_id, primary_key, &mut key);
         key
     }
 
-    pub(crate) fn put_record(&self, type_id: u32, primary_key: &[u8], out: &mut Vec<u8>) {
+    pub(crate) fn put_record(&self, type_id: TypeId, primary_key: &[u8], out: &mut Vec<u8>) {
         (Packed(self.0.prefix()), type_id, Packed(primary_key)).pack_into(out);
     }
 
-    pub(crate) fn deleted(&self, type_id: u32, primary_key: &[u8]) -> Vec<u8> {
+    pub(crate) fn deleted(&self, type_id: TypeId, primary_key: &[u8]) -> Vec<u8> {
         self.0.pack((StoreArea::Deleted as i32, type_id, Packed(primary_key)))
     }
 
-    pub(crate) fn usage(&self, type_id: u32) -> Vec<u8> {
+    pub(crate) fn usage(&self, type_id: TypeId) -> Vec<u8> {
         self.0.pack((StoreArea::Usage as i32, type_id))
     }
 }

@@ -5,9 +5,10 @@
 
 use super::layout::DatabaseArea;
 use crate::error::Result;
+use crate::kv;
 use crate::kv::tuple::Packed;
 use crate::kv::{KeyRange, Subspace};
-use crate::{kv, steps};
+use crate::steps::Stepper;
 
 /// The areas that have spares. The families are last, so that theirs show that all were copied.
 pub(crate) const AREAS: [DatabaseArea; 3] =
@@ -39,7 +40,7 @@ pub(crate) fn clear_both(tx: &mut kv::Transaction, original: &[u8]) -> Result<()
 /// Gives each row a spare, beside other work.
 pub(crate) fn copy_all(db: &kv::Database) -> Result<()> {
     AREAS.iter().try_for_each(|area| {
-        steps::change_each(db, area.space().range(), |tx, original, value| {
+        Stepper::TO_THE_END.change_each(db, area.space().range(), |tx, original, value| {
             Ok(tx.set(key(original), value)?)
         })
     })
@@ -47,6 +48,6 @@ pub(crate) fn copy_all(db: &kv::Database) -> Result<()> {
 
 /// Replaces all spares, in a database that nobody else is using.
 pub(crate) fn renew_all(db: &kv::Database) -> Result<()> {
-    steps::change_each(db, space().range(), |tx, spare, _| Ok(tx.clear(spare)?))?;
+    Stepper::TO_THE_END.change_each(db, space().range(), |tx, spare, _| Ok(tx.clear(spare)?))?;
     copy_all(db)
 }

@@ -19,6 +19,12 @@ const FORMAT: u8 = 1;
 #[derive(Clone, Copy)]
 pub(crate) struct Scope(u64);
 
+#[cfg(test)]
+thread_local! {
+    /// Lets a fuzzer seal tokens of its own with the scope of the last real one.
+    pub(crate) static LAST_SCOPE: std::cell::Cell<Option<Scope>> = const { std::cell::Cell::new(None) };
+}
+
 impl Scope {
     pub(crate) fn new(facts: impl Pack) -> Self {
         Self(xxh3_64(&tuple::pack(facts)))
@@ -32,7 +38,7 @@ impl Scope {
 
     pub(crate) fn seal_bytes(self, mut bytes: Vec<u8>) -> String {
         #[cfg(test)]
-        crate::fuzz::LAST_SCOPE.set(Some(self));
+        LAST_SCOPE.set(Some(self));
         bytes.extend(xxh3_64_with_seed(&bytes, self.0).to_be_bytes());
         BASE64_URL_SAFE_NO_PAD.encode(bytes)
     }

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use crate::error::{Error, Result};
+use crate::format::ids::Incarnation;
 use crate::kv;
 use crate::kv::Versionstamp;
 use crate::kv::tuple::{self, Pack, Unpack, Unpacker};
@@ -14,7 +15,7 @@ use crate::kv::tuple::{self, Pack, Unpack, Unpacker};
 /// transaction that writes it, a version is [pending](Self::is_pending).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
-    pub(crate) incarnation: u32,
+    pub(crate) incarnation: Incarnation,
     pub(crate) stamp: Versionstamp,
 }
 

@@ -1,10 +1,11 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use lodger_schema::{Kind, Value};
+use lodger_schema::Value;
 
 use super::{CompiledIndex, IndexContext, IndexKind, Update};
 use crate::error::Result;
+use crate::indexing::kinds::EntryShape;
 use crate::kv::tuple::Packed;
 use crate::record::numbered::NumberedType;
 use crate::record::wire::{self, Fields};
@@ -95,7 +96,7 @@ impl<'a> Change<'a> {
         kind: &(impl IndexKind + ?Sized),
         update: &mut Update<'a>,
     ) -> Result<()> {
-        update.space = self.context.keys.numbered(self.index.id);
+        update.space = self.context.keys.index(self.index.id);
         kind.prepare(self, update)
     }
 }
@@ -122,7 +123,7 @@ impl CompiledIndex {
         })?;
         entries.sort_unstable();
         // The sum of a list takes every element, equal or not.
-        let counts_repeats = matches!(self.def.kind, Kind::Count | Kind::Sum)
+        let counts_repeats = self.shape == EntryShape::Repeated
             && self.def.key().iter().any(|column| column.term.fans_out());
         if !counts_repeats {
             entries.dedup();

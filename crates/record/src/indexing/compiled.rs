@@ -1,44 +1,36 @@
+use std::any::Any;
 use std::sync::Arc;
 
-use lodger_schema::{Index, Kind, Path, Value, is_custom};
+use lodger_schema::{Index, Path, Value, is_custom};
 
-use super::kinds::aggregate::{Ever, Totals};
-use super::kinds::rank::{Rank, Scores};
-use super::kinds::text::{Text, TextModel};
-use super::kinds::value::Ordered;
-use super::{Extensions, IndexKind};
+use super::Extensions;
+use super::kinds::{self, CompiledKind, EntryShape, TableLayout};
 use crate::error::{Error, Result};
+use crate::format::ids::IndexId;
 use crate::record::predicate::Predicate;
 use crate::record::wire::{self, Extractor, Fields, Projection};
 
 /// An index of one record type, compiled.
 pub(crate) struct CompiledIndex {
-    pub(crate) id: u32,
+    pub(crate) id: IndexId,
     pub(crate) def: Index,
-    /// The group and the key; of a text index, only the group.
+    /// The group and the key; or only the group, as its `shape` says.
     pub(crate) columns: Extractor,
     /// Which records are in the index.
     pub(crate) condition: Predicate,
     pub(crate) covering: Projection,
     /// The record's own fields that anything above starts from.
     inputs: Vec<u32>,
-    /// An unregistered kind or analyzer fails when it is used, so the rest can still be read.
-    kind: Result<Arc<dyn IndexKind>>,
-    text: Option<Result<TextModel>>,
+    /// An unregistered kind fails when it is used, so the rest of the store can still be read.
+    kind: Result<Arc<dyn CompiledKind>>,
+    pub(super) shape: EntryShape,
     functions: Result<()>,
 }
 
 impl CompiledIndex {
-    pub(crate) fn compile(id: u32, def: &Index, extensions: &Extensions) -> Result<Self> {
-        let kind: Result<Arc<dyn IndexKind>> = match def.kind {
-            _ if let Some(name) = &def.custom_kind => extensions.kinds.get(name),
-            Kind::Rank => Ok(Arc::new(Rank)),
-            Kind::Text => Ok(Arc::new(Text)),
-            Kind::Count | Kind::Sum => Ok(Arc::new(Totals)),
-            Kind::Min | Kind::Max => Ok(Arc::new(Scores)),
-            Kind::MinEver | Kind::MaxEver => Ok(Arc::new(Ever)),
-            _ => Ok(Arc::new(Ordered)),
-        };
+    pub(crate) fn compile(id: IndexId, def: &Index, extensions: &Extensions) -> Result<Self> {
+        let kind = kinds::compile(def, extensions);
+        let shape = kind.as_ref().map_or(EntryShape::Distinct, |kind| kind.entries());
         let terms = def
             .columns
             .iter()
@@ -53,31 +45,28 @@ impl CompiledIndex {
             paths.filter_map(|path| Some(path.steps().first()?.number)).collect();
         inputs.sort_unstable();
         inputs.dedup();
-        let is_text = def.kind == Kind::Text;
+        let columns = if shape == EntryShape::GroupOnly { def.group() } else { &def.columns };
         Ok(Self {
             id,
-            columns: Extractor::new(
-                if is_text { def.group() } else { &def.columns },
-                &extensions.functions,
-            ),
+            columns: Extractor::new(columns, &extensions.functions),
             condition: Predicate::of_conditions(&def.conditions, &extensions.functions)?,
             covering: def.covering.iter().map(Path::steps).collect(),
             inputs,
             kind,
-            text: is_text.then(|| TextModel::compile(def, extensions)),
+            shape,
             functions,
             def: def.clone(),
         })
     }
 
-    pub(crate) fn kind(&self) -> Result<&dyn IndexKind> {
+    pub(crate) fn kind(&self) -> Result<&dyn CompiledKind> {
         self.kind.as_deref().map_err(Error::clone)
     }
 
     /// Fails unless this program has all that it takes to keep the index.
     pub(crate) fn check_registered(&self) -> Result<()> {
-        let text = self.text.iter().try_for_each(|_| self.text().map(drop));
-        self.kind().and(text).and(self.functions.clone()).map_err(|error| error.within(self))
+        let usable = self.kind().and_then(CompiledKind::check_usable);
+        usable.and(self.functions.clone()).map_err(|error| error.within(self))
     }
 
     /// Only the kind knows, so a store can't be copied without it.
@@ -85,8 +74,17 @@ impl CompiledIndex {
         Ok(self.kind()?.keeps_history())
     }
 
-    pub(crate) fn text(&self) -> Result<&TextModel> {
-        self.text.as_ref().ok_or_else(|| self.wrong_kind("TEXT"))?.as_ref().map_err(Error::clone)
+    /// Returns its kind, for a read that only `K` offers. `name` is what schemas call that.
+    pub(crate) fn kind_as<K: CompiledKind>(&self, name: &str) -> Result<&K> {
+        if self.def.kind_name() == name {
+            self.kind()?.check_usable()?;
+        }
+        let kind = self.kind.as_deref().ok().map(|kind| kind as &dyn Any);
+        kind.and_then(<dyn Any>::downcast_ref).ok_or_else(|| self.wrong_kind(name))
+    }
+
+    pub(crate) fn table_layout(&self) -> Option<TableLayout> {
+        self.kind.as_ref().ok()?.table()
     }
 
     pub(crate) fn wrong_kind(&self, wanted: &str) -> Error {

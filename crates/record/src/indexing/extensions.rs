@@ -1,7 +1,5 @@
 use std::sync::Arc;
 
-use lodger_search::Analyzer;
-
 use super::IndexKind;
 use crate::error::{Error, Result};
 use crate::record::registry::Registry;
@@ -12,8 +10,10 @@ use crate::record::wire::KeyFunctions;
 pub(crate) struct Extensions {
     pub(crate) functions: KeyFunctions,
     pub(crate) kinds: Registry<Arc<dyn IndexKind>>,
-    pub(crate) analyzers: Registry<Analyzer>,
+    #[cfg(feature = "search")]
+    pub(crate) analyzers: Registry<lodger_search::Analyzer>,
     /// What the text indexes of an open database share.
+    #[cfg(feature = "search")]
     pub(crate) text_cache: Option<lodger_search::Cache>,
 }
 
@@ -22,7 +22,9 @@ impl Default for Extensions {
         Self {
             functions: Registry::new("key_function"),
             kinds: Registry::new("index_kind"),
+            #[cfg(feature = "search")]
             analyzers: Registry::new("analyzer"),
+            #[cfg(feature = "search")]
             text_cache: None,
         }
     }
@@ -30,9 +32,10 @@ impl Default for Extensions {
 
 impl Extensions {
     pub(crate) fn check_names(&self) -> Result<()> {
-        let mut names =
-            self.functions.names().chain(self.kinds.names()).chain(self.analyzers.names());
-        match names.find(|name| !lodger_schema::is_custom(name)) {
+        let names = self.functions.names().chain(self.kinds.names());
+        #[cfg(feature = "search")]
+        let names = names.chain(self.analyzers.names());
+        match names.into_iter().find(|name| !lodger_schema::is_custom(name)) {
             Some(name) => Err(Error::invalid(format!(
                 "can't register {name:?}: an application's own names have a dot, such as \"app.{name}\""
             ))),

@@ -15,9 +15,10 @@ pub use self::change::{Change, Entries, Entry};
 pub(crate) use self::compiled::CompiledIndex;
 pub(crate) use self::extensions::Extensions;
 pub use self::update::Update;
-pub(crate) use self::update::Write;
+pub(crate) use self::update::{UpkeepDue, Write};
 
 use crate::error::{OrCorrupt, Result};
+use crate::format::ids::{Incarnation, TypeId};
 use crate::format::layout::StoreKeys;
 use crate::record::numbered::NumberedType;
 
@@ -47,13 +48,13 @@ pub trait IndexKind: Send + Sync + 'static {
 #[derive(Clone, Copy)]
 pub(crate) struct IndexContext<'a> {
     pub(crate) keys: &'a StoreKeys,
-    pub(crate) incarnation: u32,
+    pub(crate) incarnation: Incarnation,
     /// An entry of a shared index may belong to any of these.
     pub(crate) types: &'a [NumberedType],
 }
 
 impl<'a> IndexContext<'a> {
-    fn type_numbered(self, id: u32) -> Result<&'a NumberedType> {
+    fn type_numbered(self, id: TypeId) -> Result<&'a NumberedType> {
         self.types.iter().find(|known| known.id == id).or_corrupt("a stored record type")
     }
 }

@@ -1,7 +1,7 @@
 use std::fmt;
 
-use super::kinds::text::Due;
 use crate::error::Result;
+use crate::format::ids::IndexId;
 use crate::kv::tuple::Pack;
 use crate::kv::{Atomic, Subspace};
 use crate::{kv, limits};
@@ -24,8 +24,15 @@ pub(crate) enum Write {
     Atomic(Atomic),
 }
 
+/// A group of an index that asks for [upkeep](super::kinds::CompiledKind::upkeep) after the commit.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct UpkeepDue {
+    pub(crate) index: IndexId,
+    pub(crate) group: Vec<u8>,
+}
+
 type Check<'a> = Box<dyn FnOnce(Option<&[u8]>) -> Result<()> + 'a>;
-type Step<'a> = Box<dyn FnOnce(&mut kv::Transaction) -> Result<Option<Due>> + 'a>;
+type Step<'a> = Box<dyn FnOnce(&mut kv::Transaction) -> Result<Option<UpkeepDue>> + 'a>;
 
 impl<'a> Update<'a> {
     /// Stores `value` under `key`.
@@ -60,7 +67,7 @@ impl<'a> Update<'a> {
 
     pub(crate) fn then_maybe_due(
         &mut self,
-        step: impl FnOnce(&mut kv::Transaction, &Subspace) -> Result<Option<Due>> + 'a,
+        step: impl FnOnce(&mut kv::Transaction, &Subspace) -> Result<Option<UpkeepDue>> + 'a,
     ) {
         let space = self.space.clone();
         self.steps.push(Box::new(move |tx| step(tx, &space)));
@@ -78,7 +85,7 @@ impl<'a> Update<'a> {
     }
 
     /// Returns the upkeep that has become due.
-    pub(crate) fn apply(self, tx: &mut kv::Transaction) -> Result<Vec<Due>> {
+    pub(crate) fn apply(self, tx: &mut kv::Transaction) -> Result<Vec<UpkeepDue>> {
         for (key, write) in self.writes {
             match write {
                 Write::Set(value) => tx.set(key, value)?,

@@ -1,19 +1,17 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use lodger_schema::{Kind, Value};
+use lodger_schema::Value;
 
-use crate::error::{OrCorrupt, Result};
-use crate::format::groups;
+use crate::error::Result;
+use crate::format::groups::{self, KeyGroup};
 use crate::indexing::CompiledIndex;
-use crate::indexing::kinds::aggregate::{COUNT, SUM};
-use crate::indexing::kinds::rank;
+use crate::indexing::kinds::CompiledKind;
+use crate::indexing::kinds::aggregate::{Aggregation, Figure};
 use crate::kv::tuple::{Packed, Unpacker};
-use crate::kv::{Counters, Subspace};
 use crate::record::expr::IndexRef;
 use crate::record::wire::{self, Datum};
 use crate::store::Reader;
-use crate::store::state::StoreState;
 use crate::typed::page::{Meter, Page, Paging, Stop, paging_methods};
 use crate::typed::{AnyRecord, Arg, FromValue, values_of};
 
@@ -57,8 +55,7 @@ impl Aggregate {
 }
 
 impl<G, V> Aggregate<G, V> {
-    #[doc(hidden)]
-    pub const fn declared(name: &'static str) -> Self {
+    pub(crate) const fn declared(name: &'static str) -> Self {
         Self(IndexRef::declared(name), PhantomData)
     }
 
@@ -88,93 +85,58 @@ impl Reader<'_> {
     ///
     /// Nulls are left out. With no values, a count or sum is zero and an extreme is `None`.
     pub fn aggregate<V: FromValue>(&self, aggregate: Aggregate<(), V>) -> Result<V> {
-        let index = self.aggregate_index(&aggregate.0)?;
+        let (index, aggregation) = self.aggregate_index(&aggregate.0)?;
         let group = index.pack_group(aggregate.0.group)?;
-        let stored = match &self.state {
-            Some(state) => {
-                self.stored_aggregate(index, &groups_of(state, index).child(Packed(&group)))?
-            }
-            None => None,
-        };
-        read(index, stored.as_deref())
+        let space = aggregation.groups(self.state.keys.index(index.id));
+        present(index, aggregation.read(self.kv(), &space.child(Packed(&group)), None)?)
     }
 
     /// Returns a page of an aggregate's groups.
     pub fn groups<V: FromValue>(&self, groups: impl Into<Groups<V>>) -> Result<Page<Group<V>>> {
         let Groups { index: handle, paging, .. } = groups.into();
-        let index = self.aggregate_index(&handle)?;
+        let (index, aggregation) = self.aggregate_index(&handle)?;
         let request = ("groups", index.id);
         let mut last: Option<Vec<u8>> = self.last_place(&paging, request)?.flatten();
-        let Some(state) = &self.state else { return Ok(Page::last(Vec::new())) };
-        let (space, meter, mut items) =
-            (groups_of(state, index), Meter::new(paging.budget), Vec::new());
+        let space = aggregation.groups(self.state.keys.index(index.id));
+        let meter = Meter::new(paging.budget);
+        let mut items = Vec::new();
         for group in groups::groups(self.kv(), space.clone(), index.def.group_len, last.clone()) {
-            let (group, (key, value)) = group?;
+            let KeyGroup { packed, first_key, first_value } = group?;
             let stop = (items.len() == paging.rows()).then_some(Stop::Limit);
             if let Some(stop) = stop.or(meter.exhausted().filter(|_| !items.is_empty())) {
                 return Ok(self.cut_page(items, stop, request, last));
             }
-            meter.spend(1, key.len() + value.len());
-            let stored = match index.def.kind {
-                Kind::Min | Kind::Max => {
-                    self.stored_aggregate(index, &space.child(Packed(&group)))?
-                }
-                _ => Some(value),
-            };
+            meter.spend(1, first_key.len() + first_value.len());
+            let figure =
+                aggregation.read(self.kv(), &space.child(Packed(&packed)), Some(first_value))?;
             items.push(Group {
-                key: wire::unpack_values(index.def.group(), &group)?,
-                value: read(index, stored.as_deref())?,
+                key: wire::unpack_values(index.def.group(), &packed)?,
+                value: present(index, figure)?,
             });
-            last = Some(group);
+            last = Some(packed);
         }
         Ok(Page::last(items))
     }
 
-    fn aggregate_index(&self, handle: &IndexRef) -> Result<&CompiledIndex> {
+    fn aggregate_index(&self, handle: &IndexRef) -> Result<(&CompiledIndex, &dyn Aggregation)> {
         let (_, index) = self.resolve_index::<AnyRecord>(&handle.name)?;
-        match index.def.kind {
-            Kind::Count | Kind::Sum | Kind::Min | Kind::Max | Kind::MinEver | Kind::MaxEver => {
-                Ok(index)
-            }
-            _ => Err(index.wrong_kind("COUNT, SUM, MIN, MAX, MIN_EVER or MAX_EVER")),
+        match index.kind().ok().and_then(CompiledKind::aggregation) {
+            Some(aggregation) => Ok((index, aggregation)),
+            None => Err(index.wrong_kind("COUNT, SUM, MIN, MAX, MIN_EVER or MAX_EVER")),
         }
-    }
-
-    /// Returns a group's counters, or bytes that start with its extreme.
-    fn stored_aggregate(
-        &self,
-        index: &CompiledIndex,
-        group: &Subspace,
-    ) -> Result<Option<crate::kv::Bytes>> {
-        let mut scores = match index.def.kind {
-            Kind::Min => self.kv().range(group).limit(1),
-            Kind::Max => self.kv().range(group).reverse().limit(1),
-            _ => return Ok(self.kv().get(group.prefix())?),
-        };
-        Ok(scores.next().transpose()?.map(|(key, _)| key.tail(group.prefix().len())))
     }
 }
 
-fn groups_of(state: &StoreState, index: &CompiledIndex) -> Subspace {
-    let space = state.keys.numbered(index.id);
-    if matches!(index.def.kind, Kind::Min | Kind::Max) { space.child(rank::ENTRIES) } else { space }
-}
-
-fn read<V: FromValue>(index: &CompiledIndex, stored: Option<&[u8]>) -> Result<V> {
-    let counter = |slot| {
-        Counters::decode(stored)
-            .or_corrupt("an aggregate")
-            .map(|counters| counters.get(slot).into())
-    };
-    V::take(match (index.def.kind, stored, index.def.key()) {
-        (Kind::Count, ..) => counter(COUNT)?,
-        (Kind::Sum, ..) => counter(SUM)?,
-        (_, Some(packed), [column]) => {
-            Datum::unpack(&mut Unpacker::new(packed), |datum| match V::BY_NAME {
-                true => datum.present(&column.term.scalar),
-                false => datum.to_value(&column.term.scalar),
-            })?
+fn present<V: FromValue>(index: &CompiledIndex, figure: Figure) -> Result<V> {
+    V::take(match (figure, index.def.key()) {
+        (Figure::Total(total), _) => total.into(),
+        (Figure::Extreme(Some(packed)), [column]) => {
+            let scalar = &column.term.scalar;
+            let value = |datum: Datum<'_>| {
+                if V::BY_NAME { datum.present(scalar) } else { datum.to_value(scalar) }
+            };
+            Datum::unpack(&mut Unpacker::new(&packed), value)?
         }
-        _ => Value::Null,
+        (Figure::Extreme(_), _) => Value::Null,
     })
 }

@@ -19,8 +19,7 @@ pub struct CustomIndex<R = AnyRecord>(IndexRef, PhantomData<fn() -> R>);
 pub struct View<'r, R = AnyRecord> {
     reader: &'r Reader<'r>,
     record_type: &'r CompiledType,
-    /// `None` if the store doesn't exist.
-    space: Option<Subspace>,
+    space: Subspace,
     rows: PhantomData<fn() -> R>,
 }
 
@@ -32,8 +31,7 @@ impl CustomIndex {
 }
 
 impl<R> CustomIndex<R> {
-    #[doc(hidden)]
-    pub const fn declared(name: &'static str) -> Self {
+    pub(crate) const fn declared(name: &'static str) -> Self {
         Self(IndexRef::declared(name), PhantomData)
     }
 }
@@ -45,7 +43,7 @@ impl Reader<'_> {
         if index.def.custom_kind.is_none() {
             return Err(index.wrong_kind("custom"));
         }
-        let space = self.state.as_ref().map(|state| state.keys.numbered(index.id));
+        let space = self.state.keys.index(index.id);
         Ok(View { reader: self, record_type, space, rows: PhantomData })
     }
 }
@@ -53,12 +51,7 @@ impl Reader<'_> {
 impl<R: Row> View<'_, R> {
     /// Returns the value of `key`.
     pub fn get(&self, key: impl Pack) -> Result<Option<Bytes>> {
-        Ok(self
-            .space
-            .as_ref()
-            .map(|space| self.reader.kv().get(space.pack(key)))
-            .transpose()?
-            .flatten())
+        Ok(self.reader.kv().get(self.space.pack(key))?)
     }
 
     /// Returns the packed keys in `range`, in order, with their values.
@@ -69,15 +62,12 @@ impl<R: Row> View<'_, R> {
         range: impl Into<KeyRange>,
     ) -> impl Iterator<Item = Result<(Bytes, Bytes)>> {
         let range = range.into();
-        self.space.iter().flat_map(move |space| {
-            let keys = space
-                .range()
-                .intersect(space.pack(Packed(range.start()))..space.pack(Packed(range.end())));
-            self.reader
-                .kv()
-                .range(keys)
-                .map(|row| Ok(row.map(|(key, value)| (key.tail(space.prefix().len()), value))?))
-        })
+        let space = &self.space;
+        let keys = space
+            .range()
+            .intersect(space.pack(Packed(range.start()))..space.pack(Packed(range.end())));
+        let rows = self.reader.kv().range(keys);
+        rows.map(|row| Ok(row.map(|(key, value)| (key.tail(space.prefix().len()), value))?))
     }
 
     /// Returns the record with a [primary key](crate::index::Change::primary_key) that the kind stored.

@@ -11,11 +11,14 @@ pub(crate) mod custom;
 pub(crate) mod exec;
 mod plan;
 pub(crate) mod rank;
+#[cfg(feature = "search")]
 pub(crate) mod search;
+#[cfg(feature = "search")]
+mod text_match;
 
 use std::sync::Arc;
 
 use self::plan::text::TextMatch;
 
 /// The predicate of a query, which may match text.
-pub(crate) type Predicate = crate::record::predicate::Predicate<Arc<TextMatch>>;
+pub(crate) type Predicate = crate::record::predicate::Predicate<Arc<dyn TextMatch>>;

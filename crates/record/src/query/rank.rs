@@ -1,11 +1,11 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use lodger_schema::{Kind, Value};
+use lodger_schema::Value;
 
 use crate::error::{Error, OrCorrupt, Result};
 use crate::indexing::CompiledIndex;
-use crate::indexing::kinds::rank::{DISTINCT_SCORES, ENTRIES, SkipList};
+use crate::indexing::kinds::rank::{DISTINCT_SCORES, ENTRIES, Rank, SkipList};
 use crate::kv::Bytes;
 use crate::kv::tuple::{Packed, Unpacker, pack};
 use crate::record::expr::IndexRef;
@@ -69,8 +69,7 @@ impl RankIndex {
 }
 
 impl<R, G, S> RankIndex<R, G, S> {
-    #[doc(hidden)]
-    pub const fn declared(name: &'static str) -> Self {
+    pub(crate) const fn declared(name: &'static str) -> Self {
         Self(IndexRef::declared(name), PhantomData)
     }
 
@@ -96,7 +95,7 @@ impl<R> Ranking<R> {
     paging_methods!(paging);
 }
 
-/// One group of a rank index, in a store that exists.
+/// One group of a rank index.
 struct Board<'t> {
     entries: SkipList,
     /// The list whose counts are ranks: the entries again, or the distinct scores.
@@ -104,23 +103,27 @@ struct Board<'t> {
     record_type: &'t CompiledType,
     index: &'t CompiledIndex,
     group: Vec<u8>,
+    is_dense: bool,
 }
 
-/// A score and a primary key, both packed.
-type Item = (Vec<u8>, Vec<u8>);
+/// A record's best entry in a group.
+struct Best<'t> {
+    board: Board<'t>,
+    score: Vec<u8>,
+    key: Vec<u8>,
+}
 
 impl Reader<'_> {
     /// Returns the rank of `score`, or the rank that it would have.
     pub fn rank<R: Row, S>(&self, index: RankIndex<R, (), S>, score: impl Arg<S>) -> Result<u64> {
-        let (_, model) = self.rank_index::<R>(&index.0)?;
+        let board = self.board::<R>(&index.0)?;
         let values = values_of(score);
         if values.contains(&Value::Null) {
             return Err(Error::invalid("null has no rank"));
         }
-        let score = wire::pack_columns("score", model.def.key(), values)
-            .map_err(|error| error.within(model))?;
-        self.board::<R>(&index.0)?
-            .map_or(Ok(0), |board| board.ranks.count_before(self.kv(), &score))
+        let score = wire::pack_columns("score", board.index.def.key(), values)
+            .map_err(|error| error.within(board.index))?;
+        board.ranks.count_before(self.kv(), &score)
     }
 
     /// Returns the rank of a record's best score, or `None` if it has no entry in this group.
@@ -130,7 +133,8 @@ impl Reader<'_> {
         key: impl Arg<R::Key>,
     ) -> Result<Option<u64>> {
         let best = self.best_score::<R>(&index.0, values_of(key))?;
-        best.map(|(board, (score, _))| board.ranks.count_before(self.kv(), &score)).transpose()
+        best.map(|Best { board, score, .. }| board.ranks.count_before(self.kv(), &score))
+            .transpose()
     }
 
     /// Returns the position of a record's best score, or `None` if it has no entry in this group.
@@ -140,7 +144,7 @@ impl Reader<'_> {
         key: impl Arg<R::Key>,
     ) -> Result<Option<u64>> {
         let best = self.best_score::<R>(&index.0, values_of(key))?;
-        best.map(|(board, (score, key))| {
+        best.map(|Best { board, score, key }| {
             board.entries.count_before(self.kv(), &[score, key].concat())
         })
         .transpose()
@@ -152,7 +156,7 @@ impl Reader<'_> {
         index: RankIndex<R, (), S>,
         position: u64,
     ) -> Result<Option<R>> {
-        let Some(board) = self.board::<R>(&index.0)? else { return Ok(None) };
+        let board = self.board::<R>(&index.0)?;
         let Some(entry) = board.entries.select(self.kv(), position)? else { return Ok(None) };
         let (_, key) = board.split(&entry)?;
         self.fetch_indexed([(board.record_type, key)].into_iter())?
@@ -163,7 +167,7 @@ impl Reader<'_> {
 
     /// Returns how many entries a group of a rank index has.
     pub fn count_ranked<R: Row, S>(&self, index: RankIndex<R, (), S>) -> Result<u64> {
-        self.board::<R>(&index.0)?.map_or(Ok(0), |board| board.entries.len(self.kv()))
+        self.board::<R>(&index.0)?.entries.len(self.kv())
     }
 
     /// Returns a page of entries by position.
@@ -172,10 +176,12 @@ impl Reader<'_> {
     pub fn ranking<R: Row>(&self, ranking: Ranking<R>) -> Result<Page<Ranked<R>>> {
         let Ranking { index, start, paging, .. } = ranking;
         let board = self.board::<R>(&index)?;
-        let (tx, request) =
-            (self.kv(), ("ranking", &index, board.as_ref().map(|board| board.index.id), start));
+        let tx = self.kv();
+        let request = ("ranking", &index, board.index.id, start);
         let mut last: Option<Vec<u8>> = self.last_place(&paging, request)?.flatten();
-        let Some(board) = board else { return Ok(Page::last(Vec::new())) };
+
+        // Find where the page begins.
+
         let all = board.entries.items.range();
         let (unread, first_position) = match &last {
             Some(item) => (
@@ -188,6 +194,7 @@ impl Reader<'_> {
             },
         };
 
+        // Load the records a batch at a time. Only the first rank has to be counted.
         let (meter, limit) = (Meter::new(paging.budget), paging.rows());
         let mut entries =
             tx.range(unread).expecting(meter.keys_to_fetch(limit.saturating_add(1))).peekable();
@@ -211,7 +218,7 @@ impl Reader<'_> {
                 let rank = match items.last() {
                     None => board.ranks.count_before(tx, score)?,
                     Some(previous) if score == last_score => previous.rank,
-                    Some(previous) if board.index.def.dense => previous.rank + 1,
+                    Some(previous) if board.is_dense => previous.rank + 1,
                     Some(_) => position,
                 };
                 items.push(Ranked { record: record.decode()?, position, rank });
@@ -221,45 +228,29 @@ impl Reader<'_> {
         Ok(Page::last(items))
     }
 
-    fn rank_index<R: Row>(&self, handle: &IndexRef) -> Result<(&CompiledType, &CompiledIndex)> {
+    fn board<R: Row>(&self, handle: &IndexRef) -> Result<Board<'_>> {
         let (record_type, index) = self.resolve_index::<R>(&handle.name)?;
-        if index.def.kind == Kind::Rank {
-            Ok((record_type, index))
-        } else {
-            Err(index.wrong_kind("RANK"))
-        }
-    }
-
-    fn board<R: Row>(&self, handle: &IndexRef) -> Result<Option<Board<'_>>> {
-        let (record_type, index) = self.rank_index::<R>(handle)?;
+        let &Rank { is_dense } = index.kind_as("RANK")?;
         let group = index.pack_group(handle.group.clone())?;
-        Ok(self.state.as_ref().map(|state| {
-            let list = |area| SkipList::new(&state.keys.numbered(index.id), area, Packed(&group));
-            let (entries, ranks) =
-                (list(ENTRIES), list(if index.def.dense { DISTINCT_SCORES } else { ENTRIES }));
-            Board { entries, ranks, record_type, index, group }
-        }))
+        let list = |area| SkipList::new(&self.state.keys.index(index.id), area, Packed(&group));
+        let entries = list(ENTRIES);
+        let ranks = list(if is_dense { DISTINCT_SCORES } else { ENTRIES });
+        Ok(Board { entries, ranks, record_type, index, group, is_dense })
     }
 
-    /// Returns a record's best entry in a group.
-    fn best_score<R: Row>(
-        &self,
-        handle: &IndexRef,
-        key: Vec<Value>,
-    ) -> Result<Option<(Board<'_>, Item)>> {
+    fn best_score<R: Row>(&self, handle: &IndexRef, key: Vec<Value>) -> Result<Option<Best<'_>>> {
         let (record_type, key) = self.resolve_key::<R>(key)?;
-        let Some(board) =
-            self.board::<R>(handle)?.filter(|board| board.record_type.id == record_type.id)
-        else {
+        let board = self.board::<R>(handle)?;
+        if board.record_type.id != record_type.id {
             return Ok(None);
-        };
+        }
         let Some(record) = self.fetch([(record_type, &key[..])].into_iter())?.pop().flatten()
         else {
             return Ok(None);
         };
         let entries = board.index.entries(Some(&Fields::parse(&record.body)?))?;
         let best = entries.iter().find(|entry| entry.group().0 == board.group && !entry.is_null());
-        Ok(best.map(|entry| (board, (entry.key().0.to_vec(), key))))
+        Ok(best.map(|entry| Best { board, score: entry.key().0.to_vec(), key }))
     }
 }
 

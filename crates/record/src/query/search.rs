@@ -6,7 +6,7 @@ use lodger_search::{Highlight, Order, Query as TextQuery, Snippet};
 
 use super::plan::resolve::resolve;
 use crate::error::Result;
-use crate::indexing::kinds::text::TextModel;
+use crate::indexing::kinds::text::Text;
 use crate::record::expr::{Expr, IndexRef};
 use crate::record::wire::Fields;
 use crate::store::Reader;
@@ -63,8 +63,7 @@ impl TextIndex {
 }
 
 impl<R, G> TextIndex<R, G> {
-    #[doc(hidden)]
-    pub const fn declared(name: &'static str) -> Self {
+    pub(crate) const fn declared(name: &'static str) -> Self {
         Self(IndexRef::declared(name), PhantomData)
     }
 
@@ -118,7 +117,7 @@ impl<R> Search<R> {
 
     paging_methods!(paging);
 
-    fn present(&self, text: &TextModel, record: Loaded<'_>, score: f32) -> Result<Hit<R>>
+    fn present(&self, text: &Text, record: Loaded<'_>, score: f32) -> Result<Hit<R>>
     where
         R: Row,
     {
@@ -153,7 +152,7 @@ impl Reader<'_> {
             Some(_) => self.last_place(&search.paging, request())?.flatten(),
             None => None,
         };
-        let Some(state) = &self.state else { return Ok(Page::last(Vec::new())) };
+        let state = &self.state;
 
         let mut last = last.map(|(key, score)| lodger_search::Hit { key, score });
         let (postings, order) = (
@@ -210,10 +209,7 @@ impl Reader<'_> {
             return self.count(query.budget(search.paging.budget));
         }
         let (text, group) = (index.text()?, index.pack_group(search.index.group)?);
-        self.state.as_ref().map_or(Ok(0), |state| {
-            Ok(text
-                .open(state.index_context(), index.id, &group)
-                .count(self.kv(), &search.query)?)
-        })
+        let postings = text.open(self.state.index_context(), index.id, &group);
+        Ok(postings.count(self.kv(), &search.query)?)
     }
 }

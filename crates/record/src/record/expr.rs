@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::ops::Bound;
 
 use lodger_schema::Value;
-use lodger_search::Query as TextQuery;
 
 use super::wire::Datum;
 use crate::kv::tuple::Pack;
@@ -22,7 +21,9 @@ pub(crate) enum Expr {
     Test(Name, Test),
     /// Holds for the message at a path, or for some element of the list there.
     Within(Name, Box<Expr>),
-    Text(IndexRef, TextQuery),
+    #[cfg(feature = "search")]
+    #[cfg(feature = "search")]
+    Text(IndexRef, lodger_search::Query),
     Zone(String),
     /// Stands for a filter that was dropped as it grew, so that nothing ever recurses that deep.
     TooDeep,
@@ -67,6 +68,8 @@ impl Pack for Expr {
             Self::Not(inner) => (2, &**inner).pack_into(out),
             Self::Test(term, test) => (3, &**term, test).pack_into(out),
             Self::Within(path, inner) => (4, &**path, &**inner).pack_into(out),
+            #[cfg(feature = "search")]
+            #[cfg(feature = "search")]
             Self::Text(index, query) => (5, index, query.to_string()).pack_into(out),
             Self::Zone(zone) => (6, zone).pack_into(out),
             Self::TooDeep => {}

@@ -5,4 +5,5 @@ pub(crate) mod key;
 pub(crate) mod numbered;
 pub(crate) mod predicate;
 pub(crate) mod registry;
+pub(crate) mod stored;
 pub(crate) mod wire;

@@ -5,6 +5,7 @@ use lodger_schema::{Column, Definition, RecordType, Value};
 use super::key::RecordKey;
 use super::wire;
 use crate::error::Result;
+use crate::format::ids::TypeId;
 use crate::limits;
 
 /// A record type under the id that a store has given it, which is enough to read and name its keys.
@@ -13,13 +14,13 @@ use crate::limits;
 #[derive(Clone)]
 pub struct NumberedType {
     name: Arc<str>,
-    pub(crate) id: u32,
+    pub(crate) id: TypeId,
     definition: Arc<Definition>,
     place: usize,
 }
 
 impl NumberedType {
-    pub(crate) fn new(id: u32, definition: &Arc<Definition>, place: usize) -> Self {
+    pub(crate) fn new(id: TypeId, definition: &Arc<Definition>, place: usize) -> Self {
         let name = definition.records()[place].message.full_name().into();
         Self { name, id, definition: Arc::clone(definition), place }
     }

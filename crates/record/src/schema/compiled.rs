@@ -11,11 +11,13 @@ use super::find_type;
 use super::store_schema::{ABSENT, spelled_out};
 use super::table::Table;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
-use crate::format::envelope::Envelope;
+use crate::format::ids::{IndexId, TypeId};
+use crate::format::version::Version;
 use crate::indexing::{CompiledIndex, Extensions};
 use crate::kv::Bytes;
 use crate::limits;
 use crate::record::numbered::NumberedType;
+use crate::record::stored::StoredRecord;
 use crate::record::wire::{self, Extractor, Fields, Guard};
 
 const UNDECODABLE: &str = "can't be decoded";
@@ -42,6 +44,12 @@ pub struct CompiledType {
     pub(crate) guard: Option<Guard>,
 }
 
+/// A stored record that has been decoded whole.
+pub(crate) struct CheckedRecord {
+    pub(crate) version: Version,
+    pub(crate) message: DynamicMessage,
+}
+
 /// A later version of a model's schema, which has written to the store.
 pub(crate) struct Newer {
     pub(crate) definition: Arc<Definition>,
@@ -63,7 +71,7 @@ impl CompiledSchema {
             .or_corrupt("the store's header")?;
         let compile_index = |index: &lodger_schema::Index| {
             let id = index_ids[names.partition_point(|name| *name < index.name)];
-            CompiledIndex::compile(id, index, extensions).map(Arc::new)
+            CompiledIndex::compile(IndexId(id), index, extensions).map(Arc::new)
         };
 
         let mut types = Vec::new();
@@ -79,9 +87,9 @@ impl CompiledSchema {
                     .then(|| Guard::new(&record.message, &theirs.message, is_widened))
             });
             types.push(CompiledType {
-                numbered: NumberedType::new(id, &definition, place),
+                numbered: NumberedType::new(TypeId(id), &definition, place),
                 key: Extractor::new(&record.primary_key, &extensions.functions),
-                tables: Table::all(id, record, &indexes),
+                tables: Table::all(TypeId(id), record, &indexes),
                 indexes,
                 can_nest_deeply: is_recursive(&record.message),
                 guard,
@@ -131,9 +139,14 @@ impl CompiledSchema {
     /// Returns an index as each record type declares it. There are several if it is shared.
     pub(crate) fn members(
         &self,
-        id: u32,
+        id: IndexId,
     ) -> impl Iterator<Item = (&CompiledType, &Arc<CompiledIndex>)> {
         self.indexes().filter(move |(_, index)| index.id == id)
+    }
+
+    /// Of a shared index, it returns the first member.
+    pub(crate) fn index_numbered(&self, id: IndexId) -> Option<&Arc<CompiledIndex>> {
+        self.members(id).next().map(|(_, index)| index)
     }
 
     /// Returns each index once, by name.
@@ -145,7 +158,7 @@ impl CompiledSchema {
     }
 
     /// Finds the type of a stored key.
-    pub(crate) fn type_numbered(&self, id: u32) -> Result<&CompiledType> {
+    pub(crate) fn type_numbered(&self, id: TypeId) -> Result<&CompiledType> {
         self.types
             .iter()
             .find(|record_type| record_type.id == id)
@@ -199,28 +212,25 @@ impl CompiledType {
     }
 
     /// Opens a stored record, and makes sure that it is the one that belongs under `key`.
-    pub(crate) fn check_key(&self, key: &[u8], stored: &Bytes) -> Result<(Envelope, Bytes)> {
-        let (envelope, body) = Envelope::open(stored).map_err(|error| match error.kind() {
+    pub(crate) fn check_key(&self, key: &[u8], stored: &Bytes) -> Result<StoredRecord> {
+        let record = StoredRecord::open(stored).map_err(|error| match error.kind() {
             ErrorKind::Corrupt => self.damaged(key, UNDECODABLE),
             _ => error,
         })?;
-        match Fields::parse(&body).and_then(|fields| self.key_of(&fields)) {
-            Ok(inside) if inside == key => Ok((envelope, body)),
+        match record.fields().and_then(|fields| self.key_of(&fields)) {
+            Ok(inside) if inside == key => Ok(record),
             Ok(_) => Err(self.damaged(key, "holds another primary key")),
-            Err(error) if error.kind() == ErrorKind::Unregistered => Ok((envelope, body)),
+            Err(error) if error.kind() == ErrorKind::Unregistered => Ok(record),
             Err(_) => Err(self.damaged(key, UNDECODABLE)),
         }
     }
 
     /// Like [`check_key`](Self::check_key), and decodes all of the record.
-    pub(crate) fn check_stored(
-        &self,
-        key: &[u8],
-        stored: &Bytes,
-    ) -> Result<(Envelope, DynamicMessage)> {
-        let (envelope, body) = self.check_key(key, stored)?;
-        let decoded = DynamicMessage::decode(self.def().message.clone(), &*body);
-        Ok((envelope, decoded.map_err(|_| self.damaged(key, UNDECODABLE))?))
+    pub(crate) fn check_stored(&self, key: &[u8], stored: &Bytes) -> Result<CheckedRecord> {
+        let StoredRecord { envelope, body } = self.check_key(key, stored)?;
+        let message = DynamicMessage::decode(self.def().message.clone(), &*body);
+        let message = message.map_err(|_| self.damaged(key, UNDECODABLE))?;
+        Ok(CheckedRecord { version: envelope.version, message })
     }
 
     fn damaged(&self, key: &[u8], fault: &str) -> Error {

@@ -9,7 +9,7 @@ pub(crate) mod store_schema;
 pub(crate) mod table;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use lodger_schema::{Definition, RecordType, Succession, unknown};
 
@@ -66,6 +66,13 @@ impl Schema {
         self.0.as_ref().map_or(&[], |definition| definition.records())
     }
 
+    /// Takes the bytes from generated code, which has no way to fail.
+    pub(crate) fn embedded(encoded: &[u8]) -> Self {
+        Self::decode(encoded).unwrap_or_else(|error| {
+            Self(Err(error.within("lodger-build may be newer than lodger")))
+        })
+    }
+
     pub(crate) fn of(definition: Arc<Definition>) -> Self {
         Self(Ok(definition))
     }
@@ -115,34 +122,13 @@ pub(crate) fn find_type(records: &[RecordType], name: &str) -> Result<usize> {
 
 impl PartialEq for Schema {
     fn eq(&self, other: &Self) -> bool {
-        self.id() == other.id()
+        let hash = |schema: &Self| schema.0.as_ref().ok().map(|definition| definition.hash());
+        hash(self) == hash(other)
     }
 }
 
 impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Schema").field(&self.id()).finish()
-    }
-}
-
-/// A schema inside generated code, which is decoded on first use.
-#[doc(hidden)]
-#[derive(Debug)]
-pub struct EmbeddedSchema(&'static [u8], OnceLock<Schema>);
-
-impl EmbeddedSchema {
-    #[doc(hidden)]
-    pub const fn new(encoded: &'static [u8]) -> Self {
-        Self(encoded, OnceLock::new())
-    }
-
-    #[doc(hidden)]
-    pub fn get(&self) -> Schema {
-        let decode = || {
-            Schema::decode(self.0).unwrap_or_else(|error| {
-                Schema(Err(error.within("lodger-build may be newer than lodger")))
-            })
-        };
-        self.1.get_or_init(decode).clone()
     }
 }

@@ -1,13 +1,14 @@
 //! What a store makes of its schema: a number for each type and index, and the state of each index.
 //!
 //! Keys hold the numbers, so renaming changes no key. A number is never given out twice, so what a
-//! dropped index leaves behind can be swept at leisure.
+//! dropped index leaves behind can be swept later.
 
 use std::borrow::Cow;
 
 use lodger_schema::{Definition, Index};
 
 use super::IndexState;
+use crate::format::ids::IndexId;
 
 /// The id of a program's type or index that the store doesn't have.
 pub(crate) const ABSENT: u32 = u32::MAX;
@@ -19,14 +20,14 @@ pub(crate) struct StoreSchema {
     pub(crate) hash: Vec<u8>,
     /// Of the types and then the indexes, each in name order. If it is empty, they count from 0.
     #[prost(uint32, repeated, tag = "2")]
-    pub(crate) ids: Vec<u32>,
+    ids: Vec<u32>,
     #[prost(uint32, tag = "3")]
     pub(crate) next_id: u32,
     /// The indexes that are write-only.
     #[prost(uint32, repeated, tag = "4")]
-    pub(crate) building: Vec<u32>,
+    building: Vec<u32>,
     #[prost(uint32, repeated, tag = "5")]
-    pub(crate) disabled: Vec<u32>,
+    disabled: Vec<u32>,
     /// The hash of a newer schema, whose fields records may still hold.
     #[prost(bytes = "vec", optional, tag = "6")]
     pub(crate) reverted_from: Option<Vec<u8>>,
@@ -62,7 +63,25 @@ impl StoreSchema {
         Self { hash: definition.hash().to_vec(), ids, next_id, building, ..Self::default() }
     }
 
-    pub(crate) fn index_state(&self, index: u32) -> IndexState {
+    /// Returns the number of each type and index, for [compiling](super::catalog::Catalog::compile).
+    pub(crate) fn ids(&self) -> &[u32] {
+        &self.ids
+    }
+
+    pub(crate) fn building(&self) -> impl Iterator<Item = IndexId> {
+        self.building.iter().copied().map(IndexId)
+    }
+
+    pub(crate) fn unreadable(&self) -> impl Iterator<Item = IndexId> {
+        self.building().chain(self.disabled.iter().copied().map(IndexId))
+    }
+
+    /// With the ids that it began with, a store has dropped nothing.
+    pub(crate) fn may_have_dropped_any(&self) -> bool {
+        !self.ids.is_empty()
+    }
+
+    pub(crate) fn index_state(&self, IndexId(index): IndexId) -> IndexState {
         match index {
             _ if index >= self.next_id => IndexState::Absent,
             _ if self.building.contains(&index) => IndexState::WriteOnly,
@@ -71,7 +90,7 @@ impl StoreSchema {
         }
     }
 
-    pub(crate) fn set_index_state(&mut self, index: u32, state: IndexState) {
+    pub(crate) fn set_index_state(&mut self, IndexId(index): IndexId, state: IndexState) {
         for (list, meaning) in [
             (&mut self.building, IndexState::WriteOnly),
             (&mut self.disabled, IndexState::Disabled),
@@ -86,13 +105,20 @@ impl StoreSchema {
         id < self.next_id && !self.ids.is_empty() && !self.ids.contains(&id)
     }
 
-    /// Gives an index a new id, under which it is empty. `held` is the store's schema.
-    pub(crate) fn renew(&mut self, held: &Definition, index: u32, state: IndexState) {
-        let renewed = |&id: &u32| if id == index { self.next_id } else { id };
-        self.ids = spelled_out(&self.ids, held).iter().map(renewed).collect();
-        self.set_index_state(index, IndexState::Absent);
-        self.set_index_state(self.next_id, state);
+    /// Gives an index a new id, under which it is empty, and returns that. `held` is the store's schema.
+    pub(crate) fn renew(
+        &mut self,
+        held: &Definition,
+        index: IndexId,
+        state: IndexState,
+    ) -> IndexId {
+        let renewed = IndexId(self.next_id);
         self.next_id += 1;
+        let replace = |&id: &u32| if id == index.0 { renewed.0 } else { id };
+        self.ids = spelled_out(&self.ids, held).iter().map(replace).collect();
+        self.set_index_state(index, IndexState::Absent);
+        self.set_index_state(renewed, state);
+        renewed
     }
 
     /// Returns what that the store would have with `wanted` in place of `held`. New indexes are

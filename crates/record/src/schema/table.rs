@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use lodger_schema::{Column, Kind, Path, RecordType, Scalar, Term};
+use lodger_schema::{Column, Path, RecordType, Scalar, Term};
 
 use crate::error::{OrCorrupt, Result};
+use crate::format::ids::TypeId;
 use crate::format::layout::StoreKeys;
 use crate::indexing::CompiledIndex;
-use crate::indexing::kinds::rank;
+use crate::indexing::kinds::TableLayout;
 use crate::kv::Subspace;
 use crate::kv::tuple::Unpacker;
 use crate::record::predicate::{Predicate, ValueSet};
 use crate::record::wire::{Datum, Projection};
 
 pub(crate) struct Table {
-    /// The id of the record type or index.
-    pub(crate) id: u32,
+    type_id: TypeId,
+    layout: TableLayout,
     /// `None` for the records.
     pub(crate) index: Option<Arc<CompiledIndex>>,
     /// The index's own columns, then the primary key.
@@ -29,21 +30,24 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn all(
-        type_id: u32,
+        type_id: TypeId,
         record: &RecordType,
         indexes: &[Arc<CompiledIndex>],
     ) -> Vec<Self> {
-        let is_ordered = |index: &&Arc<CompiledIndex>| {
-            index.def.custom_kind.is_none()
-                && matches!(index.def.kind, Kind::Value | Kind::Unique | Kind::Rank)
-                && !index.condition.is_false()
+        let index_table = |index: &Arc<CompiledIndex>| {
+            let layout = index.table_layout().filter(|_| !index.condition.is_false())?;
+            Some(Self::new(type_id, Some(index), layout, record))
         };
-        let indexes =
-            indexes.iter().filter(is_ordered).map(|index| Self::new(index.id, Some(index), record));
-        std::iter::once(Self::new(type_id, None, record)).chain(indexes).collect()
+        let records = Self::new(type_id, None, TableLayout::default(), record);
+        std::iter::once(records).chain(indexes.iter().filter_map(index_table)).collect()
     }
 
-    fn new(id: u32, index: Option<&Arc<CompiledIndex>>, record: &RecordType) -> Self {
+    fn new(
+        type_id: TypeId,
+        index: Option<&Arc<CompiledIndex>>,
+        layout: TableLayout,
+        record: &RecordType,
+    ) -> Self {
         let own = index.map_or(&[][..], |index| &index.def.columns);
         let columns = [own, &record.primary_key].concat();
         let mut requires = Vec::new();
@@ -54,19 +58,32 @@ impl Table {
                 requires.push((operand.term.clone(), set.clone()));
             }
         }
-        if let Some(index) = index.filter(|index| index.def.kind == Kind::Rank) {
+        if let Some(index) = index.filter(|_| layout.omits_nulls) {
             let nullable = index.def.key().iter().filter(|column| column.term.is_nullable());
             requires.extend(nullable.map(|column| (column.term.clone(), ValueSet::not_null())));
         }
-        Self { id, index: index.cloned(), own_columns: own.len(), columns, requires, covers }
+        Self {
+            type_id,
+            layout,
+            index: index.cloned(),
+            own_columns: own.len(),
+            columns,
+            requires,
+            covers,
+        }
     }
 
     pub(crate) fn name(&self) -> Option<&str> {
         self.index.as_ref().map(|index| &*index.def.name)
     }
 
-    pub(crate) fn is(&self, kind: Kind) -> bool {
-        self.index.as_ref().is_some_and(|index| index.def.kind == kind)
+    /// Returns what the store calls the record type or index.
+    pub(crate) fn number(&self) -> u32 {
+        self.index.as_ref().map_or(self.type_id.0, |index| index.id.0)
+    }
+
+    pub(crate) fn is_unique(&self) -> bool {
+        self.layout.is_unique
     }
 
     pub(crate) fn is_shared(&self) -> bool {
@@ -75,16 +92,14 @@ impl Table {
 
     /// How many columns follow each other in a key, and so can bound a range.
     pub(crate) fn seekable_columns(&self) -> usize {
-        if self.is(Kind::Unique) || self.is_shared() {
-            self.own_columns
-        } else {
-            self.columns.len()
-        }
+        if self.is_unique() || self.is_shared() { self.own_columns } else { self.columns.len() }
     }
 
     pub(crate) fn space(&self, keys: &StoreKeys) -> Subspace {
-        let space = keys.numbered(self.id);
-        if self.is(Kind::Rank) { space.child(rank::ENTRIES) } else { space }
+        match &self.index {
+            Some(index) => keys.index(index.id).child(self.layout.area.as_slice()),
+            None => keys.records(self.type_id),
+        }
     }
 
     /// Returns the length of the index's own columns at the front of `key`, and whether any is null.

@@ -1,18 +1,18 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use super::options::Options;
 use crate::error::Result;
+use crate::format::ids::Timestamp;
 use crate::format::migration;
 use crate::format::tenants::StoreIds;
-use crate::indexing::Extensions;
-use crate::indexing::kinds::text::Busy;
 use crate::kv;
 use crate::kv::{Damage, Durability, Stats};
 use crate::schema::Schema;
 use crate::schema::catalog::Catalog;
+use crate::store::role::Mandate;
+use crate::store::upkeep::UpkeepUnderWay;
 
 /// An open database, which holds any number of [record stores](crate::RecordStore).
 ///
@@ -20,24 +20,19 @@ use crate::schema::catalog::Catalog;
 #[derive(Clone)]
 pub struct Database(pub(crate) Arc<Shared>);
 
-/// Decides whether a snapshot of a store may be read.
-pub type ReadCheck = Arc<dyn Fn(&super::Reader<'_>) -> Result<()> + Send + Sync>;
-
 pub(crate) struct Shared {
     pub(crate) kv: kv::Database,
-    /// If this handle belongs to the home of one store in a cluster: the epoch in which it is that.
-    pub(crate) home_epoch: Option<u64>,
-    /// In a cluster: what each snapshot of a store must pass before it is read.
-    pub(crate) read_check: Option<ReadCheck>,
+    /// Set on the handles that a cluster makes for one of its stores.
+    pub(crate) mandate: Option<Mandate>,
     pub(crate) common: Arc<Common>,
 }
 
-/// What all handles of a database have in common, whatever their epoch.
+/// What all handles of a database have in common, whatever their mandate.
 pub(crate) struct Common {
     pub(crate) options: Options,
     pub(crate) catalog: Catalog,
     pub(crate) store_ids: StoreIds,
-    pub(crate) busy: Busy,
+    pub(crate) upkeep: UpkeepUnderWay,
 }
 
 impl std::ops::Deref for Shared {
@@ -68,11 +63,20 @@ impl Database {
     }
 
     pub(crate) fn over(kv: kv::Database, options: Options) -> Self {
-        let text_cache = Some(lodger_search::Cache::new(options.text_cache_bytes));
-        let catalog = Catalog::new(Extensions { text_cache, ..options.extensions.clone() });
-        let common =
-            Common { catalog, options, store_ids: StoreIds::default(), busy: Busy::default() };
-        Self(Arc::new(Shared { kv, home_epoch: None, read_check: None, common: Arc::new(common) }))
+        let extensions = options.extensions.clone();
+        #[cfg(feature = "search")]
+        let extensions = crate::indexing::Extensions {
+            text_cache: Some(lodger_search::Cache::new(options.text_cache_bytes)),
+            ..extensions
+        };
+        let catalog = Catalog::new(extensions);
+        let common = Common {
+            catalog,
+            options,
+            store_ids: StoreIds::default(),
+            upkeep: UpkeepUnderWay::default(),
+        };
+        Self(Arc::new(Shared { kv, mandate: None, common: Arc::new(common) }))
     }
 
     /// Returns the schemas that stores have used, by family and then from the oldest to the newest.
@@ -110,11 +114,13 @@ impl Database {
         self.0.kv.stats()
     }
 
-    /// Microseconds since 1970.
-    pub(crate) fn now(&self) -> u64 {
-        let since =
-            (self.0.options.clock)().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        since.as_micros().min(i64::MAX as u128) as u64
+    pub(crate) fn now(&self) -> Timestamp {
+        Timestamp::of((self.0.options.clock)())
+    }
+
+    /// Returns a handle for a cluster, which commits through `kv`.
+    pub(crate) fn with_mandate(&self, kv: kv::Database, mandate: Mandate) -> Self {
+        Self(Arc::new(Shared { kv, mandate: Some(mandate), common: Arc::clone(&self.0.common) }))
     }
 }
 

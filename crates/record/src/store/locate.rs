@@ -1,28 +1,31 @@
-//! Finding a handle's [home](super::state) in a transaction.
+//! Finding a handle's [state](super::state) in a transaction.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::RecordStore;
-use super::state::{Header, StoreState};
+use super::state::StoreState;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kv;
+use crate::store::header::Header;
 
 /// How long a writer waits for the last step of a move.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 impl RecordStore {
-    pub(super) fn locate(&self, tx: &kv::Transaction) -> Result<Option<Arc<StoreState>>> {
+    pub(super) fn locate(&self, tx: &kv::Transaction) -> Result<Arc<StoreState>> {
+        let db = self.database();
         let remembered = self.0.state.lock().clone();
         if let Some(state) = remembered
             && state.is_current(tx)?
         {
-            return Ok(Some(state));
+            return Ok(state);
         }
-        let found = StoreState::find(&self.0.db, tx, &self.0.path)?;
-        let state =
-            found.map(|state| state.seen_with(&self.0.db, tx, self.definition())).transpose()?;
-        self.0.state.lock().clone_from(&state);
+        let state = match StoreState::find(db, tx, &self.0.path)? {
+            Some(found) => found.seen_with(db, tx, self.definition())?,
+            None => StoreState::absent(db, &self.0.program_schema),
+        };
+        *self.0.state.lock() = Some(Arc::clone(&state));
         Ok(state)
     }
 
@@ -40,7 +43,7 @@ impl RecordStore {
         }
         tx.watch_key(state.keys.header())?.wait(LONGEST_PAUSE)?;
         let now = self.0.db.0.kv.try_read(|now| self.locate(now))?;
-        if now.is_some_and(|now| now.header.successor.is_some()) {
+        if now.header.successor.is_some() {
             let message = "the store is being moved and takes no writes; if the move was cut off, run it again";
             return Err(Error::new(ErrorKind::Moved, message));
         }

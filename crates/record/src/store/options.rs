@@ -3,7 +3,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use lodger_schema::Value;
-use lodger_search::Analyzer;
 
 use crate::error::Result;
 use crate::indexing::{Extensions, IndexKind};
@@ -18,6 +17,7 @@ pub(crate) type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 pub struct Options {
     pub(crate) kv: kv::Options,
     pub(crate) extensions: Extensions,
+    #[cfg_attr(not(feature = "search"), expect(dead_code, reason = "there is no text to cache"))]
     pub(crate) text_cache_bytes: u64,
     pub(crate) clock: Clock,
     pub(crate) keep_deletions: Duration,
@@ -49,7 +49,7 @@ impl Options {
 
     /// Sets the size of the read cache. The default is 64 MiB.
     pub fn cache_bytes(self, bytes: u64) -> Self {
-        let text_cache_bytes = bytes / 16 * 3;
+        let text_cache_bytes = if cfg!(feature = "search") { bytes / 16 * 3 } else { 0 };
         Self { text_cache_bytes, ..self.storage(|kv| kv.cache_bytes(bytes - text_cache_bytes)) }
     }
 
@@ -95,17 +95,10 @@ impl Options {
     }
 
     /// Registers an analyzer that text indexes can name. The name needs a dot.
-    pub fn analyzer(mut self, name: impl Into<String>, analyzer: Analyzer) -> Self {
+    #[cfg(feature = "search")]
+    pub fn analyzer(mut self, name: impl Into<String>, analyzer: lodger_search::Analyzer) -> Self {
         self.extensions.analyzers.insert(name.into(), analyzer);
         self
-    }
-}
-
-impl Options {
-    /// Returns whether `url` could do without its password, because this process finds the same one.
-    #[doc(hidden)]
-    pub fn finds_password_of(&self, url: &str) -> bool {
-        self.kv.finds_password_of(url)
     }
 }
 

@@ -32,7 +32,7 @@ impl Reader<'_> {
     }
 
     fn page_scope(&self, request: impl Pack) -> Scope {
-        let identity = self.state.as_ref().map(|state| state.header.identity);
+        let identity = self.exists().then_some(self.state.header.identity);
         Scope::new((self.store.path().segments(), identity, request))
     }
 }

@@ -28,24 +28,18 @@ impl Reader<'_> {
     /// Returns how much the store holds of each record type, in the order of their names.
     pub fn sizes(&self) -> Result<Vec<Size>> {
         let types = &self.program_schema().types;
-        let counted = self
-            .state
-            .as_ref()
-            .map(|state| counts(self.kv().reader(), state, types))
-            .transpose()?
-            .unwrap_or_default();
-        let counted = counted.into_iter().chain(std::iter::repeat((0, 0)));
-        Ok(types
-            .iter()
-            .map(|record_type| record_type.name().to_owned())
-            .zip(counted)
-            .map(|(record_type, (records, bytes))| Size { record_type, records, bytes })
-            .collect())
+        let amounts = counts(self.kv().reader(), &self.state, types)?;
+        let size = |(record_type, Amount { records, bytes }): (&CompiledType, Amount)| Size {
+            record_type: record_type.name().to_owned(),
+            records,
+            bytes,
+        };
+        Ok(types.iter().zip(amounts).map(size).collect())
     }
 
     /// Returns the most bytes that the store's records may take, if there is a limit.
     pub fn quota(&self) -> Option<u64> {
-        self.state.as_ref().and_then(|state| state.header.quota)
+        self.state.header.quota
     }
 }
 
@@ -65,9 +59,7 @@ impl Writer<'_> {
         else {
             return Ok(());
         };
-        let used = counts(self.kv().snapshot(), state, &state.stored_schema.types)?
-            .iter()
-            .fold(0, |sum, (_, bytes)| bytes.saturating_add(sum));
+        let used = total(self.kv().snapshot(), state, &state.stored_schema.types)?.bytes;
         if used.saturating_add(growth) <= quota {
             return Ok(());
         }
@@ -78,12 +70,30 @@ impl Writer<'_> {
     }
 }
 
-/// Returns the records and bytes of each type.
-pub(crate) fn counts<'m>(
+/// What the counters say of one type, or of several.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Amount {
+    pub(crate) records: u64,
+    pub(crate) bytes: u64,
+}
+
+pub(crate) fn total<'m>(
     reader: kv::Reader<'_>,
     state: &StoreState,
     types: impl IntoIterator<Item = &'m CompiledType>,
-) -> Result<Vec<(u64, u64)>> {
+) -> Result<Amount> {
+    let add = |sum: Amount, more: Amount| Amount {
+        records: sum.records.saturating_add(more.records),
+        bytes: sum.bytes.saturating_add(more.bytes),
+    };
+    Ok(counts(reader, state, types)?.into_iter().fold(Amount::default(), add))
+}
+
+fn counts<'m>(
+    reader: kv::Reader<'_>,
+    state: &StoreState,
+    types: impl IntoIterator<Item = &'m CompiledType>,
+) -> Result<Vec<Amount>> {
     const USAGE: &str = "the count of records and bytes";
     let keys: Vec<Vec<u8>> =
         types.into_iter().map(|record_type| state.keys.usage(record_type.id)).collect();
@@ -91,7 +101,7 @@ pub(crate) fn counts<'m>(
         let counters = Counters::decode(stored.as_deref()).or_corrupt(USAGE)?;
         let [records, bytes] =
             [RECORDS, BYTES].map(|slot| u64::try_from(counters.get(slot)).or_corrupt(USAGE));
-        Ok((records?, bytes?))
+        Ok(Amount { records: records?, bytes: bytes? })
     };
     reader.get_many(&keys)?.into_iter().map(read).collect()
 }

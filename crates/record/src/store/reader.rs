@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use lodger_schema::Value;
 
+use super::RecordStore;
 use super::state::StoreState;
-use super::{RecordStore, role};
 use crate::error::{OrCorrupt, Result};
 use crate::indexing::CompiledIndex;
 use crate::kv;
@@ -17,8 +17,7 @@ use crate::typed::{Arg, Loaded, Row, values_of};
 pub struct Reader<'t> {
     pub(crate) kv: Access<'t>,
     pub(crate) store: &'t RecordStore,
-    /// `None` if the store doesn't exist yet. It then reads as empty.
-    pub(crate) state: Option<Arc<StoreState>>,
+    pub(crate) state: Arc<StoreState>,
     /// See [`TxState`](super::transaction::TxState). Zero in a snapshot.
     pub(crate) attempt: u64,
 }
@@ -29,15 +28,22 @@ pub(crate) enum Access<'t> {
     Exclusive(&'t mut kv::Transaction),
 }
 
+impl Access<'_> {
+    fn transaction(&self) -> &kv::Transaction {
+        match self {
+            Self::Shared(kv) => kv,
+            Self::Exclusive(kv) => kv,
+        }
+    }
+}
+
 impl<'t> Reader<'t> {
     pub(crate) fn new(kv: Access<'t>, store: &'t RecordStore, attempt: u64) -> Result<Self> {
-        let mut reader = Self { kv, store, state: None, attempt };
-        reader.state = store.locate(reader.kv())?;
-        if let Some(epoch) = store.database().0.home_epoch {
-            role::check_home_epoch(reader.kv(), reader.state.as_deref(), epoch)?;
-        }
-        if let (Some(check), Access::Shared(_)) = (&store.database().0.read_check, &reader.kv) {
-            check(&reader)?;
+        let state = store.locate(kv.transaction())?;
+        state.check_role(kv.transaction())?;
+        let reader = Self { kv, store, state, attempt };
+        if let (Some(mandate), Access::Shared(_)) = (&store.database().0.mandate, &reader.kv) {
+            (mandate.read_check)(&reader)?;
         }
         Ok(reader)
     }
@@ -49,8 +55,7 @@ impl<'t> Reader<'t> {
 
     pub(super) fn load_by<R: Row>(&self, key: Vec<Value>) -> Result<Option<R>> {
         let (record_type, key) = self.resolve_key::<R>(key)?;
-        let Some(state) = &self.state else { return Ok(None) };
-        let stored = self.kv().get(state.keys.record(record_type.id, &key))?;
+        let stored = self.kv().get(self.state.keys.record(record_type.id, &key))?;
         stored.map(|stored| Loaded::open(record_type, &stored)?.decode()).transpose()
     }
 
@@ -69,14 +74,12 @@ impl<'t> Reader<'t> {
 
     /// Returns whether the store exists: whether anything has ever been saved in it.
     pub fn exists(&self) -> bool {
-        self.state.is_some()
+        self.state.exists()
     }
 
     /// Returns the schema that the store has now, which can be newer than the one that it was opened with.
     pub fn schema(&self) -> Schema {
-        let schema =
-            self.state.as_ref().map_or(self.program_schema(), |state| &state.stored_schema);
-        Schema::of(Arc::clone(&schema.definition))
+        Schema::of(Arc::clone(&self.state.stored_schema.definition))
     }
 
     /// Returns the keys and bytes that the whole transaction has read and written so far.
@@ -85,15 +88,12 @@ impl<'t> Reader<'t> {
     }
 
     pub(crate) fn kv(&self) -> &kv::Transaction {
-        match &self.kv {
-            Access::Shared(kv) => kv,
-            Access::Exclusive(kv) => kv,
-        }
+        self.kv.transaction()
     }
 
     /// Returns the program's schema, with the store's ids.
     pub(crate) fn program_schema(&self) -> &Arc<CompiledSchema> {
-        self.state.as_ref().map_or(&self.store.0.program_schema, |state| &state.program_schema)
+        &self.state.program_schema
     }
 
     pub(crate) fn resolve_key<R: Row>(
@@ -123,11 +123,10 @@ impl<'t> Reader<'t> {
         &self,
         keys: impl Iterator<Item = (&'m CompiledType, &'k [u8])> + Clone,
     ) -> Result<Vec<Option<Loaded<'m>>>> {
-        let Some(state) = &self.state else { return Ok(keys.map(|_| None).collect()) };
         // The full keys share one buffer.
         let (mut packed, mut ends) = (Vec::with_capacity(1024), Vec::with_capacity(128));
         for (record_type, key) in keys.clone() {
-            state.keys.put_record(record_type.id, key, &mut packed);
+            self.state.keys.put_record(record_type.id, key, &mut packed);
             ends.push(packed.len());
         }
         let mut start = 0;

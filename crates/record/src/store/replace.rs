@@ -6,6 +6,25 @@
 //!
 //! Writers of one record conflict, because each reads it first. Writers of different records share
 //! no key that either reads, apart from the header, which neither writes.
+//!
+//! # Example
+//!
+//! Store 7 has notes as type 0, with a value index on their stars as index 1. The note `"n1"` was
+//! saved at version 40 with 3 stars, and is now saved with 4. The transaction has read the header and
+//! the old note, and buffers these writes, in which `?` is a stamp that the commit fills in:
+//!
+//! ```text
+//! clear  7, SAVES, "", 40                   the note's old place in the feed
+//! set    7, 0, "n1"      = ?, times, note   the record
+//! set    7, SAVES, "", ? = 0, "n1"          its new place, at the end of the feed
+//! add    7, USAGE, 0     += bytes           atomic, so it reads nothing
+//! clear  7, 1, 3, "n1"                      the index entries
+//! set    7, 1, 4, "n1"
+//! ```
+//!
+//! If another commit has written `7, 0, "n1"` or the header since the snapshot, the commit conflicts
+//! and the caller's closure runs again. A save of `"n2"` at the same time writes the same counter
+//! and the same end of the feed, but reads neither, so both commit.
 
 use std::sync::Arc;
 
@@ -15,10 +34,14 @@ use super::state::StoreState;
 use super::{Writer, build};
 use crate::error::Result;
 use crate::format::envelope::Envelope;
+use crate::format::ids::TypeId;
 use crate::format::version::Version;
 use crate::indexing::{Change, Update};
+use crate::kv;
 use crate::kv::Atomic;
+use crate::record::stored::StoredRecord;
 use crate::record::wire::Fields;
+use crate::schema::compiled::CompiledType;
 use crate::typed::Loaded;
 
 /// Where a change gets its version and times.
@@ -27,75 +50,71 @@ pub(crate) enum VersionSource {
     Now,
     /// It happened elsewhere.
     Given(Envelope),
-    /// It is no change in the store's history, only the removal of a copy that is out of date.
+    /// Deletes without a feed entry. A move uses this to drop a stale record that holds a unique
+    /// key; the newer version arrives later.
     Unrecorded,
 }
 
+/// A record that is to be saved.
+#[derive(Clone, Copy)]
+pub(crate) struct NewRecord<'a> {
+    /// Its protobuf encoding.
+    pub(crate) body: &'a [u8],
+    pub(crate) fields: &'a Fields<'a>,
+}
+
 impl Writer<'_> {
-    /// Returns the change's version. `new` is the record's encoding and the fields in that.
+    /// Saves `new`, or without one deletes the record. Returns the change's version.
     pub(crate) fn replace(
         &mut self,
-        type_id: u32,
+        type_id: TypeId,
         key: &[u8],
         old: Option<Loaded<'_>>,
-        new: Option<(&[u8], &Fields<'_>)>,
-        version_source: VersionSource,
+        new: Option<NewRecord<'_>>,
+        source: VersionSource,
     ) -> Result<Version> {
-        let state = self.state.clone().map_or_else(|| self.store.plan_state(), Ok)?;
+        let state = self.state_or_planned()?;
         // The store's schema says which indexes there are, whichever version the program has.
         let record_type = state.stored_schema.type_numbered(type_id)?;
-        let (body, fields) = new.unzip();
-        let entry = FeedEntry::new(&state.keys, record_type, key)?;
+        let feed_entry = FeedEntry::new(&state.keys, record_type, key)?;
+        let body = new.map(|new| new.body);
         let growth = size_change(old.as_ref().map(|old| &*old.body), body)?;
+
+        // Prepare and check. Nothing has been written if any of this fails.
         if new.is_some() {
-            entry.check_zone_is_open(&state.header)?;
+            feed_entry.check_zone_is_open(&state.header)?;
             self.check_quota(&state, &growth)?;
         }
         let old_fields = old.as_ref().map(|old| Fields::parse(&old.body)).transpose()?;
-        let (context, mut update) = (state.index_context(), Update::default());
-        for index in &record_type.indexes {
-            // What an index remembers of earlier records is copied after them, as it is.
-            if !build::writer_must_index(self.kv(), &state, index.id, type_id, key)?
-                || (state.header.is_importing && index.keeps_history()?)
-            {
-                continue;
-            }
-            Change { context, record_type, index, key, old: old_fields.as_ref(), new: fields }
-                .prepare(&mut update)?;
-        }
+        let new_fields = new.map(|new| new.fields);
+        let mut update =
+            prepare_indexes(self.kv(), &state, record_type, key, old_fields.as_ref(), new_fields)?;
         update.check_all(self.kv())?;
 
+        // Apply.
         self.as_one_write(|writer| {
-            writer.ensure_created(Some(Arc::clone(&state)))?;
-            let (previous, now) =
-                (old.as_ref().and_then(|old| old.envelope), writer.store.database().now());
+            writer.create_if_absent(&state)?;
+            let previous = old.as_ref().and_then(|old| old.envelope);
+            let envelope = writer.next_envelope(&state, previous, source)?;
             let tx = writer.kv_mut()?;
-            let envelope = match version_source {
-                VersionSource::Given(envelope) => envelope,
-                VersionSource::Now | VersionSource::Unrecorded => Envelope {
-                    version: state.next_version(tx)?,
-                    created: previous.map_or(now, |previous| previous.created),
-                    modified: now,
-                },
-            };
-            entry.remove(tx, previous.map(|previous| previous.version))?;
-            let record_key = state.keys.record(record_type.id, key);
-            match body {
-                Some(body) => set_value(tx, &record_key, envelope.version, &envelope.seal(body))?,
-                None => tx.clear(record_key)?,
-            }
-            match (body, version_source) {
-                (Some(_), _) => entry.insert_save(tx, envelope.version)?,
-                (None, VersionSource::Unrecorded) => {}
-                (None, _) => entry.insert_deletion(
-                    tx,
-                    Tombstone { version: envelope.version, time: envelope.modified },
-                )?,
+            let record_key = state.keys.record(type_id, key);
+            feed_entry.remove(tx, previous.map(|previous| previous.version))?;
+            if let Some(body) = body {
+                set_value(tx, &record_key, envelope.version, &StoredRecord::seal(envelope, body))?;
+                feed_entry.insert_save(tx, envelope.version)?;
+            } else {
+                tx.clear(record_key)?;
+                if !matches!(source, VersionSource::Unrecorded) {
+                    let tombstone =
+                        Tombstone { version: envelope.version, time: envelope.modified };
+                    feed_entry.insert_deletion(tx, tombstone)?;
+                }
             }
             if !growth.is_zero() {
-                tx.atomic(state.keys.usage(record_type.id), Atomic::AddCounters(growth))?;
+                tx.atomic(state.keys.usage(type_id), Atomic::AddCounters(growth))?;
             }
-            writer.apply(&state, update).map(|()| envelope.version)
+            writer.apply(&state, update)?;
+            Ok(envelope.version)
         })
     }
 
@@ -105,4 +124,45 @@ impl Writer<'_> {
         }
         Ok(())
     }
+
+    fn next_envelope(
+        &mut self,
+        state: &StoreState,
+        previous: Option<Envelope>,
+        source: VersionSource,
+    ) -> Result<Envelope> {
+        if let VersionSource::Given(envelope) = source {
+            return Ok(envelope);
+        }
+        let now = self.store.database().now();
+        Ok(Envelope {
+            version: state.next_version(self.kv_mut()?)?,
+            created: previous.map_or(now, |previous| previous.created),
+            modified: now,
+        })
+    }
+}
+
+/// Asks each index that the writer has to keep what the change does to it.
+fn prepare_indexes<'a>(
+    tx: &kv::Transaction,
+    state: &'a StoreState,
+    record_type: &'a CompiledType,
+    key: &'a [u8],
+    old: Option<&'a Fields<'a>>,
+    new: Option<&'a Fields<'a>>,
+) -> Result<Update<'a>> {
+    let context = state.index_context();
+    let mut update = Update::default();
+    for index in &record_type.indexes {
+        if !build::writer_must_index(tx, state, index.id, record_type.id, key)? {
+            continue;
+        }
+        // What an index remembers of earlier records is copied after them, as it is.
+        if state.header.is_importing && index.keeps_history()? {
+            continue;
+        }
+        Change { context, record_type, index, key, old, new }.prepare(&mut update)?;
+    }
+    Ok(update)
 }

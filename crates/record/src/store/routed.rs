@@ -42,8 +42,7 @@ impl<E> From<Error> for Failure<E> {
 }
 
 impl RecordStore {
-    #[doc(hidden)]
-    pub fn routed(
+    pub(crate) fn routed(
         directory: &Database,
         path: TenantPath,
         schema: &Schema,
@@ -53,11 +52,6 @@ impl RecordStore {
         let program_schema = directory.0.catalog.compile(schema.definition()?, &[], None)?;
         let (db, state) = (directory.clone(), Default::default());
         Ok(Self(Arc::new(Handle { db, path, program_schema, state, router: Some(router) })))
-    }
-
-    #[doc(hidden)]
-    pub fn has_schema_of(&self, other: &Self) -> bool {
-        self.definition().hash() == other.definition().hash()
     }
 
     pub(crate) fn is_routed(&self) -> bool {

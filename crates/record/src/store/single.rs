@@ -5,6 +5,7 @@
 
 use super::{Reader, RecordStore};
 use crate::error::Result;
+use crate::kv::unstable::Speculation;
 use crate::typed::{Arg, Row, ToRecord, values_of};
 
 impl RecordStore {

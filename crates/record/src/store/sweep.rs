@@ -1,146 +1,190 @@
-//! Freeing the keys of deleted stores, types and indexes, a short transaction at a time.
+//! Freeing the keys of deleted stores, types and indexes.
+//!
+//! A deletion only leaves a note in the trash, unless one step can clear all. The keys are out of
+//! everyone's reach from then on, since no id is used twice.
 
 use super::database::Database;
 use super::failures::Failures;
 use super::feed::FeedEntry;
-use super::state::Header;
-use crate::error::{Error, OrCorrupt, Result};
-use crate::format::envelope::Envelope;
-use crate::format::layout::{DatabaseArea, StoreArea, StoreKeys};
+use super::header::Header;
+use super::role::Role;
+use crate::error::{OrCorrupt, Result};
+use crate::format::areas::{StoreArea, Sweep};
+use crate::format::ids::{IndexId, StoreId, TypeId};
+use crate::format::layout::{DatabaseArea, StoreKeys};
 use crate::kv;
 use crate::kv::tuple::{pack, unpack};
 use crate::kv::{Bytes, Durability, KeyRange, Subspace};
+use crate::record::stored::StoredRecord;
+use crate::steps::{StepLimit, Stepper};
 
-const KEYS_PER_STEP: usize = 4096;
-const BYTES_PER_STEP: usize = 16 << 20;
 const TRASH: &str = "the list of what is to be swept";
 
 /// What is to go from a store.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Garbage {
     Everything,
-    Index(u32),
-    Type { id: u32, has_zone: bool },
+    Index(IndexId),
+    Type { id: TypeId, has_zone: bool },
+}
+
+/// An entry of the trash.
+#[derive(Clone, Copy)]
+struct Note {
+    store: StoreId,
+    garbage: Garbage,
 }
 
 /// Sweeps a part of a store if one step is enough, and otherwise notes it for later.
-pub(crate) fn discard_part(tx: &mut kv::Transaction, store: u64, garbage: Garbage) -> Result<()> {
-    if step(tx, store, garbage, &KeyRange::from(..))?.is_none() {
-        return Ok(());
+pub(crate) fn discard_part(
+    tx: &mut kv::Transaction,
+    store: StoreId,
+    garbage: Garbage,
+) -> Result<()> {
+    let note = Note { store, garbage };
+    match note.clear_some(tx, &KeyRange::from(..))? {
+        Some(_) => Ok(tx.set(note.key(), note.value())?),
+        None => Ok(()),
     }
-    let (id, has_zone) = match garbage {
-        Garbage::Everything => (None, None),
-        Garbage::Index(id) => (Some(id), None),
-        Garbage::Type { id, has_zone } => (Some(id), Some(has_zone)),
-    };
-    Ok(tx
-        .set(DatabaseArea::Trash.space().pack((store, id.as_slice())), pack(has_zone.as_slice()))?)
 }
 
 impl Database {
     /// Sweeps one store, or else all, and returns how many deleted ones it has finished.
     pub(crate) fn sweep(
         &self,
-        only: Option<u64>,
-        goes_on: &dyn Fn() -> bool,
+        only: Option<StoreId>,
+        stepper: Stepper<'_>,
         failures: &mut Failures,
     ) -> Result<u64> {
-        let mut waiting = DatabaseArea::Trash.space().child(only.as_slice()).range();
         let mut stores = 0;
-        while goes_on()
-            && let Some((note, details)) =
-                self.0.kv.read(|tx| tx.range(waiting.clone()).limit(1).next().transpose())?
-        {
-            let swept = failures.pass(None, self.sweep_note(&note, &details, goes_on));
-            stores += u64::from(matches!(swept, Some(Some(Garbage::Everything))));
-            waiting = waiting.after(&note);
-        }
+        let trash = DatabaseArea::Trash.space().child(only.as_slice());
+        stepper.run(trash.range(), |waiting| {
+            let first =
+                self.0.kv.read(|tx| tx.range(waiting.clone()).limit(1).next().transpose())?;
+            let Some((key, value)) = first else { return Ok(None) };
+            let swept = Note::decode(&key, &value).and_then(|note| self.sweep_note(note, stepper));
+            stepper.check()?;
+            stores += u64::from(failures.pass(None, swept) == Some(Some(Garbage::Everything)));
+            Ok(Some(waiting.after(&key)))
+        })?;
         Ok(stores)
     }
 
-    /// Returns what the note was for, if that is now gone.
-    fn sweep_note(
-        &self,
-        note: &[u8],
-        details: &[u8],
-        goes_on: &dyn Fn() -> bool,
-    ) -> Result<Option<Garbage>> {
-        let (store, id): (u64, Vec<u32>) =
-            DatabaseArea::Trash.space().unpack(note).or_corrupt(TRASH)?;
-        let garbage = match (&id[..], &unpack::<Vec<bool>>(details).or_corrupt(TRASH)?[..]) {
-            ([], _) => Garbage::Everything,
-            (&[id, ..], []) => Garbage::Index(id),
-            (&[id, ..], &[has_zone, ..]) => Garbage::Type { id, has_zone },
-        };
-        if !self.may_sweep(store, &id)? {
+    /// Returns what is now gone.
+    fn sweep_note(&self, note: Note, stepper: Stepper<'_>) -> Result<Option<Garbage>> {
+        if !self.may_sweep(note)? {
             return Ok(None);
         }
-        let mut rest = Some(KeyRange::from(..));
-        while let Some(range) = rest.take_if(|_| goes_on()) {
-            rest = self.0.kv.try_transact(|tx| {
+        stepper.run(KeyRange::from(..), |range| {
+            self.0.kv.try_transact(|tx| {
                 tx.set_durability(Durability::Relaxed);
-                let rest = step(tx, store, garbage, &range)?;
+                let rest = note.clear_some(tx, &range)?;
                 if rest.is_none() {
-                    tx.clear(note)?;
+                    tx.clear(note.key())?;
                 }
-                Ok::<_, Error>(rest)
-            })?;
-        }
-        Ok(rest.is_none().then_some(garbage))
+                Ok(rest)
+            })
+        })?;
+        Ok(Some(note.garbage))
     }
 
-    /// In a cluster only a store's home sweeps, and its notes can reach a copy before their cause.
-    fn may_sweep(&self, store: u64, id: &[u32]) -> Result<bool> {
-        let Some(&id) = id.first() else { return Ok(true) };
-        let stored = self.0.kv.read(|tx| tx.get(StoreKeys::new(store).header()))?;
-        let header = stored.map(|stored| Header::read(&stored)).transpose()?;
-        Ok(header.is_none_or(|it| {
-            !it.is_clustered || (self.0.home_epoch.is_some() && it.schema.is_retired(id))
-        }))
+    /// In a cluster only a store's home sweeps its parts, and a note can reach a copy before its cause.
+    fn may_sweep(&self, note: Note) -> Result<bool> {
+        let Some(number) = note.garbage.number() else { return Ok(true) };
+        let stored = self.0.kv.read(|tx| tx.get(StoreKeys::new(note.store).header()))?;
+        let Some(stored) = stored else { return Ok(true) };
+        let header = Header::decode(&stored)?;
+        Ok(match Role::of(self, &header) {
+            Role::Standalone => true,
+            Role::Home(_) => header.schema.is_retired(number),
+            Role::Copy => false,
+        })
     }
 }
 
-/// Clears the first keys of the garbage in `range`, and returns the range that is left, if any is.
-fn step(
-    tx: &mut kv::Transaction,
-    store: u64,
-    garbage: Garbage,
-    range: &KeyRange,
-) -> Result<Option<KeyRange>> {
-    let keys = StoreKeys::new(store);
-    // In key order.
-    let spaces = match garbage {
-        Garbage::Everything => vec![keys.all().clone()],
-        Garbage::Index(id) => vec![keys.area(StoreArea::Builds).child(id), keys.numbered(id)],
-        Garbage::Type { id, .. } => {
-            vec![keys.area(StoreArea::Deleted).child(id), keys.numbered(id)]
+impl Garbage {
+    fn number(self) -> Option<u32> {
+        match self {
+            Self::Everything => None,
+            Self::Index(IndexId(number)) | Self::Type { id: TypeId(number), .. } => Some(number),
         }
-    };
-    let (mut rows, mut bytes, mut rest) = (Vec::<(&Subspace, Bytes, Bytes)>::new(), 0, None);
-    'spaces: for space in &spaces {
-        for row in
-            tx.snapshot().range(space.range().intersect(range.clone())).expecting(KEYS_PER_STEP)
-        {
-            let (key, value) = row?;
-            if rows.len() == KEYS_PER_STEP || bytes >= BYTES_PER_STEP {
-                rest = Some((key..).into());
-                break 'spaces;
+    }
+
+    /// Returns where it lies, in key order.
+    fn spaces(self, keys: &StoreKeys) -> Vec<Subspace> {
+        let (sweep, number, own) = match self {
+            Self::Everything => return vec![keys.all().clone()],
+            Self::Index(id) => (Sweep::WithIndex, id.0, keys.index(id)),
+            Self::Type { id, .. } => (Sweep::WithType, id.0, keys.records(id)),
+        };
+        let areas = StoreArea::matching(|rules| rules.sweep == sweep);
+        areas.map(|area| keys.area(area).child(number)).chain([own]).collect()
+    }
+}
+
+impl Note {
+    fn key(self) -> Vec<u8> {
+        DatabaseArea::Trash.space().pack((self.store, self.garbage.number().as_slice()))
+    }
+
+    fn value(self) -> Vec<u8> {
+        match self.garbage {
+            Garbage::Type { has_zone, .. } => pack(has_zone),
+            Garbage::Everything | Garbage::Index(_) => Vec::new(),
+        }
+    }
+
+    fn decode(key: &[u8], value: &[u8]) -> Result<Self> {
+        let (store, number): (StoreId, Vec<u32>) =
+            DatabaseArea::Trash.space().unpack(key).or_corrupt(TRASH)?;
+        let has_zone: Vec<bool> = unpack(value).or_corrupt(TRASH)?;
+        let garbage = match (&number[..], &has_zone[..]) {
+            ([], _) => Garbage::Everything,
+            (&[id], []) => Garbage::Index(IndexId(id)),
+            (&[id], &[has_zone, ..]) => Garbage::Type { id: TypeId(id), has_zone },
+            _ => return None.or_corrupt(TRASH),
+        };
+        Ok(Self { store, garbage })
+    }
+
+    /// Clears the first keys of the garbage in `range`, and returns the range that is left, if any is.
+    fn clear_some(self, tx: &mut kv::Transaction, range: &KeyRange) -> Result<Option<KeyRange>> {
+        let keys = StoreKeys::new(self.store);
+        let spaces = self.garbage.spaces(&keys);
+        let scan = |space: &Subspace| {
+            tx.snapshot()
+                .range(space.range().intersect(range.clone()))
+                .expecting(StepLimit::LONG.rows)
+        };
+        let step = StepLimit::LONG.take(spaces.iter().flat_map(scan))?;
+        for (key, value) in &step.rows {
+            if let Garbage::Type { id, has_zone } = self.garbage {
+                remove_from_feed(tx, &keys, id, has_zone, key, value)?;
             }
-            bytes += key.len() + value.len();
-            rows.push((space, key, value));
+            tx.clear(key)?;
         }
+        Ok(step.rest_of(range))
     }
-    for (space, key, value) in rows {
-        if let Garbage::Type { id, has_zone } = garbage {
-            let entry = FeedEntry::of(&keys, id, has_zone, space.strip(&key)?)?;
-            let saved = match (*space == keys.numbered(id)).then(|| Envelope::open(&value)) {
-                None => None,
-                Some(Ok((envelope, _))) => Some(envelope.version),
-                Some(Err(_)) => entry.find_save(tx)?,
-            };
-            entry.remove(tx, saved)?;
-        }
-        tx.clear(key)?;
+}
+
+/// The feed is ordered by version, so its entries for a type can only be found through the type's
+/// records and the markers of its deletions.
+fn remove_from_feed(
+    tx: &mut kv::Transaction,
+    keys: &StoreKeys,
+    type_id: TypeId,
+    has_zone: bool,
+    key: &[u8],
+    value: &Bytes,
+) -> Result<()> {
+    if let Ok(primary_key) = keys.area(StoreArea::Deleted).child(type_id).strip(key) {
+        return FeedEntry::of(keys, type_id, has_zone, primary_key)?.remove(tx, None);
     }
-    Ok(rest)
+    let Ok(primary_key) = keys.records(type_id).strip(key) else { return Ok(()) };
+    let entry = FeedEntry::of(keys, type_id, has_zone, primary_key)?;
+    let saved = match StoredRecord::version_if_intact(value)? {
+        Some(version) => Some(version),
+        None => entry.find_save(tx)?,
+    };
+    entry.remove(tx, saved)
 }

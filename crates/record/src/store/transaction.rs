@@ -8,7 +8,7 @@ use super::state::StoreState;
 use super::upkeep::Upkeep;
 use super::{Access, Reader, RecordStore, Writer};
 use crate::error::{Error, Result};
-use crate::format::random;
+use crate::format::ids;
 use crate::kv;
 use crate::kv::Durability;
 
@@ -72,7 +72,7 @@ impl Database {
     ) -> Result<T, E> {
         let outcome = self.0.kv.try_transact(|kv| {
             let tx_state = TxState {
-                attempt: random::id(),
+                attempt: ids::random(),
                 broken: None,
                 upkeep: Upkeep::default(),
                 must_sync: false,
@@ -106,11 +106,6 @@ impl Database {
         outcome.map_err(|Failure(error)| error)
     }
 
-    /// A store in a cluster is changed only through the handle of its home.
-    pub(crate) fn check_may_change(&self, state: &StoreState) -> Result<()> {
-        if self.0.home_epoch.is_some() { Ok(()) } else { state.header.check_alone() }
-    }
-
     fn check_owns(&self, store: &RecordStore) -> Result<()> {
         if store.is_routed() {
             return Err(Error::invalid(
@@ -132,15 +127,13 @@ impl Transaction<'_> {
     pub fn store<'s>(&'s mut self, store: &'s RecordStore) -> Result<Writer<'s>> {
         self.db.check_owns(store)?;
         let reader = Reader::new(Access::Exclusive(self.kv), store, self.tx_state.attempt)?;
-        if let Some(state) = reader.state.as_ref() {
-            self.db.check_may_change(state)?;
-            store.wait_out_fence(state, reader.kv())?;
-        }
+        reader.state.role.check_writable()?;
+        store.wait_out_fence(&reader.state, reader.kv())?;
         let mut writer = Writer::new(reader, &mut self.tx_state);
         writer.upgrade().map(|()| writer)
     }
 
-    /// Returns the writes of a store that the directory doesn't list yet, unless it has changed.
+    /// Returns the writes of a store that isn't listed yet, unless it has changed.
     pub(crate) fn importing_store<'s>(
         &'s mut self,
         store: &'s RecordStore,
@@ -149,7 +142,7 @@ impl Transaction<'_> {
         let reader = Reader {
             kv: Access::Exclusive(self.kv),
             store,
-            state: Some(Arc::clone(state)),
+            state: Arc::clone(state),
             attempt: self.tx_state.attempt,
         };
         Ok(state.is_current(reader.kv())?.then(|| Writer::new(reader, &mut self.tx_state)))

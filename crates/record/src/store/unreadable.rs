@@ -3,9 +3,12 @@
 //! An ordinary delete works out from the record what it had added to the feed, the counters and
 //! the indexes. Here the feed is searched, the records are counted again, and the indexes start afresh.
 
+use std::sync::Arc;
+
 use super::feed::{FeedEntry, Tombstone};
 use super::{Writer, recount};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::ids::TypeId;
 use crate::kv::Atomic;
 use crate::schema::IndexState;
 
@@ -13,13 +16,15 @@ impl Writer<'_> {
     /// Deletes the record if damage to it is why a delete has failed with `error`.
     pub(super) fn remove_if_unreadable(
         &mut self,
-        type_id: u32,
+        type_id: TypeId,
         key: &[u8],
         error: Error,
     ) -> Result<()> {
         let may_be_damage = matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::InvalidRecord);
-        let state = self.state.clone().filter(|_| may_be_damage && self.tx_state.broken.is_none());
-        let Some(state) = state else { return Err(error) };
+        if !may_be_damage || self.tx_state.broken.is_some() {
+            return Err(error);
+        }
+        let state = Arc::clone(&self.state);
         let record_type = state.stored_schema.type_numbered(type_id)?;
         let record_key = state.keys.record(type_id, key);
         if self.kv().get(&record_key)?.is_none_or(|it| record_type.check_stored(key, &it).is_ok()) {
@@ -27,9 +32,7 @@ impl Writer<'_> {
         }
         let mut derived = Vec::new();
         for index in &record_type.indexes {
-            if state.header.schema.index_state(index.id) != IndexState::Disabled
-                && !index.keeps_history()?
-            {
+            if state.index_state(index.id) != IndexState::Disabled && !index.keeps_history()? {
                 derived.push(index.id);
             }
         }

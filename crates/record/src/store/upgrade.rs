@@ -10,11 +10,11 @@ use std::sync::Arc;
 use super::feed::head;
 use super::state::StoreState;
 use super::sweep::{self, Garbage};
-use super::{Reader, RecordStore, Writer, counts};
+use super::{Reader, RecordStore, Writer};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::layout::StoreArea;
-use crate::kv::tuple::pack;
+use crate::format::areas::StoreArea;
 use crate::schema::compiled::{CompiledType, Newer};
+use crate::store::total;
 
 impl RecordStore {
     /// Gives the store the schema that it was opened with, even if that is older than its own.
@@ -23,11 +23,9 @@ impl RecordStore {
     /// It is refused while the store has records of a type that the older schema lacks, or has
     /// narrower integers for. A program with the newer schema would upgrade the store again.
     pub fn revert(&self) -> Result<()> {
-        self.write(|tx| match tx.state.clone() {
-            Some(state) if state.stored_schema.definition.hash() != self.definition().hash() => {
-                tx.change_schema(&state)
-            }
-            _ => Ok(()),
+        self.write(|tx| {
+            let is_ours = tx.state.stored_schema.definition.hash() == self.definition().hash();
+            if is_ours { Ok(()) } else { tx.change_schema() }
         })
     }
 }
@@ -35,25 +33,23 @@ impl RecordStore {
 impl Reader<'_> {
     /// A store that is fenced for a move is upgraded at its destination.
     pub(crate) fn needs_upgrade(&self) -> bool {
-        self.state.as_ref().is_some_and(|state| state.is_behind && state.header.successor.is_none())
+        self.state.is_behind && self.state.header.successor.is_none()
     }
 }
 
 impl Writer<'_> {
     pub(crate) fn upgrade(&mut self) -> Result<()> {
-        match self.state.as_ref().filter(|state| state.is_behind).cloned() {
-            Some(state) => self.change_schema(&state),
-            None => Ok(()),
-        }
+        if self.state.is_behind { self.change_schema() } else { Ok(()) }
     }
 
-    fn change_schema(&mut self, old: &Arc<StoreState>) -> Result<()> {
+    fn change_schema(&mut self) -> Result<()> {
+        let old = &Arc::clone(&self.state);
         let (db, ours, held) =
             (self.store.database(), self.store.definition(), &old.stored_schema.definition);
         let relation = db.0.catalog.relate(self.kv(), ours, held)?;
         let mut store_schema = old.header.schema.changed(held, ours, &relation.counterparts);
         let removed = Vec::from_iter(
-            old.stored_schema.types.iter().filter(|it| store_schema.is_retired(it.id)),
+            old.stored_schema.types.iter().filter(|it| store_schema.is_retired(it.id.0)),
         );
         let newer = old.newer_than(db, self.kv(), ours)?;
         if let Some(newer) = newer.as_ref().filter(|_| !relation.is_current) {
@@ -70,12 +66,12 @@ impl Writer<'_> {
                 .stored_schema
                 .distinct_indexes()
                 .iter()
-                .filter(|it| store_schema.is_retired(it.id))
+                .filter(|it| store_schema.is_retired(it.id.0))
             {
                 sweep::discard_part(writer.kv_mut()?, old.id, Garbage::Index(index.id))?;
             }
             let fresh = Vec::from_iter(
-                store_schema.building.iter().copied().filter(|id| *id >= old.header.schema.next_id),
+                store_schema.building().filter(|id| id.0 >= old.header.schema.next_id),
             );
             writer.change_store_schema(store_schema)?;
             fresh.into_iter().try_for_each(|index| writer.build_if_small(index))
@@ -85,7 +81,7 @@ impl Writer<'_> {
     /// Its records leave the feed with no deletions, so whoever may hold some has to start again.
     fn drop_type(&mut self, state: &StoreState, record_type: &CompiledType) -> Result<()> {
         let traces = [
-            state.keys.numbered(record_type.id),
+            state.keys.records(record_type.id),
             state.keys.area(StoreArea::Deleted).child(record_type.id),
         ];
         if traces
@@ -97,8 +93,8 @@ impl Writer<'_> {
             return Ok(());
         }
         // The end of the feed mustn't move back as the entries are swept.
-        let end = pack(head(self.kv(), state)?);
-        self.change_header(|header| header.last_purged = Some(end))?;
+        let end = head(self.kv(), state)?;
+        self.change_header(|header| header.last_purged = end)?;
         self.expire_tokens()?;
         let (tx, has_zone) = (self.kv_mut()?, record_type.def().has_zone);
         tx.clear(state.keys.usage(record_type.id))?;
@@ -122,7 +118,7 @@ impl Writer<'_> {
             ))
         });
         for (record_type, fault) in lacking.chain(narrower) {
-            if let [(records @ 1.., _)] = counts(self.kv().reader(), state, [record_type])?[..] {
+            if let records @ 1.. = total(self.kv().reader(), state, [record_type])?.records {
                 let message = format!(
                     "can't revert the store: it has {records} records of {}, {fault}; delete them, or write a new version of the schema",
                     record_type.name()

@@ -1,50 +1,73 @@
-use std::collections::BTreeMap;
+//! Work that an index asks of a writer after its commit, such as folding the log of a text index.
+//!
+//! The commit can be read and searched without it. So nothing here is the writer's error, and work
+//! that is left undone falls due again.
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::database::Database;
 use super::state::StoreState;
 use crate::error::Result;
-use crate::indexing::kinds::text::Due;
+use crate::format::ids::StoreId;
+use crate::indexing::UpkeepDue;
 use crate::kv::Durability;
 
-/// Folding and merging that a writer does after its own commit, which is searchable already.
+/// A group of an index in some store.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Task {
+    store: StoreId,
+    due: UpkeepDue,
+}
+
+struct Debt {
+    state: Arc<StoreState>,
+    /// A writer takes steps in proportion to what it wrote.
+    steps: usize,
+}
+
+/// What has fallen due in one transaction.
 #[derive(Default)]
-pub(crate) struct Upkeep(
-    /// By store id, with how often it fell due.
-    BTreeMap<(u64, Due), (Arc<StoreState>, usize)>,
-);
+pub(crate) struct Upkeep(BTreeMap<Task, Debt>);
+
+/// The tasks that some thread is at. A second one would only conflict with it.
+#[derive(Default)]
+pub(crate) struct UpkeepUnderWay(Mutex<BTreeSet<Task>>);
 
 impl Upkeep {
-    pub(crate) fn add(&mut self, state: &Arc<StoreState>, due: Due) {
-        let times = self.0.get(&(state.id, due.clone())).map_or(0, |(_, times)| *times);
-        self.0.insert((state.id, due), (Arc::clone(state), times + 1));
+    pub(crate) fn add(&mut self, state: &Arc<StoreState>, due: UpkeepDue) {
+        let first = || Debt { state: Arc::clone(state), steps: 1 };
+        let debt = self.0.entry(Task { store: state.id, due }).or_insert_with(first);
+        debt.state = Arc::clone(state);
+        debt.steps += 1;
     }
 
-    /// The caller's commit has happened, so nothing here is the caller's error. A writer takes steps
-    /// in proportion to what it wrote, and work that it leaves undone falls due again.
     pub(crate) fn run(self, db: &Database) {
-        for (place, (state, times)) in self.0 {
-            if !db.0.busy.0.lock().insert(place.clone()) {
+        let under_way = &db.0.upkeep.0;
+        for (task, debt) in self.0 {
+            if !under_way.lock().insert(task.clone()) {
                 continue;
             }
-            let mut steps = (0..=times).map(|_| step(db, &state, &place.1));
+            let mut steps = (0..debt.steps).map(|_| step(db, &debt.state, &task.due));
             if let Some(Err(error)) = steps.find(|more| !matches!(more, Ok(true))) {
-                tracing::debug!(%error, "the upkeep of a text index stopped");
+                tracing::debug!(%error, "the upkeep of an index stopped");
             }
-            db.0.busy.0.lock().remove(&place);
+            under_way.lock().remove(&task);
         }
     }
 }
 
 /// Returns whether there is more to do.
-fn step(db: &Database, state: &StoreState, due: &Due) -> Result<bool> {
+fn step(db: &Database, state: &StoreState, due: &UpkeepDue) -> Result<bool> {
     let mut tx = db.0.kv.begin()?;
     tx.set_durability(Durability::Relaxed);
-    let index = state.stored_schema.indexes().find(|(_, index)| index.id == due.index);
-    let Some((_, index)) = index.filter(|_| state.is_current(&tx).unwrap_or(false)) else {
+    let Some(index) = state.stored_schema.index_numbered(due.index) else { return Ok(false) };
+    if !state.is_current(&tx)? {
         return Ok(false);
-    };
-    let more = index.text()?.open(state.index_context(), due.index, &due.group).upkeep(&mut tx)?;
+    }
+    let more = index.kind()?.upkeep(&mut tx, state.index_context(), due)?;
     tx.commit()?;
     Ok(more)
 }

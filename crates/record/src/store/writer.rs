@@ -3,18 +3,20 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::replace::VersionSource;
-use super::state::{Header, StoreState};
+use super::state::StoreState;
 use super::transaction::TxState;
 use super::{Access, Reader};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::layout::StoreArea;
-use crate::format::random;
+use crate::format::areas::StoreArea;
+use crate::format::ids::{IncarnationId, TypeId};
 use crate::format::version::Version;
 use crate::kv::Durability;
 use crate::record::wire::Fields;
 use crate::schema::compiled::CompiledType;
 use crate::schema::store_schema::StoreSchema;
-use crate::typed::{Arg, Loaded, Row, ToRecord, values_of};
+use crate::store::NewRecord;
+use crate::store::header::Header;
+use crate::typed::{AnyRecord, Arg, Loaded, Row, Stored, ToRecord, values_of};
 use crate::{kv, limits};
 
 const PREFETCHED_RECORDS: usize = 250;
@@ -112,11 +114,13 @@ impl<'t> Writer<'t> {
             Some(carried) => (&carried[..], Fields::parse(carried)?),
             None => (&*body, fields),
         };
-        self.replace(record_type.id, &key, old, Some((body, &fields)), VersionSource::Now).map(drop)
+        let new = NewRecord { body, fields: &fields };
+        self.replace(record_type.id, &key, old, Some(new), VersionSource::Now)?;
+        Ok(())
     }
 
-    pub(crate) fn remove(&mut self, type_id: u32, key: &[u8]) -> Result<bool> {
-        let Some(state) = self.state.clone() else { return Ok(false) };
+    pub(crate) fn remove(&mut self, type_id: TypeId, key: &[u8]) -> Result<bool> {
+        let state = Arc::clone(&self.state);
         let old = self.expect(state.stored_schema.type_numbered(type_id)?, key, Expect::Anything);
         let removed = old.and_then(|old| match old {
             None => Ok(false),
@@ -133,12 +137,8 @@ impl<'t> Writer<'t> {
         expect: Expect,
     ) -> Result<Option<Loaded<'m>>> {
         self.prefetch(record_type, key);
-        let stored = self
-            .state
-            .as_ref()
-            .map(|state| self.kv().get(state.keys.record(record_type.id, key)))
-            .transpose()?;
-        let old = stored.flatten().map(|stored| Loaded::open(record_type, &stored)).transpose()?;
+        let stored = self.kv().get(self.state.keys.record(record_type.id, key))?;
+        let old = stored.map(|stored| Loaded::open(record_type, &stored)).transpose()?;
         let (kind, fault) = match (expect, old.as_ref().and_then(Loaded::version)) {
             (Expect::Absent, Some(_)) => (ErrorKind::AlreadyExists, "already exists"),
             (Expect::Present, None) => (ErrorKind::NotFound, "doesn't exist"),
@@ -149,65 +149,70 @@ impl<'t> Writer<'t> {
             _ => return Ok(old),
         };
         let error = Error::new(kind, format!("{} {fault}", record_type.describe(key)));
-        Err(error.with_current(old.map(Loaded::decode).transpose()?))
+        Err(match old {
+            Some(old) => error.attach(old.decode::<Stored<AnyRecord>>()?),
+            None => error,
+        })
     }
 
     /// Asks for all that a write of one record reads, apart from its indexes.
     pub(crate) fn prefetch(&self, record_type: &CompiledType, key: &[u8]) {
-        let keys = self.state.iter().map(|state| &state.keys).flat_map(|keys| {
-            let id = record_type.id;
-            [keys.record(id, key), keys.deleted(id, key), keys.usage(id)]
-        });
-        self.kv().prefetch(keys);
+        let keys = &self.state.keys;
+        let id = record_type.id;
+        let wanted =
+            std::iter::once_with(|| [keys.record(id, key), keys.deleted(id, key), keys.usage(id)]);
+        self.kv().prefetch(wanted.flatten());
     }
 
-    /// Returns the store's home, and creates the store if need be.
-    pub(crate) fn ensure_created(
-        &mut self,
-        planned: Option<Arc<StoreState>>,
-    ) -> Result<Arc<StoreState>> {
-        if let Some(state) = &self.state {
-            return Ok(Arc::clone(state));
+    /// Returns the store's state, or if it doesn't exist, that of a new store which isn't written yet.
+    pub(super) fn state_or_planned(&self) -> Result<Arc<StoreState>> {
+        if self.exists() { Ok(Arc::clone(&self.state)) } else { self.store.plan_state() }
+    }
+
+    /// Returns the store's state, and creates the store if need be.
+    pub(crate) fn ensure_created(&mut self) -> Result<Arc<StoreState>> {
+        let state = self.state_or_planned()?;
+        self.create_if_absent(&state)?;
+        Ok(state)
+    }
+
+    pub(super) fn create_if_absent(&mut self, planned: &Arc<StoreState>) -> Result<()> {
+        if self.exists() {
+            return Ok(());
         }
-        let (state, path) =
-            (planned.map_or_else(|| self.store.plan_state(), Ok)?, self.store.path());
-        let catalog = &self.store.database().0.catalog;
-        self.store.database().0.store_ids.check_unused(self.kv(), &state.keys)?;
+        let db = self.store.database();
+        let path = self.store.path();
+        db.0.store_ids.check_unused(self.kv(), &planned.keys)?;
         self.as_one_write(|tx| {
-            catalog.join(tx.kv_mut()?, &state.stored_schema.definition)?;
-            state.create(tx.kv_mut()?, path)
+            db.0.catalog.join(tx.kv_mut()?, &planned.stored_schema.definition)?;
+            planned.create(tx.kv_mut()?, path)
         })?;
-        Ok(Arc::clone(self.reader.state.insert(state)))
+        self.reader.state = Arc::clone(planned);
+        Ok(())
     }
 
     /// Every transaction on the store that is under way will conflict with this one.
     pub(crate) fn change_header(&mut self, change: impl FnOnce(&mut Header)) -> Result<()> {
-        let state = self.ensure_created(None)?.changed(change);
+        let state = self.ensure_created()?.changed(change);
         state.write_header(self.kv_mut()?)?;
-        self.reader.state = Some(state);
+        self.reader.state = state;
         Ok(())
     }
 
     /// With a new id and no history, the store knows no token.
     pub(crate) fn expire_tokens(&mut self) -> Result<()> {
-        let history = self.ensure_created(None)?.keys.area(StoreArea::History);
+        let history = self.ensure_created()?.keys.area(StoreArea::History);
         self.kv_mut()?.clear_range(&history)?;
-        self.change_header(|header| header.incarnation_id = random::id())
+        self.change_header(|header| header.incarnation_id = IncarnationId::random())
     }
 
     /// Replaces the store's schema or ids. A new schema must be in the catalog.
-    pub(crate) fn change_store_schema(
-        &mut self,
-        store_schema: StoreSchema,
-    ) -> Result<Arc<StoreState>> {
-        self.change_header(|header| header.schema = store_schema)?;
-        let (id, db) = (self.ensure_created(None)?.id, self.store.database());
-        let state = StoreState::load(db, self.kv(), id)?.seen_with(
-            db,
-            self.kv(),
-            self.store.definition(),
-        )?;
-        Ok(Arc::clone(self.reader.state.insert(state)))
+    pub(crate) fn change_store_schema(&mut self, schema: StoreSchema) -> Result<()> {
+        self.change_header(|header| header.schema = schema)?;
+        let db = self.store.database();
+        let state = StoreState::load(db, self.kv(), self.state.id)?;
+        self.reader.state = state.seen_with(db, self.kv(), self.store.definition())?;
+        Ok(())
     }
 
     /// Runs writes that belong together. If they fail after the first, the transaction can't commit.

@@ -7,7 +7,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Edit;
 use crate::error::{Error, OrCorrupt, Result};
-use crate::format::layout::StoreArea;
+use crate::format::areas::StoreArea;
+use crate::format::ids::Timestamp;
 use crate::format::version::Version;
 use crate::kv::tuple::{pack, unpack};
 use crate::kv::{Bytes, Subspace, Versionstamp};
@@ -49,8 +50,21 @@ pub struct Applied {
     pub is_repeat: bool,
 }
 
-/// The request's own version, its time, a hash of its edits, and their versions.
-type Remembered = (Version, u64, u64, Vec<Option<Version>>);
+/// What is stored under a request id.
+struct Remembered {
+    /// The request's own.
+    version: Version,
+    time: Timestamp,
+    edits_hash: u64,
+    versions: Vec<Option<Version>>,
+}
+
+impl Remembered {
+    fn decode(stored: &[u8]) -> Result<Self> {
+        let (version, time, edits_hash, versions) = unpack(stored).or_corrupt(REQUEST)?;
+        Ok(Self { version, time, edits_hash, versions })
+    }
+}
 
 impl Batch {
     /// Makes a batch of these edits, in this order.
@@ -104,21 +118,17 @@ fn completed(versions: Vec<Option<Version>>, commit: u64) -> Vec<Option<Version>
 
 impl Writer<'_> {
     fn recall(&self, id: &[u8], hash: u64) -> Result<Option<Vec<Option<Version>>>> {
-        let stored = self
-            .state
-            .as_ref()
-            .map(|state| self.kv().get(state.keys.area(StoreArea::Requests).pack(id)))
-            .transpose()?;
-        let Some(stored) = stored.flatten() else { return Ok(None) };
-        let (version, _, their_hash, versions): Remembered = unpack(&stored).or_corrupt(REQUEST)?;
-        if their_hash != hash {
+        let key = self.state.keys.area(StoreArea::Requests).pack(id);
+        let Some(stored) = self.kv().get(key)? else { return Ok(None) };
+        let Remembered { version, edits_hash, versions, .. } = Remembered::decode(&stored)?;
+        if edits_hash != hash {
             return Err(Error::invalid("the request id has already been used for other edits"));
         }
         Ok(Some(completed(versions, version.stamp.version())))
     }
 
     fn remember(&mut self, id: &[u8], hash: u64, versions: &[Option<Version>]) -> Result<()> {
-        let (state, time) = (self.ensure_created(None)?, self.store.database().now());
+        let (state, time) = (self.ensure_created()?, self.store.database().now());
         let tx = self.kv_mut()?;
         let version @ Version { incarnation, stamp } = state.next_version(tx)?;
         let answer = Subspace::default().pack_stamped(incarnation, stamp, (time, hash, versions));
@@ -134,7 +144,7 @@ impl Writer<'_> {
 pub(crate) struct Request {
     pub(crate) version: Version,
     /// `None` if the id has since been forgotten and used again.
-    pub(crate) time: Option<u64>,
+    pub(crate) time: Option<Timestamp>,
     /// Its keys and values in the store.
     pub(crate) rows: Vec<(Bytes, Bytes)>,
 }
@@ -154,10 +164,10 @@ pub(crate) fn requests_after<'a>(
         );
         let mut request = Request { version, time: None, rows: vec![(log_key, id)] };
         if let Some(answer) = tx.get(&key)?
-            && let (its_version, time, ..) = unpack::<Remembered>(&answer).or_corrupt(REQUEST)?
-            && its_version == version
+            && let remembered = Remembered::decode(&answer)?
+            && remembered.version == version
         {
-            request.time = Some(time);
+            request.time = Some(remembered.time);
             request.rows.push((key.into(), answer));
         }
         Ok(request)

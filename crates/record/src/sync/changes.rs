@@ -2,12 +2,12 @@
 
 use super::{Progress, SyncToken};
 use crate::error::Result;
-use crate::format::layout::StoreArea;
+use crate::format::areas::StoreArea;
+use crate::format::ids::TypeId;
 use crate::format::token::Scope;
 use crate::format::version::Version;
 use crate::record::key::RecordKey;
 use crate::store::feed::{FeedItem, FeedItems, head};
-use crate::store::state::StoreState;
 use crate::store::{Reader, RecordStore};
 use crate::typed::page::{Budget, Meter};
 use crate::typed::{AnyRecord, Stored};
@@ -60,6 +60,13 @@ pub struct Change {
     pub record: Option<Stored<AnyRecord>>,
 }
 
+/// A feed in the terms of one store.
+pub(super) struct FeedScope {
+    /// What its tokens are tied to.
+    pub(super) scope: Scope,
+    types: Vec<TypeId>,
+}
+
 impl Default for Feed {
     fn default() -> Self {
         Self { zone: None, types: Vec::new(), limit: 1000, budget: Budget::new().bytes(8 << 20) }
@@ -106,41 +113,40 @@ impl Reader<'_> {
     /// In a transaction they include its own. A token from there gives those once more after the
     /// commit, with their real versions.
     pub fn changes(&self, feed: &Feed, token: Option<&SyncToken>) -> Result<Changes> {
-        let (scope, types) = self.scope_of(feed)?;
-        let known = Progress::open(token, scope, self)?;
-        let Some(state) = self.state.as_deref() else {
-            return Ok(Changes {
-                changes: Vec::new(),
-                token: Progress::default().seal(scope),
-                more: false,
-            });
-        };
-        if let (Some(zone), Some(known)) = (&feed.zone, known) {
-            self.check_zone_survives(state, zone, known.seen)?;
-        }
+        let FeedScope { scope, types } = self.scope_of(feed)?;
+        let state = &*self.state;
 
+        // Find out what the holder has, and whether the store can go on from there.
+        let known = Progress::open(token, scope, self)?;
+        if let (Some(zone), Some(known)) = (&feed.zone, known) {
+            self.check_zone_survives(zone, known.seen)?;
+        }
         let head = head(self.kv(), state)?;
         let known = known.unwrap_or(Progress { began: head, ..Progress::default() });
         let first = known.last_change(self.attempt, state.header.incarnation);
+
+        // Walk the feed, and load the records of its entries a batch at a time.
         let meter = Meter::new(feed.budget);
         let areas = [(StoreArea::Saves, first), (StoreArea::Deletions, first.max(known.began))];
         let rows = meter.keys_to_fetch(feed.limit.saturating_add(1));
-        let (mut changes, mut batch) = (Vec::with_capacity(rows.min(128)), Vec::new());
-        let (mut last, mut more) = (first, false);
+        let mut changes = Vec::with_capacity(rows.min(128));
+        let mut batch = Vec::new();
         let mut room = meter.records_to_load(feed.limit);
+        let mut last = first;
+        let mut more = false;
         for entry in FeedItems::after(self.kv(), state, feed.zone.as_deref(), &areas, rows) {
             let mut entry = entry?;
             // The program gets the types that it knows as it knows them.
-            let known =
-                state.program_schema.types.iter().find(|known| known.id == entry.record_type.id);
-            entry.record_type = known.unwrap_or(entry.record_type);
+            let ours =
+                state.program_schema.types.iter().find(|ours| ours.id == entry.record_type.id);
+            entry.record_type = ours.unwrap_or(entry.record_type);
             if batch.len() == room {
                 self.load_changes(std::mem::take(&mut batch), &meter, &mut changes)?;
                 room = meter.records_to_load(feed.limit - changes.len());
             }
             let is_wanted = types.is_empty() || types.contains(&entry.record_type.id);
-            more = (is_wanted && changes.len() + batch.len() == feed.limit)
-                || (last > first && meter.exhausted().is_some());
+            let is_full = is_wanted && changes.len() + batch.len() == feed.limit;
+            more = is_full || (last > first && meter.exhausted().is_some());
             if more {
                 break;
             }
@@ -150,6 +156,7 @@ impl Reader<'_> {
         }
         self.load_changes(batch, &meter, &mut changes)?;
 
+        // Say what the holder has now.
         let progress = Progress {
             issuer: state.header.incarnation_id,
             position: if more && !last.is_pending() { last } else { head.max(known.position) },
@@ -162,31 +169,17 @@ impl Reader<'_> {
 
     /// Returns a token for a client that wants only the changes from now on.
     pub fn end_of(&self, feed: &Feed) -> Result<SyncToken> {
-        let at_end = |state: &StoreState| {
-            let end = head(self.kv(), state)?;
-            let issuer = state.header.incarnation_id;
-            Ok::<_, crate::error::Error>(Progress {
-                issuer,
-                position: end,
-                began: end,
-                seen: end,
-                pending: None,
-            })
-        };
-        let progress = self.state.as_deref().map(at_end).transpose()?;
-        Ok(progress.unwrap_or_default().seal(self.scope_of(feed)?.0))
+        let progress = Progress::at(&self.state, head(self.kv(), &self.state)?);
+        Ok(progress.seal(self.scope_of(feed)?.scope))
     }
 
-    /// Returns what the feed's tokens are tied to, and the ids of its types.
-    pub(super) fn scope_of(&self, feed: &Feed) -> Result<(Scope, Vec<u32>)> {
-        let mut types: Vec<u32> = feed
-            .types
-            .iter()
-            .map(|name| Ok(self.program_schema().type_named(name)?.id))
-            .collect::<Result<_>>()?;
+    pub(super) fn scope_of(&self, feed: &Feed) -> Result<FeedScope> {
+        let id_of = |name: &String| Ok(self.program_schema().type_named(name)?.id);
+        let mut types: Vec<TypeId> = feed.types.iter().map(id_of).collect::<Result<_>>()?;
         types.sort_unstable();
         types.dedup();
-        Ok((Scope::new((self.store.path().segments(), None::<()>, &feed.zone, &types)), types))
+        let scope = Scope::new((self.store.path().segments(), None::<()>, &feed.zone, &types));
+        Ok(FeedScope { scope, types })
     }
 
     fn load_changes(

@@ -10,7 +10,7 @@ use crate::kv::tuple::Pack;
 use crate::limits;
 use crate::record::expr::Values;
 use crate::record::wire::Fields;
-use crate::store::{Expect, VersionSource, Writer, with_newer_fields};
+use crate::store::{Expect, NewRecord, VersionSource, Writer, with_newer_fields};
 use crate::typed::{Arg, Row, ToRecord, check_depth, values_of};
 
 /// A save or delete with conditions, for [`Writer::edit`] or a [`Batch`](super::Batch).
@@ -120,7 +120,8 @@ impl Writer<'_> {
         let body = carried.flatten().or(body);
         limits::check_bytes("record", body.as_ref().map_or(0, Vec::len), limits::RECORD_BYTES)?;
         let fields = body.as_deref().map(Fields::parse).transpose()?;
-        let new = body.as_deref().zip(fields.as_ref());
+        let new =
+            body.as_deref().zip(fields.as_ref()).map(|(body, fields)| NewRecord { body, fields });
         match edit.counter {
             Some(counter) => self.import(record_type, &key, old, new, counter),
             None if old.is_none() && new.is_none() => Ok(None),

@@ -4,10 +4,17 @@ use std::time::{Duration, Instant};
 
 use super::{Changes, Feed, SyncToken};
 use crate::error::Result;
-use crate::format::layout::StoreArea;
+use crate::format::areas::StoreArea;
 use crate::format::tenants;
 use crate::kv::Watch;
 use crate::store::RecordStore;
+
+/// What one look at the feed has found.
+struct Look {
+    batch: Changes,
+    /// It comes with an empty batch. It is from the same snapshot, so it misses nothing.
+    watch: Option<Watch>,
+}
 
 impl RecordStore {
     /// Like [`changes`](crate::Reader::changes), but if there are none, waits up to `timeout` for a
@@ -20,7 +27,8 @@ impl RecordStore {
     ) -> Result<Changes> {
         let (began, mut token) = (Instant::now(), token.cloned());
         loop {
-            let (batch, watch) = self.at_home(|it| it.changes_or_watch(feed, token.as_ref()))?;
+            let Look { batch, watch } =
+                self.at_home(|it| it.changes_or_watch(feed, token.as_ref()))?;
             let Some(watch) = watch else { return Ok(batch) };
             let left = timeout.saturating_sub(began.elapsed());
             if left.is_zero() {
@@ -47,7 +55,7 @@ impl RecordStore {
             async |(store, feed, mut token)| {
                 loop {
                     let asked = (store.clone(), feed.clone(), token);
-                    let (batch, watch) = crate::kv::unblock(move || {
+                    let Look { batch, watch } = crate::kv::unblock(move || {
                         asked.0.at_home(|it| it.changes_or_watch(&asked.1, asked.2.as_ref()))
                     })
                     .await?;
@@ -68,23 +76,20 @@ impl RecordStore {
         ))
     }
 
-    /// The watch comes with an empty batch. It is from the same snapshot, so it misses nothing.
-    fn changes_or_watch(
-        &self,
-        feed: &Feed,
-        token: Option<&SyncToken>,
-    ) -> Result<(Changes, Option<Watch>)> {
+    fn changes_or_watch(&self, feed: &Feed, token: Option<&SyncToken>) -> Result<Look> {
         self.read(|tx| {
             let batch = tx.changes(feed, token)?;
-            let watch = match &tx.state {
-                _ if batch.more || !batch.changes.is_empty() => return Ok((batch, None)),
+            if batch.more || !batch.changes.is_empty() {
+                return Ok(Look { batch, watch: None });
+            }
+            let keys = &tx.state.keys;
+            let watch = if tx.exists() {
                 // The feed lies just before the header, which a deletion or a move writes.
-                Some(state) => tx.kv().watch(
-                    state.keys.area(StoreArea::Deletions).prefix()..=&state.keys.header()[..],
-                )?,
-                None => tx.kv().watch_key(tenants::key(self.path()))?,
+                tx.kv().watch(keys.area(StoreArea::Deletions).prefix()..=&keys.header()[..])?
+            } else {
+                tx.kv().watch_key(tenants::key(self.path()))?
             };
-            Ok((batch, Some(watch)))
+            Ok(Look { batch, watch: Some(watch) })
         })
     }
 }

@@ -6,61 +6,58 @@
 use std::ops::Range;
 
 use crate::error::{OrCorrupt, Result};
-use crate::format::layout::StoreArea;
+use crate::format::areas::StoreArea;
+use crate::format::ids::{Incarnation, IncarnationId};
+use crate::format::layout::StoreKeys;
 use crate::format::version::Version;
 use crate::kv;
 use crate::kv::tuple::{pack, unpack};
 use crate::store::feed::head;
-use crate::store::role::issues_versions;
 use crate::store::state::StoreState;
 
 /// How an incarnation ended.
 pub(crate) struct Ending {
     /// Its last change, or that of an earlier one if it made none.
     last: Version,
-    number: u32,
+    number: Incarnation,
     /// Commits that it may have made and then lost.
     gaps: Vec<Range<u64>>,
 }
 
 impl Ending {
-    /// Returns the key within the store, and the value, that would end its present incarnation here.
+    /// Returns how its present incarnation would end, if it did now.
     ///
     /// Only the database that `is_issuer` of its versions knows the gaps. A copy in a cluster takes
     /// them from the row that the home has written for the same incarnation.
-    pub(crate) fn row(
-        tx: &kv::Transaction,
-        state: &StoreState,
-        is_issuer: bool,
-    ) -> Result<(Vec<u8>, Vec<u8>)> {
-        let (last, number) = (head(tx, state)?, state.header.incarnation);
-        let mut gaps = match is_issuer {
-            _ if last.incarnation != number => Vec::new(),
-            true => tx.lost_versions(state.keys.header())?,
-            false => {
-                Self::load(tx, state, state.header.incarnation_id)?.map_or(vec![], |it| it.gaps)
-            }
+    pub(crate) fn here(tx: &kv::Transaction, state: &StoreState, is_issuer: bool) -> Result<Self> {
+        let last = head(tx, state)?;
+        let number = state.header.incarnation;
+        let mut gaps = if last.incarnation != number {
+            Vec::new()
+        } else if is_issuer {
+            tx.lost_versions(state.keys.header())?
+        } else {
+            Self::load(tx, state, state.header.incarnation_id)?.map_or_else(Vec::new, |it| it.gaps)
         };
         gaps.retain(|gap| gap.start < last.stamp.version());
-        let gaps: Vec<(u64, u64)> =
-            gaps.into_iter().map(|gap| (gap.start, gap.end - gap.start)).collect();
-        Ok((
-            pack((StoreArea::History as i32, state.header.incarnation_id)),
-            pack((last, number, gaps)),
-        ))
+        Ok(Self { last, number, gaps })
     }
 
-    fn load(tx: &kv::Transaction, state: &StoreState, incarnation_id: u64) -> Result<Option<Self>> {
-        let Some(stored) = tx.get(state.keys.area(StoreArea::History).pack(incarnation_id))? else {
-            return Ok(None);
-        };
-        let (last, number, gaps): (Version, u32, Vec<(u64, u64)>) =
+    pub(crate) fn key(keys: &StoreKeys, incarnation: IncarnationId) -> Vec<u8> {
+        keys.area(StoreArea::History).pack(incarnation)
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let gaps = Vec::from_iter(self.gaps.iter().map(|gap| (gap.start, gap.end - gap.start)));
+        pack((self.last, self.number, gaps))
+    }
+
+    fn load(tx: &kv::Transaction, state: &StoreState, id: IncarnationId) -> Result<Option<Self>> {
+        let Some(stored) = tx.get(Self::key(&state.keys, id))? else { return Ok(None) };
+        let (last, number, gaps): (_, _, Vec<(u64, u64)>) =
             unpack(&stored).or_corrupt("the store's history")?;
-        Ok(Some(Self {
-            last,
-            number,
-            gaps: gaps.into_iter().map(|(start, len)| start..start.saturating_add(len)).collect(),
-        }))
+        let gaps = gaps.into_iter().map(|(start, len)| start..start.saturating_add(len)).collect();
+        Ok(Some(Self { last, number, gaps }))
     }
 }
 
@@ -69,10 +66,10 @@ impl Ending {
 pub(super) fn has_history(
     tx: &kv::Transaction,
     state: &StoreState,
-    issuer: u64,
+    issuer: IncarnationId,
     seen: Version,
 ) -> Result<Option<bool>> {
-    if issuer == state.header.incarnation_id && !issues_versions(tx, state)? {
+    if issuer == state.header.incarnation_id && !state.issues_versions(tx)? {
         // This is a copy, which has the commits of its home up to some point.
         return Ok(Some(seen <= head(tx, state)?));
     }

@@ -3,39 +3,46 @@
 //! The header keeps the version of the last deletion that was purged. It changes in the same commit,
 //! so a token either gets a deletion or is told that it has expired.
 
+use std::sync::Arc;
+
 use super::requests_after;
 use crate::error::{OrCorrupt, Result};
-use crate::format::layout::StoreArea;
+use crate::format::areas::StoreArea;
+use crate::format::ids::Timestamp;
 use crate::format::version::Version;
-use crate::kv::tuple::pack;
+use crate::steps::{StepLimit, Stepper};
 use crate::store::feed::{FeedEntry, FeedItems, Tombstone};
 use crate::store::{RecordStore, Writer};
 
-const AT_ONCE: usize = 2000;
+const AT_ONCE: usize = StepLimit::USUAL.rows;
+
+/// What one step has purged.
+struct Purged {
+    count: u64,
+    last: Version,
+}
 
 impl RecordStore {
-    /// Purges what happened before a time, in microseconds, and returns how many deletions that was.
-    pub(crate) fn purge(&self, before: u64) -> Result<u64> {
-        let (mut total, mut last) = (0, Version::default());
-        while let Some((purged, version)) = self.write(|tx| tx.purge_deletions(last, before))? {
-            (total, last) = (total + purged, version);
-        }
+    /// Purges what happened before a time, and returns how many deletions that was.
+    pub(crate) fn purge(&self, before: Timestamp, stepper: Stepper<'_>) -> Result<u64> {
+        let mut total = 0;
+        stepper.run(Version::default(), |last| {
+            let purged = self.write(|tx| tx.purge_deletions(last, before))?;
+            total += purged.as_ref().map_or(0, |purged| purged.count);
+            Ok(purged.map(|purged| purged.last))
+        })?;
         if total > 0 {
             self.write(|tx| tx.purge_zone_deletions())?;
         }
-        let mut place = Some(Version::default());
-        while let Some(last) = place {
-            place = self.write(|tx| tx.purge_requests(last, before))?;
-        }
+        stepper.run(Version::default(), |last| self.write(|tx| tx.purge_requests(last, before)))?;
         Ok(total)
     }
 }
 
 impl Writer<'_> {
-    /// Returns how many it purged, and the last of them.
-    fn purge_deletions(&mut self, after: Version, before: u64) -> Result<Option<(u64, Version)>> {
-        let Some(state) = self.state.clone() else { return Ok(None) };
-        let (purged, mut old) = (state.header.purged()?, Vec::new());
+    fn purge_deletions(&mut self, after: Version, before: Timestamp) -> Result<Option<Purged>> {
+        let state = Arc::clone(&self.state);
+        let (purged, mut old) = (state.header.last_purged, Vec::new());
         for entry in FeedItems::after(self.kv(), &state, None, &[(StoreArea::Deletions, after)], 1)
             .take(AT_ONCE)
         {
@@ -53,14 +60,14 @@ impl Writer<'_> {
             FeedEntry::new(&state.keys, entry.record_type, &entry.key)?
                 .remove(self.kv_mut()?, None)?;
         }
-        self.change_header(|header| header.last_purged = Some(pack(last.max(purged))))?;
-        Ok(Some((old.len() as u64, last)))
+        self.change_header(|header| header.last_purged = last.max(purged))?;
+        Ok(Some(Purged { count: old.len() as u64, last }))
     }
 
     /// A token from before a zone's deletion has expired anyway once the purge has passed that.
     fn purge_zone_deletions(&mut self) -> Result<()> {
-        let Some(state) = self.state.clone() else { return Ok(()) };
-        let (purged, mut old) = (state.header.purged()?, Vec::new());
+        let state = Arc::clone(&self.state);
+        let (purged, mut old) = (state.header.last_purged, Vec::new());
         for row in self.kv().range(&state.keys.area(StoreArea::DeletedZones)) {
             let (key, tombstone) = row?;
             old.extend((Tombstone::decode(&tombstone)?.version < purged).then_some(key));
@@ -69,8 +76,8 @@ impl Writer<'_> {
     }
 
     /// Returns the last one purged.
-    fn purge_requests(&mut self, after: Version, before: u64) -> Result<Option<Version>> {
-        let Some(state) = self.state.clone() else { return Ok(None) };
+    fn purge_requests(&mut self, after: Version, before: Timestamp) -> Result<Option<Version>> {
+        let state = Arc::clone(&self.state);
         let is_old = |request: &Result<super::batch::Request>| {
             request.as_ref().map_or(true, |request| request.time <= Some(before))
         };

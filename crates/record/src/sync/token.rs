@@ -6,15 +6,34 @@
 //! longer part of the store's [lineage](super::lineage), the holder may have things that the store
 //! lacks, and the only true answer is `TokenExpired`. The same goes if a deletion that it still
 //! needs has been purged.
+//!
+//! # Example
+//!
+//! A store has `a` at version 10, `b` at 20 and `c` at 30. A new device reads two changes at a time:
+//!
+//! ```text
+//!                          gets            position  began  seen
+//! read                     a, b            20        30     30
+//! (a is saved again at 40, and c is deleted at 50)
+//! read                     a, c deleted    50        30     50
+//! ```
+//!
+//! The first token has only reached 20, but its `b` was read from a store that had got to 30. Suppose
+//! that a power cut takes back commit 30, or a backup from 25 is restored. Then the token expires, for
+//! the device may have missed an older `c` that commit 30 had moved down the feed. It also expires if
+//! the deletion at 50 is purged before the second read. Deletions up to `began` don't matter to it:
+//! those records were gone before the device had any.
 
 use super::lineage;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::ids::{Incarnation, IncarnationId};
 use crate::format::token::{Scope, token_type};
 use crate::format::version::Version;
 use crate::kv;
 use crate::kv::Versionstamp;
 use crate::kv::tuple::{Pack, Unpack, Unpacker};
 use crate::store::Reader;
+use crate::store::role::Role;
 use crate::store::state::StoreState;
 
 token_type! {
@@ -25,7 +44,7 @@ token_type! {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Progress {
     /// The id of the incarnation that issued the token. Zero if there was no store yet.
-    pub(crate) issuer: u64,
+    pub(crate) issuer: IncarnationId,
     pub(crate) position: Version,
     /// The end of the feed when the first sync began. Earlier deletions are of no use to the holder.
     pub(crate) began: Version,
@@ -36,6 +55,12 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
+    /// Describes a holder of all changes up to `position`, who has seen no later one.
+    pub(super) fn at(state: &StoreState, position: Version) -> Self {
+        let issuer = state.header.incarnation_id;
+        Self { issuer, position, began: position, seen: position, pending: None }
+    }
+
     pub(super) fn seal(self, scope: Scope) -> SyncToken {
         scope.seal(self).into()
     }
@@ -49,11 +74,15 @@ impl Progress {
         let refusal = "the sync token is damaged, or belongs to another store or feed";
         let progress: Option<Self> =
             token.map(|token| scope.open(&token.0, refusal)).transpose()?;
-        let Some(progress) = progress.filter(|progress| progress.issuer != 0) else {
+        let Some(progress) = progress.filter(|progress| progress.issuer != IncarnationId::ABSENT)
+        else {
             return Ok(None);
         };
-        let state = reader.state.as_deref().ok_or_else(|| expired("the store has been deleted"))?;
-        let is_copy = state.header.is_clustered && reader.store.database().0.home_epoch.is_none();
+        if !reader.exists() {
+            return Err(expired("the store has been deleted"));
+        }
+        let state = &*reader.state;
+        let is_copy = state.role == Role::Copy;
         match progress.check(reader.kv(), state) {
             Err(error) if is_copy && error.kind() == ErrorKind::TokenExpired => {
                 let message =
@@ -74,7 +103,7 @@ impl Progress {
                 "the store has been made anew, restored, repaired, given older records or rid of a record type",
             )),
             Some(false) => Err(expired("changes that it covers were lost in a crash or a restore")),
-            Some(true) if self.position.max(self.began) < state.header.purged()? => {
+            Some(true) if self.position.max(self.began) < state.header.last_purged => {
                 Err(expired("deletions since then have been purged"))
             }
             Some(true) => Ok(()),
@@ -82,7 +111,7 @@ impl Progress {
     }
 
     /// Returns the last change that the holder has, as the transaction `attempt` numbers them.
-    pub(super) fn last_change(self, attempt: u64, incarnation: u32) -> Version {
+    pub(super) fn last_change(self, attempt: u64, incarnation: Incarnation) -> Version {
         match self.pending {
             Some((issuer, order)) if issuer == attempt => {
                 Version { incarnation, stamp: Versionstamp::pending(order) }

@@ -1,23 +1,25 @@
 //! Zones: the parts of a store that sync on their own. A zone exists while it has records.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::SyncToken;
 use super::token::{Progress, expired};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::format::areas::StoreArea;
 use crate::format::groups::groups;
-use crate::format::layout::StoreArea;
+use crate::format::ids::TypeId;
 use crate::format::token::Scope;
 use crate::format::version::Version;
 use crate::kv::tuple::{Unpacker, unpack};
 use crate::limits;
+use crate::steps::{StepLimit, Stepper};
 use crate::store::feed::{ALL_OTHER_ZONES, FeedItems, Tombstone, head};
 use crate::store::state::StoreState;
 use crate::store::{Reader, RecordStore, Writer};
 
 /// A transaction stops deleting a zone when it has written or read this much.
 const BYTES_AT_ONCE: u64 = 64 << 20;
-const RECORDS_IN_A_CHUNK: usize = 1000;
 
 /// The zones in which something has happened since a token.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +36,7 @@ pub struct ZoneChanges {
 impl Reader<'_> {
     /// Returns the zones that have records, in order. It takes a seek for each.
     pub fn zones(&self) -> Result<Vec<String>> {
-        self.state.as_ref().map_or(Ok(Vec::new()), |state| self.zones_in(state, StoreArea::Saves))
+        self.zones_in(StoreArea::Saves)
     }
 
     /// Returns which zones have changed or been deleted since `token`. With none, it lists all zones.
@@ -43,26 +45,18 @@ impl Reader<'_> {
     pub fn zone_changes(&self, token: Option<&SyncToken>) -> Result<ZoneChanges> {
         let scope = Scope::new((self.store.path().segments(), false));
         let known = Progress::open(token, scope, self)?;
-        let (mut deleted, mut changed, mut progress) =
-            (Vec::new(), BTreeSet::from_iter(self.zones()?), Progress::default());
-        if let Some(state) = self.state.as_deref() {
-            let head = head(self.kv(), state)?.max(known.unwrap_or_default().position);
-            progress = Progress {
-                issuer: state.header.incarnation_id,
-                position: head,
-                began: head,
-                seen: head,
-                pending: None,
-            };
-        }
-        if let (Some(state), Some(Progress { position, .. })) = (self.state.as_deref(), known) {
+        let head = head(self.kv(), &self.state)?.max(known.unwrap_or_default().position);
+        let progress = Progress::at(&self.state, head);
+        let mut deleted = Vec::new();
+        let mut changed = BTreeSet::from_iter(self.zones()?);
+        if let Some(Progress { position, .. }) = known {
             // Each record of a deleted zone is in the feed, as a deletion or saved again.
-            changed.extend(self.zones_in(state, StoreArea::Deletions)?);
+            changed.extend(self.zones_in(StoreArea::Deletions)?);
             for zone in changed.clone() {
                 let was_deleted =
-                    self.zone_deletion(state, &zone)?.is_some_and(|version| version > position);
+                    self.zone_deletion(&zone)?.is_some_and(|version| version > position);
                 let areas = [(StoreArea::Saves, position), (StoreArea::Deletions, position)];
-                if !self.has_entries(state, &zone, &areas[..if was_deleted { 1 } else { 2 }])? {
+                if !self.has_entries(&zone, &areas[..if was_deleted { 1 } else { 2 }])? {
                     changed.remove(&zone);
                 }
                 deleted.extend(was_deleted.then_some(zone));
@@ -76,17 +70,11 @@ impl Reader<'_> {
     }
 
     /// Refuses a zone's token that has `seen` only what came before the zone's deletion.
-    pub(super) fn check_zone_survives(
-        &self,
-        state: &StoreState,
-        zone: &str,
-        seen: Version,
-    ) -> Result<()> {
-        let Some(deletion) = self.zone_deletion(state, zone)?.filter(|&deletion| deletion > seen)
-        else {
+    pub(super) fn check_zone_survives(&self, zone: &str, seen: Version) -> Result<()> {
+        let Some(deletion) = self.zone_deletion(zone)?.filter(|&deletion| deletion > seen) else {
             return Ok(());
         };
-        Err(match self.has_entries(state, zone, &[(StoreArea::Saves, deletion)])? {
+        Err(match self.has_entries(zone, &[(StoreArea::Saves, deletion)])? {
             true => expired("its zone has been deleted and made again"),
             false => Error::new(
                 ErrorKind::ZoneDeleted,
@@ -95,20 +83,22 @@ impl Reader<'_> {
         })
     }
 
-    fn zone_deletion(&self, state: &StoreState, zone: &str) -> Result<Option<Version>> {
-        let stored = self.kv().get(zone_key(state, zone)?)?;
+    fn zone_deletion(&self, zone: &str) -> Result<Option<Version>> {
+        let stored = self.kv().get(zone_key(&self.state, zone)?)?;
         stored.map(|stored| Ok(Tombstone::decode(&stored)?.version)).transpose()
     }
 
-    fn zones_in(&self, state: &StoreState, area: StoreArea) -> Result<Vec<String>> {
-        let lanes = groups(self.kv(), state.keys.area(area), 1, Some(ALL_OTHER_ZONES.to_vec()));
+    fn zones_in(&self, area: StoreArea) -> Result<Vec<String>> {
+        let lanes =
+            groups(self.kv(), self.state.keys.area(area), 1, Some(ALL_OTHER_ZONES.to_vec()));
         let mut zones = Vec::new();
         for lane in lanes {
-            let (lane, (_, first_entry)) = lane?;
-            let zone: String = unpack(&lane).or_corrupt("a zone's name")?;
-            let type_id = Unpacker::new(&first_entry).read().or_corrupt("the change feed")?;
-            if !state.header.schema.is_retired(type_id)
-                || self.has_entries(state, &zone, &[(area, Version::default())])?
+            let lane = lane?;
+            let zone: String = unpack(&lane.packed).or_corrupt("a zone's name")?;
+            let type_id: TypeId =
+                Unpacker::new(&lane.first_value).read().or_corrupt("the change feed")?;
+            if !self.state.header.schema.is_retired(type_id.0)
+                || self.has_entries(&zone, &[(area, Version::default())])?
             {
                 zones.push(zone);
             }
@@ -116,13 +106,11 @@ impl Reader<'_> {
         Ok(zones)
     }
 
-    fn has_entries(
-        &self,
-        state: &StoreState,
-        zone: &str,
-        after: &[(StoreArea, Version)],
-    ) -> Result<bool> {
-        Ok(FeedItems::after(self.kv(), state, Some(zone), after, 1).next().transpose()?.is_some())
+    fn has_entries(&self, zone: &str, after: &[(StoreArea, Version)]) -> Result<bool> {
+        Ok(FeedItems::after(self.kv(), &self.state, Some(zone), after, 1)
+            .next()
+            .transpose()?
+            .is_some())
     }
 }
 
@@ -137,21 +125,16 @@ impl Writer<'_> {
     /// That is atomic up to a [size](limits::ZONE_RECORDS_AT_ONCE). A larger zone refuses saves until
     /// [`RecordStore::delete_zone`] or [`maintain`](crate::Database::maintain) has deleted the rest.
     pub fn delete_zone(&mut self, zone: &str) -> Result<bool> {
-        let Some(state) = self.state.clone() else { return Ok(false) };
+        let state = Arc::clone(&self.state);
         let key = zone_key(&state, zone)?;
-        if !self.has_entries(&state, zone, &[(StoreArea::Saves, Version::default())])? {
+        if !self.has_entries(zone, &[(StoreArea::Saves, Version::default())])? {
             return Ok(false);
         }
         self.as_one_write(|writer| {
             // Its version comes before those of the records' deletions, so the feed's end lies past it.
             let (time, tx) = (writer.store.database().now(), writer.kv_mut()?);
             Tombstone { version: state.next_version(tx)?, time }.write(tx, &key)?;
-            let rest = writer.empty_zone(
-                &state,
-                zone,
-                Version::default(),
-                limits::ZONE_RECORDS_AT_ONCE,
-            )?;
+            let rest = writer.empty_zone(zone, Version::default(), limits::ZONE_RECORDS_AT_ONCE)?;
             writer.set_closing(zone, rest.is_some()).map(|()| true)
         })
     }
@@ -159,17 +142,17 @@ impl Writer<'_> {
     /// Deletes up to `most` records that were saved after a version. Returns where to go on, if need be.
     fn empty_zone(
         &mut self,
-        state: &StoreState,
         zone: &str,
         mut after: Version,
         most: usize,
     ) -> Result<Option<Version>> {
+        let state = Arc::clone(&self.state);
         let entries = FeedItems::after(
             self.kv(),
-            state,
+            &state,
             Some(zone),
             &[(StoreArea::Saves, after)],
-            RECORDS_IN_A_CHUNK,
+            StepLimit::USUAL.rows,
         );
         for (deleted, entry) in
             entries.take(most + 1).collect::<Result<Vec<_>>>()?.into_iter().enumerate()
@@ -187,9 +170,7 @@ impl Writer<'_> {
     }
 
     fn is_closing(&self, zone: &str) -> bool {
-        self.state
-            .as_ref()
-            .is_some_and(|state| state.header.closing_zones.iter().any(|closing| closing == zone))
+        self.state.header.closing_zones.iter().any(|closing| closing == zone)
     }
 
     fn set_closing(&mut self, zone: &str, is_closing: bool) -> Result<()> {
@@ -207,23 +188,22 @@ impl RecordStore {
     /// Deletes a zone of any size, in as many transactions as that takes, and returns whether it had records.
     pub fn delete_zone(&self, zone: &str) -> Result<bool> {
         let existed = self.write(|tx| tx.delete_zone(zone))?;
-        self.finish_zone(zone).map(|()| existed)
+        self.finish_zone(zone, Stepper::TO_THE_END).map(|()| existed)
     }
 
     /// Nothing is saved in a closing zone, so each chunk can start where the last one ended. But a
     /// restore can bring records back, so the zone opens only after a pass from its start.
-    pub(crate) fn finish_zone(&self, zone: &str) -> Result<()> {
-        let mut place = Some(Version::default());
-        while let Some(after) = place {
-            place = self.write(|tx| {
-                let Some(state) = tx.state.clone().filter(|_| tx.is_closing(zone)) else {
+    pub(crate) fn finish_zone(&self, zone: &str, stepper: Stepper<'_>) -> Result<()> {
+        stepper.run(Version::default(), |after| {
+            self.write(|tx| {
+                if !tx.is_closing(zone) {
                     return Ok(None);
-                };
-                let rest = tx.empty_zone(&state, zone, after, RECORDS_IN_A_CHUNK)?;
+                }
+                let rest = tx.empty_zone(zone, after, StepLimit::USUAL.rows)?;
                 let rest = rest.or((after != Version::default()).then(Version::default));
-                tx.set_closing(zone, rest.is_some()).map(|()| rest)
-            })?;
-        }
-        Ok(())
+                tx.set_closing(zone, rest.is_some())?;
+                Ok(rest)
+            })
+        })
     }
 }

@@ -14,6 +14,7 @@ use crate::record::key::RecordKey;
 use crate::record::wire::{Fields, PathTree, sort_maps};
 use crate::schema::compiled::CompiledType;
 use crate::schema::{Schema, find_type};
+use crate::typed::Stored;
 
 /// A record of any type, for code that has no generated types or handles several at once.
 ///
@@ -232,5 +233,12 @@ impl fmt::Debug for AnyRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let json = serde_json::to_string(self).unwrap_or_else(|_| format!("{:?}", self.encoded));
         write!(f, "{} {json}", self.record_type())
+    }
+}
+
+impl Error {
+    /// After `RecordChanged` or `AlreadyExists`, returns the record that the store has, if any.
+    pub fn current_record(&self) -> Option<&Stored<AnyRecord>> {
+        self.attachment()
     }
 }

@@ -60,8 +60,7 @@ impl<M> Field<M, String> {
 }
 
 impl<M, T> Field<M, T> {
-    #[doc(hidden)]
-    pub const fn declared(name: &'static str) -> Self {
+    pub(crate) const fn declared(name: &'static str) -> Self {
         Self::new(Cow::Borrowed(name))
     }
 
@@ -155,8 +154,7 @@ impl<M> ListField<M, Value> {
 }
 
 impl<M, T> ListField<M, T> {
-    #[doc(hidden)]
-    pub const fn declared(name: &'static str) -> Self {
+    pub(crate) const fn declared(name: &'static str) -> Self {
         Self(Field::declared(name))
     }
 
@@ -182,8 +180,7 @@ impl<M, T> ListField<M, T> {
 }
 
 impl<M, K, V> MapField<M, K, V> {
-    #[doc(hidden)]
-    pub const fn declared(name: &'static str) -> Self {
+    pub(crate) const fn declared(name: &'static str) -> Self {
         Self(Field::declared(name))
     }
 

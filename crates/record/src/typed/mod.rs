@@ -21,6 +21,6 @@ pub use self::filter::Filter;
 pub use self::query::Query;
 pub(crate) use self::query::Request;
 pub(crate) use self::row::Loaded;
-pub use self::row::{Record, Row, Stored, ToRecord};
+pub use self::row::{Record, Row, Shaped, Stored, ToRecord};
 pub(crate) use self::scan::KeyScan;
 pub use self::scan::Scan;

@@ -1,25 +1,23 @@
 use std::borrow::Cow;
 use std::ops::Deref;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::{Query, Scan};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::envelope::Envelope;
+use crate::format::ids::Timestamp;
 use crate::format::version::Version;
 use crate::kv::Bytes;
+use crate::record::stored::StoredRecord;
 use crate::schema::compiled::CompiledType;
 
 /// A record type. `lodger-build` implements it for each message with a primary key.
-pub trait Record: prost::Message + Default {
+pub trait Record: prost::Message + Default + Shaped {
     /// The primary key: one field's type, or a tuple with the zone first.
     type Key;
 
     /// The message's full name.
     const NAME: &'static str;
-
-    /// A hash of the message's definition, which ties the type to its schema.
-    #[doc(hidden)]
-    const SHAPE: u64;
 
     /// Starts a query.
     fn query() -> Query<Self> {
@@ -30,6 +28,12 @@ pub trait Record: prost::Message + Default {
     fn scan() -> Scan<Self, Self::Key> {
         Scan::of_records()
     }
+}
+
+/// Ties a generated type to its schema.
+pub trait Shaped {
+    /// A hash of the message's definition.
+    const SHAPE: u64;
 }
 
 /// What a read can return: a [`Record`], an [`AnyRecord`](crate::AnyRecord), or either as [`Stored`].
@@ -91,7 +95,7 @@ pub(super) mod sealed {
 
 impl<'m> Loaded<'m> {
     pub(crate) fn open(record_type: &'m CompiledType, stored: &Bytes) -> Result<Self> {
-        let (envelope, body) = Envelope::open(stored)?;
+        let StoredRecord { envelope, body } = StoredRecord::open(stored)?;
         Self::new(record_type, Some(envelope), body)
     }
 
@@ -165,11 +169,7 @@ impl<R: Row> sealed::Decode for Stored<R> {
     const NEEDS_ENVELOPE: bool = true;
 
     fn from_loaded(loaded: Loaded<'_>) -> Result<Self> {
-        let time = |micros| {
-            SystemTime::UNIX_EPOCH
-                .checked_add(Duration::from_micros(micros))
-                .or_corrupt("a stored time")
-        };
+        let time = |time: Timestamp| time.to_system_time().or_corrupt("a stored time");
         let Envelope { version, created, modified } =
             loaded.envelope.or_corrupt("a stored record")?;
         Ok(Self {

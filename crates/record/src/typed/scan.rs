@@ -55,8 +55,7 @@ impl Scan {
 }
 
 impl<R, K> Scan<R, K> {
-    #[doc(hidden)]
-    pub const fn declared(index: &'static str) -> Self {
+    pub(crate) const fn declared(index: &'static str) -> Self {
         Self::new(Some(Cow::Borrowed(index)))
     }
 

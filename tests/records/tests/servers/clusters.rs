@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use lodger::{Database, ErrorKind, kv, replica};
+use lodger::{Database, ErrorKind, kv, unstable};
 use lodger_cluster::{Cluster, Node, NodeStatus, Options, Work};
 use lodger_servers::Postgres;
 use lodger_tests::games::{self, Player};
@@ -13,7 +13,7 @@ use lodger_tests::games::{self, Player};
 use crate::{Device, failure, player, server};
 
 fn without_password(server: &Postgres, schema: &str) -> String {
-    format!("{}?schema={schema}", kv::without_password(&server.url()))
+    format!("{}?schema={schema}", kv::unstable::without_password(&server.url()))
 }
 
 fn knowing(password: &'static str) -> Options {
@@ -105,7 +105,7 @@ fn a_password_from_format_1_stays_until_a_process_finds_it_elsewhere() {
     // A node as format 1 wrote it: its whole URL as field 1, and its capacity as field 3.
     let stored = [&[0x0a, url.len() as u8], url.as_bytes(), &[0x18, 100]].concat();
     let key = kv::tuple::pack(("cluster", "node", "a"));
-    replica::keys_of(cluster.directory()).transact(|tx| tx.set(&key, &stored)).unwrap();
+    unstable::keys_of(cluster.directory()).transact(|tx| tx.set(&key, &stored)).unwrap();
     drop(cluster);
 
     for (options, stays) in [

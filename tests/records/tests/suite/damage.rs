@@ -5,7 +5,7 @@
 use std::io::{Cursor, Write};
 
 use lodger::kv::{Bytes, Subspace};
-use lodger::replica::keys_of;
+use lodger::unstable::keys_of;
 use lodger::{Database, Edit, ErrorKind, IndexState, RecordStore, Result};
 use lodger_tests::fixtures::player;
 use lodger_tests::games::{self, Player};

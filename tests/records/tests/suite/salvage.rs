@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use lodger::kv::{KeyRange, Subspace};
-use lodger::replica::keys_of;
+use lodger::unstable::keys_of;
 use lodger::{Database, Durability, ErrorKind, Feed, RecordStore, Salvage, SyncToken};
 use lodger_cluster::Cluster;
 use lodger_tests::fixtures::{self, player};

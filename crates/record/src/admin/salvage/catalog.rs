@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::format::layout::DatabaseArea;
 use crate::kv::tuple::{pack, unpack};
 use crate::schema::catalog::Catalog;
-use crate::steps;
+use crate::steps::Stepper;
 use crate::store::database::Database;
 
 /// Adds the schemas that the caller has `supplied`, and takes those that are lost out of their families.
@@ -16,15 +16,23 @@ use crate::store::database::Database;
 /// A schema that a store has, and that its family lacks, joins when the store is mended.
 pub(super) fn mend(db: &Database, supplied: &[Arc<Definition>]) -> Result<()> {
     db.0.kv.try_transact(|tx| supplied.iter().try_for_each(|schema| Catalog::keep(tx, schema)))?;
-    steps::change_each(&db.0.kv, DatabaseArea::Families.space().range(), |tx, family, stored| {
-        let mut surviving = Vec::new();
-        for hash in unpack::<Vec<Vec<u8>>>(stored).unwrap_or_default() {
-            if Catalog::has(tx, &hash)? {
-                surviving.push(hash);
+    Stepper::TO_THE_END.change_each(
+        &db.0.kv,
+        DatabaseArea::Families.space().range(),
+        |tx, family, stored| {
+            let mut surviving = Vec::new();
+            for hash in unpack::<Vec<Vec<u8>>>(stored).unwrap_or_default() {
+                if Catalog::has(tx, &hash)? {
+                    surviving.push(hash);
+                }
             }
-        }
-        Ok(if surviving.is_empty() { tx.clear(family) } else { tx.set(family, pack(surviving)) }?)
-    })
+            Ok(if surviving.is_empty() {
+                tx.clear(family)
+            } else {
+                tx.set(family, pack(surviving))
+            }?)
+        },
+    )
 }
 
 /// Returns every schema, with the newer versions of a family before the older.

@@ -6,17 +6,19 @@ use super::Loss;
 use super::doubt::{self, Doubt};
 use crate::error::{Error, Result};
 use crate::format::groups::groups;
+use crate::format::ids::StoreId;
 use crate::format::layout::DatabaseArea;
 use crate::format::spare;
 use crate::format::tenants::{self, Listing, TenantPath};
 use crate::kv::tuple::{pack, unpack};
 use crate::kv::{Bytes, Subspace};
+use crate::steps::Stepper;
 use crate::store::database::Database;
-use crate::{kv, limits, steps};
+use crate::{kv, limits};
 
 /// Every store id that has keys, or that the first partition mentions.
 pub(super) struct Census {
-    pub(super) stores: BTreeMap<u64, Standing>,
+    pub(super) stores: BTreeMap<StoreId, Standing>,
     /// Whether a store that isn't listed is known not to be a tenant's.
     pub(super) is_whole: bool,
 }
@@ -36,7 +38,7 @@ pub(super) struct Standing {
 pub(super) fn restore_from_spares(db: &Database, doubt: &Doubt) -> Result<Vec<Loss>> {
     let mut has_spares = false;
     let spares = spare::space();
-    steps::change_each(&db.0.kv, spares.range(), |tx, key, value| {
+    Stepper::TO_THE_END.change_each(&db.0.kv, spares.range(), |tx, key, value| {
         has_spares = true;
         let original = spares.strip(key)?;
         let is_better = match (doubt.covers(original), doubt.covers(key)) {
@@ -64,7 +66,7 @@ impl Census {
         census.read_listings(db)?;
         db.0.kv.try_read_for(limits::LONG_READ, |tx| census.read_others(tx))?;
 
-        let unused = census.stores.last_key_value().map_or(1, |(last, _)| last + 1);
+        let unused = census.stores.last_key_value().map_or(1, |(last, _)| last.0 + 1);
         let counter = DatabaseArea::NextId.space();
         db.0.kv.try_transact(|tx| {
             let stored = tx.get(counter.prefix())?.and_then(|stored| unpack::<u64>(&stored).ok());
@@ -74,22 +76,26 @@ impl Census {
     }
 
     fn read_listings(&mut self, db: &Database) -> Result<()> {
-        steps::change_each(&db.0.kv, DatabaseArea::Tenants.space().range(), |tx, key, stored| {
-            match (tenants::path_of(key), tenants::decode(stored)) {
-                (Ok(path), Ok(Listing::Here(id))) => self.standing(id).path = Some(path),
-                (Ok(_), Ok(Listing::Elsewhere)) => {}
-                _ => {
-                    self.is_whole = false;
-                    tx.clear(key)?;
+        Stepper::TO_THE_END.change_each(
+            &db.0.kv,
+            DatabaseArea::Tenants.space().range(),
+            |tx, key, stored| {
+                match (tenants::path_of(key), tenants::decode(stored)) {
+                    (Ok(path), Ok(Listing::Here(id))) => self.standing(id).path = Some(path),
+                    (Ok(_), Ok(Listing::Elsewhere)) => {}
+                    _ => {
+                        self.is_whole = false;
+                        tx.clear(key)?;
+                    }
                 }
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     }
 
     fn read_others(&mut self, tx: &kv::Transaction) -> Result<()> {
         for partition in groups(tx, Subspace::default(), 1, Some(pack(0))) {
-            let (partition, _) = partition?;
+            let partition = partition?.packed;
             if let Ok(id) = unpack(&partition)
                 && partition != spare::space().prefix()
             {
@@ -113,7 +119,7 @@ impl Census {
         Ok(())
     }
 
-    fn standing(&mut self, id: u64) -> &mut Standing {
+    fn standing(&mut self, id: StoreId) -> &mut Standing {
         self.stores.entry(id).or_default()
     }
 }

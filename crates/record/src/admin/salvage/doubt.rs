@@ -33,7 +33,7 @@ impl Doubt {
         self.touches(KeyRange::key(key))
     }
 
-    /// Reports the keys that start with a string, which are [free for others](crate::admin::replica::keys_of).
+    /// Reports the keys that start with a string, which are [free for others](crate::unstable::keys_of).
     pub(super) fn outside_stores(&self) -> impl Iterator<Item = Loss> {
         self.within(KeyRange::from(..Subspace::new(0).prefix())).map(|range| {
             let (start, end) = (range.start().escape_ascii(), range.end().escape_ascii());

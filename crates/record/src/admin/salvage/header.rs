@@ -8,12 +8,14 @@ use std::sync::Arc;
 use lodger_schema::Definition;
 
 use crate::error::Result;
-use crate::format::envelope::Envelope;
+use crate::format::areas::StoreArea;
 use crate::format::groups::groups;
-use crate::format::layout::{StoreArea, StoreKeys};
+use crate::format::ids::TypeId;
+use crate::format::layout::StoreKeys;
 use crate::kv;
 use crate::kv::Bytes;
 use crate::kv::tuple::{pack, unpack};
+use crate::record::stored::StoredRecord;
 use crate::schema::compiled::CompiledType;
 use crate::schema::store_schema::StoreSchema;
 use crate::store::database::Database;
@@ -45,10 +47,17 @@ struct Fit {
     in_place: usize,
 }
 
+/// What one schema makes of the samples.
+struct Assignment {
+    fit: Fit,
+    /// The id of each of its types that has a sample.
+    type_ids: Vec<Option<u32>>,
+}
+
 /// Returns the ids of the types and indexes that have keys.
 pub(super) fn ids_in_use(tx: &kv::Transaction, keys: &StoreKeys) -> Result<Vec<u32>> {
     let spaces = groups(tx, keys.all().clone(), 1, Some(pack(StoreArea::Header as i32)));
-    spaces.map(|space| Ok(unpack(&space?.0)?)).collect()
+    spaces.map(|space| Ok(unpack(&space?.packed)?)).collect()
 }
 
 /// Returns `None` if nothing speaks for any of the `candidates`. Of equals, the first is taken.
@@ -60,14 +69,14 @@ pub(super) fn guess(
 ) -> Result<Option<Guess>> {
     let in_use = ids_in_use(tx, keys)?;
     let samples = samples(tx, keys, &in_use)?;
-    let mut best: Option<(Fit, &Arc<Definition>, Vec<Option<u32>>)> = None;
+    let mut best: Option<(&Arc<Definition>, Assignment)> = None;
     for candidate in candidates {
-        let (fit, type_ids) = assign(&db.0.catalog.compile(candidate, &[], None)?.types, &samples);
-        if best.as_ref().is_none_or(|(best, ..)| fit > *best) {
-            best = Some((fit, candidate, type_ids));
+        let assignment = assign(&db.0.catalog.compile(candidate, &[], None)?.types, &samples);
+        if best.as_ref().is_none_or(|(_, best)| assignment.fit > best.fit) {
+            best = Some((candidate, assignment));
         }
     }
-    let Some((fit, definition, mut type_ids)) = best else { return Ok(None) };
+    let Some((definition, Assignment { fit, mut type_ids })) = best else { return Ok(None) };
     let is_only_choice = candidates.iter().all(|other| other.family() == definition.family());
     if fit.explained == 0 && !(samples.is_empty() && is_only_choice) {
         return Ok(None);
@@ -89,9 +98,9 @@ pub(super) fn guess(
 fn samples(tx: &kv::Transaction, keys: &StoreKeys, ids: &[u32]) -> Result<Vec<Sample>> {
     let mut samples = Vec::new();
     for &id in ids {
-        let space = keys.numbered(id);
+        let space = keys.records(TypeId(id));
         let rows = tx.range(&space).limit(RECORDS_TRIED).rows()?.into_iter();
-        let records = rows.filter(|(_, stored)| Envelope::open(stored).is_ok());
+        let records = rows.filter(|(_, stored)| StoredRecord::open(stored).is_ok());
         let records = records.map(|(key, stored)| (key.tail(space.prefix().len()), stored));
         samples.push(Sample { id, records: records.collect() });
     }
@@ -99,8 +108,8 @@ fn samples(tx: &kv::Transaction, keys: &StoreKeys, ids: &[u32]) -> Result<Vec<Sa
     Ok(samples)
 }
 
-/// Gives each sample the type that fits it best, and returns the id of each type.
-fn assign(types: &[CompiledType], samples: &[Sample]) -> (Fit, Vec<Option<u32>>) {
+/// Gives each sample the type that fits it best.
+fn assign(types: &[CompiledType], samples: &[Sample]) -> Assignment {
     let mut pairs = Vec::new();
     for (place, record_type) in types.iter().enumerate() {
         let fits = samples.iter().filter_map(|sample| Some((fit(record_type, sample)?, sample.id)));
@@ -118,18 +127,18 @@ fn assign(types: &[CompiledType], samples: &[Sample]) -> (Fit, Vec<Option<u32>>)
             total.in_place += fit.in_place;
         }
     }
-    (total, type_ids)
+    Assignment { fit: total, type_ids }
 }
 
 fn fit(record_type: &CompiledType, sample: &Sample) -> Option<Fit> {
     let mut is_exact = true;
     for (key, stored) in &sample.records {
-        let (_, record) = record_type.check_stored(key, stored).ok()?;
+        let record = record_type.check_stored(key, stored).ok()?.message;
         is_exact &= record.unknown_fields().next().is_none();
     }
     Some(Fit {
         explained: 1,
         exact: is_exact.into(),
-        in_place: (record_type.id == sample.id).into(),
+        in_place: (record_type.id.0 == sample.id).into(),
     })
 }

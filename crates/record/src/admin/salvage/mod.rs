@@ -28,6 +28,7 @@ use crate::format::tenants::TenantPath;
 use crate::kv;
 use crate::kv::Durability;
 use crate::schema::Schema;
+use crate::steps::Stepper;
 use crate::store::database::Database;
 use crate::store::failures::Failures;
 use crate::store::options::Options;
@@ -119,7 +120,7 @@ fn mend(db: &Database, losses: kv::Losses, supplied: &[Arc<Definition>]) -> Resu
 
     spare::renew_all(&db.0.kv)?;
     let mut failures = Failures::default();
-    db.sweep(None, &|| true, &mut failures)?;
+    db.sweep(None, Stepper::TO_THE_END, &mut failures)?;
     failures.finish()?;
     db.flush()?;
     Ok(mender.report)

@@ -8,24 +8,25 @@ use std::collections::BTreeMap;
 
 use super::doubt::{self, Doubt};
 use crate::error::{ErrorKind, Result};
-use crate::format::envelope::Envelope;
-use crate::format::layout::StoreArea;
+use crate::format::areas::StoreArea;
+use crate::format::ids::{Incarnation, TypeId};
 use crate::format::version::Version;
+use crate::kv;
 use crate::kv::tuple::{Packed, unpack};
 use crate::kv::{Bytes, KeyRange};
 use crate::record::wire;
 use crate::schema::compiled::CompiledType;
+use crate::steps::Stepper;
 use crate::store::database::Database;
 use crate::store::feed::{FeedEntry, Tombstone};
 use crate::store::state::StoreState;
-use crate::{kv, steps};
 
 /// What the check of a store's records has found.
 #[derive(Default)]
 pub(super) struct Findings {
     pub(super) losses: Vec<String>,
     /// The latest that any change has.
-    pub(super) incarnation: u32,
+    pub(super) incarnation: Incarnation,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,8 +48,8 @@ struct Check<'a> {
     state: &'a StoreState,
     doubt: &'a Doubt,
     /// By the id of the type.
-    victims: BTreeMap<(u32, Fault), Victims>,
-    incarnation: u32,
+    victims: BTreeMap<(TypeId, Fault), Victims>,
+    incarnation: Incarnation,
 }
 
 /// A change that the feed tells of.
@@ -60,11 +61,12 @@ struct Listed<'a> {
 
 /// Removes the records that are unreadable or known to be deleted, and says what is lost.
 pub(super) fn check(db: &Database, state: &StoreState, doubt: &Doubt) -> Result<Findings> {
-    let mut check = Check { db, state, doubt, victims: BTreeMap::new(), incarnation: 0 };
+    let mut check =
+        Check { db, state, doubt, victims: BTreeMap::new(), incarnation: Incarnation::IMPORTED };
     check.each_listed(StoreArea::Deletions, Check::deletion)?;
     for record_type in &state.stored_schema.types {
-        let records = state.keys.numbered(record_type.id);
-        steps::change_each(&db.0.kv, records.range(), |tx, key, stored| {
+        let records = state.keys.records(record_type.id);
+        Stepper::TO_THE_END.change_each(&db.0.kv, records.range(), |tx, key, stored| {
             check.record(tx, record_type, records.strip(key)?, stored)
         })?;
     }
@@ -83,7 +85,7 @@ impl Check<'_> {
         visit: fn(&mut Self, &mut kv::Transaction, Listed<'_>) -> Result<()>,
     ) -> Result<()> {
         let (state, lanes) = (self.state, self.state.keys.area(area));
-        steps::change_each(&self.db.0.kv, lanes.range(), |tx, place, owner| {
+        Stepper::TO_THE_END.change_each(&self.db.0.kv, lanes.range(), |tx, place, owner| {
             if let Ok((_zone, version)) = lanes.unpack::<(String, Version)>(place)
                 && let Ok((type_id, Packed(key))) = unpack(owner)
                 && let Ok(record_type) = state.stored_schema.type_numbered(type_id)
@@ -115,7 +117,7 @@ impl Check<'_> {
         let keys = &self.state.keys;
         let full_key = keys.record(record_type.id, key);
         let version = match record_type.check_stored(key, stored) {
-            Ok((Envelope { version, .. }, _)) => version,
+            Ok(record) => record.version,
             Err(error) if error.kind() == ErrorKind::Corrupt => {
                 let entry = FeedEntry::new(keys, record_type, key);
                 entry.iter().try_for_each(|entry| entry.remove(tx, entry.find_save(tx)?))?;
@@ -202,7 +204,7 @@ impl Check<'_> {
         for record_type in
             self.state.stored_schema.types.iter().filter(|_| is_lost(StoreArea::Saves))
         {
-            let records = keys.numbered(record_type.id);
+            let records = keys.records(record_type.id);
             let parts = self.doubt.within(records.range());
             let Some(hull) = parts.reduce(|low, high| KeyRange::from(low.start()..high.end()))
             else {

@@ -3,34 +3,30 @@
 use std::sync::Arc;
 
 use lodger_schema::Definition;
-use prost::Message;
 
 use super::{Loss, Mender, catalog, header, records};
 use crate::admin::verify::Tokens;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::layout::{StoreArea, StoreKeys};
+use crate::format::areas::StoreArea;
+use crate::format::ids::{IndexId, StoreId};
+use crate::format::layout::StoreKeys;
 use crate::format::tenants::{self, Listing, TenantPath};
 use crate::indexing::CompiledIndex;
 use crate::kv;
 use crate::schema::IndexState;
 use crate::schema::catalog::Catalog;
+use crate::steps::Stepper;
 use crate::store::failures::Failures;
-use crate::store::state::{Header, StoreState};
+use crate::store::header::Header;
+use crate::store::state::StoreState;
 use crate::store::sweep::{self, Garbage};
 use crate::store::{Build, RecordStore};
 
 const SUPPLY_THE_SCHEMA: &str = "salvage again, and give it the schema";
 
-/// What nothing else in a store can tell.
-const IRREPLACEABLE: [(&[StoreArea], &str); 3] = [
-    (&[StoreArea::History], "the history of its moves and restores may be incomplete"),
-    (&[StoreArea::DeletedZones], "it may have forgotten that zones were deleted"),
-    (&[StoreArea::Requests, StoreArea::RequestLog], "it may have forgotten request ids"),
-];
-
 /// A store that is being mended.
 pub(super) struct DamagedStore {
-    pub(super) id: u64,
+    pub(super) id: StoreId,
     pub(super) keys: StoreKeys,
     pub(super) path: TenantPath,
     pub(super) losses: Vec<String>,
@@ -50,8 +46,10 @@ impl Mender<'_> {
 
         let findings = records::check(self.db, &state, &self.doubt)?;
         damaged.losses.extend(findings.losses);
-        for (areas, loss) in IRREPLACEABLE {
-            if areas.iter().any(|&area| self.doubt.touches(&state.keys.area(area))) {
+        let touched =
+            StoreArea::ALL.iter().filter(|&&area| self.doubt.touches(&state.keys.area(area)));
+        for loss in touched.filter_map(|area| area.rules().loss) {
+            if !damaged.losses.iter().any(|known| known == loss) {
                 damaged.losses.push(loss.to_owned());
             }
         }
@@ -66,7 +64,7 @@ impl Mender<'_> {
                 tx.expire_tokens()?;
                 // No later change may get the tag of one that is lost.
                 let latest = findings.incarnation.max(header.incarnation);
-                tx.change_header(|header| header.incarnation = latest.saturating_add(1))?;
+                tx.change_header(|header| header.incarnation = latest.next().unwrap_or(latest))?;
             }
             match header.successor {
                 Some(successor) => tx.change_header(|header| header.successor = Some(successor)),
@@ -141,16 +139,16 @@ impl Mender<'_> {
             }
             self.db.0.catalog.adopt(tx, std::slice::from_ref(&definition))?;
             tenants::list(tx, path, Listing::Here(*id))?;
-            Ok(tx.set(keys.header(), header.encode_to_vec())?)
+            Ok(tx.set(keys.header(), header.encode())?)
         })?;
 
         // An older header can have ids that are noted for the sweep, so that goes before any check.
         let mut failures = Failures::default();
-        self.db.sweep(Some(*id), &|| true, &mut failures)?;
+        self.db.sweep(Some(*id), Stepper::TO_THE_END, &mut failures)?;
         failures.finish()?;
         for unused in self.read(|tx| header::ids_in_use(tx, keys))? {
             if header.schema.is_retired(unused) {
-                self.write(|tx| sweep::discard_part(tx, *id, Garbage::Index(unused)))?;
+                self.write(|tx| sweep::discard_part(tx, *id, Garbage::Index(IndexId(unused))))?;
             }
         }
         self.read(|tx| StoreState::load(self.db, tx, *id))
@@ -168,11 +166,11 @@ impl Mender<'_> {
             state
                 .stored_schema
                 .members(index.id)
-                .any(|(member, _)| is_lost(state.keys.numbered(member.id)))
+                .any(|(member, _)| is_lost(state.keys.records(member.id)))
         };
         for index in state.stored_schema.distinct_indexes() {
-            let index_state = state.header.schema.index_state(index.id);
-            let has_lost_entries = is_lost(state.keys.numbered(index.id));
+            let index_state = state.index_state(index.id);
+            let has_lost_entries = is_lost(state.keys.index(index.id));
             if index_state == IndexState::Readable && index.keeps_history().unwrap_or(false) {
                 if has_lost_entries {
                     damaged.losses.push(format!("its {index} may have forgotten earlier records"));
@@ -193,7 +191,7 @@ impl Mender<'_> {
             Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
             built => unfinished.extend(built.err().as_ref().map(Error::to_string)),
         }
-        let issuer = || store.read(|tx| Ok(tx.state.as_ref().map(|it| it.header.incarnation_id)));
+        let issuer = || store.read(|tx| Ok(tx.state.header.incarnation_id));
         let before = issuer()?;
         unfinished.extend(store.repair()?.remaining.iter().map(ToString::to_string));
         if issuer()? != before && damaged.losses.is_empty() {

@@ -5,12 +5,14 @@ use super::store::DamagedStore;
 use super::{Loss, Mender};
 use crate::admin::imports::outcome_key;
 use crate::error::{ErrorKind, Result};
-use crate::format::layout::{StoreArea, StoreKeys};
+use crate::format::areas::StoreArea;
+use crate::format::ids::StoreId;
+use crate::format::layout::StoreKeys;
 use crate::format::tenants::{self, TenantPath};
 use crate::kv::tuple::pack;
-use crate::steps;
+use crate::steps::Stepper;
 use crate::store::RecordStore;
-use crate::store::state::Header;
+use crate::store::header::Header;
 
 /// The first segment of the path of a store that has lost its own.
 const LOST_AND_FOUND: &str = "lost+found";
@@ -19,7 +21,7 @@ impl Mender<'_> {
     /// `is_listing_whole` if a store with no path is known to have had none.
     pub(super) fn take(
         &mut self,
-        id: u64,
+        id: StoreId,
         standing: &Standing,
         is_listing_whole: bool,
     ) -> Result<()> {
@@ -53,7 +55,7 @@ impl Mender<'_> {
         let path = standing.path.clone().unwrap_or_else(|| {
             losses.push("its path is lost, or it had been deleted".to_owned());
             // Ids are never given out twice, so no earlier salvage has used this path.
-            TenantPath::new([LOST_AND_FOUND, &id.to_string()])
+            TenantPath::new([LOST_AND_FOUND, &id.0.to_string()])
         });
         if standing.replica.is_some() || header.as_ref().is_some_and(|header| header.is_clustered) {
             losses.push("it is no longer a cluster's copy; delete it, or take it in".to_owned());
@@ -73,9 +75,11 @@ impl Mender<'_> {
         header: Option<&Header>,
     ) -> Result<()> {
         for area in [StoreArea::Epochs, StoreArea::Replica, StoreArea::Bookmark] {
-            steps::change_each(&self.db.0.kv, keys.area(area).range(), |tx, key, _| {
-                Ok(tx.clear(key)?)
-            })?;
+            Stepper::TO_THE_END.change_each(
+                &self.db.0.kv,
+                keys.area(area).range(),
+                |tx, key, _| Ok(tx.clear(key)?),
+            )?;
         }
         self.write(|tx| {
             standing.import.iter().chain(&standing.replica).try_for_each(|key| tx.clear(key))?;
@@ -86,7 +90,7 @@ impl Mender<'_> {
         })
     }
 
-    pub(super) fn discard(&self, id: u64, path: Option<&TenantPath>) -> Result<()> {
+    pub(super) fn discard(&self, id: StoreId, path: Option<&TenantPath>) -> Result<()> {
         self.write(|tx| {
             path.map_or(Ok(()), |path| tenants::unlist(tx, path))?;
             tenants::discard(tx, id)
@@ -103,7 +107,7 @@ impl Mender<'_> {
 
 /// One that is damaged counts as missing. One that is too new for us stops the salvage.
 fn read_header(stored: &[u8]) -> Result<Option<Header>> {
-    match Header::read(stored) {
+    match Header::decode(stored) {
         Err(error) if error.kind() == ErrorKind::Corrupt => Ok(None),
         header => header.map(Some),
     }

@@ -6,10 +6,13 @@ use std::io::Write;
 use super::chunk::RawRow;
 use super::export;
 use super::frames::{DirectoryRows, Frame, FrameWriter, Moved, Omission};
-use crate::error::{Error, ErrorKind, Result};
+use crate::admin::stores::{FailureLog, for_each_store};
+use crate::admin::transfer::export::NextChunk;
+use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::layout::DatabaseArea;
 use crate::format::tenants::{self, Listing, TenantPath};
 use crate::schema::catalog::SchemaHash;
+use crate::steps::Stepper;
 use crate::store::database::Database;
 use crate::store::failures::Failures;
 use crate::store::state::StoreState;
@@ -30,8 +33,9 @@ impl RecordStore {
     pub fn backup(&self, out: impl Write) -> Result<()> {
         let mut backup = Backup::start(out)?;
         match backup.write_alone(self) {
+            Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(error),
-            written => backup.conclude(Some(self.path()), written)?,
+            Err(error) => backup.omit(Some(self.path()), error)?,
         }
         backup.finish().map(drop)
     }
@@ -46,17 +50,9 @@ impl Database {
     pub fn backup(&self, out: impl Write) -> Result<u64> {
         let mut backup = Backup::start(out)?;
         self.0.kv.try_read_for(limits::LONG_READ, |tx| {
-            for row in tx.range(&DatabaseArea::Tenants.space()) {
-                let (key, listing) = match row {
-                    Ok(row) => row,
-                    Err(error) => return backup.conclude(None, Err(error.into())),
-                };
-                match tenants::path_of(&key) {
-                    Ok(path) => backup.add_listed(self, tx, &path, &listing)?,
-                    Err(error) => backup.conclude(None, Err(error))?,
-                }
-            }
-            Ok::<_, Error>(())
+            let keys = tx.range(&DatabaseArea::Tenants.space());
+            let paths = keys.map(|row| tenants::path_of(&row?.0));
+            backup.add_each(paths, |backup, path| backup.add_listed(self, tx, path))
         })?;
         backup.finish()
     }
@@ -83,31 +79,34 @@ impl<W: Write> Backup<W> {
         self.frames.write(Frame::Directory(DirectoryRows { rows: rows.iter().map(row).collect() }))
     }
 
-    fn add_listed(
+    /// Calls `add` for each store, and notes in the file those for which it fails.
+    pub fn add_each(
         &mut self,
-        db: &Database,
-        tx: &kv::Transaction,
-        path: &TenantPath,
-        listing: &[u8],
+        paths: impl IntoIterator<Item = Result<TenantPath>>,
+        add: impl FnMut(&mut Self, &TenantPath) -> Result<()>,
     ) -> Result<()> {
-        let written = match tenants::decode(listing) {
-            Ok(Listing::Elsewhere) => return self.add_moved(path),
-            Ok(Listing::Here(id)) => StoreState::load(db, tx, id)
-                .and_then(|state| self.write_store(db, tx, path, &state)),
-            Err(error) => Err(error),
-        };
-        self.conclude(Some(path), written)
+        for_each_store(paths, Stepper::TO_THE_END, self, add)
     }
 
-    /// Writes a store from a snapshot of its own. Unless it turns out to be deleted or elsewhere,
-    /// which is known before anything is written, [`conclude`](Self::conclude) must follow.
+    fn add_listed(&mut self, db: &Database, tx: &kv::Transaction, path: &TenantPath) -> Result<()> {
+        match tenants::find(tx, path)?.or_corrupt("the list of tenants")? {
+            Listing::Elsewhere => self.add_moved(path),
+            Listing::Here(id) => self.write_store(db, tx, path, &*StoreState::load(db, tx, id)?),
+        }
+    }
+
+    /// Writes a store from a snapshot of its own. If it is deleted or elsewhere, nothing has been
+    /// written. After any other error, [`omit`](Self::omit) must follow.
     pub fn write_alone(&mut self, store: &RecordStore) -> Result<()> {
         // Only an error from before the first frame lets a cluster try another home.
         store.at_home(|store| {
-            let (db, path) = (store.database(), store.path());
+            let db = store.database();
+            let path = store.path();
             db.0.kv.try_read_for(limits::LONG_READ, |tx| {
                 let state = Reader::new(Access::Shared(tx), store, 0)?.state;
-                let state = state.ok_or_else(|| tenants::not_found(path))?;
+                if !state.exists() {
+                    return Err(tenants::not_found(path));
+                }
                 Ok(self.write_store(db, tx, path, &state))
             })
         })?
@@ -127,7 +126,7 @@ impl<W: Write> Backup<W> {
         let mut position = export::ExportPosition::default();
         let mut saves = 0;
         loop {
-            let (chunk, more) = export::next_chunk(tx, state, &mut position)?;
+            let NextChunk { chunk, more } = export::next_chunk(tx, state, &mut position)?;
             saves += chunk.changes.iter().filter(|change| change.is_save()).count() as u64;
             self.frames.write(Frame::Chunk(chunk))?;
             if !more {
@@ -135,15 +134,13 @@ impl<W: Write> Backup<W> {
             }
         }
         export::check_count(counted, saves)?;
-        export::last_chunks(tx, state, |chunk| self.frames.write(Frame::Chunk(chunk)))
+        export::last_chunks(tx, state, |chunk| self.frames.write(Frame::Chunk(chunk)))?;
+        self.stores += 1;
+        Ok(())
     }
 
-    /// Counts a store that was written, or says in the file that it wasn't. Fails only if the file does.
-    pub fn conclude(&mut self, path: Option<&TenantPath>, written: Result<()>) -> Result<()> {
-        let Err(error) = written else {
-            self.stores += 1;
-            return Ok(());
-        };
+    /// Says in the file that a store, or with no path something else, is missing. Fails only if the file does.
+    pub fn omit(&mut self, path: Option<&TenantPath>, error: Error) -> Result<()> {
         // Later stores must not rely on a manifest that a restore will pass over.
         self.schemas.clear();
         let segments = path.map_or_else(Vec::new, |path| path.segments().to_vec());
@@ -158,5 +155,11 @@ impl<W: Write> Backup<W> {
         self.frames.finish()?;
         self.failures.finish().map_err(|error| error.within("the backup is partial"))?;
         Ok(self.stores)
+    }
+}
+
+impl<W: Write> FailureLog for Backup<W> {
+    fn note(&mut self, path: Option<&TenantPath>, error: Error) -> Result<()> {
+        self.omit(path, error)
     }
 }

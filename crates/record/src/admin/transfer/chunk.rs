@@ -1,6 +1,7 @@
 //! A store in transit. These messages are also the content of a backup.
 
-use crate::store::state::Header;
+use crate::format::ids::TypeId;
+use crate::store::header::StoredHeader;
 
 /// What a store needs beside its chunks, as of the last of them.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -8,7 +9,7 @@ pub(super) struct Manifest {
     #[prost(string, repeated, tag = "1")]
     pub(super) path: Vec<String>,
     #[prost(message, required, tag = "2")]
-    pub(super) header: Header,
+    pub(super) header: StoredHeader,
     /// The encoded versions of its schema, oldest first. A backup leaves them out if an earlier store
     /// in the file has them all.
     #[prost(bytes = "vec", repeated, tag = "3")]
@@ -41,6 +42,10 @@ pub(super) struct ExportedChange {
 }
 
 impl ExportedChange {
+    pub(super) fn record_type(&self) -> TypeId {
+        TypeId(self.type_id)
+    }
+
     pub(super) fn is_save(&self) -> bool {
         self.deleted.is_empty()
     }

@@ -7,29 +7,37 @@ use lodger_schema::Definition;
 
 use super::chunk::{Chunk, ExportedChange, Manifest, RawRow};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
-use crate::format::layout::StoreArea;
+use crate::format::areas::{Export, StoreArea};
 use crate::format::tenants::TenantPath;
 use crate::format::version::Version;
 use crate::kv;
 use crate::kv::Subspace;
 use crate::schema::IndexState;
 use crate::schema::catalog::SchemaHash;
-use crate::store::counts;
+use crate::steps::StepLimit;
 use crate::store::database::Database;
 use crate::store::feed::{FEED, FeedItem, FeedItems, Tombstone};
-use crate::store::role::issues_versions;
 use crate::store::state::StoreState;
+use crate::store::total;
 use crate::sync::{Ending, requests_after};
 
-const ITEMS: usize = 1000;
-/// Small, since the index entries of a record can be many times its size.
-const BYTES: usize = 1 << 20;
-
+/// Its bytes are few, since the index entries of a record can be many times its size.
+const CHUNK: StepLimit = StepLimit::USUAL;
 /// How many records share a round trip to a server.
 const PREFETCHED: usize = 50;
 
-/// The last change and the last request that have been exported.
-pub(super) type ExportPosition = (Version, Version);
+/// How far an export has got.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ExportPosition {
+    pub(super) last_change: Version,
+    pub(super) last_request: Version,
+}
+
+pub(super) struct NextChunk {
+    pub(super) chunk: Chunk,
+    /// Whether more is waiting.
+    pub(super) more: bool,
+}
 
 /// Returns the versions of its schema that a store takes with it, oldest first.
 pub(crate) fn versions(
@@ -37,7 +45,8 @@ pub(crate) fn versions(
     tx: &kv::Transaction,
     state: &StoreState,
 ) -> Result<Vec<Arc<Definition>>> {
-    let (catalog, store_schema) = (&db.0.catalog, &state.header.schema);
+    let catalog = &db.0.catalog;
+    let store_schema = &state.header.schema;
     let mut versions = catalog.versions(tx, state.stored_schema.definition.family())?;
     for hash in [&store_schema.hash].into_iter().chain(&store_schema.reverted_from) {
         if versions.iter().all(|version| version.hash()[..] != **hash) {
@@ -62,13 +71,17 @@ pub(super) fn manifest(
     }
     sent.extend(versions.iter().map(|version| version.hash()));
     let schemas = versions.iter().map(|version| version.encoded().to_vec()).collect();
-    Ok(Manifest { path: path.segments().to_vec(), header: state.header.clone(), schemas, records })
+    Ok(Manifest {
+        path: path.segments().to_vec(),
+        header: state.header.to_stored(),
+        schemas,
+        records,
+    })
 }
 
 /// Returns how many records a store has, by its counters.
 pub(super) fn count_records(tx: &kv::Transaction, state: &StoreState) -> Result<u64> {
-    let sizes = counts(tx.snapshot(), state, &state.stored_schema.types)?;
-    Ok(sizes.iter().fold(0, |sum, (records, _)| records.saturating_add(sum)))
+    Ok(total(tx.snapshot(), state, &state.stored_schema.types)?.records)
 }
 
 /// A copy follows the feed, so an entry that is missing there would cost a record.
@@ -80,23 +93,29 @@ pub(super) fn check_count(counted: Option<u64>, copied: u64) -> Result<()> {
     Err(Error::new(ErrorKind::Corrupt, message))
 }
 
-/// Returns the next changes and requests, and whether more are waiting.
+/// Returns the next changes, and once those are through, the areas that are [followed](Export::Followed).
 pub(super) fn next_chunk(
     tx: &kv::Transaction,
     state: &StoreState,
     position: &mut ExportPosition,
-) -> Result<(Chunk, bool)> {
-    let (mut chunk, mut bytes) = (Chunk::default(), 0);
-    let areas = [(StoreArea::Saves, position.0), (StoreArea::Deletions, position.0)];
-    let entries = FeedItems::after(tx, state, None, &areas, ITEMS + 1).take(ITEMS + 1);
+) -> Result<NextChunk> {
+    let mut chunk = Chunk::default();
+    let mut bytes = 0;
+
+    // The changes, in feed order.
+    let areas = [StoreArea::Saves, StoreArea::Deletions].map(|area| (area, position.last_change));
+    let entries = FeedItems::after(tx, state, None, &areas, CHUNK.rows + 1).take(CHUNK.rows + 1);
     let entries: Vec<FeedItem<'_>> = entries.collect::<Result<_>>()?;
-    let key = |entry: &FeedItem<'_>| match entry.is_save {
-        true => state.keys.record(entry.record_type.id, &entry.key),
-        false => state.keys.deleted(entry.record_type.id, &entry.key),
+    let key = |entry: &FeedItem<'_>| {
+        if entry.is_save {
+            state.keys.record(entry.record_type.id, &entry.key)
+        } else {
+            state.keys.deleted(entry.record_type.id, &entry.key)
+        }
     };
     for (place, entry) in entries.iter().enumerate() {
-        if place == ITEMS || bytes >= BYTES {
-            return Ok((chunk, true));
+        if CHUNK.is_reached(place, bytes) {
+            return Ok(NextChunk { chunk, more: true });
         }
         if place % PREFETCHED == 0 {
             tx.prefetch(entries[place..].iter().take(PREFETCHED).map(key));
@@ -104,26 +123,32 @@ pub(super) fn next_chunk(
         let deleted = if entry.is_save { Vec::new() } else { entry.key.to_vec() };
         let stored = tx.get(key(entry))?.or_corrupt(FEED)?;
         check_change(entry, &stored)?;
-        let stored = stored.to_vec();
-        (bytes, position.0) = (bytes + stored.len() + deleted.len(), entry.version);
-        chunk.changes.push(ExportedChange { type_id: entry.record_type.id, deleted, stored });
+        bytes += stored.len() + deleted.len();
+        position.last_change = entry.version;
+        chunk.changes.push(ExportedChange {
+            type_id: entry.record_type.id.0,
+            deleted,
+            stored: stored.to_vec(),
+        });
     }
-    for request in requests_after(tx, state, position.1) {
-        if chunk.rows.len() >= ITEMS || bytes >= BYTES {
-            return Ok((chunk, true));
+
+    // The remembered requests.
+    for request in requests_after(tx, state, position.last_request) {
+        if CHUNK.is_reached(chunk.rows.len(), bytes) {
+            return Ok(NextChunk { chunk, more: true });
         }
         let request = request?;
-        position.1 = request.version;
+        position.last_request = request.version;
         bytes += request.rows.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
         chunk.rows.extend(request.rows.iter().map(|(key, value)| row(state, key, value)));
     }
-    Ok((chunk, false))
+    Ok(NextChunk { chunk, more: false })
 }
 
 /// Refuses now what a restore would refuse later, when the original may be gone.
 fn check_change(entry: &FeedItem<'_>, stored: &kv::Bytes) -> Result<()> {
     let version = match entry.is_save {
-        true => entry.record_type.check_key(&entry.key, stored)?.0.version,
+        true => entry.record_type.check_key(&entry.key, stored)?.envelope.version,
         false => Tombstone::decode(stored)?.version,
     };
     (version == entry.version).then_some(()).or_corrupt(FEED)
@@ -135,19 +160,19 @@ pub(super) fn last_chunks(
     state: &StoreState,
     mut send: impl FnMut(Chunk) -> Result<()>,
 ) -> Result<()> {
-    let mut spaces: Vec<Subspace> =
-        [StoreArea::History, StoreArea::DeletedZones].map(|area| state.keys.area(area)).into();
+    let copied = StoreArea::matching(|rules| rules.export == Export::Copied);
+    let mut spaces: Vec<Subspace> = copied.map(|area| state.keys.area(area)).collect();
     // A build that is under way starts again at the destination.
     for (_, index) in state
         .stored_schema
         .indexes()
-        .filter(|(_, it)| state.header.schema.index_state(it.id) == IndexState::Readable)
+        .filter(|(_, it)| state.index_state(it.id) == IndexState::Readable)
     {
-        spaces.extend(index.keeps_history()?.then(|| state.keys.numbered(index.id)));
+        spaces.extend(index.keeps_history()?.then(|| state.keys.index(index.id)));
     }
     let (mut rows, mut bytes) = (Vec::new(), 0);
     for stored in spaces.iter().flat_map(|space| tx.range(space)) {
-        if bytes >= BYTES {
+        if bytes >= CHUNK.bytes {
             send(Chunk { changes: Vec::new(), rows: std::mem::take(&mut rows) })?;
             bytes = 0;
         }
@@ -156,8 +181,8 @@ pub(super) fn last_chunks(
         rows.push(row(state, &key, &value));
     }
     // It goes last, since in a cluster the history may hold an earlier draft of it.
-    let (key, value) = Ending::row(tx, state, issues_versions(tx, state)?)?;
-    rows.push(RawRow { key, value });
+    let ending = Ending::here(tx, state, state.issues_versions(tx)?)?;
+    rows.push(row(state, &Ending::key(&state.keys, state.header.incarnation_id), &ending.encode()));
     send(Chunk { changes: Vec::new(), rows })
 }
 

@@ -7,28 +7,28 @@ use lodger_schema::Definition;
 use super::chunk::{Chunk, ExportedChange, Manifest};
 use super::export;
 use crate::admin::imports::{self, discard_import, importing, outcome_key};
-use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::areas::StoreArea;
 use crate::format::envelope::Envelope;
-use crate::format::layout::StoreArea;
-use crate::format::random;
 use crate::format::tenants::{self, Listing, TenantPath};
+use crate::indexing::kinds::value::Holder;
 use crate::kv;
 use crate::kv::Durability;
 use crate::kv::tuple::{Packed, pack};
-use crate::record::wire::Fields;
+use crate::record::stored::StoredRecord;
 use crate::schema::Schema;
+use crate::steps::StepLimit;
 use crate::store::database::Database;
 use crate::store::feed::Tombstone;
-use crate::store::state::{Header, StoreState};
-use crate::store::{Expect, RecordStore, VersionSource, Writer, role};
+use crate::store::header::Header;
+use crate::store::role::find_replica;
+use crate::store::state::StoreState;
+use crate::store::{Expect, NewRecord, RecordStore, VersionSource, Writer};
 
 pub(super) struct Import {
     store: RecordStore,
     pub(super) state: Arc<StoreState>,
 }
-
-/// A transaction takes no further change once it has written this much.
-const BYTES_AT_ONCE: u64 = 8 << 20;
 
 /// How a move goes through a chunk: the bookmark that must be there, and those that it leaves.
 #[derive(Clone, Copy)]
@@ -54,7 +54,7 @@ pub(super) fn check_place(
     path: &TenantPath,
     replacing: Replacing,
 ) -> Result<Option<Listing>> {
-    if role::has_replica(tx, path)? {
+    if find_replica(tx, path)?.is_some() {
         let message =
             format!("the store {:?} already exists here, as part of a cluster", path.to_string());
         return Err(Error::new(ErrorKind::AlreadyExists, message));
@@ -74,8 +74,9 @@ impl Import {
     pub(super) fn begin(db: &Database, manifest: &Manifest, replacing: Replacing) -> Result<Self> {
         let path = TenantPath::new(&manifest.path);
         tenants::check(&path)?;
-        manifest.header.check_features()?;
-        let Header { schema: store_schema, identity, incarnation, .. } = manifest.header.clone();
+
+        let Header { schema: store_schema, identity, incarnation, .. } =
+            manifest.header.clone().open()?;
         let decode = |encoded: &Vec<u8>| Schema::decode(encoded)?.definition().cloned();
         let versions: Vec<Arc<Definition>> =
             manifest.schemas.iter().map(decode).collect::<Result<_>>()?;
@@ -84,14 +85,14 @@ impl Import {
                 Some(definition) => Arc::clone(definition),
                 None => db.0.kv.try_read(|tx| db.0.catalog.definition(tx, &store_schema.hash))?,
             };
-        let header = Header {
+        let mut header = Header {
             schema: store_schema,
             identity,
-            incarnation: incarnation.checked_add(1).or_corrupt("the store's incarnation")?,
-            incarnation_id: random::id(),
+            incarnation,
             is_importing: true,
             ..Header::default()
         };
+        header.reincarnate()?;
         let state = StoreState::plan(db, &definition, header)?;
         db.0.kv.try_transact(|tx| {
             tx.set_durability(Durability::Relaxed);
@@ -134,7 +135,7 @@ impl Import {
                     // A damaged change is reported when its turn comes.
                     rest.iter().for_each(|change| drop(prefetch(tx, change)));
                 }
-                while tx.usage().bytes_written < BYTES_AT_ONCE
+                while tx.usage().bytes_written < StepLimit::LONG.bytes as u64
                     && let Some(change) = rest.split_off_first()
                 {
                     replay(tx, change, checkpoints.is_some())?;
@@ -223,11 +224,9 @@ fn overtaken() -> Error {
 }
 
 fn prefetch(tx: &Writer<'_>, change: &ExportedChange) -> Result<()> {
-    let record_type = tx.program_schema().type_numbered(change.type_id)?;
+    let record_type = tx.program_schema().type_numbered(change.record_type())?;
     let key = match change.is_save() {
-        true => {
-            record_type.key_of(&Fields::parse(&Envelope::open(&change.stored[..].into())?.1)?)?
-        }
+        true => record_type.key_of(&StoredRecord::open(&change.stored[..].into())?.fields()?)?,
         false => change.deleted.clone(),
     };
     tx.prefetch(record_type, &key);
@@ -237,42 +236,30 @@ fn prefetch(tx: &Writer<'_>, change: &ExportedChange) -> Result<()> {
 /// `is_live` if the source is being written while it is read.
 fn replay(tx: &mut Writer<'_>, change: &ExportedChange, is_live: bool) -> Result<()> {
     let schema = Arc::clone(tx.program_schema());
-    let record_type = schema.type_numbered(change.type_id)?;
+    let record_type = schema.type_numbered(change.record_type())?;
     if !change.is_save() {
         let Tombstone { version, time } = Tombstone::decode(&change.stored)?;
-        let (old, version_source) = (
-            tx.expect(record_type, &change.deleted, Expect::Anything)?,
-            Envelope { version, created: time, modified: time },
-        );
-        return tx
-            .replace(
-                record_type.id,
-                &change.deleted,
-                old,
-                None,
-                VersionSource::Given(version_source),
-            )
-            .map(drop);
+        let old = tx.expect(record_type, &change.deleted, Expect::Anything)?;
+        let source = VersionSource::Given(Envelope { version, created: time, modified: time });
+        tx.replace(record_type.id, &change.deleted, old, None, source)?;
+        return Ok(());
     }
-    let (envelope, body) = Envelope::open(&change.stored[..].into())?;
-    let fields = Fields::parse(&body)?;
+    let record = StoredRecord::open(&change.stored[..].into())?;
+    let fields = record.fields()?;
     let key = record_type.key_of(&fields)?;
+    let new = NewRecord { body: &record.body, fields: &fields };
     loop {
         let old = tx.expect(record_type, &key, Expect::Anything)?;
-        let Err(error) = tx.replace(
-            record_type.id,
-            &key,
-            old,
-            Some((&body, &fields)),
-            VersionSource::Given(envelope),
-        ) else {
+        let source = VersionSource::Given(record.envelope);
+        let Err(error) = tx.replace(record_type.id, &key, old, Some(new), source) else {
             return Ok(());
         };
         // At the source this record has the unique value, so our copy of the other one is out of
         // date. That one has changed since, which means that the feed will bring it again.
-        let Some((type_id, stale)) = error.holder().filter(|_| is_live) else { return Err(error) };
-        let stale_type = schema.type_numbered(type_id)?;
-        let old = tx.expect(stale_type, stale, Expect::Present)?;
-        tx.replace(type_id, stale, old, None, VersionSource::Unrecorded)?;
+        let Some(stale) = error.attachment::<Holder>().filter(|_| is_live) else {
+            return Err(error);
+        };
+        let old = tx.expect(schema.type_numbered(stale.type_id)?, &stale.key, Expect::Present)?;
+        tx.replace(stale.type_id, &stale.key, old, None, VersionSource::Unrecorded)?;
     }
 }

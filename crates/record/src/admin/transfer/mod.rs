@@ -3,9 +3,10 @@
 //! All of them [export] a store's feed as [chunks](chunk), and replay those into an [import]
 //! through the ordinary write path, with their given versions and times. Indexes are built on the
 //! way, so they needn't travel. The import is the store's next incarnation, and nobody can reach
-//! it until one commit lists it in the directory.
+//! it until one commit lists it among the tenants.
 
 mod backup;
+mod bookmark;
 pub(crate) mod chunk;
 mod export;
 mod frames;

@@ -17,21 +17,21 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::chunk::Chunk;
-use super::export::{self, ExportPosition};
+use super::export;
 use super::import::{Checkpoints, Import, Replacing};
 use crate::admin::imports::{discard_import, forget_outcome, outcome};
-use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::admin::transfer::bookmark::{Bookmark, Reading, read_chunk};
+use crate::admin::transfer::export::NextChunk;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::ids::IncarnationId;
 use crate::format::tenants::{self, Listing, TenantPath};
 use crate::format::version::Version;
 use crate::kv;
 use crate::kv::Durability;
-use crate::kv::tuple::{pack, unpack};
 use crate::store::database::Database;
 use crate::store::feed::head;
-use crate::store::role::check_home_epoch;
+use crate::store::role::superseded;
 use crate::store::state::StoreState;
-use crate::sync::Progress;
 
 /// A copy has caught up when a chunk is this small.
 const FEW_CHANGES: usize = 50;
@@ -46,6 +46,13 @@ pub struct Move {
     pub pause: Duration,
 }
 
+/// What one chunk has brought.
+struct Copied {
+    changes: usize,
+    more: bool,
+    last_change: Version,
+}
+
 struct Mover<'a> {
     source: &'a Database,
     destination: &'a Database,
@@ -58,13 +65,13 @@ struct Mover<'a> {
 /// Moves a store from the handle of its home in a cluster. Its fence reaches the copies as any commit
 /// does. Once the store is live at the destination, `leave_cluster` must remove them for good.
 pub fn hand_over(
-    state: &Database,
+    home: &Database,
     path: &TenantPath,
     destination: &Database,
     leave_cluster: &dyn Fn() -> Result<()>,
 ) -> Result<Move> {
     let mut before_step = || Ok(());
-    let mover = Mover::new(state, destination, path.clone(), &mut before_step)?;
+    let mover = Mover::new(home, destination, path.clone(), &mut before_step)?;
     Mover { leave_cluster: Some(leave_cluster), ..mover }.run()
 }
 
@@ -74,7 +81,7 @@ pub fn finished_move(destination: &Database, path: &TenantPath) -> Result<Move> 
         Some(Listing::Here(id)) => StoreState::load(destination, tx, id),
         _ => Err(Error::new(ErrorKind::Moved, "the store has moved to another database")),
     })?;
-    Ok(Move { incarnation: arrived.header.incarnation, pause: Duration::ZERO })
+    Ok(Move { incarnation: arrived.header.incarnation.0, pause: Duration::ZERO })
 }
 
 impl Database {
@@ -128,8 +135,7 @@ impl<'a> Mover<'a> {
         Ok(Self { source, destination, path, before_step, leave_cluster: None })
     }
 
-    /// The copy is a client of the feed, and its bookmark is a sync token. If that has expired, as
-    /// after a power cut at a relaxed source, it starts again like any other client.
+    /// If the bookmark has expired, as after a power cut at a relaxed source, the copy starts again.
     fn run(&mut self) -> Result<Move> {
         loop {
             match self.attempt() {
@@ -147,9 +153,7 @@ impl<'a> Mover<'a> {
     fn attempt(&mut self) -> Result<Move> {
         let state = match self.source.0.kv.try_read(|tx| self.source_state(tx)) {
             // A home in a cluster also says that when it has only been replaced.
-            Err(error)
-                if error.kind() == ErrorKind::Moved && self.source.0.home_epoch.is_none() =>
-            {
+            Err(error) if error.kind() == ErrorKind::Moved && self.leave_cluster.is_none() => {
                 return finished_move(self.destination, &self.path);
             }
             state => state?,
@@ -191,7 +195,7 @@ impl<'a> Mover<'a> {
     }
 
     fn finish_copy(&mut self, fenced: &StoreState, import: &Import) -> Result<()> {
-        while self.copy_chunk(import, true)?.1 {}
+        while self.copy_chunk(import, true)?.more {}
         self.source.0.kv.try_read(|tx| {
             if !fenced.is_current(tx)? {
                 return Err(replaced());
@@ -231,7 +235,7 @@ impl<'a> Mover<'a> {
         })
     }
 
-    fn outcome(&self, successor: Option<u64>) -> Result<Option<bool>> {
+    fn outcome(&self, successor: Option<IncarnationId>) -> Result<Option<bool>> {
         successor.map_or(Ok(None), |id| self.destination.0.kv.try_read(|tx| outcome(tx, id)))
     }
 
@@ -240,38 +244,36 @@ impl<'a> Mover<'a> {
         let start = self.source.0.kv.try_read(|tx| head(tx, &*self.source_state(tx)?))?;
         let (mut backlog, mut since) = (0, 0);
         loop {
-            let (changes, more, position) = self.copy_chunk(import, false)?;
-            *(if position <= start { &mut backlog } else { &mut since }) += changes;
+            let Copied { changes, more, last_change } = self.copy_chunk(import, false)?;
+            if last_change <= start {
+                backlog += changes;
+            } else {
+                since += changes;
+            }
             if (!more && changes < FEW_CHANGES) || since > 3 * backlog + 100_000 {
                 return Ok(());
             }
         }
     }
 
-    /// Returns how many changes it copied, whether more are waiting, and the last one's version.
-    fn copy_chunk(&mut self, import: &Import, is_urgent: bool) -> Result<(usize, bool, Version)> {
+    fn copy_chunk(&mut self, import: &Import, is_urgent: bool) -> Result<Copied> {
         let before = import.bookmark()?;
-        let known: Option<Bookmark> =
-            before.as_deref().map(unpack).transpose().or_corrupt("a move's bookmark")?;
-        let (chunk, more, [during, after]) = self
-            .source
-            .0
-            .kv
-            .try_read(|tx| read_chunk(tx, &*self.source_state(tx)?, known, &import.state))?;
+        let known = before.as_deref().map(Bookmark::decode).transpose()?;
+        let read = |tx: &_| read_chunk(tx, &*self.source_state(tx)?, known, &import.state);
+        let Reading { next: NextChunk { chunk, more }, during, after } =
+            self.source.0.kv.try_read(read)?;
         (self.before_step)()?;
-        import.unpack(
-            &chunk,
-            Some(Checkpoints {
-                before: before.as_deref(),
-                during: &pack(during),
-                after: &pack(after),
-                is_urgent,
-            }),
-        )?;
-        Ok((chunk.changes.len(), more, after.0.position))
+        let checkpoints = Checkpoints {
+            before: before.as_deref(),
+            during: &during.encode(),
+            after: &after.encode(),
+            is_urgent,
+        };
+        import.unpack(&chunk, Some(checkpoints))?;
+        Ok(Copied { changes: chunk.changes.len(), more, last_change: after.progress.position })
     }
 
-    fn fence(&mut self, successor: u64) -> Result<Arc<StoreState>> {
+    fn fence(&mut self, successor: IncarnationId) -> Result<Arc<StoreState>> {
         (self.before_step)()?;
         self.source.0.kv.try_transact(|tx| {
             tx.set_durability(Durability::Synced);
@@ -292,7 +294,7 @@ impl<'a> Mover<'a> {
         }?;
         let pause = paused.elapsed();
         forget_outcome(self.destination, fenced.header.successor.unwrap_or_default())?;
-        Ok(Move { incarnation: fenced.header.incarnation + 1, pause })
+        Ok(Move { incarnation: fenced.header.incarnation.0 + 1, pause })
     }
 
     fn discard_source(&self, tx: &mut kv::Transaction, fenced: &StoreState) -> Result<()> {
@@ -308,13 +310,14 @@ impl<'a> Mover<'a> {
     }
 
     fn source_state(&self, tx: &kv::Transaction) -> Result<Arc<StoreState>> {
-        let state = StoreState::find(self.source, tx, &self.path)?;
-        if let Some(epoch) = self.source.0.home_epoch {
-            check_home_epoch(tx, state.as_deref(), epoch)?;
-        }
-        let state = state.ok_or_else(|| tenants::not_found(&self.path))?;
-        let refusal = |error: Error| Error::invalid(error.to_string());
-        self.source.check_may_change(&state).map(|()| state).map_err(refusal)
+        let state = match StoreState::find(self.source, tx, &self.path)? {
+            Some(state) => state,
+            None if self.leave_cluster.is_some() => return Err(superseded()),
+            None => return Err(tenants::not_found(&self.path)),
+        };
+        state.check_role(tx)?;
+        state.role.check_writable().map_err(|error| Error::invalid(error.to_string()))?;
+        Ok(state)
     }
 }
 
@@ -330,39 +333,4 @@ fn replaced() -> Error {
         ErrorKind::Conflict,
         "the store was restored while it was being moved; check both databases",
     )
-}
-
-/// How far the feed has been copied, and the last request that has.
-type Bookmark = (Progress, Version);
-
-/// Returns the next chunk, whether more are waiting, and the bookmarks for a part and for all of it.
-fn read_chunk(
-    tx: &kv::Transaction,
-    state: &StoreState,
-    known: Option<Bookmark>,
-    import: &StoreState,
-) -> Result<(Chunk, bool, [Bookmark; 2])> {
-    let (ours, theirs) = (&state.header, &import.header);
-    if (ours.identity, ours.incarnation + 1, &ours.schema)
-        != (theirs.identity, theirs.incarnation, &theirs.schema)
-    {
-        return Err(Error::new(
-            ErrorKind::TokenExpired,
-            "the store is no longer the one that was being copied",
-        ));
-    }
-    known.map(|(progress, _)| progress.check(tx, state)).transpose()?;
-    let seen = head(tx, state)?;
-    let (progress, last_request) = known.unwrap_or((
-        Progress { issuer: ours.incarnation_id, began: seen, ..Progress::default() },
-        Version::default(),
-    ));
-    let mut position: ExportPosition = (progress.position, last_request);
-    let (chunk, more) = export::next_chunk(tx, state, &mut position)?;
-    let during = Progress { seen, ..progress };
-    Ok((
-        chunk,
-        more,
-        [(during, last_request), (Progress { position: position.0, ..during }, position.1)],
-    ))
 }

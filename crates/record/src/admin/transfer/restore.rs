@@ -106,8 +106,14 @@ pub fn stage(
     }
     input.seek(SeekFrom::Start(start)).map_err(read_failed)?;
 
-    let (current, passed_over, failures) = Default::default();
-    let mut restoring = Restoring { db, plan, extras, current, passed_over, failures };
+    let mut restoring = Restoring {
+        db,
+        plan,
+        extras,
+        current: None,
+        passed_over: BTreeMap::new(),
+        failures: Failures::default(),
+    };
     let read = restoring.take_all(FrameReader::start(input)?, &contents.omitted);
     restoring.abandon();
     read.and(db.flush())?;
@@ -194,9 +200,9 @@ fn inspect(
         let frame = frames.next()?;
         let next = match &frame {
             Some(Frame::Chunk(_)) if open.is_some() => continue,
-            Some(Frame::Chunk(_)) => return Err(damaged("a parcel belongs to no store")),
+            Some(Frame::Chunk(_)) => return Err(damaged("a chunk belongs to no store")),
             Some(Frame::Manifest(manifest)) => {
-                manifest.header.check_features()?;
+                manifest.header.clone().open()?;
                 Some(TenantPath::new(&manifest.path))
             }
             Some(Frame::Omission(omission)) => {
@@ -266,7 +272,7 @@ impl Restoring<'_> {
 
     fn begin(&mut self, path: &TenantPath, mut manifest: Manifest) {
         if manifest.schemas.is_empty() {
-            let versions = self.passed_over.get(&manifest.header.schema.hash);
+            let versions = self.passed_over.get(manifest.header.schema_hash());
             manifest.schemas = versions.map_or_else(Vec::new, |versions| versions.to_vec());
         }
         let begun = Import::begin(self.db, &manifest, self.plan.replacing());
@@ -286,7 +292,7 @@ impl Restoring<'_> {
         let replacing = self.plan.replacing();
         self.with_current(|import, manifest| {
             import.check_count(manifest.records)?;
-            import.activate(&manifest.header, replacing, Durability::Relaxed)
+            import.activate(&manifest.header.clone().open()?, replacing, Durability::Relaxed)
         });
         self.current = None;
     }

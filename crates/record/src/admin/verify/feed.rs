@@ -5,13 +5,14 @@
 //! client, or lost a deletion for good, so a commit that mends anything also expires all tokens.
 
 use crate::error::{OrCorrupt, Result};
-use crate::format::envelope::Envelope;
-use crate::format::layout::StoreArea;
+use crate::format::areas::StoreArea;
+use crate::format::ids::TypeId;
 use crate::format::version::Version;
 use crate::indexing::audit::compare::{Emit, compare, digest, stored_rows};
 use crate::indexing::audit::records::for_each_record;
 use crate::kv;
 use crate::kv::tuple::{Packed, Unpacker, unpack};
+use crate::record::stored::StoredRecord;
 use crate::schema::compiled::CompiledType;
 use crate::store::feed::{FeedEntry, Tombstone};
 use crate::store::state::StoreState;
@@ -94,7 +95,7 @@ impl RecordStore {
             }
         })?;
         state.stored_schema.types.iter().try_for_each(|record_type| {
-            self.mend_rows(state.id, &keys.numbered(record_type.id), |tx, state, key, _| {
+            self.mend_rows(state.id, &keys.records(record_type.id), |tx, state, key, _| {
                 latest(tx.kv(), state, keys.all().strip(key)?)?
                     .map_or(Ok(()), |found| tx.insert_again(state, &found, tokens))
             })
@@ -155,7 +156,7 @@ fn latest<'a>(
         return Ok(None);
     };
     let (area, version) = match tx.get(state.keys.record(type_id, key))? {
-        Some(stored) => (StoreArea::Saves, Envelope::open(&stored).ok().map(|(it, _)| it.version)),
+        Some(stored) => (StoreArea::Saves, StoredRecord::version_if_intact(&stored)?),
         None => {
             let marker = tx.get(state.keys.deleted(type_id, key))?;
             (
@@ -168,5 +169,7 @@ fn latest<'a>(
 }
 
 fn is_retired(state: &StoreState, owner: &[u8]) -> bool {
-    Unpacker::new(owner).read().is_ok_and(|type_id| state.header.schema.is_retired(type_id))
+    Unpacker::new(owner)
+        .read()
+        .is_ok_and(|type_id: TypeId| state.header.schema.is_retired(type_id.0))
 }

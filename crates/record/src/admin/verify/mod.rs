@@ -8,7 +8,8 @@ use std::fmt;
 pub(crate) use self::feed::Tokens;
 pub use self::repair::Repair;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::layout::StoreArea;
+use crate::format::areas::{Check, StoreArea};
+use crate::format::ids::IndexId;
 use crate::indexing::audit::compare::{
     Emit, MOST_PROBLEMS, compare, digest_of_counters, digest_of_stored_counters, stored_rows,
 };
@@ -41,9 +42,13 @@ impl fmt::Display for Problem {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Part {
     Records,
-    Feed,
-    Usage,
-    Index(u32),
+    Area(Check),
+    Index(IndexId),
+}
+
+struct Finding {
+    part: Part,
+    problem: Problem,
 }
 
 impl RecordStore {
@@ -52,10 +57,10 @@ impl RecordStore {
     ///
     /// It reads one snapshot for as long as it takes, and holds no writer up.
     pub fn verify(&self) -> Result<Vec<Problem>> {
-        Ok(self.at_home(Self::findings)?.into_iter().map(|(_, problem)| problem).collect())
+        Ok(self.at_home(Self::findings)?.into_iter().map(|finding| finding.problem).collect())
     }
 
-    fn findings(&self) -> Result<Vec<(Part, Problem)>> {
+    fn findings(&self) -> Result<Vec<Finding>> {
         self.long_read(|tx, state| {
             let mut findings = Vec::new();
             let mut add = |part: Part, index: Option<&String>, messages: Result<Vec<String>>| {
@@ -64,16 +69,25 @@ impl RecordStore {
                     messages => messages?,
                 };
                 let listed = messages.into_iter().take(MOST_PROBLEMS);
-                findings.extend(
-                    listed.map(|message| (part, Problem { index: index.cloned(), message })),
-                );
+                findings.extend(listed.map(|message| Finding {
+                    part,
+                    problem: Problem { index: index.cloned(), message },
+                }));
                 Ok::<_, Error>(())
             };
             add(Part::Records, None, check_records(tx, state))?;
-            add(Part::Feed, None, feed::check(tx, state))?;
-            add(Part::Usage, None, check_usage(tx, state))?;
+            let mut checks =
+                Vec::from_iter(StoreArea::ALL.iter().filter_map(|area| area.rules().check));
+            checks.dedup();
+            for check in checks {
+                let messages = match check {
+                    Check::Feed => feed::check(tx, state),
+                    Check::Usage => check_usage(tx, state),
+                };
+                add(Part::Area(check), None, messages)?;
+            }
             for index in state.stored_schema.distinct_indexes() {
-                if state.header.schema.index_state(index.id) == IndexState::Readable {
+                if state.index_state(index.id) == IndexState::Readable {
                     let messages = check_index(tx, state, index);
                     add(Part::Index(index.id), Some(&index.def.name), messages)?;
                 }
@@ -82,14 +96,14 @@ impl RecordStore {
         })
     }
 
-    /// Reads the store, if it exists, with no limit on the time.
-    fn long_read<T: Default>(
+    /// Reads the store with no limit on the time.
+    fn long_read<T>(
         &self,
         read: impl FnOnce(&kv::Transaction, &StoreState) -> Result<T>,
     ) -> Result<T> {
         self.database().0.kv.try_read_for(crate::limits::LONG_READ, |tx| {
             let state = Reader::new(Access::Shared(tx), self, 0)?.state;
-            state.map_or_else(|| Ok(T::default()), |state| read(tx, &state))
+            read(tx, &state)
         })
     }
 }
@@ -105,7 +119,7 @@ fn is_finding(error: &Error) -> bool {
 fn check_records(tx: &kv::Transaction, state: &StoreState) -> Result<Vec<String>> {
     let mut problems = Vec::new();
     for record_type in &state.stored_schema.types {
-        let records = state.keys.numbered(record_type.id);
+        let records = state.keys.records(record_type.id);
         for row in tx.range(&records) {
             let (key, stored) = row?;
             let checked = record_type.check_stored(records.strip(&key)?, &stored);

@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use lodger_schema::Kind;
-
 use super::{Part, Problem, Tokens};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::envelope::Envelope;
-use crate::format::layout::StoreArea;
-use crate::indexing::kinds::aggregate;
+use crate::format::areas::{Check, StoreArea};
+use crate::format::ids::{IndexId, StoreId};
 use crate::indexing::{Change, CompiledIndex, Update};
 use crate::kv::{Atomic, Counters, Subspace};
-use crate::record::wire::Fields;
-use crate::steps;
+use crate::record::stored::StoredRecord;
+use crate::steps::{StepLimit, Stepper};
 use crate::store::state::StoreState;
 use crate::store::{Build, RecordStore, Writer, recount};
 
@@ -26,6 +23,14 @@ pub struct Repair {
     pub remaining: Vec<Problem>,
 }
 
+/// What one key of the store's counters needs.
+struct Correction {
+    key: Vec<u8>,
+    /// Whether what it holds has to be cleared first.
+    is_garbage: bool,
+    difference: Counters,
+}
+
 impl RecordStore {
     /// [Verifies](Self::verify) the store, mends what can be computed from the records, and verifies it again.
     ///
@@ -36,22 +41,24 @@ impl RecordStore {
     }
 
     fn repair_here(&self) -> Result<Repair> {
-        let (mut parts, found): (Vec<Part>, Vec<Problem>) = self.findings()?.into_iter().unzip();
+        let findings = self.findings()?;
+        let mut parts = Vec::from_iter(findings.iter().map(|finding| finding.part));
+        let found = Vec::from_iter(findings.into_iter().map(|finding| finding.problem));
         if found.is_empty() {
             return Ok(Repair::default());
         }
         parts.dedup();
         // With the store's own schema, every index has a name.
         let store = Self::open_existing(self.database(), self.path())?;
-        let state = store.write(|tx| tx.ensure_created(None))?;
+        let state = store.write(|tx| tx.ensure_created())?;
         let mut remaining = Vec::new();
         for part in parts {
             match part {
                 Part::Records => {}
-                Part::Feed => store.mend_feed(&state, Tokens::Expire)?,
-                Part::Usage => store.mend_usage()?,
+                Part::Area(Check::Feed) => store.mend_feed(&state, Tokens::Expire)?,
+                Part::Area(Check::Usage) => store.mend_usage()?,
                 Part::Index(id) => {
-                    let Some((_, index)) = state.stored_schema.members(id).next() else { continue };
+                    let Some(index) = state.stored_schema.index_numbered(id) else { continue };
                     if let Err(error) = store.mend_index(&state, index) {
                         remaining.push(Problem {
                             index: Some(index.def.name.clone()),
@@ -69,35 +76,41 @@ impl RecordStore {
         if index.check_registered().is_err() {
             return Ok(());
         }
-        match index.def.kind {
-            Kind::MinEver | Kind::MaxEver => self.mend_extremes(state, index.id),
-            _ if index.keeps_history()? => Ok(()),
-            _ => self.build(Build::afresh(&index.def.name)),
+        match index.kind()?.history_check() {
+            Some(is_intact) => self.mend_history(state, index.id, is_intact),
+            None if index.keeps_history()? => Ok(()),
+            None => self.build(Build::afresh(&index.def.name)),
         }
     }
 
-    /// Extremes that are intact stay, since the records that set them may be gone. Adding a record
-    /// twice does them no harm.
-    fn mend_extremes(&self, state: &StoreState, id: u32) -> Result<()> {
-        self.mend_rows(state.id, &state.keys.numbered(id), |tx, _, key, value| {
-            Ok(if aggregate::is_extreme(value) { Ok(()) } else { tx.kv_mut()?.clear(key) }?)
+    /// Values that are intact stay, since the records that set them may be gone.
+    fn mend_history(
+        &self,
+        state: &StoreState,
+        id: IndexId,
+        is_intact: fn(&[u8]) -> bool,
+    ) -> Result<()> {
+        self.mend_rows(state.id, &state.keys.index(id), |tx, _, key, value| {
+            if !is_intact(value) {
+                tx.kv_mut()?.clear(key)?;
+            }
+            Ok(())
         })?;
         state.stored_schema.members(id).try_for_each(|(record_type, index)| {
-            let records = state.keys.numbered(record_type.id);
+            let records = state.keys.records(record_type.id);
             self.mend_rows(state.id, &records, |tx, state, key, stored| {
-                let Ok((_, body)) = Envelope::open(&stored.into()) else { return Ok(()) };
-                let Ok(new) = Fields::parse(&body) else { return Ok(()) };
-                let (key, mut update) = (records.strip(key)?, Update::default());
-                Change {
-                    context: state.index_context(),
-                    record_type,
-                    index,
-                    key,
-                    old: None,
-                    new: Some(&new),
+                if state.header.schema.is_retired(id.0) {
+                    return Ok(());
                 }
-                .prepare(&mut update)?;
-                if state.header.schema.is_retired(id) { Ok(()) } else { tx.apply(state, update) }
+                let key = records.strip(key)?;
+                StoredRecord::visit_intact(&stored.into(), |_, fields| {
+                    let context = state.index_context();
+                    let mut update = Update::default();
+                    Change { context, record_type, index, key, old: None, new: Some(fields) }
+                        .prepare(&mut update)?;
+                    tx.apply(state, update)
+                })?;
+                Ok(())
             })
         })
     }
@@ -105,7 +118,7 @@ impl RecordStore {
     /// Writers have added to the counters since the snapshot, so they get the difference that it shows.
     fn mend_usage(&self) -> Result<()> {
         let (header, fixes) = self.long_read(|tx, state| {
-            let mut fixes: Vec<(Vec<u8>, bool, Counters)> = Vec::new();
+            let mut fixes: Vec<Correction> = Vec::new();
             for record_type in &state.stored_schema.types {
                 let (key, mut difference) =
                     (state.keys.usage(record_type.id), recount(tx, state, record_type)?);
@@ -113,24 +126,28 @@ impl RecordStore {
                 for (slot, count) in stored.iter().flat_map(Counters::iter) {
                     difference.add(slot, count.saturating_neg())?;
                 }
-                fixes.push((key, stored.is_err(), difference));
+                fixes.push(Correction { key, is_garbage: stored.is_err(), difference });
             }
             for row in tx.range(&state.keys.area(StoreArea::Usage)) {
                 let (key, _) = row?;
-                if fixes.iter().all(|(known, ..)| **known != *key) {
-                    fixes.push((key.to_vec(), true, Counters::default()));
+                if fixes.iter().all(|known| *known.key != *key) {
+                    fixes.push(Correction {
+                        key: key.to_vec(),
+                        is_garbage: true,
+                        difference: Counters::default(),
+                    });
                 }
             }
             Ok((state.header.clone(), fixes))
         })?;
         self.write(|tx| {
-            let now = &tx.ensure_created(None)?.header;
+            let now = &tx.ensure_created()?.header;
             if (now.incarnation_id, now.recounts, &now.schema.hash)
                 != (header.incarnation_id, header.recounts, &header.schema.hash)
             {
                 return Ok(());
             }
-            for (key, is_garbage, difference) in &fixes {
+            for Correction { key, is_garbage, difference } in &fixes {
                 if *is_garbage {
                     tx.kv_mut()?.clear(key)?;
                 }
@@ -143,26 +160,21 @@ impl RecordStore {
     /// Shows `mend` each key and value under `space`, a few to a transaction.
     pub(super) fn mend_rows(
         &self,
-        store: u64,
+        store: StoreId,
         space: &Subspace,
         mend: impl Fn(&mut Writer<'_>, &Arc<StoreState>, &[u8], &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut unread = Some(space.range());
-        while let Some(range) = unread {
-            unread = self.write(|tx| {
-                let replaced = || {
-                    Error::new(
-                        ErrorKind::Conflict,
-                        "the store was deleted or restored during the repair",
-                    )
-                };
-                let state =
-                    tx.state.clone().filter(|state| state.id == store).ok_or_else(replaced)?;
-                let rows = steps::first_batch(tx.kv(), &range)?;
-                rows.iter().try_for_each(|(key, value)| mend(tx, &state, key, value))?;
-                Ok(rows.last().map(|(last, _)| range.clone().after(last)))
-            })?;
-        }
-        Ok(())
+        Stepper::TO_THE_END.run(space.range(), |range| {
+            self.write(|tx| {
+                let state = Arc::clone(&tx.state);
+                if state.id != store {
+                    let message = "the store was deleted or restored during the repair";
+                    return Err(Error::new(ErrorKind::Conflict, message));
+                }
+                let step = StepLimit::USUAL.first_of(tx.kv(), &range)?;
+                step.rows.iter().try_for_each(|(key, value)| mend(tx, &state, key, value))?;
+                Ok(step.rest_of(&range))
+            })
+        })
     }
 }

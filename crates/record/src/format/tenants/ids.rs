@@ -3,6 +3,7 @@ use std::ops::Range;
 use parking_lot::Mutex;
 
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::format::ids::StoreId;
 use crate::format::layout::{DatabaseArea, StoreKeys};
 use crate::kv;
 use crate::kv::Durability;
@@ -22,7 +23,7 @@ struct Block {
 }
 
 impl StoreIds {
-    pub(crate) fn next(&self, db: &kv::Database) -> Result<u64> {
+    pub(crate) fn next(&self, db: &kv::Database) -> Result<StoreId> {
         let mut block = self.0.lock();
         if block.unused.is_empty() {
             // Blocks start small, so that short-lived processes keep ids, and with them keys, short.
@@ -30,7 +31,7 @@ impl StoreIds {
             block.unused = reserve(db, block.size)?;
         }
         block.unused.start += 1;
-        Ok(block.unused.start - 1)
+        Ok(StoreId(block.unused.start - 1))
     }
 
     /// A server can be restored under a running process, and then hands its block out again.

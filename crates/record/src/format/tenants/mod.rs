@@ -9,10 +9,12 @@ pub use self::path::TenantPath;
 use super::layout::{DatabaseArea, StoreKeys};
 use super::spare;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::format::ids::StoreId;
+use crate::kv::Subspace;
 use crate::kv::tuple::{pack, unpack};
 use crate::{kv, limits};
 
-const DIRECTORY: &str = "the tenant directory";
+const TENANTS: &str = "the list of tenants";
 
 pub(crate) fn check(path: &TenantPath) -> Result<()> {
     if path.segments().is_empty() {
@@ -21,10 +23,10 @@ pub(crate) fn check(path: &TenantPath) -> Result<()> {
     limits::check_bytes("tenant path", pack(path.segments()).len(), limits::TENANT_PATH_BYTES)
 }
 
-/// What the directory says about a path.
+/// What the list says about a path.
 #[derive(Clone, Copy)]
 pub(crate) enum Listing {
-    Here(u64),
+    Here(StoreId),
     /// The store has moved away, or hasn't finished arriving.
     Elsewhere,
 }
@@ -38,8 +40,8 @@ pub(crate) fn find(tx: &kv::Transaction, path: &TenantPath) -> Result<Option<Lis
 }
 
 pub(crate) fn decode(stored: &[u8]) -> Result<Listing> {
-    Ok(unpack::<Option<u64>>(stored)
-        .or_corrupt(DIRECTORY)?
+    Ok(unpack::<Option<StoreId>>(stored)
+        .or_corrupt(TENANTS)?
         .map_or(Listing::Elsewhere, Listing::Here))
 }
 
@@ -52,16 +54,20 @@ pub(crate) fn unlist(tx: &mut kv::Transaction, path: &TenantPath) -> Result<()> 
     spare::clear_both(tx, &key(path))
 }
 
-/// Returns the path in a key of the directory.
+/// Returns the path in a key of the list.
 pub(crate) fn path_of(key: &[u8]) -> Result<TenantPath> {
-    let segments = DatabaseArea::Tenants.space().unpack::<Vec<String>>(key);
-    segments.or_corrupt(DIRECTORY).map(TenantPath::new)
+    path_in(&DatabaseArea::Tenants.space(), key)
+}
+
+/// Returns the path in a key of any area that is keyed by path.
+pub(crate) fn path_in(area: &Subspace, key: &[u8]) -> Result<TenantPath> {
+    area.unpack::<Vec<String>>(key).or_corrupt(TENANTS).map(TenantPath::new)
 }
 
 /// Ends a store, and leaves its keys to the sweep.
 ///
 /// Every transaction on a store reads its header, so those that are under way will conflict.
-pub(crate) fn discard(tx: &mut kv::Transaction, store: u64) -> Result<()> {
+pub(crate) fn discard(tx: &mut kv::Transaction, store: StoreId) -> Result<()> {
     tx.clear(StoreKeys::new(store).header())?;
     Ok(tx.set(DatabaseArea::Trash.space().pack(store), [])?)
 }

@@ -38,7 +38,7 @@ impl<'a> Audit<'a> {
         let mut audit = Self {
             tx,
             context,
-            space: context.keys.numbered(index.id),
+            space: context.keys.index(index.id),
             members,
             problems: Vec::new(),
         };

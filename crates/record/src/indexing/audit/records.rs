@@ -1,7 +1,9 @@
 use crate::error::Result;
 use crate::format::envelope::Envelope;
+use crate::format::ids::TypeId;
 use crate::format::layout::StoreKeys;
 use crate::kv;
+use crate::record::stored::StoredRecord;
 use crate::record::wire::Fields;
 
 /// One record that is readable, as a check sees it.
@@ -16,17 +18,16 @@ pub(crate) struct Visit<'a> {
 pub(crate) fn for_each_record(
     tx: &kv::Transaction,
     keys: &StoreKeys,
-    type_id: u32,
+    type_id: TypeId,
     mut visit: impl FnMut(Visit<'_>) -> Result<()>,
 ) -> Result<()> {
-    let records = keys.numbered(type_id);
+    let records = keys.records(type_id);
     for row in tx.range(&records) {
         let (key, stored) = row?;
-        if let Ok((envelope, body)) = Envelope::open(&stored)
-            && let Ok(fields) = Fields::parse(&body)
-        {
-            visit(Visit { key: records.strip(&key)?, envelope, body: &body, fields: &fields })?;
-        }
+        let key = records.strip(&key)?;
+        StoredRecord::visit_intact(&stored, |record, fields| {
+            visit(Visit { key, envelope: record.envelope, body: &record.body, fields })
+        })?;
     }
     Ok(())
 }

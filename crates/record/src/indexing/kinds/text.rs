@@ -1,26 +1,28 @@
 //! TEXT indexes: each group is one index of `lodger-search`, under `group`.
 
-use std::collections::BTreeSet;
-
 use lodger_schema::{Index, is_custom};
 use lodger_search::{Analyzer, Config, Document, Field};
-use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::format::groups::groups;
+use crate::format::ids::IndexId;
 use crate::indexing::audit::compare::Emit;
-use crate::indexing::{Audit, Change, CompiledIndex, Extensions, IndexContext, IndexKind, Update};
+use crate::indexing::kinds::{CompiledKind, EntryShape};
+use crate::indexing::{
+    Audit, Change, CompiledIndex, Extensions, IndexContext, IndexKind, Update, UpkeepDue,
+};
+use crate::kv;
 use crate::kv::Subspace;
 use crate::kv::tuple::Packed;
 use crate::record::wire::{self, Datum, Fields, PathTree};
 
-pub(crate) struct TextModel {
+pub(crate) struct Text {
     pub(crate) config: Config,
     /// One for each field, since lists in different fields don't multiply.
     fields: Vec<PathTree>,
 }
 
-impl TextModel {
+impl Text {
     pub(crate) fn compile(def: &Index, extensions: &Extensions) -> Result<Self> {
         let analyzer = match &def.analyzer {
             name if is_custom(name) => extensions.analyzers.get(name)?,
@@ -59,29 +61,31 @@ impl TextModel {
     pub(crate) fn open(
         &self,
         context: IndexContext<'_>,
-        index: u32,
+        index: IndexId,
         group: &[u8],
     ) -> lodger_search::Index<'_> {
         lodger_search::Index::new(
             &self.config,
             group_space(context, index, group),
-            context.incarnation,
+            context.incarnation.0,
         )
     }
 }
 
-fn group_space(context: IndexContext<'_>, index: u32, group: &[u8]) -> Subspace {
-    context.keys.numbered(index).child(Packed(group))
+fn group_space(context: IndexContext<'_>, index: IndexId, group: &[u8]) -> Subspace {
+    context.keys.index(index).child(Packed(group))
 }
 
 impl CompiledIndex {
+    pub(crate) fn text(&self) -> Result<&Text> {
+        self.kind_as("TEXT")
+    }
+
     /// Returns the group of a text index that holds the record, if any does.
     pub(crate) fn text_group(&self, record: Option<&Fields<'_>>) -> Result<Option<Vec<u8>>> {
         Ok(self.entries(record)?.first().map(|entry| entry.group().0.to_vec()))
     }
 }
-
-pub(crate) struct Text;
 
 impl IndexKind for Text {
     fn prepare<'a>(&self, change: &Change<'a>, update: &mut Update<'a>) -> Result<()> {
@@ -98,7 +102,7 @@ impl IndexKind for Text {
         let replaced = old
             .take_if(|(old, _)| new.as_ref().is_some_and(|(new, _)| new == old))
             .map(|(_, document)| document);
-        let due = move |is_due: bool, group| is_due.then_some(Due { index: index.id, group });
+        let due = move |is_due: bool, group| is_due.then_some(UpkeepDue { index: index.id, group });
         if let Some((group, document)) = old {
             update.then_maybe_due(move |tx, _| {
                 Ok(due(text.open(context, index.id, &group).remove(tx, key, &document)?, group))
@@ -136,9 +140,9 @@ impl IndexKind for Text {
             })
         };
         let stored = |emit: Emit<'_>| {
-            groups(tx, context.keys.numbered(index.id), index.def.group_len, None).try_for_each(
+            groups(tx, context.keys.index(index.id), index.def.group_len, None).try_for_each(
                 |group| {
-                    let (group, _) = group?;
+                    let group = group?.packed;
                     // An empty text has the digest 0, which would pass for no document at all.
                     let visit = |key: &[u8], digest: u64| {
                         emit(&[&group, key].concat(), digest.max(1), &|| record_type.describe(key))
@@ -156,13 +160,18 @@ impl IndexKind for Text {
     }
 }
 
-/// A group of a text index whose log is long enough to be folded.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Due {
-    pub(crate) index: u32,
-    pub(crate) group: Vec<u8>,
-}
+impl CompiledKind for Text {
+    fn entries(&self) -> EntryShape {
+        EntryShape::GroupOnly
+    }
 
-/// The groups whose upkeep some thread is doing. A second one would only conflict with it.
-#[derive(Default)]
-pub(crate) struct Busy(pub(crate) Mutex<BTreeSet<(u64, Due)>>);
+    /// Folds the group's log into a segment, or goes on with a merge.
+    fn upkeep(
+        &self,
+        tx: &mut kv::Transaction,
+        context: IndexContext<'_>,
+        due: &UpkeepDue,
+    ) -> Result<bool> {
+        Ok(self.open(context, due.index, &due.group).upkeep(tx)?)
+    }
+}

@@ -10,15 +10,36 @@
 //! So a unique check is one point read, which a Bloom filter usually answers. Nulls don't collide,
 //! so a unique entry with a null in it is stored as a VALUE entry.
 
-use lodger_schema::Kind;
 use prost::encoding::encode_varint;
 
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::format::ids::TypeId;
+use crate::indexing::kinds::{CompiledKind, TableLayout};
 use crate::indexing::{Change, Entries, Entry, IndexKind, Update};
 use crate::kv::tuple::{Packed, Unpacker, pack};
 use crate::record::wire::{self, Fields};
 
-pub(crate) struct Ordered;
+pub(crate) struct Ordered {
+    pub(super) is_unique: bool,
+}
+
+/// The record that has a unique value, in the error for another that wants it.
+pub(crate) struct Holder {
+    pub(crate) type_id: TypeId,
+    pub(crate) key: Vec<u8>,
+}
+
+/// The value of an entry of a unique index.
+pub(crate) struct UniqueValue<'a> {
+    pub(crate) owner: &'a [u8],
+    pub(crate) covered: &'a [u8],
+}
+
+impl CompiledKind for Ordered {
+    fn table(&self) -> Option<TableLayout> {
+        Some(TableLayout { is_unique: self.is_unique, ..TableLayout::default() })
+    }
+}
 
 impl IndexKind for Ordered {
     fn prepare<'a>(&self, change: &Change<'a>, update: &mut Update<'a>) -> Result<()> {
@@ -34,9 +55,7 @@ impl IndexKind for Ordered {
         let shared_owner =
             index.def.shared.then(|| pack((change.record_type.id, change.primary_key())));
         let owner = shared_owner.as_deref().unwrap_or(change.key);
-        let is_unique = |entry: &Entry| {
-            index.def.kind == Kind::Unique && !entry.is_null() && !entry.group_has_null
-        };
+        let is_unique = |entry: &Entry| self.is_unique && !entry.is_null() && !entry.group_has_null;
 
         for entry in &removed {
             update.clear((entry.columns(), Packed(if is_unique(entry) { &[] } else { owner })));
@@ -61,15 +80,17 @@ impl IndexKind for Ordered {
     }
 }
 
-/// Splits the value of a unique entry into its owner and the covered fields.
-pub(crate) fn split_unique(mut value: &[u8]) -> Result<(&[u8], &[u8])> {
-    const ENTRY: &str = "an entry of a unique index";
-    let len = prost::decode_length_delimiter(&mut value).or_corrupt(ENTRY)?;
-    value.split_at_checked(len).or_corrupt(ENTRY)
+impl<'a> UniqueValue<'a> {
+    pub(crate) fn decode(mut value: &'a [u8]) -> Result<Self> {
+        const ENTRY: &str = "an entry of a unique index";
+        let len = prost::decode_length_delimiter(&mut value).or_corrupt(ENTRY)?;
+        let (owner, covered) = value.split_at_checked(len).or_corrupt(ENTRY)?;
+        Ok(Self { owner, covered })
+    }
 }
 
 fn violation(change: &Change<'_>, columns: &[u8], stored: &[u8]) -> Result<Error> {
-    let mut owner = Unpacker::new(split_unique(stored)?.0);
+    let mut owner = Unpacker::new(UniqueValue::decode(stored)?.owner);
     let owner_type = match change.index.def.shared {
         true => {
             change.context.type_numbered(owner.read().or_corrupt("an entry of a shared index")?)?
@@ -83,5 +104,6 @@ fn violation(change: &Change<'_>, columns: &[u8], stored: &[u8]) -> Result<Error
         wire::describe(&change.index.def.columns, columns),
         change.index,
     );
-    Ok(Error::new(ErrorKind::UniqueViolation, message).with_holder(owner_type.id, owner.rest()))
+    Ok(Error::new(ErrorKind::UniqueViolation, message)
+        .attach(Holder { type_id: owner_type.id, key: owner.rest().to_vec() }))
 }

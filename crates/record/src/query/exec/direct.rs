@@ -3,9 +3,7 @@
 //!
 //! It gives the same pages and continuations as [`Matches`](super::matches::Matches) would.
 
-use lodger_schema::Kind;
-
-use super::run::Resume;
+use super::resume::Resume;
 use crate::error::{OrCorrupt, Result};
 use crate::kv::tuple::{Packed, Unpacker};
 use crate::kv::{Bytes, KeyRange};
@@ -35,19 +33,20 @@ impl<'a> Direct<'a> {
             && (1..=LONGEST_PAGE).contains(&rows)
             && request.paging.budget == Budget::new()
             && target.residual.is_true()
-            && !(table.is(Kind::Unique) || table.is_shared())
+            && !(table.is_unique() || table.is_shared())
             && !(seek.repeats_records() || seek.is_lookup());
         let [span] = is_direct.then(|| seek.spans())?.try_into().ok()?;
         Some(Self { table, target, span, reverse: plan.reverse, rows })
     }
 
-    /// Returns the page past `position`, and where to go on unless it is the last.
+    /// Puts the page past `position` in `rows`, and returns where to go on unless it is the last.
     pub(crate) fn page<R: Row>(
         &self,
         reader: &Reader<'_>,
         position: Option<&[u8]>,
-    ) -> Result<(Vec<R>, Option<Resume>)> {
-        let Some(state) = &reader.state else { return Ok((Vec::new(), None)) };
+        rows: &mut Vec<R>,
+    ) -> Result<Option<Resume>> {
+        let state = &reader.state;
         let (space, Span { start, end, fixed, .. }) = (self.table.space(&state.keys), &self.span);
         let mut range = KeyRange::from(space.pack(Packed(start))..space.pack(Packed(end)));
         if let Some(position) = position {
@@ -61,8 +60,8 @@ impl<'a> Direct<'a> {
         let has_more = entries.len() > self.rows;
         entries.truncate(self.rows);
         let last = entries.last().filter(|_| has_more);
-        let resume = last.map(|(key, _)| (0, Some(key[prefix + fixed..].to_vec()), true, 0));
-        Ok((self.rows_of(reader, &entries, prefix)?, resume))
+        *rows = self.rows_of(reader, &entries, prefix)?;
+        Ok(last.map(|(key, _)| Resume::after(key[prefix + fixed..].to_vec())))
     }
 
     fn rows_of<R: Row>(

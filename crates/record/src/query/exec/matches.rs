@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use super::stream::{Context, Cursor, Probe, Stream, TableRow};
 use crate::error::{OrCorrupt, Result};
+use crate::format::ids::TypeId;
 use crate::kv::Bytes;
 use crate::kv::tuple::Unpacker;
 use crate::query::plan::{Plan, Span, Target};
@@ -175,7 +176,7 @@ impl<'a> Matches<'a> {
             return Ok(None);
         }
         let mut owner = Unpacker::new(owner);
-        let type_id: Option<u32> =
+        let type_id: Option<TypeId> =
             entry.table.is_shared().then(|| owner.read()).transpose().or_corrupt("an index")?;
         let target = targets
             .iter()

@@ -2,11 +2,9 @@
 
 use std::collections::VecDeque;
 
-use lodger_schema::Kind;
-
 use super::stream::{Context, Cursor, Probe, TableRow};
 use crate::error::Result;
-use crate::indexing::kinds::value::split_unique;
+use crate::indexing::kinds::value::UniqueValue;
 use crate::kv;
 use crate::kv::tuple::Packed;
 use crate::kv::{Bytes, KeyRange, Subspace};
@@ -119,7 +117,7 @@ impl<'a> RangeScan<'a> {
                 (true, true) => range.before(&key(&target)),
                 (true, false) => range.intersect(..=key(&target)),
                 // A unique entry's key stops before the primary key that its position goes on with.
-                _ if self.table.is(Kind::Unique)
+                _ if self.table.is_unique()
                     && let Ok((len, false)) = self.table.measure(&target) =>
                 {
                     range.intersect(key(&target[..len])..)
@@ -144,8 +142,8 @@ impl<'a> RangeScan<'a> {
 
     fn entry(&self, key: &Bytes, mut value: Bytes) -> Result<TableRow<'a>> {
         let mut key = key.tail(self.space.prefix().len());
-        if self.table.is(Kind::Unique) && self.table.measure(&key)?.0 == key.len() {
-            let (owner, covered) = split_unique(&value)?;
+        if self.table.is_unique() && self.table.measure(&key)?.0 == key.len() {
+            let UniqueValue { owner, covered } = UniqueValue::decode(&value)?;
             key = [&key[..], owner].concat().into();
             value = value.tail(value.len() - covered.len());
         }

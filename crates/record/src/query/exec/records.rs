@@ -2,6 +2,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::time::Duration;
 
+use super::resume::Resume;
 use super::sort::SortKey;
 use super::stream::Context;
 use crate::error::Result;
@@ -82,13 +83,13 @@ impl<R: Row> Records<R> {
 
     fn plan(&self, reader: &Reader<'_>) -> Result<Phase> {
         let plan = planner::plan::<R>(reader, &self.request, Need::Records)?;
-        let Some(state) = reader.state.as_ref().filter(|_| plan.sort.is_some()) else {
+        if plan.sort.is_none() {
             return Ok(Phase::Paging);
-        };
-        let (_, after, _, skip) = reader.resume(&plan, &self.request)?;
+        }
+        let Resume { position: after, skip, .. } = reader.resume(&plan, &self.request)?;
         let context = Context {
             tx: reader.kv(),
-            state,
+            state: &reader.state,
             meter: &Meter::new(self.request.paging.budget),
             reverse: plan.reverse,
         };

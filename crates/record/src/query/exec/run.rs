@@ -2,9 +2,11 @@
 
 use super::direct::Direct;
 use super::matches::{Matches, Place};
+use super::resume::{Cut, Resume};
 use super::sort::{self, SortKey};
 use super::stream::{Context, Cursor};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::format::ids::TypeId;
 use crate::kv::Bytes;
 use crate::query::plan::planner::{self, Need};
 use crate::query::plan::usable::Usable;
@@ -15,10 +17,6 @@ use crate::schema::compiled::CompiledType;
 use crate::store::{Reader, Size};
 use crate::typed::page::{Meter, Page, Stop};
 use crate::typed::{Loaded, Query, Request, Row};
-
-/// What a query's continuation holds: the branch, the position, whether that has been passed, and
-/// how many rows are still to be skipped.
-pub(crate) type Resume = (u32, Option<Vec<u8>>, bool, u64);
 
 /// Takes a row: the query for its type, its primary key, and the record.
 type Visit<'v, 'a> = &'v mut dyn FnMut(&Wanted<'a>, &[u8], Loaded<'_>) -> Result<()>;
@@ -65,7 +63,7 @@ impl Reader<'_> {
         Ok(planner::plan::<R>(self, &query.into().request, Need::Records)?.to_string())
     }
 
-    pub(crate) fn keys_matching<R: Row>(&self, query: &Query<R>) -> Result<Vec<(u32, Vec<u8>)>> {
+    pub(crate) fn keys_matching<R: Row>(&self, query: &Query<R>) -> Result<Vec<(TypeId, Vec<u8>)>> {
         let (plan, mut keys) = (planner::plan::<R>(self, &query.request, Need::Keys)?, Vec::new());
         let mut keep = |wanted: &Wanted<'_>, key: &[u8], _: Loaded<'_>| {
             keys.push((wanted.record_type.id, key.to_vec()));
@@ -78,11 +76,10 @@ impl Reader<'_> {
     pub(crate) fn page<R: Row>(&self, request: &Request) -> Result<Page<R>> {
         let (plan, mut rows) = (planner::plan::<R>(self, request, Need::Records)?, Vec::new());
         let start = self.resume(&plan, request)?;
-        let end = match (Direct::of(&plan, request), &start) {
-            (Some(direct), (0, position, is_past, 0)) if *is_past == position.is_some() => {
-                let resume;
-                (rows, resume) = direct.page(self, position.as_deref())?;
-                resume.map(|resume| (Stop::Limit, resume))
+        let end = match Direct::of(&plan, request) {
+            Some(direct) if start.is_plain() => {
+                let resume = direct.page(self, start.position.as_deref(), &mut rows)?;
+                resume.map(|resume| Cut { stop: Stop::Limit, resume })
             }
             _ => self.run(&plan, request, true, &mut |wanted, _, record| {
                 wanted.present(record).map(|row| rows.push(row))
@@ -90,7 +87,7 @@ impl Reader<'_> {
         };
         Ok(match end {
             None => Page::last(rows),
-            Some((stop, resume)) => {
+            Some(Cut { stop, resume }) => {
                 self.cut_page(rows, stop, (request, &plan), (&plan.usable, resume))
             }
         })
@@ -105,24 +102,29 @@ impl Reader<'_> {
         request: &Request,
         peek: bool,
         visit: Visit<'_, 't>,
-    ) -> Result<Option<(Stop, Resume)>> {
+    ) -> Result<Option<Cut>> {
         let start = self.resume(plan, request)?;
-        let Some(state) = &self.state else { return Ok(None) };
+        let state = &self.state;
         let meter = Meter::new(request.paging.budget);
         let context = Context { tx: self.kv(), state, meter: &meter, reverse: plan.reverse };
-        let (branch, position, is_past, mut skip) = start;
+        let Resume { branch, position, is_past, mut skip } = start;
+
+        // Without an index in the wanted order, all matches are sorted first.
+
         if plan.sort.is_some() {
             let keys = self.sort(plan, context, position.as_deref())?;
             let rest = keys.get(usize::try_from(skip).unwrap_or(usize::MAX)..).unwrap_or_default();
             let page = &rest[..rest.len().min(request.paging.rows())];
             let loaded = self.visit_sorted(plan, page, &meter, visit)?;
             let stop = meter.exhausted().filter(|_| loaded < page.len()).unwrap_or(Stop::Limit);
-            let resume = page[..loaded]
-                .last()
-                .map_or((0, position, true, skip), |last| (0, Some(last.packed.clone()), true, 0));
-            return Ok((loaded < rest.len()).then_some((stop, resume)));
+            let resume = match page[..loaded].last() {
+                Some(last) => Resume::after(last.packed.clone()),
+                None => Resume { branch: 0, position, is_past: true, skip },
+            };
+            return Ok((loaded < rest.len()).then_some(Cut { stop, resume }));
         }
 
+        // Otherwise they come in order, and the page ends at its limit or with the budget.
         let mut place = Place {
             branch: branch as usize,
             cursor: Cursor { position: position.map(Bytes::from), is_past, reverse: plan.reverse },
@@ -149,20 +151,17 @@ impl Reader<'_> {
                 }
             }
         };
-        Ok(Some((
+        let Cursor { position, is_past, .. } = place.cursor;
+        let position = position.map(|position| position.to_vec());
+        Ok(Some(Cut {
             stop,
-            (
-                place.branch as u32,
-                place.cursor.position.map(|position| position.to_vec()),
-                place.cursor.is_past,
-                skip,
-            ),
-        )))
+            resume: Resume { branch: place.branch as u32, position, is_past, skip },
+        }))
     }
 
     pub(crate) fn resume(&self, plan: &Plan<'_>, request: &Request) -> Result<Resume> {
         let place: Option<(Usable, Resume)> = self.last_place(&request.paging, (request, plan))?;
-        Ok(place.map_or((0, None, false, request.skip), |(_, resume)| resume))
+        Ok(place.map_or(Resume { skip: request.skip, ..Resume::default() }, |(_, resume)| resume))
     }
 
     pub(crate) fn sort<'t>(
@@ -233,7 +232,7 @@ impl Reader<'_> {
 }
 
 impl<'m> Plan<'m> {
-    fn wanted(&self, type_id: u32) -> Result<&Wanted<'m>> {
+    fn wanted(&self, type_id: TypeId) -> Result<&Wanted<'m>> {
         let mut all =
             self.branches.iter().flat_map(|branch| &branch.targets).map(|target| &*target.wanted);
         all.find(|wanted| wanted.record_type.id == type_id).or_corrupt("an index")
@@ -250,9 +249,9 @@ impl Wanted<'_> {
 }
 
 /// For calls that have no page to cut short.
-fn complete(end: Option<(Stop, Resume)>) -> Result<()> {
+fn complete(end: Option<Cut>) -> Result<()> {
     match end {
-        None | Some((Stop::Limit, _)) => Ok(()),
+        None | Some(Cut { stop: Stop::Limit, .. }) => Ok(()),
         Some(_) => Err(Error::new(
             ErrorKind::TooLarge,
             "the query's budget ran out before it had an answer",

@@ -2,6 +2,7 @@
 
 use super::matches::Matches;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::ids::TypeId;
 use crate::kv::tuple::{Pack, Packed};
 use crate::limits::{SORT_BYTES, SORT_ROWS};
 use crate::record::wire::Fields;
@@ -11,7 +12,7 @@ use crate::typed::page::Stop;
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SortKey {
     pub(crate) packed: Vec<u8>,
-    pub(crate) type_id: u32,
+    pub(crate) type_id: TypeId,
     primary_key_len: usize,
 }
 

@@ -7,8 +7,6 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BinaryHeap, VecDeque};
 
-use lodger_search::{Hit, Order};
-
 use super::range_scan::RangeScan;
 use crate::error::Result;
 use crate::kv;
@@ -121,7 +119,7 @@ impl<'a> Stream<'a> {
             }
             Source::Text(table, text) => Self::Text(TextStream {
                 table,
-                text,
+                text: &**text,
                 context,
                 hits: VecDeque::new(),
                 has_more: true,
@@ -209,9 +207,9 @@ impl<'a> Stream<'a> {
 /// The hits of a text search by primary key. The search only goes up, so in reverse it is read whole.
 pub(crate) struct TextStream<'a> {
     table: &'a Table,
-    text: &'a TextMatch,
+    text: &'a dyn TextMatch,
     context: Context<'a>,
-    hits: VecDeque<Hit>,
+    hits: VecDeque<Vec<u8>>,
     has_more: bool,
     batch: usize,
 }
@@ -222,9 +220,9 @@ impl<'a> TextStream<'a> {
         loop {
             while let Some(hit) = self.hits.front() {
                 let entry =
-                    TableRow { table: self.table, key: hit.key[..].into(), fixed: 0, value: None };
+                    TableRow { table: self.table, key: hit[..].into(), fixed: 0, value: None };
                 if entry.cursor(from.reverse) >= *from {
-                    self.context.meter.spend(1, hit.key.len());
+                    self.context.meter.spend(1, hit.len());
                     return Ok(Probe::Found(entry));
                 }
                 passed = self.hits.pop_front();
@@ -232,30 +230,18 @@ impl<'a> TextStream<'a> {
             if !self.has_more {
                 return Ok(Probe::End);
             }
-            let near = from
-                .position
-                .as_deref()
-                .filter(|_| !from.reverse)
-                .map(|key| Hit { key: just_below(key), score: 0.0 });
-            self.fetch(
-                [passed.take(), near].into_iter().flatten().max_by(|a, b| a.key.cmp(&b.key)),
-            )?;
+            let near = from.position.as_deref().filter(|_| !from.reverse).map(just_below);
+            self.fetch(passed.take().max(near))?;
         }
     }
 
-    fn fetch(&mut self, after: Option<Hit>) -> Result<()> {
-        let (Context { tx, state, reverse, .. }, TextMatch { index, group, query }) =
-            (self.context, self.text);
+    fn fetch(&mut self, after: Option<Vec<u8>>) -> Result<()> {
+        let Context { tx, state, reverse, .. } = self.context;
         let limit = if reverse { usize::MAX } else { self.batch };
-        let found = index.text()?.open(state.index_context(), index.id, group).search(
-            tx,
-            query,
-            Order::Key,
-            after.as_ref(),
-            limit,
-        )?;
-        (self.hits, self.has_more, self.batch) =
-            (found.hits.into(), found.more, self.batch.saturating_mul(4));
+        let found = self.text.hits(tx, state.index_context(), after, limit)?;
+        self.hits = found.keys.into();
+        self.has_more = found.more;
+        self.batch = self.batch.saturating_mul(4);
         if reverse {
             self.hits.make_contiguous().reverse();
         }

@@ -77,7 +77,8 @@ impl<'m> Search<'m> {
         self.collect_atoms(filter, &[], &mut atoms);
         let is_allowed = |name: Option<&str>| self.only.is_none() || self.only.as_deref() == name;
         let mut found = Candidates::default();
-        let is_readable = |table: &&Table| table.index.is_none() || self.usable.allows(table.id);
+        let is_readable =
+            |table: &&Table| table.index.as_ref().is_none_or(|index| self.usable.allows(index.id));
         for table in self.tables.iter().filter(is_readable).filter(|table| is_allowed(table.name()))
         {
             // Two conditions on one list each give a range of their own, which can then be intersected.
@@ -90,7 +91,7 @@ impl<'m> Search<'m> {
         }
         for predicate in filter.conjuncts() {
             match predicate {
-                Predicate::Text(text) if is_allowed(Some(&text.index.def.name)) => {
+                Predicate::Text(text) if is_allowed(Some(&text.index().def.name)) => {
                     found.whole.push(Candidate {
                         source: Source::Text(&self.tables[0], Arc::clone(text)),
                         order: (&self.tables[0].columns, false),

@@ -61,7 +61,7 @@ impl Lines<'_, '_> {
             Source::Text(_, text) => {
                 return self.add(
                     depth,
-                    format_args!("search {} for {:?}", text.index, text.query.to_string()),
+                    format_args!("search {} for {:?}", text.index(), text.to_string()),
                 );
             }
             Source::Union(parts) if parts.len() == 1 => {
@@ -149,7 +149,7 @@ impl fmt::Display for Predicate {
             Self::Exists(exists) if exists.inner.is_true() => write!(f, "{} is set", exists.name),
             Self::Exists(exists) => write!(f, "any of {} has ({})", exists.name, exists.inner),
             Self::Text(text) => {
-                write!(f, "{} matches {:?}", text.index.def.name, text.query.to_string())
+                write!(f, "{} matches {:?}", text.index().def.name, text.to_string())
             }
             Self::Version(set) => f.write_str(&describe_set(VERSION, set, &|packed| {
                 let version = unpack(packed).and_then(|bytes: Vec<u8>| unpack::<Version>(&bytes));

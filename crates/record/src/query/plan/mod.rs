@@ -9,7 +9,7 @@ pub(crate) mod usable;
 
 use std::sync::Arc;
 
-use lodger_schema::{Column, Kind};
+use lodger_schema::Column;
 
 use self::text::TextMatch;
 use self::usable::Usable;
@@ -40,7 +40,7 @@ pub(crate) struct Branch<'m> {
 #[derive(Clone)]
 pub(crate) enum Source<'m> {
     Seek(Seek<'m>),
-    Text(&'m Table, Arc<TextMatch>),
+    Text(&'m Table, Arc<dyn TextMatch>),
     /// Of sources whose positions have the same columns.
     Union(Vec<Source<'m>>),
     Intersection(Vec<Source<'m>>),
@@ -105,7 +105,7 @@ impl<'m> Seek<'m> {
 
     /// Whether each span is one record, as long as none of its columns is null.
     pub(crate) fn is_lookup(&self) -> bool {
-        (self.table.index.is_none() || self.table.is(Kind::Unique))
+        (self.table.index.is_none() || self.table.is_unique())
             && self.sets.len() == self.table.seekable_columns()
             && self.sets.iter().all(ValueSet::is_points)
     }
@@ -163,8 +163,8 @@ impl Pack for Plan<'_> {
 impl Pack for Source<'_> {
     fn pack_into(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Seek(seek) => (seek.table.id, seek.fixed as u64).pack_into(out),
-            Self::Text(_, text) => text.index.id.pack_into(out),
+            Self::Seek(seek) => (seek.table.number(), seek.fixed as u64).pack_into(out),
+            Self::Text(_, text) => text.index().id.pack_into(out),
             Self::Union(sources) | Self::Intersection(sources) => sources.pack_into(out),
         }
     }

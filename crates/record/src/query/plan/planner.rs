@@ -3,13 +3,14 @@
 use std::ptr;
 use std::sync::Arc;
 
-use lodger_schema::{Column, Kind, Path, Term};
+use lodger_schema::{Column, Path, Term};
 
 use super::candidates::{Candidate, Search, total_cost};
 use super::resolve::resolve;
 use super::usable::Usable;
 use super::{Branch, Plan, Seek, Source, Target, Wanted};
 use crate::error::{Error, ErrorKind, Result};
+use crate::indexing::kinds::value::Ordered;
 use crate::query::Predicate;
 use crate::record::expr::Name;
 use crate::record::predicate::ValueSet;
@@ -98,21 +99,21 @@ pub(crate) fn record_types<'m, R: Row>(
     reader: &'m Reader<'_>,
     request: &Request,
 ) -> Result<Vec<&'m CompiledType>> {
-    let model = reader.program_schema();
+    let schema = reader.program_schema();
     let mut types: Vec<&CompiledType> =
         match (R::TYPE, request.scan.as_ref().and_then(|scan| scan.index.as_ref())) {
-            (Some((name, shape)), _) => vec![model.type_shaped(name, shape)?],
+            (Some((name, shape)), _) => vec![schema.type_shaped(name, shape)?],
             (None, Some(name)) => {
-                model.index_named(name)?;
-                model
+                schema.index_named(name)?;
+                schema
                     .indexes()
                     .filter(|(_, index)| index.def.name == *name)
                     .map(|(record_type, _)| record_type)
                     .collect()
             }
-            (None, None) if request.types.is_empty() => model.types.iter().collect(),
+            (None, None) if request.types.is_empty() => schema.types.iter().collect(),
             (None, None) => {
-                request.types.iter().map(|name| model.type_named(name)).collect::<Result<_>>()?
+                request.types.iter().map(|name| schema.type_named(name)).collect::<Result<_>>()?
             }
         };
     types.sort_by_key(|record_type| record_type.id);
@@ -334,7 +335,8 @@ fn through_shared_index<'m>(
         let mut seeks: Vec<&Seek<'m>> = Vec::new();
         for ordered in &by_type {
             let (seek, ..) = ordered.iter().find(|(seek, theirs, _)| {
-                (seek.table.id, seek.fixed, theirs) == (first.table.id, first.fixed, reverse)
+                (seek.table.number(), seek.fixed, theirs)
+                    == (first.table.number(), first.fixed, reverse)
             })?;
             if seeks.iter().all(|known| known.sets != seek.sets) {
                 seeks.push(seek);
@@ -355,9 +357,7 @@ fn through_shared_index<'m>(
 fn scan_branch<'m>(scan: &KeyScan, wanted: &[Arc<Wanted<'m>>]) -> Result<Option<Branch<'m>>> {
     let Some(record_type) = wanted.first().map(|first| first.record_type) else { return Ok(None) };
     let index = scan.index.as_deref().map(|name| record_type.index_named(name)).transpose()?;
-    if let Some(index) = index.filter(|index| {
-        index.def.custom_kind.is_some() || !matches!(index.def.kind, Kind::Value | Kind::Unique)
-    }) {
+    if let Some(index) = index.filter(|index| index.kind_as::<Ordered>("VALUE").is_err()) {
         return Err(index.wrong_kind("VALUE or UNIQUE"));
     }
     // An index whose conditions contradict each other has no table.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use lodger_schema::{Path, Target, Term, Value};
 
-use super::text::TextMatch;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::version::Version;
 use crate::kv::tuple::pack;
@@ -45,7 +44,9 @@ impl Scope<'_> {
     fn resolve(self, expr: &Expr, truth: bool) -> Result<Predicate> {
         self.count(match expr {
             Expr::Test(_, Test::OneOf(values) | Test::NoneOf(values)) => values.len().max(1),
-            Expr::Test(..) | Expr::Text(..) => 1,
+            Expr::Test(..) => 1,
+            #[cfg(feature = "search")]
+            Expr::Text(..) => 1,
             _ => 0,
         })?;
         match expr {
@@ -68,21 +69,19 @@ impl Scope<'_> {
                 }
                 Ok(as_stated(self.exists(&path, inside.depth, inside.resolve(inner, true)?), truth))
             }
+            #[cfg(feature = "search")]
             Expr::Text(..) if !self.prefix.is_empty() => {
                 Err(Error::invalid("a text match applies to a whole record"))
             }
+            #[cfg(feature = "search")]
             Expr::Text(handle, query) => {
-                let index = self.record_type.index_named(&handle.name)?;
-                // Whatever is wrong with the query should show even if there is no record to try it on.
-                let text = index.text()?;
-                self.reader.check_readable(index)?;
-                text.config.matches(query, &text.config.analyze([])?)?;
-                let text = TextMatch {
-                    index: Arc::clone(index),
-                    group: index.pack_group(handle.group.clone())?,
-                    query: query.clone(),
-                };
-                Ok(as_stated(Predicate::Text(Arc::new(text)), truth))
+                let text = crate::query::text_match::resolve(
+                    self.reader,
+                    self.record_type,
+                    handle,
+                    query,
+                )?;
+                Ok(as_stated(Predicate::Text(text), truth))
             }
             Expr::Zone(zone) => match self
                 .record_type

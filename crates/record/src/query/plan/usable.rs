@@ -3,6 +3,7 @@
 //! A continuation means something only in the plan that made it. So it carries what the planner could
 //! choose from, and an index that has become readable since is left out until the paging ends.
 
+use crate::format::ids::IndexId;
 use crate::format::token::Scope;
 use crate::kv;
 use crate::kv::tuple::{Pack, Unpack, Unpacker, pack, unpack};
@@ -12,19 +13,15 @@ use crate::typed::page::Continuation;
 #[derive(Clone, Default)]
 pub(crate) struct Usable {
     next_id: u32,
-    unreadable: Vec<u32>,
+    unreadable: Vec<IndexId>,
 }
 
 impl Usable {
     /// A continuation hasn't been checked yet, and can only narrow the choice.
     pub(crate) fn new(reader: &Reader<'_>, after: Option<&Continuation>) -> Self {
-        let Some(store_schema) = reader.state.as_ref().map(|state| &state.header.schema) else {
-            return Self { next_id: u32::MAX, unreadable: Vec::new() };
-        };
-        let mut usable = Self {
-            next_id: store_schema.next_id,
-            unreadable: [&store_schema.building[..], &store_schema.disabled].concat(),
-        };
+        let schema = &reader.state.header.schema;
+        let mut usable =
+            Self { next_id: schema.next_id, unreadable: schema.unreadable().collect() };
         if let Some(earlier) = after.and_then(|token| Scope::peek::<Self>(&token.0)) {
             usable.next_id = usable.next_id.min(earlier.next_id);
             usable.unreadable.extend(earlier.unreadable);
@@ -34,8 +31,8 @@ impl Usable {
         usable
     }
 
-    pub(crate) fn allows(&self, index: u32) -> bool {
-        index < self.next_id && !self.unreadable.contains(&index)
+    pub(crate) fn allows(&self, index: IndexId) -> bool {
+        index.0 < self.next_id && !self.unreadable.contains(&index)
     }
 }
 

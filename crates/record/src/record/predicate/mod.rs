@@ -27,6 +27,7 @@ pub(crate) enum Predicate<T = Infallible> {
     /// Some value of a term is in the set.
     In(Arc<Operand>, ValueSet),
     Exists(Arc<Exists<T>>),
+    #[cfg_attr(not(feature = "search"), expect(dead_code, reason = "it takes a text index"))]
     Text(T),
     /// The record's packed version, as bytes, is in the set.
     Version(ValueSet),

@@ -17,6 +17,22 @@
 //!
 //! A record that the index refuses, such as a duplicate, has its mark stored. It stays the builder's,
 //! who tries it again at the end, and the index isn't readable until no mark is left.
+//!
+//! # Example
+//!
+//! A COUNT index is added to a store with the records `a` to `f`. The first step only notes the range
+//! `..=f` as unbuilt. A step then takes two records:
+//!
+//! ```text
+//!                      unbuilt   count
+//! step: a, b           b..=f     2
+//! save g               b..=f     3      past the range, so the writer counts it
+//! delete a             b..=f     2      before the range, so the writer takes it out
+//! delete e             b..=f     2      the builder's: the writer only reads the mark of e
+//! step: c, d           d..=f     4      a save of d that began before this conflicts on its mark
+//! step: f              none      5
+//! step                                  makes the index readable
+//! ```
 
 mod progress;
 mod status;
@@ -31,15 +47,15 @@ pub use self::status::IndexStatus;
 use self::step::{Outcome, Review};
 use super::failures::Failures;
 use super::sweep::{self, Garbage};
-use super::{RecordStore, Writer, counts};
+use super::{RecordStore, Writer};
 use crate::error::Result;
+use crate::format::ids::IndexId;
 use crate::indexing::CompiledIndex;
 use crate::kv::Durability;
 use crate::limits;
 use crate::schema::IndexState;
-
-/// Few, because writers that commit behind a step wait for it.
-const RECORDS_PER_STEP: usize = 128;
+use crate::steps::{StepLimit, Stepper};
+use crate::store::total;
 
 type Observer<'a> = Box<dyn FnMut(&IndexStatus) -> Result<()> + 'a>;
 
@@ -87,41 +103,48 @@ impl RecordStore {
     /// It works in short transactions beside other work, and beside other builds of the same index.
     /// If it is cut off, the next call goes on. If an index refuses some records, as a unique one
     /// does duplicates, it stays write-only, and the error names them once all other indexes are built.
-    pub fn build(&self, mut build: Build<'_>) -> Result<()> {
-        let held = |tx: &super::Reader<'_>| tx.state.clone();
-        let ids = match &build.index {
-            None => self.read(|tx| {
-                Ok(held(tx).map_or_else(Vec::new, |state| state.header.schema.building.clone()))
-            })?,
+    pub fn build(&self, build: Build<'_>) -> Result<()> {
+        self.build_with(build, Stepper::TO_THE_END)
+    }
+
+    pub(crate) fn build_with(&self, mut build: Build<'_>, stepper: Stepper<'_>) -> Result<()> {
+        let ids: Vec<IndexId> = match &build.index {
+            None => self.read(|tx| Ok(tx.state.header.schema.building().collect()))?,
             Some(name) => {
                 self.write(|tx| Ok(Vec::from_iter(tx.start_build(name, build.afresh)?)))?
             }
         };
         let mut refusal = Ok(());
         for id in ids {
-            refusal = refusal.and(self.build_one(id, &mut build)?);
+            refusal = refusal.and(self.build_one(id, &mut build, stepper)?);
         }
-        self.sweep(&|| true).and(refusal)
+        self.sweep(stepper).and(refusal)
     }
 
     /// Frees the space of the indexes and types that the store has dropped.
-    pub(crate) fn sweep(&self, goes_on: &dyn Fn() -> bool) -> Result<()> {
+    pub(crate) fn sweep(&self, stepper: Stepper<'_>) -> Result<()> {
         self.at_home(|store| {
-            let Some(state) = store.read(|tx| Ok(tx.state.clone()))? else { return Ok(()) };
+            let id = store.read(|tx| Ok(tx.state.id))?;
             let mut failures = Failures::default();
-            store.database().sweep(Some(state.id), goes_on, &mut failures)?;
+            store.database().sweep(Some(id), stepper, &mut failures)?;
             failures.finish()
         })
     }
 
     /// The inner error is the index's own, and no reason to leave other indexes unbuilt.
-    fn build_one(&self, id: u32, build: &mut Build<'_>) -> Result<Result<()>> {
+    fn build_one(
+        &self,
+        id: IndexId,
+        build: &mut Build<'_>,
+        stepper: Stepper<'_>,
+    ) -> Result<Result<()>> {
         let rate = build.records_per_second;
-        let usual =
-            rate.map_or(RECORDS_PER_STEP, |rate| (rate as usize / 10).clamp(1, RECORDS_PER_STEP));
-        let mut review = Review::default();
-        loop {
-            let (began, mut most) = (Instant::now(), usual * 2);
+        let most = StepLimit::SHORT.rows;
+        let usual = rate.map_or(most, |rate| (rate as usize / 10).clamp(1, most));
+        let mut refusal = Ok(());
+        stepper.run(Review::default(), |review| {
+            let began = Instant::now();
+            let mut most = usual * 2;
             let (outcome, status) = self.write(|tx| {
                 // A step that has lost to a writer tries a shorter one.
                 most = most.div_ceil(2);
@@ -135,15 +158,19 @@ impl RecordStore {
             if let Some((observer, status)) = build.observer.as_mut().zip(status) {
                 observer(&status)?;
             }
-            let records;
-            (records, review) = match outcome {
-                Outcome::Advanced(records, review) => (records, review),
-                Outcome::Finished => return Ok(Ok(())),
-                Outcome::Stuck(error) => return Ok(Err(error)),
-            };
-            let due = rate.map_or(Duration::ZERO, |rate| Duration::from_secs(records) / rate);
-            std::thread::sleep(due.saturating_sub(began.elapsed()));
-        }
+            match outcome {
+                Outcome::Advanced(records, review) => {
+                    let due =
+                        rate.map_or(Duration::ZERO, |rate| Duration::from_secs(records) / rate);
+                    std::thread::sleep(due.saturating_sub(began.elapsed()));
+                    return Ok(Some(review));
+                }
+                Outcome::Finished => {}
+                Outcome::Stuck(error) => refusal = Err(error),
+            }
+            Ok(None)
+        })?;
+        Ok(refusal)
     }
 }
 
@@ -167,16 +194,11 @@ impl Writer<'_> {
     }
 
     /// Builds a new index in the transaction that adds it, if that is quick.
-    pub(crate) fn build_if_small(&mut self, id: u32) -> Result<()> {
-        let state = self.ensure_created(None)?;
-        let sizes = counts(
-            self.kv().snapshot(),
-            &state,
-            state.stored_schema.members(id).map(|(it, _)| it),
-        )?;
-        let (records, bytes) =
-            sizes.iter().fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
-        if records <= limits::RECORDS_INDEXED_AT_ONCE && bytes <= 2 << 20 {
+    pub(crate) fn build_if_small(&mut self, id: IndexId) -> Result<()> {
+        let state = self.ensure_created()?;
+        let types = state.stored_schema.members(id).map(|(record_type, _)| record_type);
+        let amount = total(self.kv().snapshot(), &state, types)?;
+        if amount.records <= limits::RECORDS_INDEXED_AT_ONCE && amount.bytes <= 2 << 20 {
             // A refusal leaves the index write-only, for a later build to report.
             drop(self.build_here(id, 16 << 20)?);
         }
@@ -184,10 +206,10 @@ impl Writer<'_> {
     }
 
     /// Takes steps until the build ends, or the transaction has written `bytes`.
-    fn build_here(&mut self, id: u32, bytes: u64) -> Result<Result<()>> {
+    fn build_here(&mut self, id: IndexId, bytes: u64) -> Result<Result<()>> {
         let mut review = Review::default();
         while self.usage().bytes_written < bytes {
-            review = match self.step(id, RECORDS_PER_STEP, &review)? {
+            review = match self.step(id, StepLimit::SHORT.rows, &review)? {
                 Outcome::Advanced(_, review) => review,
                 Outcome::Finished => break,
                 Outcome::Stuck(error) => return Ok(Err(error)),
@@ -197,7 +219,7 @@ impl Writer<'_> {
     }
 
     /// Returns the id of the index if it is now write-only.
-    fn start_build(&mut self, name: &str, afresh: bool) -> Result<Option<u32>> {
+    fn start_build(&mut self, name: &str, afresh: bool) -> Result<Option<IndexId>> {
         let index = self.held_index(name)?;
         match self.state_of(&index) {
             IndexState::Readable if !afresh || !self.exists() => Ok(None),
@@ -210,14 +232,14 @@ impl Writer<'_> {
     }
 
     /// Gives an index a new id, which it returns, and leaves what it held to the sweep.
-    pub(crate) fn renew(&mut self, id: u32, index_state: IndexState) -> Result<u32> {
+    pub(crate) fn renew(&mut self, id: IndexId, index_state: IndexState) -> Result<IndexId> {
         self.as_one_write(|tx| {
-            let state = tx.ensure_created(None)?;
+            let state = tx.ensure_created()?;
             let mut store_schema = state.header.schema.clone();
-            store_schema.renew(&state.stored_schema.definition, id, index_state);
+            let renewed = store_schema.renew(&state.stored_schema.definition, id, index_state);
             tx.change_store_schema(store_schema)?;
             sweep::discard_part(tx.kv_mut()?, state.id, Garbage::Index(id))?;
-            Ok(state.header.schema.next_id)
+            Ok(renewed)
         })
     }
 

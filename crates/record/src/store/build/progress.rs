@@ -3,7 +3,8 @@
 use prost::Message;
 
 use crate::error::{OrCorrupt, Result};
-use crate::format::layout::StoreArea;
+use crate::format::areas::StoreArea;
+use crate::format::ids::{IndexId, TypeId};
 use crate::kv;
 use crate::kv::tuple::Packed;
 use crate::kv::{KeyRange, Subspace};
@@ -28,7 +29,7 @@ pub(super) struct Progress {
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct UnbuiltRange {
     #[prost(uint32, tag = "1")]
-    pub(super) type_id: u32,
+    type_id: u32,
     #[prost(bytes = "vec", tag = "2")]
     pub(super) after: Vec<u8>,
     #[prost(bytes = "vec", tag = "3")]
@@ -36,6 +37,14 @@ pub(super) struct UnbuiltRange {
 }
 
 impl UnbuiltRange {
+    pub(super) fn up_to(type_id: TypeId, last: Vec<u8>) -> Self {
+        Self { type_id: type_id.0, after: Vec::new(), last }
+    }
+
+    pub(super) fn type_id(&self) -> TypeId {
+        TypeId(self.type_id)
+    }
+
     /// Returns its keys under `space`, which is that of its records or of their marks.
     pub(super) fn under(&self, space: &Subspace) -> KeyRange {
         KeyRange::from(..=space.pack(Packed(&self.last))).after(&space.pack(Packed(&self.after)))
@@ -43,7 +52,7 @@ impl UnbuiltRange {
 }
 
 /// The prefix is the key of the progress, and marks lie under it.
-pub(super) fn space(state: &StoreState, index: u32) -> Subspace {
+pub(super) fn space(state: &StoreState, index: IndexId) -> Subspace {
     state.keys.area(StoreArea::Builds).child(index)
 }
 
@@ -59,11 +68,11 @@ impl Progress {
 pub(crate) fn writer_must_index(
     tx: &kv::Transaction,
     state: &StoreState,
-    index: u32,
-    type_id: u32,
+    index: IndexId,
+    type_id: TypeId,
     key: &[u8],
 ) -> Result<bool> {
-    let index_state = state.header.schema.index_state(index);
+    let index_state = state.index_state(index);
     if index_state != IndexState::WriteOnly {
         return Ok(index_state == IndexState::Readable);
     }
@@ -71,7 +80,7 @@ pub(crate) fn writer_must_index(
     let mark = space.pack((type_id, Packed(key)));
     let mut stored = tx.snapshot().get_many(&[space.prefix(), &mark])?.into_iter();
     let is_unbuilt =
-        |it: &UnbuiltRange| it.type_id == type_id && &*it.after < key && key <= &*it.last;
+        |it: &UnbuiltRange| it.type_id() == type_id && &*it.after < key && key <= &*it.last;
     let is_passed = Progress::decode_stored(stored.next().flatten())?
         .is_some_and(|progress| !progress.unbuilt.iter().any(is_unbuilt));
     let is_ours = is_passed && stored.next().flatten().is_none();

@@ -2,10 +2,11 @@
 
 use super::progress::{self, Progress};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::ids::IndexId;
 use crate::indexing::CompiledIndex;
 use crate::schema::IndexState;
 use crate::schema::compiled::CompiledSchema;
-use crate::store::{Reader, counts};
+use crate::store::{Reader, total};
 
 /// The state of one index in one store.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,9 +37,7 @@ impl Reader<'_> {
     }
 
     pub(crate) fn state_of(&self, index: &CompiledIndex) -> IndexState {
-        self.state
-            .as_ref()
-            .map_or(IndexState::Readable, |state| state.header.schema.index_state(index.id))
+        self.state.index_state(index.id)
     }
 
     pub(crate) fn check_readable(&self, index: &CompiledIndex) -> Result<()> {
@@ -48,7 +47,7 @@ impl Reader<'_> {
                 "is write-only until its build has finished; see RecordStore::build, or `lodger index build`"
             }
             IndexState::Disabled => "is disabled; build it to use it again",
-            IndexState::Absent if self.state.as_ref().is_some_and(|state| state.is_behind) => {
+            IndexState::Absent if self.state.is_behind => {
                 "is new, and the store has yet to be upgraded"
             }
             IndexState::Absent => "has been dropped or redefined by a newer schema",
@@ -56,38 +55,30 @@ impl Reader<'_> {
         Err(Error::new(ErrorKind::IndexUnavailable, format!("the {index} {cause}")))
     }
 
-    pub(super) fn status_by_id(&self, id: u32) -> Result<Option<IndexStatus>> {
-        let held = self.state.as_ref().and_then(|state| {
-            Some((&state.stored_schema, state.stored_schema.members(id).next()?.1))
-        });
-        held.map(|(schema, index)| self.status(schema, index)).transpose()
+    pub(super) fn status_by_id(&self, id: IndexId) -> Result<Option<IndexStatus>> {
+        let schema = &self.state.stored_schema;
+        schema.index_numbered(id).map(|index| self.status(schema, index)).transpose()
     }
 
     /// It reads without conflicts, since a builder asks in each step.
     fn status(&self, schema: &CompiledSchema, index: &CompiledIndex) -> Result<IndexStatus> {
-        let (name, kind, index_state) =
-            (index.def.name.clone(), index.def.kind_name().to_owned(), self.state_of(index));
-        let (mut records, mut progress) = (0, Progress::default());
-        if let Some(state) = &self.state {
-            let (reader, types) =
-                (self.kv().snapshot(), schema.indexes().filter(|(_, it)| it.def.name == name));
-            records =
-                counts(reader, state, types.map(|(it, _)| it))?.iter().map(|size| size.0).sum();
-            progress =
-                Progress::decode_stored(reader.get(progress::space(state, index.id).prefix())?)?
-                    .unwrap_or_default();
-        }
-        let built = if index_state == IndexState::Readable {
-            records
-        } else {
-            progress.passed.min(records)
-        };
+        let reader = self.kv().snapshot();
+        let members = schema.indexes().filter(|(_, member)| member.def.name == index.def.name);
+        let records =
+            total(reader, &self.state, members.map(|(record_type, _)| record_type))?.records;
+        let stored = reader.get(progress::space(&self.state, index.id).prefix())?;
+        let progress = Progress::decode_stored(stored)?.unwrap_or_default();
+        let state = self.state_of(index);
         Ok(IndexStatus {
-            name,
-            kind,
-            state: index_state,
+            name: index.def.name.clone(),
+            kind: index.def.kind_name().to_owned(),
+            state,
             records,
-            built,
+            built: if state == IndexState::Readable {
+                records
+            } else {
+                progress.passed.min(records)
+            },
             refused: progress.refused,
         })
     }

@@ -6,18 +6,17 @@ use prost::Message;
 
 use super::progress::{self, Progress, UnbuiltRange};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
-use crate::format::envelope::Envelope;
+use crate::format::ids::{IndexId, TypeId};
 use crate::indexing::{Change, Update};
 use crate::kv;
 use crate::kv::tuple::Packed;
 use crate::kv::{Bytes, KeyRange};
-use crate::record::wire::Fields;
+use crate::record::stored::StoredRecord;
 use crate::schema::IndexState;
+use crate::steps::StepLimit;
 use crate::store::Writer;
 use crate::store::state::StoreState;
 
-/// A step takes no further record once it has read or written this much.
-const BYTES_PER_STEP: usize = 1 << 20;
 const REFUSALS_NAMED: usize = 20;
 
 pub(super) enum Outcome {
@@ -37,15 +36,14 @@ pub(super) struct Review {
 
 impl Writer<'_> {
     /// Works on `most` records at most.
-    pub(super) fn step(&mut self, id: u32, most: usize, review: &Review) -> Result<Outcome> {
-        let state =
-            self.state.clone().filter(|state| state.stored_schema.members(id).next().is_some());
-        let Some(state) = state else {
+    pub(super) fn step(&mut self, id: IndexId, most: usize, review: &Review) -> Result<Outcome> {
+        let state = Arc::clone(&self.state);
+        if state.stored_schema.index_numbered(id).is_none() {
             let message =
                 "the index was dropped, disabled or started afresh while it was being built";
             return Ok(Outcome::Stuck(Error::new(ErrorKind::IndexUnavailable, message)));
-        };
-        if state.header.schema.index_state(id) != IndexState::WriteOnly {
+        }
+        if state.index_state(id) != IndexState::WriteOnly {
             return Ok(Outcome::Finished);
         }
         if let Err(error) =
@@ -76,21 +74,17 @@ impl Writer<'_> {
     }
 
     /// Leaves all that lies past the last record of each type to the writers.
-    fn begin(&mut self, state: &StoreState, id: u32) -> Result<Progress> {
+    fn begin(&mut self, state: &StoreState, id: IndexId) -> Result<Progress> {
         let mut progress = Progress::default();
         for (record_type, _) in state.stored_schema.members(id) {
-            let (type_id, records) = (record_type.id, state.keys.numbered(record_type.id));
+            let (type_id, records) = (record_type.id, state.keys.records(record_type.id));
             let last = self.kv().range(&records).reverse().limit(1).next().transpose()?;
             let last = last.map(|(key, _)| key[records.prefix().len()..].to_vec());
             let marks = progress::space(state, id).child(type_id);
             let beyond =
                 marks.range().after(&marks.pack(Packed(last.as_deref().unwrap_or_default())));
             self.kv_mut()?.add_write_conflict(beyond);
-            progress.unbuilt.extend(last.map(|last| UnbuiltRange {
-                type_id,
-                after: Vec::new(),
-                last,
-            }));
+            progress.unbuilt.extend(last.map(|last| UnbuiltRange::up_to(type_id, last)));
         }
         Ok(progress)
     }
@@ -98,30 +92,23 @@ impl Writer<'_> {
     fn scan(
         &mut self,
         state: &Arc<StoreState>,
-        id: u32,
+        id: IndexId,
         progress: &mut Progress,
         most: usize,
     ) -> Result<Outcome> {
-        let mut unbuilt_range = progress.unbuilt.pop().or_corrupt("the progress of a build")?;
+        let mut unbuilt = progress.unbuilt.pop().or_corrupt("the progress of a build")?;
         let (records, marks) = (
-            state.keys.numbered(unbuilt_range.type_id),
-            progress::space(state, id).child(unbuilt_range.type_id),
+            state.keys.records(unbuilt.type_id()),
+            progress::space(state, id).child(unbuilt.type_id()),
         );
-        let (mut rows, mut bytes) = (Vec::new(), 0);
-        for row in self.kv().range(unbuilt_range.under(&records)).limit(most) {
-            let (key, stored) = row?;
-            bytes += stored.len();
-            rows.push((key, stored));
-            if bytes >= BYTES_PER_STEP {
-                break;
-            }
-        }
+        let rows =
+            StepLimit::SHORT.take(self.kv().range(unbuilt.under(&records)).limit(most))?.rows;
 
-        let (mut done, mut passed) = (unbuilt_range.clone(), 0);
-        let limit = self.usage().bytes_written + BYTES_PER_STEP as u64;
+        let (mut done, mut passed) = (unbuilt.clone(), 0);
+        let limit = self.usage().bytes_written + StepLimit::SHORT.bytes as u64;
         for (key, stored) in &rows {
             let key = records.strip(key)?;
-            if self.add(state, id, unbuilt_range.type_id, key, stored)?.is_err() {
+            if self.add(state, id, unbuilt.type_id(), key, stored)?.is_err() {
                 self.kv_mut()?.set(marks.pack(Packed(key)), [])?;
                 progress.refused += 1;
             }
@@ -131,8 +118,8 @@ impl Writer<'_> {
             }
         }
         self.kv_mut()?.add_write_conflict(done.under(&marks));
-        unbuilt_range.after = done.last;
-        progress.unbuilt.extend(Some(unbuilt_range).filter(|rest| rest.after < rest.last));
+        unbuilt.after = done.last;
+        progress.unbuilt.extend(Some(unbuilt).filter(|rest| rest.after < rest.last));
         progress.passed += passed;
         Ok(Outcome::Advanced(passed, Review::default()))
     }
@@ -140,7 +127,7 @@ impl Writer<'_> {
     fn retry(
         &mut self,
         state: &Arc<StoreState>,
-        id: u32,
+        id: IndexId,
         progress: &mut Progress,
         most: usize,
         mut review: Review,
@@ -153,7 +140,7 @@ impl Writer<'_> {
         if marks.is_empty() {
             return Ok(Outcome::Stuck(stuck(state, id, progress.refused, &review.refusals)));
         }
-        let (mut tried, limit) = (0, self.usage().bytes_written + BYTES_PER_STEP as u64);
+        let (mut tried, limit) = (0, self.usage().bytes_written + StepLimit::SHORT.bytes as u64);
         for (mark, _) in marks {
             let (type_id, Packed(key)) =
                 space.unpack(&mark).or_corrupt("the progress of a build")?;
@@ -182,38 +169,31 @@ impl Writer<'_> {
     fn add(
         &mut self,
         state: &Arc<StoreState>,
-        id: u32,
-        type_id: u32,
+        id: IndexId,
+        type_id: TypeId,
         key: &[u8],
         stored: &Bytes,
     ) -> Result<Result<()>> {
         let mut members = state.stored_schema.members(id);
         let (record_type, index) =
             members.find(|(it, _)| it.id == type_id).or_corrupt("the progress of a build")?;
-        let Ok((_, body)) = Envelope::open(stored) else { return Ok(Ok(())) };
-        let Ok(new) = Fields::parse(&body) else { return Ok(Ok(())) };
-        let (change, mut update) = (
-            Change {
-                context: state.index_context(),
-                record_type,
-                index,
-                key,
-                old: None,
-                new: Some(&new),
-            },
-            Update::default(),
-        );
-        match change.prepare(&mut update).and_then(|()| update.check_all(self.kv())) {
-            Ok(()) => self.apply(state, update).map(Ok),
-            Err(error) if matches!(error.kind(), ErrorKind::Expired | ErrorKind::Storage) => {
-                Err(error)
+        let added = StoredRecord::visit_intact(stored, |_, fields| {
+            let context = state.index_context();
+            let change = Change { context, record_type, index, key, old: None, new: Some(fields) };
+            let mut update = Update::default();
+            match change.prepare(&mut update).and_then(|()| update.check_all(self.kv())) {
+                Ok(()) => self.apply(state, update).map(Ok),
+                Err(error) if matches!(error.kind(), ErrorKind::Expired | ErrorKind::Storage) => {
+                    Err(error)
+                }
+                Err(refusal) => Ok(Err(refusal)),
             }
-            Err(refusal) => Ok(Err(refusal)),
-        }
+        })?;
+        Ok(added.unwrap_or(Ok(())))
     }
 }
 
-fn stuck(state: &StoreState, id: u32, refused: u64, refusals: &[Error]) -> Error {
+fn stuck(state: &StoreState, id: IndexId, refused: u64, refusals: &[Error]) -> Error {
     let (Some((_, index)), Some(first)) =
         (state.stored_schema.members(id).next(), refusals.first())
     else {

@@ -1,13 +1,15 @@
 //! Keeping a record's entry in the feed.
 
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
-use crate::format::layout::{StoreArea, StoreKeys};
+use crate::format::areas::StoreArea;
+use crate::format::ids::{Timestamp, TypeId};
+use crate::format::layout::StoreKeys;
 use crate::format::version::Version;
 use crate::kv;
 use crate::kv::tuple::{Packed, Unpacker, pack, unpack};
 use crate::kv::{Stamped, Subspace};
 use crate::schema::compiled::CompiledType;
-use crate::store::state::Header;
+use crate::store::header::Header;
 
 /// The packed zone `""`.
 pub(super) const DEFAULT_ZONE: &[u8] = b"\x02\x00";
@@ -17,7 +19,7 @@ pub(crate) const ALL_OTHER_ZONES: &[u8] = b"\x00";
 /// Where one record stands in the feed.
 pub(crate) struct FeedEntry<'a> {
     keys: &'a StoreKeys,
-    type_id: u32,
+    type_id: TypeId,
     primary_key: &'a [u8],
     zone: &'a [u8],
 }
@@ -26,8 +28,7 @@ pub(crate) struct FeedEntry<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Tombstone {
     pub(crate) version: Version,
-    /// In microseconds since 1970.
-    pub(crate) time: u64,
+    pub(crate) time: Timestamp,
 }
 
 impl Tombstone {
@@ -74,7 +75,7 @@ impl<'a> FeedEntry<'a> {
 
     pub(crate) fn of(
         keys: &'a StoreKeys,
-        type_id: u32,
+        type_id: TypeId,
         has_zone: bool,
         primary_key: &'a [u8],
     ) -> Result<Self> {

@@ -5,7 +5,8 @@ use std::iter::Peekable;
 use super::FEED;
 use super::entry::{ALL_OTHER_ZONES, DEFAULT_ZONE};
 use crate::error::{OrCorrupt, Result};
-use crate::format::layout::StoreArea;
+use crate::format::areas::StoreArea;
+use crate::format::ids::TypeId;
 use crate::format::version::Version;
 use crate::kv;
 use crate::kv::tuple::{Packed, pack, unpack};
@@ -42,7 +43,7 @@ pub(super) fn lanes(state: &StoreState, area: StoreArea, zone: Option<&str>) -> 
 pub(crate) fn head(tx: &kv::Transaction, state: &StoreState) -> Result<Version> {
     let first_pending =
         Version { incarnation: state.header.incarnation, stamp: Versionstamp::pending(0) };
-    last_between(tx, state, state.header.purged()?, first_pending)
+    last_between(tx, state, state.header.last_purged, first_pending)
 }
 
 /// Returns the greatest version in the feed that lies between two others, or else `low`.
@@ -90,9 +91,9 @@ impl<'t, 'h> FeedItems<'t, 'h> {
         while let Some((version, place)) = self.first()? {
             let (_, area, scan) = &mut self.lanes[place];
             let (_, value) = scan.next().or_corrupt(FEED)??;
-            let (type_id, Packed(key)) = unpack(&value).or_corrupt(FEED)?;
+            let (type_id, Packed(key)): (TypeId, _) = unpack(&value).or_corrupt(FEED)?;
             // The entries of a removed type stay until they are swept.
-            if !self.state.header.schema.is_retired(type_id) {
+            if !self.state.header.schema.is_retired(type_id.0) {
                 let (record_type, key) = (
                     self.state.stored_schema.type_numbered(type_id)?,
                     value.tail(value.len() - key.len()),

@@ -10,7 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use lodger::{Database, Error, ErrorKind, RecordStore, Result};
-use lodger_cluster::{Cluster, CopyStatus, FaultHooks, Node, NodeStatus, Options};
+use lodger_cluster::unstable::{FaultHooks, with_fault_hooks};
+use lodger_cluster::{Cluster, CopyStatus, Node, NodeStatus, Options};
 use lodger_tests::games::{self, Player};
 
 #[derive(Default)]
@@ -76,14 +77,17 @@ impl Process {
 impl Machines {
     fn create(options: Options, nodes: &[&str]) -> (Arc<Self>, Cluster) {
         let process = Arc::<Process>::default();
-        let cluster = options.fault_hooks(process.clone()).create("directory").unwrap();
+        let cluster = with_fault_hooks(options, process.clone()).create("directory").unwrap();
         nodes.iter().for_each(|name| cluster.add_node(Node::new(*name, *name)).unwrap());
         (Arc::clone(&process.machines), cluster)
     }
 
     fn join(self: &Arc<Self>) -> (Arc<Process>, Cluster) {
         let process = Arc::new(Process { machines: Arc::clone(self), ..Process::default() });
-        (Arc::clone(&process), Cluster::options().fault_hooks(process).open("directory").unwrap())
+        (
+            Arc::clone(&process),
+            with_fault_hooks(Cluster::options(), process).open("directory").unwrap(),
+        )
     }
 
     fn database(&self, name: &str) -> Database {

@@ -1,11 +1,11 @@
 //! Majorities for writes, reads and takeovers, and repairs that nobody asks for.
 
-use std::sync::mpsc;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use lodger::{Database, ErrorKind, Result};
-use lodger_cluster::{Cluster, FaultHooks, Node, NodeStatus, Reads, Work};
+use lodger_cluster::unstable::{FaultHooks, with_fault_hooks};
+use lodger_cluster::{Cluster, Node, NodeStatus, Reads, Work};
 use lodger_tests::games::{self, Player};
 
 use super::{Machines, Process, failure, ids, live, player, set_down, store};
@@ -118,8 +118,12 @@ fn a_copy_that_is_removed_at_any_step_of_a_read_hides_no_record() {
         let (process, cluster) = machines.join();
         let elsewhere = cluster.store_reading(["t"], games::schema(), Reads::Copy).unwrap();
         let remove = move |_: &Process, _: Option<&str>| {
-            lodger::replica::Replica::remove(&copy, &lodger::TenantPath::new(["t"]), u64::MAX)
-                .unwrap();
+            lodger::unstable::Replica::remove(
+                &copy,
+                &lodger::TenantPath::new(["t"]),
+                lodger::unstable::Epoch(u64::MAX),
+            )
+            .unwrap();
         };
         *process.planned.lock().unwrap() = Some((step, Box::new(remove)));
         assert_eq!(elsewhere.load(("", 1)).unwrap(), Some(player(1)));
@@ -168,7 +172,8 @@ fn a_write_goes_to_its_copies_at_once() {
     let process = Process { machines, ..Process::default() };
     let fault_hooks =
         Arc::new(Rendezvous { process, armed: None.into(), signal, signals: signals.into() });
-    let cluster = Cluster::options().fault_hooks(fault_hooks.clone()).repair_in_background(false);
+    let cluster =
+        with_fault_hooks(Cluster::options(), fault_hooks.clone()).repair_in_background(false);
     let store = store(&cluster.open("directory").unwrap(), "t");
     store.save(&player(1)).unwrap();
     *fault_hooks.armed.lock().unwrap() = live(&admin, "t").split_off(1).try_into().ok();

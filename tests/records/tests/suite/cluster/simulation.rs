@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use lodger::replica::Replica;
+use lodger::unstable::Replica;
 use lodger::{ErrorKind, RecordStore, Result, SyncToken, TenantPath};
 use lodger_cluster::{Cluster, NodeStatus, Work};
 use lodger_tests::games::{self, Season};

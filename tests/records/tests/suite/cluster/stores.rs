@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use lodger::{Batch, Build, Edit, Error, ErrorKind, Feed, RecordStore, replica};
+use lodger::{Batch, Build, Edit, Error, ErrorKind, Feed, RecordStore, unstable};
 use lodger_cluster::{Cluster, CopyStatus, Node, NodeStatus, Reads, Work};
 use lodger_tests::games::{self, Player};
 
@@ -98,7 +98,7 @@ fn a_copy_that_differs_is_found_and_replaced() {
     store(&cluster, "t").save(&player(1)).unwrap();
     let copy = live(&cluster, "t").remove(1);
     let stray = lodger::kv::tuple::pack((1, -99));
-    replica::keys_of(&machines.database(&copy)).transact(|tx| tx.set(&stray, "")).unwrap();
+    unstable::keys_of(&machines.database(&copy)).transact(|tx| tx.set(&stray, "")).unwrap();
     let problems = cluster.verify(["t"]).unwrap();
     assert!(
         matches!(&problems[..], [it] if it.node == copy && it.message.contains("differs")),

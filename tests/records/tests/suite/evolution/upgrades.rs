@@ -295,7 +295,7 @@ fn a_damaged_record_goes_with_its_type() {
         open(&db, "a", schema(&format!("{kept} option (lodger.schema).removed = 'Draft';")));
         db.maintain().unwrap();
         let store = lodger::kv::Subspace::new(1);
-        let rows = lodger::replica::keys_of(&db).read(|tx| tx.range(&store).rows()).unwrap();
+        let rows = lodger::unstable::keys_of(&db).read(|tx| tx.range(&store).rows()).unwrap();
         assert_eq!(rows.len(), 1, "only the header is left: {rows:?}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use lodger::{Field, Filter, ListField, TextIndex, Value};
+use lodger::{Field, Filter, ListField, Value};
 use lodger_tests::things::{Part, Thing};
 
 /// A value that sorts as Lodger says that values do.
@@ -223,7 +223,7 @@ impl Condition {
             Self::Or(any) => Filter::any(any.iter().map(|one| one.filter_under(prefix))),
             Self::Not(inner) => !inner.filter_under(prefix),
             Self::SomePart(inner) => ListField::named("parts").any(inner.filter_under("parts.")),
-            Self::Word(word) => TextIndex::<M, ()>::declared("words").matches(*word),
+            Self::Word(word) => lodger::__private::text_index::<M, ()>("words").matches(*word),
             Self::Test(path, test) => {
                 let field = Field::<M>::named(path[prefix.len()..].to_owned());
                 match test {

@@ -19,7 +19,7 @@ pub(super) fn check_lists(audit: &mut Audit<'_>) -> Result<()> {
     let areas = 0..if def.dense { DISTINCT_SCORES + 3 } else { DISTINCT_SCORES };
     let mut areas = Vec::from_iter(areas.map(|area| {
         groups(tx, space.child(area), def.group_len, None)
-            .map(|group| group.map(|(group, _)| group))
+            .map(|group| group.map(|group| group.packed))
             .peekable()
     }));
     // Each group that has a key in any area, once. An error sorts first.

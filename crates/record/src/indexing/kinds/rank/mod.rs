@@ -13,6 +13,7 @@ mod tests;
 pub(crate) use self::list::SkipList;
 
 use crate::error::Result;
+use crate::indexing::kinds::{CompiledKind, TableLayout};
 use crate::indexing::{Audit, Change, Entry, IndexKind, Update};
 use crate::kv;
 use crate::kv::Subspace;
@@ -36,12 +37,20 @@ impl IndexKind for Scores {
     }
 }
 
-pub(crate) struct Rank;
+pub(crate) struct Rank {
+    /// Whether equal scores take up one rank between them.
+    pub(crate) is_dense: bool,
+}
+
+impl CompiledKind for Rank {
+    fn table(&self) -> Option<TableLayout> {
+        Some(TableLayout { area: Some(ENTRIES), omits_nulls: true, is_unique: false })
+    }
+}
 
 impl IndexKind for Rank {
     fn prepare<'a>(&self, change: &Change<'a>, update: &mut Update<'a>) -> Result<()> {
-        let (entries, key, dense) =
-            (change.entries()?, change.primary_key(), change.index.def.dense);
+        let (entries, key, dense) = (change.entries()?, change.primary_key(), self.is_dense);
         update.then(move |tx, space| {
             scored(entries.removed).try_for_each(|entry| remove(tx, space, &entry, key, dense))?;
             scored(entries.added).try_for_each(|entry| insert(tx, space, &entry, key, dense))

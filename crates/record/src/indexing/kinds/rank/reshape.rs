@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::list::{LIST, SkipList, Turn};
 use super::node::{Node, ROOT};
 use crate::error::{OrCorrupt, Result};
-use crate::format::random;
+use crate::format::ids::random;
 use crate::kv;
 use crate::kv::{Bytes, Counters, KeyRange};
 
@@ -122,7 +122,7 @@ impl SkipList {
         let boundary = node.start(middle).or_corrupt(LIST)?.to_vec();
         let is_upper = run < middle;
         let moved = node.take(if is_upper { middle..end } else { 0..middle });
-        let new_id = random::id();
+        let new_id = random();
         let count = self.move_counts(tx, &moved, id, new_id)?;
         self.store(tx, id, &node)?;
         self.store(tx, new_id, &moved)?;
@@ -132,7 +132,7 @@ impl SkipList {
     /// Gives the root's runs to a new node, and returns the turn through the new root above it.
     fn push_down(&self, tx: &mut kv::Transaction, old_root: &mut Turn) -> Result<Turn> {
         self.fence(tx, self.items.range());
-        old_root.id = random::id();
+        old_root.id = random();
         let count = self.move_counts(tx, &old_root.node, ROOT, old_root.id)?;
         self.add_counts(tx, ROOT, Counters::one(0, count))?;
         let level = old_root.node.level.checked_add(1).or_corrupt(LIST)?;

@@ -1,0 +1,84 @@
+//! What `lodger-cluster` needs of a database. **Unstable:** any release may change all of it, which is
+//! why that crate pins this one exactly. Applications need none of it.
+
+use std::sync::Arc;
+
+pub use crate::admin::background::Background;
+use crate::admin::maintenance::{self, Maintenance};
+pub use crate::admin::replica::{Filled, FollowError, NewStore, Position, Replica};
+use crate::admin::tenants::Tenants;
+pub use crate::admin::transfer::{Backup, Extra, finished_move, hand_over, stage};
+use crate::error::Result;
+pub use crate::format::ids::{CommitVersion, Epoch};
+use crate::format::tenants::{self, TenantPath};
+use crate::kv;
+use crate::schema::Schema;
+use crate::steps::Stepper;
+use crate::store::RecordStore;
+use crate::store::database::Database;
+pub use crate::store::failures::Failures;
+use crate::store::options::Options;
+pub use crate::store::role::ReadCheck;
+pub use crate::store::{Attempt, Intent, Router};
+
+/// Returns the key-value store of a database. Keys that start with a string are free for others.
+pub fn keys_of(db: &Database) -> &kv::Database {
+    &db.0.kv
+}
+
+/// Returns the options of the key-value store.
+pub fn storage_options(options: &Options) -> &kv::Options {
+    &options.kv
+}
+
+/// Returns the handle of a store that `router` finds anew for each call.
+pub fn routed_store(
+    directory: &Database,
+    path: TenantPath,
+    schema: &Schema,
+    router: Arc<dyn Router>,
+) -> Result<RecordStore> {
+    RecordStore::routed(directory, path, schema, router)
+}
+
+/// Lists the paths that extend `prefix` in an `area` of each database, if their values pass `keeps`.
+pub fn list_tenants(
+    databases: &[Database],
+    area: kv::Subspace,
+    prefix: &TenantPath,
+    keeps: fn(&[u8]) -> bool,
+) -> Tenants {
+    Tenants::new(databases, area, prefix, keeps)
+}
+
+/// Does for each of these stores what [`Database::maintain`] does for its own.
+pub fn maintain_stores(
+    paths: Tenants,
+    open: impl Fn(&TenantPath) -> Result<RecordStore>,
+    failures: &mut Failures,
+) -> Result<Maintenance> {
+    maintenance::maintain_each(paths, open, Stepper::TO_THE_END, failures)
+}
+
+/// Ends the waits for changes of a store that isn't in this database.
+pub fn wake_waiters(tx: &mut kv::Transaction, path: &TenantPath) {
+    tx.add_write_conflict(kv::KeyRange::key(tenants::key(path)));
+}
+
+/// Returns a hash of a schema's content.
+pub fn hash_of(schema: &Schema) -> Result<[u8; 16]> {
+    Ok(schema.definition()?.hash())
+}
+
+/// Enters a schema in one database's catalog, and gives another the whole family in that order.
+pub fn share_schema(schema: &Schema, authority: &Database, node: &Database) -> Result<()> {
+    let definition = schema.definition()?;
+    let catalog = &authority.0.catalog;
+    let versions = authority.0.kv.try_transact(|tx| {
+        // The catalog can read only what it has been shown or has stored.
+        catalog.compile(definition, &[], None)?;
+        catalog.join(tx, definition)?;
+        catalog.versions(tx, definition.family())
+    })?;
+    node.0.kv.try_transact(|tx| node.0.catalog.adopt(tx, &versions))
+}

@@ -38,7 +38,8 @@ struct Times {
 }
 
 pub(crate) fn costs() -> Result<ExitCode> {
-    let (folder, server) = (tempfile::tempdir()?, Postgres::start(""));
+    let folder = tempfile::tempdir()?;
+    let server = Postgres::start("");
     println!("With folders");
     compare_costs(TENANTS, |name| folder.path().join(name).display().to_string())?;
     println!("With schemas of one PostgreSQL server");
@@ -89,12 +90,14 @@ fn time_round(
     let open = |tenant: usize| open(["user", &tenant.to_string()]);
     for tenant in 0..tenants {
         let record = FullPackage::from_package(data.record(round * tenants + tenant, 0));
-        let (store, began) = (open(tenant)?, Instant::now());
+        let store = open(tenant)?;
+        let began = Instant::now();
         store.save(&record)?;
         if round == 0 { &mut times.first_saves } else { &mut times.saves }.push(micros(began));
     }
     for tenant in (0..tenants).cycle().take(10 * tenants) {
-        let (name, began) = (data.original(tenant).name, Instant::now());
+        let name = data.original(tenant).name;
+        let began = Instant::now();
         ensure!(open(tenant)?.load::<FullPackage>(&name)?.is_some(), "{name} is missing");
         times.loads.push(micros(began));
     }
@@ -116,7 +119,9 @@ impl Tenant {
         loop {
             let batch = match store.changes(self.token.as_ref()) {
                 Err(error) if error.kind() == ErrorKind::TokenExpired => {
-                    (self.synced, self.token, has_expired) = (BTreeMap::new(), None, true);
+                    self.synced = BTreeMap::new();
+                    self.token = None;
+                    has_expired = true;
                     continue;
                 }
                 batch => batch?,
@@ -134,8 +139,9 @@ impl Tenant {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let (folder, data, server) =
-        (tempfile::tempdir()?, Data::new(args.corpus.as_deref(), 1, false)?, Postgres::start(""));
+    let folder = tempfile::tempdir()?;
+    let data = Data::new(args.corpus.as_deref(), 1, false)?;
+    let server = Postgres::start("");
     let cluster = Cluster::local(folder.path(), 2)?;
     cluster.add_node(Node::new("server", server.url() + "?timeout=2"))?;
     let open =
@@ -163,15 +169,20 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         began.elapsed()
     );
 
-    let (stop, maintainers) = (AtomicBool::new(false), Vec::from_iter(tenants.keys().copied()));
+    let stop = AtomicBool::new(false);
+    let maintainers = Vec::from_iter(tenants.keys().copied());
     let mut write = || {
-        let (mut rng, mut latencies, mut in_doubt, mut expired) = (data.rng(0), Vec::new(), 0, 0);
+        let mut rng = data.rng(0);
+        let mut latencies = Vec::new();
+        let mut in_doubt = 0;
+        let mut expired = 0;
         while let Some(maintainer) = rng.choice(&maintainers).filter(|_| !stop.load(Relaxed))
             && let Some(tenant) = tenants.get_mut(maintainer)
             && let Some(record) = tenant.acknowledged.values_mut().next()
         {
             record.size += 1;
-            let (began, store) = (Instant::now(), open(maintainer)?);
+            let began = Instant::now();
+            let store = open(maintainer)?;
             // A save can safely be repeated.
             while let Err(error) = store.save(record) {
                 ensure!(error.kind() == ErrorKind::OutcomeUnknown, "a save failed: {error}");
@@ -189,7 +200,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         anyhow::Ok(())
     };
     let work = |name: &str| {
-        let (began, done) = (Instant::now(), cluster.work(Work::new())?);
+        let began = Instant::now();
+        let done = cluster.work(Work::new())?;
         println!(
             "{name}: {} jobs, {} copies, {} in {:.1?}",
             done.jobs,
@@ -210,7 +222,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         work("repair")
     };
     std::thread::scope(|scope| {
-        let (writer, operated) = (scope.spawn(&mut write), operate());
+        let writer = scope.spawn(&mut write);
+        let operated = operate();
         stop.store(true, Relaxed);
         operated.and(writer.join().map_err(|_| anyhow!("the writer panicked"))?)
     })?;

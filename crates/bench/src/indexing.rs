@@ -47,13 +47,15 @@ fn under_load(
     let write = |mut rng: Rng| -> Result<Vec<f64>> {
         let mut millis = Vec::new();
         while millis.is_empty() || !is_done.load(Relaxed) {
-            let (edited, began) = (note(rng.u32(..args.records.max(1)), &mut rng), Instant::now());
+            let edited = note(rng.u32(..args.records.max(1)), &mut rng);
+            let began = Instant::now();
             store.write(|tx| tx.save(&edited))?;
             millis.push(began.elapsed().as_secs_f64() * 1000.0);
         }
         Ok(millis)
     };
-    let (before, began) = (footprint::reset_peak_memory().unwrap_or_default(), Instant::now());
+    let before = footprint::reset_peak_memory().unwrap_or_default();
+    let began = Instant::now();
     let mut millis = std::thread::scope(|scope| {
         let writers =
             Vec::from_iter((0..args.writers.max(1)).map(|_| scope.spawn(|| write(Rng::new()))));
@@ -65,8 +67,8 @@ fn under_load(
         outcome.and(writers.into_iter().map(join).collect::<Result<Vec<Vec<f64>>>>())
     })?
     .concat();
-    let (time, [p50, p99]) =
-        (began.elapsed(), [50, 99].map(|percent| report::percentile(&mut millis, percent)));
+    let time = began.elapsed();
+    let [p50, p99] = [50, 99].map(|percent| report::percentile(&mut millis, percent));
     println!(
         "{name}: {time:.1?}; memory {} before, {} at the peak; {} saves, p50 {p50:.2} ms, p99 {p99:.2} ms",
         report::bytes(before),

@@ -100,12 +100,14 @@ impl Registry for Table {
     }
 
     fn claim(&self, name: &str, owner: &str) -> Result<bool> {
-        let (db, row) = (self.writer.lock(), (name.to_ascii_lowercase(), name, owner));
+        let db = self.writer.lock();
+        let row = (name.to_ascii_lowercase(), name, owner);
         Ok(db.prepare_cached("INSERT OR IGNORE INTO names VALUES (?, ?, ?)")?.execute(row)? == 1)
     }
 
     fn owner(&self, name: &str) -> Result<Option<String>> {
-        let (db, sql) = (self.writer.lock(), "SELECT (SELECT owner FROM names WHERE key = ?)");
+        let db = self.writer.lock();
+        let sql = "SELECT (SELECT owner FROM names WHERE key = ?)";
         Ok(db.query_row(sql, [name.to_ascii_lowercase()], |row| row.get(0))?)
     }
 }
@@ -122,9 +124,11 @@ fn rush(
     on_win: &(dyn Fn(&str, &str) + Sync),
 ) -> Result<f64> {
     let run = |thread: u64| -> Result<Vec<(String, String)>> {
-        let (mut rng, mut won) = (Rng::with_seed(round * THREADS + thread), Vec::new());
+        let mut rng = Rng::with_seed(round * THREADS + thread);
+        let mut won = Vec::new();
         for person in 0..people / THREADS {
-            let (wishes, owner) = (wishes(&mut rng), format!("{round}.{thread}.{person}"));
+            let wishes = wishes(&mut rng);
+            let owner = format!("{round}.{thread}.{person}");
             if let Some(free) = registry.check(&wishes)?.iter().position(|is_free| *is_free)
                 && registry.claim(&wishes[free], &owner)?
             {
@@ -142,8 +146,10 @@ fn rush(
             .map(|thread| thread.join().map_err(|_| anyhow!("a thread panicked"))?)
             .collect::<Result<Vec<_>>>()
     })?;
-    let (elapsed, won) = (began.elapsed(), won.concat());
-    check_stand(registry, &won).map(|()| won.len() as f64 / elapsed.as_secs_f64())
+    let elapsed = began.elapsed();
+    let won = won.concat();
+    check_stand(registry, &won)?;
+    Ok(won.len() as f64 / elapsed.as_secs_f64())
 }
 
 fn check_stand(registry: &dyn Registry, won: &[(String, String)]) -> Result<()> {
@@ -168,7 +174,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         })?;
     }
     let before = footprint::reset_peak_memory();
-    let (tier, mut rng) = (InProcess::default(), Rng::with_seed(1));
+    let tier = InProcess::default();
+    let mut rng = Rng::with_seed(1);
     (0..args.cached).for_each(|_| tier.note(rng.u128(..), true));
     let memory = footprint::peak_memory()
         .zip(before)
@@ -179,7 +186,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let folder = tempfile::tempdir()?;
     race(folder.path(), args)?;
     lose_a_cache_node(folder.path(), args)?;
-    kill(&folder.path().join("killed"), args).map(|()| ExitCode::SUCCESS)
+    kill(&folder.path().join("killed"), args)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn race(folder: &Path, args: &Args) -> Result<()> {
@@ -199,11 +207,12 @@ fn race(folder: &Path, args: &Args) -> Result<()> {
     println!("start-up with {} names: {:.2?}", args.names, began.elapsed());
 
     let sides: [&dyn Registry; 2] = [&ours, &Table::open(folder, args.names)?];
-    let (mut checks, mut claims) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
+    let mut checks = [Vec::new(), Vec::new()];
+    let mut claims = [Vec::new(), Vec::new()];
     for round in 0..ROUNDS {
         let mut rng = Rng::with_seed(round);
-        let (batches, mut answers) =
-            (Vec::from_iter((0..args.people).map(|_| wishes(&mut rng))), Vec::new());
+        let batches = Vec::from_iter((0..args.people).map(|_| wishes(&mut rng)));
+        let mut answers = Vec::new();
         for (side, registry) in sides.iter().enumerate() {
             let began = Instant::now();
             answers.push(
@@ -230,12 +239,13 @@ fn race(folder: &Path, args: &Args) -> Result<()> {
 }
 
 fn lose_a_cache_node(folder: &Path, args: &Args) -> Result<()> {
-    let (db, mut nodes) =
-        (Database::open(folder.join("cached"))?, [(); 3].map(|()| Memcached::start()));
+    let db = Database::open(folder.join("cached"))?;
+    let mut nodes = [(); 3].map(|()| Memcached::start());
     let open = |nodes: &[Memcached]| {
         Names::options().tier(names::Memcached::new(nodes.iter().map(Memcached::address))).open(&db)
     };
-    let (names, won) = (open(&nodes)?, Mutex::new(Vec::new()));
+    let names = open(&nodes)?;
+    let won = Mutex::new(Vec::new());
     let note = |name: &str, owner: &str| won.lock().push((name.to_owned(), owner.to_owned()));
     let rate = std::thread::scope(|scope| {
         let rushing = scope.spawn(|| rush(&names, 0, args.people, &note));

@@ -2,6 +2,7 @@
 
 mod cliffs;
 mod cluster;
+mod conditions;
 mod corpus;
 mod data;
 mod footprint;
@@ -10,7 +11,9 @@ mod land_rush;
 mod large;
 mod moving;
 mod race;
+mod referee;
 mod report;
+mod runner;
 mod sides;
 mod text;
 mod workloads;
@@ -31,7 +34,7 @@ struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    race: race::Args,
+    race: conditions::Conditions,
 }
 
 #[derive(clap::Subcommand)]

@@ -10,8 +10,8 @@ use lodger::{Database, ErrorKind, RecordStore};
 use crate::large::{self, Args, Note, PATH, note, peak_memory};
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let (source, destination) =
-        (Database::options().temporary()?, Database::options().temporary()?);
+    let source = Database::options().temporary()?;
+    let destination = Database::options().temporary()?;
     let store = large::filled(&source, args)?;
     println!("peak memory before the move: {}", peak_memory()?);
 
@@ -19,7 +19,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (moved, writers) = std::thread::scope(|scope| {
         let start = |seed: u32| {
             scope.spawn({
-                let (store, destination) = (&store, &destination);
+                let store = &store;
+                let destination = &destination;
                 move || {
                     write_until_moved(store, destination, args.records, Rng::with_seed(seed.into()))
                 }
@@ -64,7 +65,8 @@ fn write_until_moved(
 ) -> lodger::Result<(u64, Duration)> {
     let mut saves = 0;
     loop {
-        let (edited, began) = (note(rng.u32(..records.max(1)), &mut rng), Instant::now());
+        let edited = note(rng.u32(..records.max(1)), &mut rng);
+        let began = Instant::now();
         match store.write(|tx| tx.save(&edited)) {
             Err(error) if error.kind() == ErrorKind::Moved => {
                 RecordStore::open_existing(destination, PATH)?.write(|tx| tx.save(&edited))?;

@@ -1,3 +1,5 @@
+//! What a build script fails with.
+
 use std::fmt;
 
 /// Why a schema can't be compiled, with the file and line where there is one.

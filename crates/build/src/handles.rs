@@ -75,7 +75,8 @@ fn field_handle(names: &Names, field: &FieldDescriptor) -> Option<String> {
 }
 
 fn index_handle(names: &Names, index: &Index) -> String {
-    let (group, key) = (names.columns(index.group()), names.columns(index.key()));
+    let group = names.columns(index.group());
+    let key = names.columns(index.key());
     match index.kind {
         _ if index.custom_kind.is_some() => "::lodger::CustomIndex<Self>".to_owned(),
         Kind::Value | Kind::Unique => {

@@ -147,7 +147,8 @@ fn import_name(proto: &Path, includes: &mut Vec<PathBuf>) -> Result<String, Erro
 
     let found = includes.iter().map(|include| include.join(&relative)).find(|path| path.exists());
     if let Some(other) = found.filter(|path| path.canonicalize().is_ok_and(|path| path != real)) {
-        let (proto, other) = (proto.display(), other.display());
+        let proto = proto.display();
+        let other = other.display();
         return Err(Error::new(format!(
             "{proto} is hidden by {other}, which has the same import path"
         )));

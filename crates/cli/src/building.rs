@@ -15,7 +15,8 @@ pub(crate) struct Throttle {
 
 impl Throttle {
     pub(crate) fn run(&self, store: &RecordStore, build: Build<'_>) -> Result<()> {
-        let (mut bar, tenant) = (None, escape::line(&store.path().to_string()).to_string());
+        let mut bar = None;
+        let tenant = escape::line(&store.path().to_string()).to_string();
         let build = build.on_progress(|status| {
             let bar = bar.get_or_insert_with(progress::records);
             bar.set_message(format!("{tenant}: {}", status.name));

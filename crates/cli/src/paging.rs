@@ -36,7 +36,8 @@ impl Paging {
         read: impl Fn(usize, Option<Continuation>) -> lodger::Result<Page<T>>,
         present: impl Fn(T) -> Row,
     ) -> Result<()> {
-        let (mut wanted, mut next) = (out.limit(self.limit), self.after);
+        let mut wanted = out.limit(self.limit);
+        let mut next = self.after;
         let mut list = out.list(name);
         loop {
             let page = read(wanted.min(ROWS_PER_READ), next)?;

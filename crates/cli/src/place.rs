@@ -12,9 +12,10 @@ pub(crate) enum Place {
 
 impl Place {
     pub(crate) fn of(db: Database, options: lodger::Options) -> Result<Self> {
-        match Cluster::is_directory(&db)? {
-            true => Cluster::options().databases(options).over(db).map(Self::Cluster),
-            false => Ok(Self::Single(db)),
+        if Cluster::is_directory(&db)? {
+            Cluster::options().databases(options).over(db).map(Self::Cluster)
+        } else {
+            Ok(Self::Single(db))
         }
     }
 

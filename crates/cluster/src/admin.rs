@@ -78,7 +78,8 @@ impl Cluster {
         path: impl IntoIterator<Item = impl AsRef<str>>,
         repair: bool,
     ) -> Result<Vec<CopyProblem>> {
-        let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
+        let coordinator = self.coordinator();
+        let path = TenantPath::new(path);
         if repair {
             self.existing_store(&path)?.repair()?;
         }
@@ -86,7 +87,8 @@ impl Cluster {
         let is_up = |node: &&String| {
             coordinator.node(node).is_ok_and(|node| node.status != NodeStatus::Down)
         };
-        let (nodes, mut problems) = (Vec::from_iter(entry.live.iter().filter(is_up)), Vec::new());
+        let nodes = Vec::from_iter(entry.live.iter().filter(is_up));
+        let mut problems = Vec::new();
         for &node in &nodes {
             let problem = |index, message| CopyProblem { node: node.clone(), index, message };
             let found =
@@ -118,7 +120,8 @@ impl Cluster {
                 problems.append(&mut found);
             }
         }
-        coordinator.refresh().map(|()| problems)
+        coordinator.refresh()?;
+        Ok(problems)
     }
 
     /// Does what [`Database::maintain`] does, for every tenant and every node that takes writes.
@@ -132,7 +135,8 @@ impl Cluster {
                 failures.pass(None, self.coordinator().on_node(&node.name, Database::maintain));
             done.stores_swept += swept.map_or(0, |swept| swept.stores_swept);
         }
-        failures.finish().map(|()| done)
+        failures.finish()?;
+        Ok(done)
     }
 
     /// [Checks the files](Database::verify_files) of the directory, and of each node that isn't down.
@@ -156,7 +160,8 @@ impl Cluster {
         let nodes = self.nodes()?.into_iter().filter(|node| node.status != NodeStatus::Down);
         let outcomes = parts.chain(nodes.map(|node| self.coordinator().on_node(&node.name, work)));
         let answers = outcomes.filter_map(|outcome| failures.pass(None, outcome)).collect();
-        failures.finish().map(|()| answers)
+        failures.finish()?;
+        Ok(answers)
     }
 }
 
@@ -168,7 +173,8 @@ impl Coordinator {
         nodes: [&String; 2],
     ) -> Result<bool> {
         let [first, second] = nodes.map(|node| self.on_node(node, |db| Replica::open(db, path)));
-        let (first, second) = (first?, second?);
+        let first = first?;
+        let second = second?;
         for _ in 0..MOST_COMPARISONS {
             if let Some(are_equal) = first.equals(&second)? {
                 return Ok(are_equal);

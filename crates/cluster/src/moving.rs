@@ -16,7 +16,8 @@ impl Cluster {
         path: impl IntoIterator<Item = impl AsRef<str>>,
         source: &Database,
     ) -> Result<Move> {
-        let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
+        let coordinator = self.coordinator();
+        let path = TenantPath::new(path);
         let entry = coordinator.begin_arrival(&path, source)?;
         coordinator.finish_arrival(&path, &entry, source)
     }
@@ -30,7 +31,8 @@ impl Cluster {
         path: impl IntoIterator<Item = impl AsRef<str>>,
         destination: &Database,
     ) -> Result<Move> {
-        let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
+        let coordinator = self.coordinator();
+        let path = TenantPath::new(path);
         let entry = coordinator.directory.entry(&path)?.ok_or_else(|| not_found(&path))?;
         if entry.has_left {
             return unstable::finished_move(destination, &path);
@@ -50,7 +52,8 @@ impl Cluster {
     }
 
     fn at_home<T>(&self, path: &TenantPath, work: impl Fn(&Database) -> Result<T>) -> Result<T> {
-        let (coordinator, mut answer) = (self.coordinator(), None);
+        let coordinator = self.coordinator();
+        let mut answer = None;
         let mut attempt = |route: &Route| {
             route.check_takes_writes()?;
             let home = route.replicator.home_database(coordinator)?;
@@ -108,7 +111,8 @@ impl Coordinator {
 
     /// Returns the best node for a new tenant of those that answer.
     pub(crate) fn choose_reachable(&self, path: &TenantPath) -> Result<String> {
-        let (mut shunned, mut cause) = (Vec::new(), None::<Error>);
+        let mut shunned = Vec::new();
+        let mut cause = None::<Error>;
         loop {
             let mut chosen = Vec::new();
             self.choose_nodes(path, &mut chosen, &shunned);

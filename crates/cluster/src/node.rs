@@ -1,3 +1,5 @@
+//! A node as the directory describes it: where it is, and which tenants it takes.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
@@ -68,8 +70,10 @@ struct Stored {
 impl Node {
     /// Describes an active node in a folder, or at a `postgres://` URL.
     pub fn new(name: impl Into<String>, location: impl Into<String>) -> Self {
-        let (name, location, labels, id_types) =
-            (name.into(), location.into(), BTreeMap::new(), Vec::new());
+        let name = name.into();
+        let location = location.into();
+        let labels = BTreeMap::new();
+        let id_types = Vec::new();
         Self { name, location, status: NodeStatus::Active, capacity: 100, labels, id_types }
     }
 

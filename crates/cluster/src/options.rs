@@ -1,3 +1,5 @@
+//! How to create or open a cluster, and how it reaches its databases.
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
@@ -115,7 +117,8 @@ impl Options {
     ) -> Result<T> {
         let Some(fault_hooks) = &self.fault_hooks else { return work() };
         let value = fault_hooks.step(node).and_then(|()| work())?;
-        fault_hooks.step(node).map(|()| value)
+        fault_hooks.step(node)?;
+        Ok(value)
     }
 
     /// Returns how long to wait for another process.

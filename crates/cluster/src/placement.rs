@@ -86,12 +86,14 @@ mod tests {
     #[test]
     fn shares_follow_capacities_and_only_a_new_nodes_share_moves() {
         let [a, b, c] = [node("a", 100, ""), node("b", 300, ""), node("c", 400, "")];
-        let (mut on_a, mut on_c) = (0, 0);
+        let mut on_a = 0;
+        let mut on_c = 0;
         for tenant in tenants() {
             let before = Weighted.choose(&tenant, &[&a, &b], &[]).unwrap();
             let after = Weighted.choose(&tenant, &[&a, &b, &c], &[]).unwrap();
             assert!(after == before || *after == c);
-            (on_a, on_c) = (on_a + i32::from(*before == a), on_c + i32::from(*after == c));
+            on_a += i32::from(*before == a);
+            on_c += i32::from(*after == c);
         }
         assert!((on_a - 2000).abs() < 150 && (on_c - 4000).abs() < 150, "{on_a} and {on_c}");
     }

@@ -1,3 +1,5 @@
+//! A thread that does something at intervals, and once more when it is stopped.
+
 use std::time::Duration;
 
 use lodger::Result;

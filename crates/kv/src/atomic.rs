@@ -1,3 +1,5 @@
+//! Changes to a value that need no read, so that their writers don't conflict.
+
 use crate::{Bytes, Counters, Error, Result};
 
 /// A change that is applied at commit to whatever the key then holds, so it never conflicts.

@@ -1,3 +1,5 @@
+//! A key or value that is cheap to clone and to cut.
+
 use std::borrow::Borrow;
 use std::fmt;
 use std::ops::Deref;

@@ -61,7 +61,8 @@ impl KeySet {
         spans.dedup_by(|next, kept| {
             let overlaps = kept.reaches(&next.start);
             if overlaps && (&next.end, next.includes_end) > (&kept.end, kept.includes_end) {
-                (kept.end, kept.includes_end) = (next.end.clone(), next.includes_end);
+                kept.end = next.end.clone();
+                kept.includes_end = next.includes_end;
             }
             overlaps
         });

@@ -1,3 +1,5 @@
+//! Several 128-bit counters in one value, which an atomic operation adds to.
+
 use crate::{Error, Result};
 
 /// A row of signed 128-bit counters in one value, for [`Atomic::AddCounters`](crate::Atomic).

@@ -1,3 +1,5 @@
+//! The handle of an open database, which begins transactions on its engine.
+
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -201,7 +203,8 @@ impl Options {
         mend: impl FnOnce(Database, Losses) -> Result<T, E>,
     ) -> Result<T, E> {
         let _span = tracing::info_span!("salvage").entered();
-        let (source, destination) = (source.as_ref(), destination.as_ref());
+        let source = source.as_ref();
+        let destination = destination.as_ref();
         if [source, destination].iter().any(|it| engine::scheme(&it.to_string_lossy()).is_some()) {
             return Err(Error::invalid(
                 "a salvage goes from one folder to another, and takes no URL",

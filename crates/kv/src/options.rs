@@ -1,3 +1,5 @@
+//! How to open a database, and what its commits survive.
+
 use std::io;
 use std::time::Duration;
 

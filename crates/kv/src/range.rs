@@ -1,3 +1,5 @@
+//! A range of keys, from its start up to but not including its end.
+
 use std::ops::{Bound, Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 use crate::{Bytes, limits};

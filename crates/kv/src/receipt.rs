@@ -1,3 +1,5 @@
+//! How a closure learns the version that its commit gets after it has returned.
+
 use std::sync::{Arc, OnceLock};
 
 /// Learns the version of a transaction's commit, for code that runs before there is one.

@@ -95,7 +95,8 @@ impl Reservation<'_> {
         let mut state = self.all.state.lock();
         let Some(claim) = state.held.get_mut(&self.ticket) else { return };
         let keys = claim.keys.union(reads);
-        (claim.keys, claim.lapses) = (keys.clone(), None);
+        claim.keys = keys.clone();
+        claim.lapses = None;
         self.all.wait_for_elders(&mut state, self.ticket, &keys);
         state
             .held

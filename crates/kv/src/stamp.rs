@@ -1,3 +1,5 @@
+//! Versionstamps: places in a key or value that the commit fills in with its number.
+
 use crate::{Bytes, Error, Result};
 
 /// A place in commit order: the version of a commit, then an order within that commit.

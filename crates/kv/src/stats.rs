@@ -1,3 +1,5 @@
+//! What a transaction has read and written, and what a database has counted.
+
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What one transaction, or all of them together, read and wrote.

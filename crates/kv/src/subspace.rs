@@ -1,3 +1,5 @@
+//! The keys that share a prefix.
+
 use crate::tuple::{self, Pack, Unpack};
 use crate::{Bytes, Error, KeyRange, Result, Stamped, Versionstamp};
 

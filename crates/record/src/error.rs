@@ -1,3 +1,5 @@
+//! What can fail, in kinds that a caller can act on.
+
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;

@@ -33,7 +33,8 @@ const BOOK: &str = r#"{"id": 1, "title": "Été", "year": -4, "author": {"name":
     "due": "2026-01-31T12:00:00.5Z", "barcode": "B1", "price": 1.5, "length": "3s", "cover": "AAE="}"#;
 
 fn player(id: u32) -> String {
-    let (league, level) = (id % 2, id % 3);
+    let league = id % 2;
+    let level = id % 3;
     format!(
         r#"{{"league": "l{league}", "id": {id}, "nick": "n{id}", "badges": ["b{id}", "gold"],
         "score": {id}, "level": {level}, "laps": [{id}, 300], "bio": "plays well"}}"#
@@ -72,7 +73,8 @@ fn games(db: &Database) -> RecordStore {
 fn mutate(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
     for _ in 0..rng.usize(1..3) {
-        let (at, other) = (rng.usize(..=bytes.len()), rng.usize(..=bytes.len()));
+        let at = rng.usize(..=bytes.len());
+        let other = rng.usize(..=bytes.len());
         match (rng.u8(..12), bytes.get_mut(at)) {
             (0..3, Some(byte)) => *byte ^= 1 << rng.u8(..8),
             (3..6, Some(byte)) => *byte = rng.u8(..),
@@ -89,8 +91,10 @@ fn mutate(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
 
 #[test]
 fn a_forged_token_gives_a_page_or_is_refused_as_a_token() {
-    let (store, mut rng) = (games(&database()), Rng::with_seed(1));
-    let (none, players) = (Vec::<Value>::new, || Query::of(["Player"]).limit(1));
+    let store = games(&database());
+    let mut rng = Rng::with_seed(1);
+    let none = Vec::<Value>::new;
+    let players = || Query::of(["Player"]).limit(1);
     let level = || Field::named("level");
     let text = |next: Option<Continuation>| next.map(|next| next.to_string());
     let query = |query: Query, token: Option<&str>| {
@@ -122,7 +126,8 @@ fn a_forged_token_gives_a_page_or_is_refused_as_a_token() {
             Ok(text(store.read(|tx| tx.groups(groups.after(token.map(Into::into))))?.next))
         },
         &|token| {
-            let (feed, token) = (Feed::new().zone("l0").limit(1), token.map(Into::into));
+            let feed = Feed::new().zone("l0").limit(1);
+            let token = token.map(Into::into);
             Ok(Some(store.read(|tx| tx.changes(&feed, token.as_ref()))?.token.to_string()))
         },
         &|token| {
@@ -156,7 +161,8 @@ fn a_forged_token_gives_a_page_or_is_refused_as_a_token() {
 
 #[test]
 fn a_forged_backup_is_refused_or_gives_a_store_that_answers() {
-    let (mut file, mut rng) = (Vec::new(), Rng::with_seed(2));
+    let mut file = Vec::new();
+    let mut rng = Rng::with_seed(2);
     games(&database()).backup(&mut file).unwrap();
     let (magic, mut rest) = file.split_at(17);
     let mut frames = Vec::new();
@@ -165,12 +171,15 @@ fn a_forged_backup_is_refused_or_gives_a_store_that_answers() {
         frames.push(frame.to_vec());
         rest = &after[8..];
     }
-    let (mut db, mut restored) = (database(), 0);
+    let mut db = database();
+    let mut restored = 0;
     for round in 0..rounds(500) {
         if round % 100 == 99 {
             db = database();
         }
-        let (mut forged, mut checksum, victim) = (magic.to_vec(), 0, rng.usize(..frames.len() - 1));
+        let mut forged = magic.to_vec();
+        let mut checksum = 0;
+        let victim = rng.usize(..frames.len() - 1);
         for (place, frame) in frames.iter().enumerate() {
             // A manifest is mostly schema, so its start gets a share of its own.
             let (start, end) =
@@ -216,7 +225,8 @@ fn check_answers(store: &RecordStore) {
 
 #[test]
 fn a_forged_schema_is_refused_or_reads_records() {
-    let (mut rng, mut taken) = (Rng::with_seed(4), 0);
+    let mut rng = Rng::with_seed(4);
+    let mut taken = 0;
     for (package, name, json) in [("games", "Player", &*player(0)), ("library", "Book", BOOK)] {
         let encoded = encoded_schema(package);
         let sound = Schema::decode(&encoded).unwrap();
@@ -250,9 +260,11 @@ fn a_schema_with_an_unknown_syntax_or_half_a_map_is_refused() {
 
 #[test]
 fn keys_are_extracted_from_any_bytes_or_those_are_refused() {
-    let (db, mut rng) = (database(), Rng::with_seed(3));
+    let db = database();
+    let mut rng = Rng::with_seed(3);
     for store in [games(&db), store(&db, "library", "Book", &[BOOK.into()])] {
-        let (record, mut taken) = (store.query(Query::all()).unwrap().items.remove(0), 0);
+        let record = store.query(Query::all()).unwrap().items.remove(0);
+        let mut taken = 0;
         for _ in 0..rounds(5000) {
             let bytes = mutate(record.encoded(), &mut rng);
             let outcome: Result<()> = store.write(|tx| {
@@ -260,8 +272,10 @@ fn keys_are_extracted_from_any_bytes_or_those_are_refused() {
                     tx.resolve_key::<AnyRecord>(crate::typed::values_of::<RecordKey>(
                         record.key()?,
                     ))?;
-                let (model, id) = (tx.program_schema().clone(), record_type.id);
-                let old = tx.fetch([(model.type_numbered(id)?, &key[..])].into_iter())?.remove(0);
+                let compiled = tx.program_schema().clone();
+                let id = record_type.id;
+                let old =
+                    tx.fetch([(compiled.type_numbered(id)?, &key[..])].into_iter())?.remove(0);
                 tx.replace(
                     id,
                     &key,

@@ -1,3 +1,5 @@
+//! The `where` of a partial index.
+
 use std::fmt;
 
 use prost_reflect::MessageDescriptor;

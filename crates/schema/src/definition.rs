@@ -1,3 +1,5 @@
+//! A whole schema that has been checked, and the bytes and hash that it is stored under.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;

@@ -1,3 +1,5 @@
+//! What is wrong with a schema, and where.
+
 use std::fmt;
 
 /// A mistake in a schema.

@@ -1,3 +1,5 @@
+//! An index as a schema declares it, with its names resolved and its rules checked.
+
 use prost_reflect::MessageDescriptor;
 
 use crate::declare::IndexDecl;

@@ -12,8 +12,8 @@ pub(crate) fn read_package(
     files: impl Iterator<Item = FileDescriptor>,
     declared: &Declared,
 ) -> Result<SchemaDecl, Error> {
-    let (mut families, mut removed) =
-        (Vec::from_iter(declared.family.clone()), declared.removed.clone());
+    let mut families = Vec::from_iter(declared.family.clone());
+    let mut removed = declared.removed.clone();
     for file in files.filter(|file| file.package_name() == package) {
         if let Some(option) = file.parent_pool().get_extension_by_name("lodger.schema")
             && let Value::Message(decl) = &*file.options().get_extension(&option)

@@ -1,3 +1,5 @@
+//! The way from a record to a field inside it.
+
 use std::fmt;
 
 use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor};
@@ -65,7 +67,8 @@ impl Path {
                 return Err(format!("a path can have at most {MAX_STEPS} fields"));
             }
             steps.push(Step::of(&field));
-            (kind, previous) = (field.kind(), name);
+            kind = field.kind();
+            previous = name;
         }
         if let Some(wrapped) = kind.as_message().and_then(wrapped_field) {
             steps.push(Step::of(&wrapped));

@@ -1,3 +1,5 @@
+//! A message that is stored as records: its primary key, zone and indexes.
+
 use prost_reflect::MessageDescriptor;
 
 use crate::declare::RecordDecl;

@@ -1,3 +1,5 @@
+//! The types that a column can have.
+
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};

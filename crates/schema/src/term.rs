@@ -1,3 +1,5 @@
+//! A field, or a function of fields, as a column of a key.
+
 use std::fmt;
 
 use prost_reflect::MessageDescriptor;

@@ -1,3 +1,5 @@
+//! One value of a key or a filter.
+
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};

@@ -138,7 +138,8 @@ pub(crate) fn derived<T: Any + Send + Sync>(
 
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (used, capacity) = (self.used_bytes(), self.entries.capacity());
+        let used = self.used_bytes();
+        let capacity = self.entries.capacity();
         f.debug_struct("Cache").field("used", &used).field("capacity", &capacity).finish()
     }
 }

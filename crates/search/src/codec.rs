@@ -98,7 +98,8 @@ impl<'a> Input<'a> {
     #[inline]
     pub(crate) fn varints(&mut self, count: usize) -> Result<&'a [u8]> {
         const LAST_BYTES: u64 = u64::from_le_bytes([0x80; 8]);
-        let (mut left, mut length) = (count, 0);
+        let mut left = count;
+        let mut length = 0;
         // Eight bytes can't end more than eight numbers.
         while left >= 8
             && let Some(word) = self.0[length..].first_chunk()

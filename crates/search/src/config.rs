@@ -1,3 +1,5 @@
+//! The analyzer and fields of a text index, and what follows from those alone.
+
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::codec::Output;

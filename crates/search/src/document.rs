@@ -76,7 +76,8 @@ impl Document {
             let Some(start) = starts.get_mut(field) else {
                 return Err(limits::exceeded("fields for this text index", config.fields.len()));
             };
-            let (field, mut last) = (field as u8, None);
+            let field = field as u8;
+            let mut last = None;
             config.analyzer.run(text, Purpose::Document, &mut |term, offset, range| {
                 let position = *start + u64::from(offset);
                 if position > LAST_POSITION.into() || occurrences.len() > limits::ANALYZED_BYTES {
@@ -178,7 +179,9 @@ impl<'a> Body<'a> {
         let mut input = Input(self.0);
         input.varint()?;
         while !input.is_empty() {
-            let (term, [field], positions) = (input.counted()?, input.array()?, input.counted()?);
+            let term = input.counted()?;
+            let [field] = input.array()?;
+            let positions = input.counted()?;
             let complete = positions.last().is_some_and(|&byte| byte < 0x80);
             ensure(complete && usize::from(field) < fields, "a logged term is malformed")?;
             entries.push(Entry { term, field, positions });

@@ -1,3 +1,5 @@
+//! What can fail in a text index.
+
 use std::fmt;
 
 /// The result of a search operation.

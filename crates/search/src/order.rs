@@ -65,7 +65,8 @@ mod tests {
             (0..rng.usize(..12)).map(|_| [0, 0, 0, 0, 0, 0, 1, 255][rng.usize(..8)]).collect()
         };
         for _ in 0..100_000 {
-            let (a, b) = (bytes(), bytes());
+            let a = bytes();
+            let b = bytes();
             assert_eq!(Headed::new(&a).cmp(&Headed::new(&b)), a.cmp(&b), "{a:?} {b:?}");
         }
     }

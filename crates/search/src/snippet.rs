@@ -26,7 +26,8 @@ pub struct Snippet {
 impl Snippet {
     /// Returns the passage escaped for HTML, with each highlight in a `<b>` element.
     pub fn to_html(&self) -> String {
-        let (mut html, mut done) = (String::new(), 0);
+        let mut html = String::new();
+        let mut done = 0;
         for range in &self.highlights {
             let parts = self.text.get(done..range.start).zip(self.text.get(range.clone()));
             let Some((before, inside)) = parts else { continue };
@@ -94,7 +95,8 @@ type Merit = (usize, usize);
 
 /// Returns the first of the best runs of marks that fit, or one mark if none does.
 fn best_stretch(text: &str, marks: &[Mark], max_chars: usize) -> (Merit, Range<usize>) {
-    let (mut bytes, mut chars) = (0, 0);
+    let mut bytes = 0;
+    let mut chars = 0;
     let in_chars = marks.iter().map(|Mark { highlight, .. }| {
         chars += text[bytes..highlight.range.start].chars().count();
         bytes = highlight.range.start;
@@ -102,7 +104,8 @@ fn best_stretch(text: &str, marks: &[Mark], max_chars: usize) -> (Merit, Range<u
     });
     let in_chars: Vec<_> = in_chars.collect();
 
-    let (mut best, mut first) = (((0, 0), &marks[..0]), 0);
+    let mut best = ((0, 0), &marks[..0]);
+    let mut first = 0;
     let mut counts = HashMap::<usize, usize>::new();
     for (last, mark) in marks.iter().enumerate() {
         *counts.entry(mark.phrase).or_default() += 1;
@@ -119,7 +122,8 @@ fn best_stretch(text: &str, marks: &[Mark], max_chars: usize) -> (Merit, Range<u
         }
     }
     let ranges = || best.1.iter().map(|mark| &mark.highlight.range);
-    let (start, end) = (ranges().map(|it| it.start).min(), ranges().map(|it| it.end).max());
+    let start = ranges().map(|it| it.start).min();
+    let end = ranges().map(|it| it.end).max();
     (best.0, start.unwrap_or(0)..end.unwrap_or(0))
 }
 

@@ -86,7 +86,8 @@ impl Device {
 
     /// Keeps each field that we changed, and takes their others. An edit beats a deletion.
     fn merge(&mut self, id: String, theirs: Tagged) {
-        let (base, ours) = (self.synced.get(&id).map(|(task, _)| task), self.tasks.remove(&id));
+        let base = self.synced.get(&id).map(|(task, _)| task);
+        let ours = self.tasks.remove(&id);
         let merged = match (base, ours, theirs.clone().map(|(task, _)| task)) {
             (base, ours, theirs) if ours.as_ref() == base => theirs,
             (Some(base), Some(ours), Some(theirs)) => Some(Task {

@@ -32,7 +32,8 @@ fn run() -> Result<(Device, Device), Box<dyn Error>> {
 }
 
 fn edit_and_sync(url: String) -> Result<(Device, Device), ureq::Error> {
-    let (mut phone, mut laptop) = (Device::new("phone", url.clone()), Device::new("laptop", url));
+    let mut phone = Device::new("phone", url.clone());
+    let mut laptop = Device::new("laptop", url);
     phone.tasks.extend([
         task("a", "Buy milk", false),
         task("b", "Call Ben", false),

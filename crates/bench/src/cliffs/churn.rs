@@ -73,15 +73,18 @@ pub(super) fn queue(site: &Site) -> Result<()> {
 
 pub(super) fn steady_writes(site: &Site) -> Result<()> {
     let mut store = Packages::<FullPackage>::alone(&site.setup())?;
-    let (count, mut rng) = (site.size(200_000), site.data.rng(0));
+    let count = site.size(200_000);
+    let mut rng = site.data.rng(0);
     import(&mut store, &site.data, 0..count, 0)?;
     println!(
         "  {:>7} {:>9} {:>9} {:>9} {:>11} {:>9} {:>9}",
         "seconds", "saves/s", "p50 µs", "p99 µs", "longest µs", "memory", "disk"
     );
-    let (start, period) = (Instant::now(), Duration::try_from_secs_f64(60.0 * site.scale)?);
+    let start = Instant::now();
+    let period = Duration::try_from_secs_f64(60.0 * site.scale)?;
     for _ in 0..10 {
-        let (period_began, mut times) = (Instant::now(), Vec::new());
+        let period_began = Instant::now();
+        let mut times = Vec::new();
         while period_began.elapsed() < period {
             let record = vec![site.data.record(rng.usize(..count), rng.u32(1..1 << 24))];
             let began = Instant::now();
@@ -107,7 +110,8 @@ pub(super) fn disk(site: &Site) -> Result<()> {
         let folder = site.folder.path().join(name);
         std::fs::create_dir(&folder).map(|()| Setup { folder, ..site.setup() })
     };
-    let (our_setup, their_setup) = (setup("ours")?, setup("theirs")?);
+    let our_setup = setup("ours")?;
+    let their_setup = setup("theirs")?;
     let db = ours::database(&our_setup)?;
     let mut ours = Packages::<FullPackage>::new(ours::only_store(&db)?);
     let mut theirs = sqlite::Packages::alone(&their_setup, Indexes::TextAndRank, false)?;

@@ -19,7 +19,8 @@ fn at_two_sizes(
     mut grow: impl FnMut(Range<usize>) -> Result<Vec<Cost>>,
 ) -> Result<()> {
     let tenth = largest.div_ceil(10);
-    let (before, after) = (grow(0..tenth)?, grow(tenth..largest)?);
+    let before = grow(0..tenth)?;
+    let after = grow(tenth..largest)?;
     compare([&format!("at {tenth}"), &format!("at {largest}")], &before, &after);
     Ok(())
 }
@@ -37,7 +38,8 @@ fn costs(site: &Site, store: &mut dyn Store, count: usize) -> Result<Vec<Cost>> 
 
 pub(super) fn scores(site: &Site, score: fn(u32) -> u32) -> Result<()> {
     let mut board = ours::only_store(&ours::database(&site.setup())?)?;
-    let (mut rng, mut count) = (site.data.rng(0), 0);
+    let mut rng = site.data.rng(0);
+    let mut count = 0;
     let player = |id| Player { id, score: score(id) };
     at_two_sizes(site.size(1_000_000), |numbers| {
         let players: Vec<_> = (count..numbers.end as u32).map(player).collect();
@@ -75,7 +77,8 @@ pub(super) fn store(site: &Site) -> Result<()> {
 
 /// The huge tenant has a record for every five tiny ones, and its number is in the midst of theirs.
 pub(super) fn tenants(site: &Site) -> Result<()> {
-    let (db, mut rng) = (ours::database(&site.setup())?, site.data.rng(0));
+    let db = ours::database(&site.setup())?;
+    let mut rng = site.data.rng(0);
     let largest = site.size(1_000_000);
     let mut huge = Tenants::open(&db, largest)?;
     at_two_sizes(largest, |numbers| {

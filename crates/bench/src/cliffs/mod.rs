@@ -23,7 +23,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ID")]
     only: Vec<Cliff>,
     /// Multiply every size and duration by this, such as 0.1
-    #[arg(long, default_value_t = 1.0, value_parser = crate::race::positive)]
+    #[arg(long, default_value_t = 1.0, value_parser = crate::conditions::positive)]
     scale: f64,
 }
 
@@ -130,11 +130,13 @@ impl Site {
         mut input: impl FnMut() -> I,
         mut operation: impl FnMut(I) -> Result<O>,
     ) -> Result<Cost> {
-        let (start, mut times) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut times = Vec::new();
         while times.len() < self.size(5000).min(5000)
             && (times.len() < 3 || start.elapsed().as_secs() < 1)
         {
-            let (input, began) = (input(), Instant::now());
+            let input = input();
+            let began = Instant::now();
             let _output = operation(input)?;
             times.push(began.elapsed().as_secs_f64() * 1e6);
         }

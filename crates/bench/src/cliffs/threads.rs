@@ -31,14 +31,15 @@ pub(super) fn retries(site: &Site) -> Result<()> {
     for (tenant, (name, durability)) in
         [("relaxed", Durability::Relaxed), ("synced", Durability::Synced)].into_iter().enumerate()
     {
-        let (store, saves, attempts) =
-            (ours::tenant(&db, tenant)?, site.size(5000), AtomicU64::new(0));
+        let store = ours::tenant(&db, tenant)?;
+        let saves = site.size(5000);
+        let attempts = AtomicU64::new(0);
         in_threads(WRITERS, |thread| {
             let mut rng = site.data.rng(thread as u64);
             for _ in 0..saves {
                 let id = (rng.usize(..TASKS_EACH) * WRITERS + thread) as u32;
-                let (points, title) =
-                    (rng.u32(..100_000), site.data.original(rng.usize(..1 << 20)).description);
+                let points = rng.u32(..100_000);
+                let title = site.data.original(rng.usize(..1 << 20)).description;
                 let task =
                     Task { list: "work".into(), id, slug: format!("{id}-{points}"), points, title };
                 store.write(|tx| {
@@ -62,11 +63,13 @@ pub(super) fn retries(site: &Site) -> Result<()> {
 
 pub(super) fn readers(site: &Site) -> Result<()> {
     let raw = ours::only_store(&ours::database(&site.setup())?)?;
-    let (mut store, count) = (Packages::<Package>::new(raw.clone()), site.size(60_000));
+    let mut store = Packages::<Package>::new(raw.clone());
+    let count = site.size(60_000);
     import(&mut store, &site.data, 0..count, 0)?;
     let names: Vec<_> = (0..count).map(|number| site.data.original(number).name).collect();
 
-    let (cores, loads) = (std::thread::available_parallelism()?.get(), site.size(500_000));
+    let cores = std::thread::available_parallelism()?.get();
+    let loads = site.size(500_000);
     let mut alone = None;
     for threads in std::iter::successors(Some(1), |&it| (it < cores).then(|| cores.min(2 * it))) {
         let began = Instant::now();
@@ -89,7 +92,9 @@ pub(super) fn readers(site: &Site) -> Result<()> {
             tx.save(&record)
         })?)
     };
-    let (quiet, is_done, mut numbers) = (load()?, AtomicBool::new(false), count..);
+    let quiet = load()?;
+    let is_done = AtomicBool::new(false);
+    let mut numbers = count..;
     let mut fresh = || site.data.original(numbers.next().unwrap_or_default());
     let (_, sync) = site.cost("synced save", &mut fresh, save)?;
     let (busy, written) = std::thread::scope(|scope| {

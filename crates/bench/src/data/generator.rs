@@ -38,7 +38,8 @@ impl Generator {
             let length = rng.usize(..=most);
             (0..length).map(|_| [self.word(rng), self.word(rng)].join(separator)).collect()
         };
-        let (depends, tags) = (list(9, "-"), list(4, "::"));
+        let depends = list(9, "-");
+        let tags = list(4, "::");
         Package {
             name: format!("{}-{number:x}", self.words[rng.usize(..STEMS)]),
             version: format!("{}.{}.{}-{}", rng.u8(..9), rng.u8(..30), rng.u8(..20), rng.u8(1..6)),

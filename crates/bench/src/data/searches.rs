@@ -40,9 +40,8 @@ impl Search {
     pub(crate) fn relevance(&self, text: &str) -> (usize, usize) {
         let tokens = Analyzer::default().tokens(text);
         let matches = tokens.windows(self.words.len()).filter(|window| {
-            window.iter().zip(&self.words).all(|(token, word)| match self.is_prefix {
-                true => token.text.starts_with(word),
-                false => token.text == *word,
+            window.iter().zip(&self.words).all(|(token, word)| {
+                if self.is_prefix { token.text.starts_with(word) } else { token.text == *word }
             })
         });
         (matches.count(), tokens.len())

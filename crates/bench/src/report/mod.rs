@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 pub(crate) use table::{bytes, figure, table};
 
-use crate::race::Round;
+use crate::runner::Round;
 use crate::sides::Side;
 use crate::workloads::Workload;
 

@@ -43,8 +43,8 @@ pub(crate) fn table(outcomes: &[Outcome]) -> String {
 
 fn cells(outcome: &Outcome) -> [String; HEADINGS.len()] {
     let side = |side: Side| outcome.sides.get(&side.to_string());
-    let (ours, peer) =
-        (side(Side::Lodger), outcome.peer.as_ref().and_then(|peer| outcome.sides.get(peer)));
+    let ours = side(Side::Lodger);
+    let peer = outcome.peer.as_ref().and_then(|peer| outcome.sides.get(peer));
     let median = |side: Option<&Figures>| side.map(|it| figure(it.median_us));
     let spread = |side: Option<&Figures>| {
         side.map(|it| format!("{} / {}", figure(it.p50_us), figure(it.p99_us)))

@@ -63,8 +63,8 @@ impl Store for Floor {
         let mut batch = self.db.batch().durability(Some(PersistMode::Buffer));
         for record in &records {
             self.last_change += 1;
-            let (old, new) =
-                (self.load(record.name.as_bytes())?, entries(record, self.last_change));
+            let old = self.load(record.name.as_bytes())?;
+            let new = entries(record, self.last_change);
             let old = old.as_ref().map(|(old, change)| entries(old, *change));
             for (at, entry) in new.into_iter().enumerate() {
                 let old = old.as_ref().map(|old| &old[at]);
@@ -100,7 +100,8 @@ impl Store for Floor {
 
     fn covered_page(&self, section: &str, size: u64) -> Result<Vec<Package>> {
         self.scan(section, size, |size, name, version| {
-            let (name, version) = (str::from_utf8(name)?.into(), str::from_utf8(&version)?.into());
+            let name = str::from_utf8(name)?.into();
+            let version = str::from_utf8(&version)?.into();
             Ok(Package { name, size, version, ..Package::default() })
         })
     }

@@ -61,10 +61,12 @@ fn package(row: &Row) -> Result<Package> {
 
 impl Store for Packages {
     fn save(&mut self, records: Vec<Package>) -> Result<()> {
-        let (client, is_batch) = (self.client.get_mut(), records.len() > 1);
+        let client = self.client.get_mut();
+        let is_batch = records.len() > 1;
         is_batch.then(|| client.batch_execute("BEGIN")).transpose()?;
         for it in &records {
-            let (maintainer, size) = (i64::from(it.maintainer), it.size as i64);
+            let maintainer = i64::from(it.maintainer);
+            let size = it.size as i64;
             let installed = it.installed_size.map(|size| size as i64);
             client.execute(
                 &self.save,

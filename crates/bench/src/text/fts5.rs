@@ -1,3 +1,5 @@
+//! SQLite's side of the comparisons of text search.
+
 use anyhow::Result;
 use rusqlite::Connection;
 

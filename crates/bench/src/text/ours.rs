@@ -1,3 +1,5 @@
+//! Lodger's side of the comparisons of text search.
+
 use anyhow::Result;
 use lodger_kv::{Database, Subspace};
 use lodger_search::{Analyzer, Config, Field, Index, Order, Query};
@@ -15,7 +17,8 @@ impl Ours {
         let ours = Self { db: Database::temporary()?, config };
         let index = ours.index();
         for (first, texts) in (0u32..).step_by(batch).zip(texts.chunks(batch)) {
-            let (mut tx, mut is_due) = (ours.db.begin()?, false);
+            let mut tx = ours.db.begin()?;
+            let mut is_due = false;
             for (number, text) in (first..).zip(texts) {
                 let document = ours.config.analyze([(0, text.as_str())])?;
                 is_due |= index.put(&mut tx, &number.to_be_bytes(), None, &document)?;
@@ -29,7 +32,8 @@ impl Ours {
     }
 
     pub(super) fn search(&self, query: &str) -> Result<Vec<u32>> {
-        let (index, query) = (self.index(), Query::parse(query));
+        let index = self.index();
+        let query = Query::parse(query);
         let page = self.db.try_read(|tx| index.search(tx, &query, Order::Key, None, usize::MAX))?;
         page.hits.iter().map(|hit| Ok(u32::from_be_bytes(hit.key[..].try_into()?))).collect()
     }

@@ -1,3 +1,5 @@
+//! Compares Lodger's hits with those of SQLite's FTS5.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -41,10 +43,13 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let ours = Ours::load(Analyzer::default(), &texts, 10)?;
     let fts5 = Fts5::load("unicode61 remove_diacritics 2", &texts, 1000)?;
 
-    let (mut differences, mut with_hits, mut hits) = (0, 0, 0);
+    let mut differences = 0;
+    let mut with_hits = 0;
+    let mut hits = 0;
     for _ in 0..args.queries {
         let query = generator.query();
-        let (found, expected) = (ours.search(&query.ours)?, fts5.search(&query.fts5)?);
+        let found = ours.search(&query.ours)?;
+        let expected = fts5.search(&query.fts5)?;
         with_hits += usize::from(!expected.is_empty());
         hits += expected.len();
         if found != expected {

@@ -1,3 +1,5 @@
+//! Measures how much space a text index takes beside its text.
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -22,7 +24,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let (mut prose, mut seen) = (String::new(), HashSet::new());
+    let mut prose = String::new();
+    let mut seen = HashSet::new();
     for folder in &args.prose {
         let paragraphs = paragraphs(folder)?.into_iter();
         prose.extend(paragraphs.filter(|paragraph| seen.insert(paragraph.clone())));

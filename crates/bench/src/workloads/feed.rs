@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::filled;
-use crate::race::{Answer, Runner};
+use crate::runner::{Answer, Runner};
 use crate::schema::Package;
 use crate::sides::Indexes;
 
@@ -13,7 +13,8 @@ const DELETES_PER_COMMIT: usize = 3;
 
 pub(super) fn run(runner: &mut Runner<'_>) -> Result<()> {
     let (mut store, count) = filled(runner, Indexes::Plain)?;
-    let (tokens, mut rng) = ((2 * count).div_ceil(EDITS_IN_COMMIT), runner.data.rng(0));
+    let tokens = (2 * count).div_ceil(EDITS_IN_COMMIT);
+    let mut rng = runner.data.rng(0);
     for _ in 0..tokens {
         store.take_token()?;
         let mut numbers: Vec<_> = (0..EDITS_IN_COMMIT).map(|_| rng.usize(..count)).collect();

@@ -12,7 +12,7 @@ use anyhow::Result;
 use lodger::Durability;
 
 use crate::data::Data;
-use crate::race::Runner;
+use crate::runner::Runner;
 use crate::sides::Side::{Fjall, Lodger, Postgres, Sqlite, SqliteClustered, SqliteFiles, Tantivy};
 use crate::sides::{self, Indexes, Side, Store};
 

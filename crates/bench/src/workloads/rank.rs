@@ -4,7 +4,7 @@ use anyhow::Result;
 use lodger::Durability;
 
 use super::BATCH;
-use crate::race::{Answer, Runner};
+use crate::runner::{Answer, Runner};
 use crate::schema::Player;
 use crate::sides;
 
@@ -20,7 +20,8 @@ const UPDATES_IN_COMMIT: usize = 10;
 
 pub(super) fn run(runner: &mut Runner<'_>) -> Result<()> {
     let mut board = sides::board(runner.side, &runner.setup(Durability::Relaxed))?;
-    let (count, mut rng) = (runner.size(PLAYERS), runner.data.rng(0));
+    let count = runner.size(PLAYERS);
+    let mut rng = runner.data.rng(0);
     for _ in 0..=runner.updates() {
         for first in (0..count).step_by(BATCH) {
             let player = |id| Player { id: id as u32, score: rng.u32(..TOP_SCORE) };
@@ -43,7 +44,8 @@ pub(super) fn run(runner: &mut Runner<'_>) -> Result<()> {
     };
     if runner.wants("rank-of-score") {
         for _ in 0..runner.rounds() {
-            let (scores, answer) = (places(TOP_SCORE.into()), |rank| Some(Answer::of(&[rank])));
+            let scores = places(TOP_SCORE.into());
+            let answer = |rank| Some(Answer::of(&[rank]));
             runner.time("rank-of-score", scores, |score| board.rank(score as u32), answer)?;
         }
         runner.finish("rank-of-score", |_| Ok(Vec::new()))?;

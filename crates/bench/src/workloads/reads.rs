@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::filled;
-use crate::race::{Answer, Runner};
+use crate::runner::{Answer, Runner};
 use crate::schema::Package;
 use crate::sides::{Indexes, Store};
 

@@ -7,7 +7,7 @@ use lodger::Database;
 use lodger_servers::{Postgres, Proxy};
 
 use super::import;
-use crate::race::{Answer, Runner};
+use crate::runner::{Answer, Runner};
 use crate::schema::Package;
 use crate::sides::{Side, Store, ours, postgres};
 
@@ -15,7 +15,8 @@ const LATENCY: Duration = Duration::from_millis(5);
 
 pub(super) fn run(runner: &mut Runner<'_>) -> Result<()> {
     let port = runner.server_port().context("no server has been started")?;
-    let (proxy, side) = (Proxy::start(port, LATENCY), runner.side);
+    let proxy = Proxy::start(port, LATENCY);
+    let side = runner.side;
     let open = |port| -> Result<Box<dyn Store>> {
         let url = Postgres::url_of(&[port]);
         Ok(match side {
@@ -23,13 +24,15 @@ pub(super) fn run(runner: &mut Runner<'_>) -> Result<()> {
             _ => Box::new(ours::Packages::<Package>::new(ours::only_store(&Database::open(url)?)?)),
         })
     };
-    let (mut count, mut store) = (runner.size(runner.data.usual_count()), open(port)?);
+    let mut count = runner.size(runner.data.usual_count());
+    let mut store = open(port)?;
     import(&mut *store, &runner.data, 0..count, 0)?;
     store.tidy()?;
 
     let mut rng = runner.data.rng(0);
     for (port, suffix, usual) in [(port, "", 2000), (proxy.port(), "-5ms", 60)] {
-        let (mut store, operations) = (open(port)?, runner.operations(usual));
+        let mut store = open(port)?;
+        let operations = runner.operations(usual);
         let [save, get, page] =
             ["save", "get", "page"].map(|name| format!("postgres-{name}{suffix}"));
         for _ in 0..if runner.wants(&save) { runner.rounds() } else { 0 } {

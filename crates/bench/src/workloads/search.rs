@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::filled;
 use crate::data::searches::{Census, Kind, Search};
-use crate::race::{Answer, Runner};
+use crate::runner::{Answer, Runner};
 use crate::schema::Package;
 use crate::sides::Indexes;
 
@@ -33,7 +33,8 @@ pub(super) fn run(runner: &mut Runner<'_>) -> Result<()> {
 fn choose(runner: &Runner<'_>) -> Vec<(String, Vec<Search>, usize)> {
     let mut variants = Vec::new();
     for (kind, name) in [(Kind::Word, "word"), (Kind::Prefix, "prefix"), (Kind::Phrase, "phrase")] {
-        let (common, rare) = (format!("search-{name}-common"), format!("search-{name}-rare"));
+        let common = format!("search-{name}-common");
+        let rare = format!("search-{name}-rare");
         if runner.wants(&common) || runner.wants(&rare) {
             let numbers = 0..runner.size(runner.data.usual_count());
             let texts =

@@ -4,7 +4,7 @@ use anyhow::Result;
 use lodger::Durability;
 use parking_lot::Mutex;
 
-use crate::race::{Answer, Runner};
+use crate::runner::{Answer, Runner};
 use crate::schema::Package;
 use crate::sides;
 
@@ -35,12 +35,13 @@ pub(super) fn save_durably(runner: &mut Runner<'_>) -> Result<()> {
         stores.push(Mutex::new(store));
     }
 
-    let (mut rng, mut saved) = (runner.data.rng(0), Vec::new());
+    let mut rng = runner.data.rng(0);
+    let mut saved = Vec::new();
     for _ in 0..runner.rounds() {
         let mut inputs = vec![Vec::new(); THREADS];
         for save in 0..runner.operations(SAVES) {
-            let (tenant, record) =
-                (rng.usize(..count), runner.data.record(count * RECORDS_EACH + saved.len(), 0));
+            let tenant = rng.usize(..count);
+            let record = runner.data.record(count * RECORDS_EACH + saved.len(), 0);
             saved.push((tenant, record.name.clone()));
             inputs[save % THREADS].push((tenant, vec![record]));
         }
@@ -56,7 +57,8 @@ pub(super) fn save_durably(runner: &mut Runner<'_>) -> Result<()> {
 /// Creates a store, saves a record and closes the store.
 pub(super) fn create(runner: &mut Runner<'_>) -> Result<()> {
     let tenants = sides::tenants(runner.side, &runner.setup(Durability::Relaxed), 1)?;
-    let (step, mut count) = (runner.operations(NEW_TENANTS), 0);
+    let step = runner.operations(NEW_TENANTS);
+    let mut count = 0;
     for _ in 0..runner.rounds() {
         let inputs =
             (count..count + step).map(|tenant| (tenant, vec![runner.data.record(tenant, 0)]));
@@ -77,7 +79,8 @@ pub(super) fn open(runner: &mut Runner<'_>) -> Result<()> {
     let tenants = sides::tenants(runner.side, &runner.setup(Durability::Relaxed), 1)?;
     let records: Vec<_> =
         (0..KINDS_OF_TENANT).map(|number| runner.data.record(number, 0)).collect();
-    let (count, mut rng) = (runner.size(IDLE_TENANTS), runner.data.rng(0));
+    let count = runner.size(IDLE_TENANTS);
+    let mut rng = runner.data.rng(0);
     tenants.populate(count, &records)?;
     for _ in 0..runner.rounds() {
         let inputs = (0..runner.operations(VISITS)).map(|_| rng.usize(..count)).collect();

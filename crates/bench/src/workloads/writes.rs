@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{BATCH, filled, search};
 use crate::data::Data;
 use crate::data::searches::{Census, Kind};
-use crate::race::{Answer, Runner};
+use crate::runner::{Answer, Runner};
 use crate::sides::{Indexes, Store};
 
 const SAVES: usize = 6000;

@@ -1,3 +1,5 @@
+//! `lodger aggregate`: reads counts, sums and extremes.
+
 use clap::Args;
 use lodger::{Group, Value};
 use serde::Serialize;
@@ -44,7 +46,8 @@ struct Row {
 
 impl Aggregate {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let (store, index) = (self.store.open()?, lodger::Aggregate::named(self.index.name));
+        let store = self.store.open()?;
+        let index = lodger::Aggregate::named(self.index.name);
         if !self.groups {
             let value = store.read(|tx| tx.aggregate(index.group(values(&self.index.group))))?;
             return out.answer(&Total { value: &value }, &value);

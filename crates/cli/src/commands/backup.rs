@@ -1,3 +1,5 @@
+//! `lodger backup`: writes a file, and replaces the last one only with one that is whole.
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -31,7 +33,8 @@ pub(crate) struct Backup {
 
 impl Backup {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let (db, path) = (self.db.open()?, &self.file);
+        let db = self.db.open()?;
+        let path = &self.file;
         check_replaceable(path)?;
         let whole = std::path::absolute(path).map_err(|error| unwritable(path, &error))?;
         let folder = whole.parent().unwrap_or(&whole);
@@ -67,9 +70,10 @@ fn keep_partial(draft: NamedTempFile, folder: &Path, path: &Path, error: &Error)
     let contents = draft.reopen().ok().and_then(|file| Database::inspect_backup(file).ok());
     let Some(stores @ 1..) = contents.map(|contents| contents.stores) else { return error.clone() };
     let partial = path.with_added_extension("partial");
-    let kept = match File::open(&partial).is_ok_and(|file| Database::check_backup(file).is_ok()) {
-        true => Err(invalid(format!("{} is a whole backup", partial.display()))),
-        false => check_replaceable(&partial).and_then(|()| install(draft, folder, &partial)),
+    let kept = if File::open(&partial).is_ok_and(|file| Database::check_backup(file).is_ok()) {
+        Err(invalid(format!("{} is a whole backup", partial.display())))
+    } else {
+        check_replaceable(&partial).and_then(|()| install(draft, folder, &partial))
     };
     let stores = counted(stores, "sound store");
     reword(error, |cause| match kept {

@@ -1,3 +1,5 @@
+//! `lodger changes`: reads or follows the feed.
+
 use std::time::Duration;
 
 use clap::Args;
@@ -54,7 +56,8 @@ impl Changes {
         if self.follow {
             return follow(&store, &feed, self.since, self.limit.unwrap_or(usize::MAX), out);
         }
-        let (mut wanted, mut since) = (out.limit(self.limit), self.since);
+        let mut wanted = out.limit(self.limit);
+        let mut since = self.since;
         let mut list = out.list("changes");
         let (token, more) = loop {
             let feed = feed.clone().limit(wanted.min(CHANGES_PER_READ));

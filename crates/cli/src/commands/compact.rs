@@ -1,3 +1,5 @@
+//! `lodger compact`: gives back the space of what was overwritten or removed.
+
 use clap::Args;
 use indicatif::HumanBytes;
 use serde_json::json;

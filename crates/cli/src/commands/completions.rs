@@ -1,3 +1,5 @@
+//! `lodger completions`: prints a script for a shell.
+
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 use serde_json::json;

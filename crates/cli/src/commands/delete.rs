@@ -1,3 +1,5 @@
+//! `lodger delete`: removes records by key, filter or zone.
+
 use clap::{ArgGroup, Args};
 use lodger::{AnyRecord, Continuation, ErrorKind, Query, RecordKey, RecordStore, Writer};
 use serde_json::json;
@@ -50,12 +52,17 @@ impl Delete {
 
 fn delete_matches(store: &RecordStore, query: &Query) -> lodger::Result<u64> {
     let progress = progress::spinner("Deleting".to_owned());
-    let (mut deleted, mut rows, mut after) = (0, RECORDS_PER_TRANSACTION, None);
+    let mut deleted = 0;
+    let mut rows = RECORDS_PER_TRANSACTION;
+    let mut after = None;
     loop {
         let page = query.clone().limit(rows).after(after.clone()).budget(paging::budget());
         match store.write(|tx| delete_page(tx, page.clone())) {
-            Ok((count, None)) => return Ok(deleted + count),
-            Ok((count, next)) => (deleted, after) = (deleted + count, next),
+            Ok(DeletedPage { records, next: None }) => return Ok(deleted + records),
+            Ok(DeletedPage { records, next }) => {
+                deleted += records;
+                after = next;
+            }
             // Records with very many index entries fit fewer to a transaction.
             Err(error) if rows > 1 && error.kind() == ErrorKind::TooLarge => rows /= 2,
             Err(error) if deleted == 0 => return Err(error),
@@ -68,11 +75,16 @@ fn delete_matches(store: &RecordStore, query: &Query) -> lodger::Result<u64> {
     }
 }
 
-fn delete_page(tx: &mut Writer<'_>, query: Query) -> lodger::Result<(u64, Option<Continuation>)> {
+struct DeletedPage {
+    records: u64,
+    next: Option<Continuation>,
+}
+
+fn delete_page(tx: &mut Writer<'_>, query: Query) -> lodger::Result<DeletedPage> {
     let page = tx.query(query)?;
     let mut deleted = 0;
     for record in &page.items {
         deleted += u64::from(tx.delete::<AnyRecord>(record.key()?)?);
     }
-    Ok((deleted, page.next))
+    Ok(DeletedPage { records: deleted, next: page.next })
 }

@@ -1,3 +1,5 @@
+//! `lodger export`: prints every record of a type.
+
 use std::io::{self, IsTerminal};
 
 use clap::Args;
@@ -24,9 +26,10 @@ impl Export {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let query = sql::select(&self.records.type_name, self.condition.as_deref())?;
         let records = self.records.store.open()?.iter(query);
-        let _progress = match io::stdout().is_terminal() {
-            true => ProgressBar::hidden(),
-            false => progress::spinner("Exporting".to_owned()),
+        let _progress = if io::stdout().is_terminal() {
+            ProgressBar::hidden()
+        } else {
+            progress::spinner("Exporting".to_owned())
         };
         if out.form != Form::Document {
             return records.into_iter().try_for_each(|record| out.json_line(&record?));

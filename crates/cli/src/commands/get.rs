@@ -1,3 +1,5 @@
+//! `lodger get`: prints one record.
+
 use clap::Args;
 use lodger::{AnyRecord, Error, ErrorKind, RecordKey, Stored, Version};
 use serde::Serialize;

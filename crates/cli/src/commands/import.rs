@@ -1,3 +1,5 @@
+//! `lodger import`: saves the records of a file, a batch to a commit.
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -122,7 +124,8 @@ struct Batch {
 
 impl Batch {
     fn read(input: &mut Input) -> Self {
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut bytes = 0;
         while entries.len() < BATCH_RECORDS && bytes < BATCH_BYTES {
             match input.read() {
                 Ok(Some(entry)) => {

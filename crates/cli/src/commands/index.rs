@@ -1,3 +1,5 @@
+//! `lodger index`: lists, builds and disables indexes.
+
 use clap::Subcommand;
 use lodger::{Build, RecordStore};
 use serde::Serialize;

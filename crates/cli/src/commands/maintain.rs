@@ -1,3 +1,5 @@
+//! `lodger maintain`: does now the work that can wait.
+
 use std::time::Duration;
 
 use clap::Args;
@@ -29,8 +31,8 @@ impl Maintain {
         let Maintenance { stores_swept, zones_finished, deletions_purged, indexes_built, .. } =
             db.maintain()?;
         drop(progress);
-        let (stores, zones) =
-            (counted(stores_swept, "deleted store"), counted(zones_finished, "zone"));
+        let stores = counted(stores_swept, "deleted store");
+        let zones = counted(zones_finished, "zone");
         let sentence = format!(
             "Swept {stores}, finished {zones} and {}, and purged {}.",
             counted(indexes_built, "index build"),

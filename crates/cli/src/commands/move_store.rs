@@ -1,3 +1,5 @@
+//! `lodger move`: takes a store to another database.
+
 use std::path::PathBuf;
 
 use clap::Args;
@@ -29,7 +31,8 @@ pub(crate) struct Move {
 
 impl Move {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let (tenant, destination) = (&self.store.tenant, Db::at(self.destination));
+        let tenant = &self.store.tenant;
+        let destination = Db::at(self.destination);
         let source = self.store.db.open()?;
         if self.cancel {
             cancel(&source, tenant, &destination.open()?)?;

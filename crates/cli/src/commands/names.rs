@@ -1,3 +1,5 @@
+//! `lodger names`: claims, releases and looks up unique names.
+
 use std::time::Duration;
 
 use clap::{Args, Subcommand};

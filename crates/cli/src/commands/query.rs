@@ -1,3 +1,5 @@
+//! `lodger query`: prints the records that a filter finds, or the plan for that.
+
 use clap::Args;
 use serde_json::json;
 

@@ -1,3 +1,5 @@
+//! `lodger rank`: reads a rank index.
+
 use clap::{ArgGroup, Args};
 use lodger::{AnyRecord, RankIndex, Ranked, RecordKey};
 use serde::Serialize;

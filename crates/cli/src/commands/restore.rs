@@ -1,3 +1,5 @@
+//! `lodger restore`: brings back the stores of a backup.
+
 use std::fs::File;
 use std::io::Seek;
 use std::path::PathBuf;

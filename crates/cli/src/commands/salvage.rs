@@ -1,3 +1,5 @@
+//! `lodger salvage`: copies what is intact in a damaged folder.
+
 use std::path::PathBuf;
 
 use clap::Args;
@@ -53,7 +55,8 @@ impl Salvage {
             "lost": rows(&saved.lost),
             "unfinished": rows(&saved.unfinished),
         });
-        let (records, stores) = (counted(saved.records, "record"), counted(saved.stores, "store"));
+        let records = counted(saved.records, "record");
+        let stores = counted(saved.stores, "store");
         let mut text = format!("Saved {records} in {stores}.");
         for (title, losses) in [("Lost", &saved.lost), ("Unfinished", &saved.unfinished)] {
             text.extend(losses.iter().map(|loss| format!("\n{title}: {loss}")));

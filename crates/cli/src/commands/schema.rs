@@ -1,3 +1,5 @@
+//! `lodger schema`: checks, shows and applies schemas.
+
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -53,7 +55,8 @@ impl Check {
         if let Some(older) = &self.against {
             schema.check_follows(&self.imports.compile(older)?)?;
         }
-        let (id, types) = (schema.id(), schema.record_types().collect::<Vec<_>>());
+        let id = schema.id();
+        let types = schema.record_types().collect::<Vec<_>>();
         let verdict =
             if self.against.is_some() { "valid, and can follow the earlier one" } else { "valid" };
         let sentence = format!("The schema {id} is {verdict}. Record types: {}", types.join(", "));
@@ -126,22 +129,22 @@ pub(crate) struct Apply {
 
 impl Apply {
     fn run(self, out: &mut Output) -> Result<()> {
-        let (schema, db) = (self.imports.compile(&self.schema)?, self.db.open()?);
+        let schema = self.imports.compile(&self.schema)?;
+        let db = self.db.open()?;
         let Some(tenant) = &self.tenant else { return self.run_on_all(&db, &schema, out) };
         let before = db.existing_store(tenant)?.schema();
         let after = self.apply(&db, tenant, &schema)?;
-        let sentence = match after == schema {
-            true => format!("The store has the schema {}, with its indexes built.", after.id()),
-            false => format!(
-                "The store keeps its newer schema {}; to go back, give --revert.",
-                after.id()
-            ),
+        let sentence = if after == schema {
+            format!("The store has the schema {}, with its indexes built.", after.id())
+        } else {
+            format!("The store keeps its newer schema {}; to go back, give --revert.", after.id())
         };
         out.answer(&json!({"schema": after.id(), "changed": after != before}), sentence)
     }
 
     fn run_on_all(&self, db: &Place, schema: &lodger::Schema, out: &mut Output) -> Result<()> {
-        let (mut changed, mut outcome) = (0, Ok(()));
+        let mut changed = 0;
+        let mut outcome = Ok(());
         for tenant in db.one_or_all(None) {
             let tenant = tenant?;
             let applied = db.existing_store(&tenant).and_then(|store| {

@@ -1,3 +1,5 @@
+//! `lodger search`: finds records by their text.
+
 use clap::Args;
 use lodger::{AnyRecord, Hit, RecordKey, TextIndex};
 use serde::Serialize;

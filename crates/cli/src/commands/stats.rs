@@ -1,3 +1,5 @@
+//! `lodger stats`: how much each store holds.
+
 use clap::Args;
 use lodger::TenantPath;
 use serde::Serialize;
@@ -29,7 +31,8 @@ struct Row<'a> {
 
 impl Stats {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let (db, mut list) = (self.db.open()?, out.list("sizes"));
+        let db = self.db.open()?;
+        let mut list = out.list("sizes");
         for tenant in db.one_or_all(self.tenant) {
             let store = db.existing_store(&tenant?)?;
             let (sizes, quota) = store.read(|tx| Ok((tx.sizes()?, tx.quota())))?;

@@ -1,3 +1,5 @@
+//! `lodger tenants`: lists and deletes stores.
+
 use clap::Args;
 use lodger::TenantPath;
 use serde_json::json;

@@ -1,3 +1,5 @@
+//! `lodger verify`: checks files and stores, and repairs them.
+
 use clap::Args;
 use lodger::{Error, ErrorKind, TenantPath};
 use lodger_cluster::{Cluster, CopyProblem, Work};
@@ -167,7 +169,8 @@ impl Problem {
 
 impl Tally {
     fn verdict(mut self) -> Error {
-        let (problems, stores) = (counted(self.problems, "problem"), counted(self.stores, "store"));
+        let problems = counted(self.problems, "problem");
+        let stores = counted(self.stores, "store");
         let mut message = format!("found {problems} in {stores}");
         if let Some(others) = self.faulty_stores.get_mut(STORES_NAMED) {
             *others = "and others".to_owned();

@@ -60,7 +60,8 @@ fn comparison(left: &Expr, operator: &BinaryOperator, right: &Expr) -> Result<Fi
     use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
     let is_mirrored = !is_field(left) && is_field(right);
     let (subject, operand) = if is_mirrored { (right, left) } else { (left, right) };
-    let (field, value) = (field(subject)?, value(operand)?);
+    let field = field(subject)?;
+    let value = value(operand)?;
     Ok(match (operator, is_mirrored) {
         (Eq, _) => field.eq(value),
         (NotEq, _) => field.ne(value),

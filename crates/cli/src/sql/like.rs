@@ -14,7 +14,9 @@ pub(super) fn filter(field: Field, pattern: &Value, escape: Option<Value>) -> Re
         Some(other) => return Err(invalid(format!("ESCAPE takes one character, not {other}"))),
     };
 
-    let (mut prefix, mut is_open, mut chars) = (String::new(), false, text.chars());
+    let mut prefix = String::new();
+    let mut is_open = false;
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match c {
             _ if Some(c) == escape && !is_open => prefix.push(chars.next().ok_or_else(|| {

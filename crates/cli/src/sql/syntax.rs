@@ -67,7 +67,8 @@ pub(super) fn parse<T>(
 
 fn vet(tokens: &mut [TokenWithSpan]) -> Result<()> {
     use Token::*;
-    let (mut operators, mut previous) = (0, &EOF);
+    let mut operators = 0;
+    let mut previous = &EOF;
     for token in tokens {
         match &mut token.token {
             Word(word) => {

@@ -11,7 +11,8 @@ use crate::{Cluster, NodeLoad, TenantLoad};
 impl Cluster {
     /// Returns what each node holds and has done. Other processes report every ten seconds.
     pub fn node_loads(&self) -> Result<Vec<NodeLoad>> {
-        let (coordinator, mut loads) = (self.coordinator(), Vec::new());
+        let coordinator = self.coordinator();
+        let mut loads = Vec::new();
         coordinator.report_load()?;
         for node in self.nodes()? {
             let counters = |part, key: Vec<u8>| {

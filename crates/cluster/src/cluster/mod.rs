@@ -95,7 +95,8 @@ impl Cluster {
     }
 
     fn write_settings(first: &Database, options: &Options) -> Result<()> {
-        let (copies, minimum) = (options.copies, stored_minimum(options.copies, options.minimum)?);
+        let copies = options.copies;
+        let minimum = stored_minimum(options.copies, options.minimum)?;
         if options.parts.len() >= MOST_PARTS {
             return Err(invalid(format!(
                 "a directory can be split over at most {MOST_PARTS} databases"

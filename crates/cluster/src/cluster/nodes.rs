@@ -22,7 +22,8 @@ impl Cluster {
     /// A password in its URL serves this process, and isn't stored. Other processes need it in
     /// `PGPASSWORD`, a password file or [`kv::Options::password`](lodger::kv::Options::password).
     pub fn add_node(&self, mut node: Node) -> Result<()> {
-        let (coordinator, key) = (self.coordinator(), cluster_key(("node", &node.name)));
+        let coordinator = self.coordinator();
+        let key = cluster_key(("node", &node.name));
         node.check()?;
         node.location = coordinator.options().storable(&node.location)?;
         let taken = |name: &str| {
@@ -73,7 +74,8 @@ impl Cluster {
     ///
     /// If its tenants have to leave, that becomes [work](Self::work) to do.
     pub fn change_node(&self, name: &str, mut change: impl FnMut(&mut Node)) -> Result<()> {
-        let (coordinator, key) = (self.coordinator(), cluster_key(("node", name)));
+        let coordinator = self.coordinator();
+        let key = cluster_key(("node", name));
         coordinator.directory.write(coordinator.first_part(), |tx| {
             let mut node =
                 Node::decode(name.to_owned(), &tx.get(&key)?.ok_or_else(|| unknown(name))?)?;

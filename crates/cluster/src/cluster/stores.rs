@@ -53,7 +53,8 @@ impl Cluster {
         let routing = Arc::new(Routing { cluster: self.clone(), reads });
         let store =
             unstable::routed_store(self.directory(), TenantPath::new(path), &schema, routing)?;
-        self.coordinator().run(&store, Intent::ReadHome, &mut |_| Ok(0)).map(|()| store)
+        self.coordinator().run(&store, Intent::ReadHome, &mut |_| Ok(0))?;
+        Ok(store)
     }
 
     /// Opens a tenant with the schema that it has, or fails with `NotFound`.
@@ -61,7 +62,8 @@ impl Cluster {
         &self,
         path: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<RecordStore> {
-        let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
+        let coordinator = self.coordinator();
+        let path = TenantPath::new(path);
         let mut schema = None;
         let mut look = |route: &Route| {
             let home = coordinator

@@ -70,7 +70,8 @@ impl Coordinator {
         if node.status == NodeStatus::Down {
             return Err(unavailable(format!("the node {name:?} is down")));
         }
-        let (link, began) = (self.link(&node), Instant::now());
+        let link = self.link(&node);
+        let began = Instant::now();
         let outcome = self.options().step(Some(name), || work(&self.connect(&node, &link)?));
         if let Err(error) = &outcome
             && error.kind() == ErrorKind::Unavailable

@@ -228,7 +228,8 @@ impl<'a> Takeover<'a> {
         if self.coordinator.directory.change_in(self.path, self.epoch, expire)?.is_none() {
             return Ok(());
         }
-        let (path, needed) = (self.path.to_string(), self.needed());
+        let path = self.path.to_string();
+        let needed = self.needed();
         let cause = self.cause.map(|cause| format!(": {cause}")).unwrap_or_default();
         Err(unavailable(format!(
             "{path:?} needs {needed} of its live copies on {:?}, and fewer can be reached{cause}; \

@@ -112,7 +112,8 @@ impl Replicator {
     }
 
     fn check_enough(&self, coordinator: &Coordinator) -> Result<()> {
-        let (copies, minimum) = (1 + self.live_copies().count(), coordinator.minimum(self.size));
+        let copies = 1 + self.live_copies().count();
+        let minimum = coordinator.minimum(self.size);
         if copies < minimum { Err(too_few(&self.path, copies, minimum)) } else { Ok(()) }
     }
 
@@ -130,7 +131,8 @@ impl Replicator {
 
     /// Makes sure that enough copies are still in this epoch, and have the log as far as `seen`.
     fn confirm(&self, coordinator: &Coordinator, seen: Position) -> Result<Verdict> {
-        let (mut missing, mut failures) = (majority(self.size) - 1, Vec::new());
+        let mut missing = majority(self.size) - 1;
+        let mut failures = Vec::new();
         let first = self.witness.load(Relaxed);
         for place in (first..self.copies.len()).chain(0..first) {
             let copy = &self.copies[place];
@@ -213,7 +215,8 @@ impl Replicator {
         let outcomes = parallel::each(coordinator.options(), &copies, |copy| {
             self.send(coordinator, copy, commit)
         });
-        let (mut failures, mut furthest) = (Vec::new(), commit);
+        let mut failures = Vec::new();
+        let mut furthest = commit;
         for (copy, outcome) in copies.into_iter().zip(outcomes) {
             match outcome {
                 Ok(reached) => furthest = furthest.max(reached),
@@ -240,7 +243,8 @@ impl Replicator {
         if let Some((_, error)) = failures.iter().find(|(_, it)| it.kind() == ErrorKind::Locked) {
             return Err(error.clone());
         }
-        let (mut broken, mut silent) = (Vec::new(), Vec::new());
+        let mut broken = Vec::new();
+        let mut silent = Vec::new();
         for (copy, error) in &failures {
             let is_lost = is_broken(error) || coordinator.is_down(&copy.node);
             if is_lost { &mut broken } else { &mut silent }.push(&*copy.node);

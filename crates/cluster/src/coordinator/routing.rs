@@ -99,7 +99,8 @@ impl Coordinator {
         schema: Option<&Schema>,
         work: &mut dyn FnMut(&Route) -> Result<()>,
     ) -> Result<bool> {
-        let (mut tries, mut takeovers) = (0, 0);
+        let mut tries = 0;
+        let mut takeovers = 0;
         loop {
             let Some(route) = self.route(path, schema)? else { return Ok(false) };
             let Err(error) = work(&route) else { return Ok(true) };
@@ -168,7 +169,8 @@ impl Coordinator {
         {
             return Ok(home.clone());
         }
-        let (replicator, schema) = (&route.replicator, store.schema());
+        let replicator = &route.replicator;
+        let schema = store.schema();
         let node = &replicator.home.node;
         if self.node(node)?.status != NodeStatus::ReadOnly {
             self.share_schema(node, &schema)?;

@@ -98,7 +98,8 @@ impl Cluster {
         path: impl IntoIterator<Item = impl AsRef<str>>,
         node: &str,
     ) -> Result<()> {
-        let (coordinator, path) = (self.coordinator(), TenantPath::new(path));
+        let coordinator = self.coordinator();
+        let path = TenantPath::new(path);
         let status = coordinator.reload_nodes().and_then(|_| coordinator.node(node))?.status;
         coordinator.directory.change(&path, |tx, entry| {
             let entry =

@@ -72,8 +72,10 @@ fn reconcile(
     lease: &mut Lease<'_>,
     work: &mut Work<'_>,
 ) -> Result<(), Stop> {
-    let (path, goal) = (lease.path, lease.goal());
-    let (mut shunned, mut cause) = (Vec::new(), None);
+    let path = lease.path;
+    let goal = lease.goal();
+    let mut shunned = Vec::new();
+    let mut cause = None;
     for _ in 0..MOST_STEPS {
         match coordinator.directory.entry(path)? {
             Some(entry) if entry.is_deleted => return Ok(coordinator.finish_removal(path, &entry)?),
@@ -198,7 +200,9 @@ fn copy(
     entry: &TenantEntry,
     node: &str,
 ) -> Result<Result<(), FollowError>, Stop> {
-    let (path, epoch, home) = (lease.path, entry.epoch, entry.home());
+    let path = lease.path;
+    let epoch = entry.epoch;
+    let home = entry.home();
     let begin = |_: &mut _, entry: &mut TenantEntry| {
         entry.filling.clone().inspect(|other| entry.abandon(other));
         entry.forget(node);

@@ -14,7 +14,8 @@ const TENANTS_AT_ONCE: usize = 256;
 
 /// Takes a step of the survey that has been asked for, and returns whether there was one.
 pub(super) fn survey_some(coordinator: &Coordinator, part: &Database) -> Result<bool> {
-    let (area, places) = (tenants("survey"), tenants("place"));
+    let area = tenants("survey");
+    let places = tenants("place");
     coordinator.directory.write(part, |tx| {
         let Some(mut survey) = directory::read::<Survey>(tx, area.prefix())? else {
             return Ok(false);

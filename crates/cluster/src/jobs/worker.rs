@@ -120,7 +120,8 @@ impl<'a> Worker<'a> {
                 self.first_failure.get_or_insert(error);
             }
         }
-        self.work.report().map(|()| Turn::Worked)
+        self.work.report()?;
+        Ok(Turn::Worked)
     }
 
     fn finish(self) -> Result<Worked> {
@@ -141,9 +142,12 @@ impl Coordinator {
 
 pub(crate) fn repair_in_background(coordinator: Arc<Coordinator>) -> Result<Background> {
     Background::start("lodger-repair", move |sleep| {
-        let go_on = |_: &Worked| match sleep(Duration::ZERO) {
-            true => Ok(()),
-            false => Err(Error::new(ErrorKind::Cancelled, "the cluster was closed")),
+        let go_on = |_: &Worked| {
+            if sleep(Duration::ZERO) {
+                Ok(())
+            } else {
+                Err(Error::new(ErrorKind::Cancelled, "the cluster was closed"))
+            }
         };
         let mut pause = SHORTEST_PAUSE;
         while sleep(pause) {

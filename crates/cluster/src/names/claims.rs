@@ -69,7 +69,8 @@ impl Names {
     ///
     /// An owner is any text of up to 255 bytes, such as a user's ID, and can have several names.
     pub fn claim(&self, name: &str, owner: &str) -> Result<Claim> {
-        let (registry, wanted) = (&*self.registry, self.registry.wanted(name, owner)?);
+        let registry = &*self.registry;
+        let wanted = self.registry.wanted(name, owner)?;
         let claim = registry.admit(|| registry.store(&wanted.key).write(|tx| take(tx, &wanted)))?;
         registry.tell_cache(&wanted.key, Some(true));
         Ok(claim)
@@ -89,7 +90,8 @@ impl Names {
 
     /// Gives up a name, and returns whether `owner` had it. It is [held](super::Options::hold) for them.
     pub fn release(&self, name: &str, owner: &str) -> Result<bool> {
-        let (registry, key) = (&*self.registry, self.registry.key(name)?);
+        let registry = &*self.registry;
+        let key = self.registry.key(name)?;
         let released = registry
             .store(&key)
             .write(|tx| registry.give_up(tx, &key, |it| it.is_owned_by(owner)))?;
@@ -99,10 +101,9 @@ impl Names {
 
     /// Keeps a name from everybody. It loses, as a claim does, to an owner or a hold.
     pub fn reserve(&self, name: &str) -> Result<Claim> {
-        let (registry, wanted) = (
-            &*self.registry,
-            Name { state: RESERVED, owner: String::new(), ..self.registry.wanted(name, "nobody")? },
-        );
+        let registry = &*self.registry;
+        let wanted =
+            Name { state: RESERVED, owner: String::new(), ..self.registry.wanted(name, "nobody")? };
         let claim = registry.store(&wanted.key).write(|tx| take(tx, &wanted))?;
         registry.tell_cache(&wanted.key, Some(true));
         Ok(claim)
@@ -176,7 +177,8 @@ impl Registry {
     }
 
     pub(super) fn admit<T>(&self, claim: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (before, most) = (self.claims.fetch_add(1, Relaxed), self.most_claims.load(Relaxed));
+        let before = self.claims.fetch_add(1, Relaxed);
+        let most = self.most_claims.load(Relaxed);
         let outcome = if before < most {
             claim()
         } else {
@@ -197,11 +199,11 @@ impl Registry {
         if self.hold.is_zero() {
             return tx.delete::<Name>(key);
         }
-        let (due, Name { key, spelling, owner, .. }) = (
-            Moment::now().0.saturating_add(self.hold.as_millis().try_into().unwrap_or(u64::MAX)),
-            name,
-        );
-        tx.save(&Name { key, spelling, owner, state: HELD, due, ..Name::default() }).map(|()| true)
+        let due =
+            Moment::now().0.saturating_add(self.hold.as_millis().try_into().unwrap_or(u64::MAX));
+        let Name { key, spelling, owner, .. } = name;
+        tx.save(&Name { key, spelling, owner, state: HELD, due, ..Name::default() })?;
+        Ok(true)
     }
 
     fn free(&self, key: &str, is_due: impl Fn(&Name) -> bool) -> Result<bool> {

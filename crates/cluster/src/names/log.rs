@@ -1,3 +1,5 @@
+//! The registry's change feed, read as the names that have been taken and freed.
+
 use std::fmt;
 
 use lodger::{ErrorKind, Feed, Reader, RecordStore, Result, SyncToken, Value};
@@ -36,7 +38,8 @@ impl Log {
     ///
     /// It returns `None` if the bookmark is too old: forget all names, and start again.
     pub fn read(&self, bookmark: &str) -> Result<Option<LogBatch>> {
-        let (mut places, mut next) = (bookmark.split('.'), Vec::new());
+        let mut places = bookmark.split('.');
+        let mut next = Vec::new();
         let mut batch = LogBatch { changes: Vec::new(), bookmark: String::new(), more: false };
         for store in &self.stores {
             match store.read(|tx| self.read_part(tx, places.next().unwrap_or_default(), &mut batch))

@@ -1,3 +1,5 @@
+//! The cache of taken names that lies in this process.
+
 use std::collections::HashSet;
 use std::fmt;
 

@@ -1,3 +1,5 @@
+//! How to open a registry of names.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +20,8 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (tier, hold) = (Arc::new(InProcess::default()), Duration::from_secs(30 * 24 * 3600));
+        let tier = Arc::new(InProcess::default());
+        let hold = Duration::from_secs(30 * 24 * 3600);
         Self { tier: Some(tier), hold, joins_look_alikes: None, create: true }
     }
 }

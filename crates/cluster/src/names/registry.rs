@@ -52,9 +52,10 @@ impl Names {
     /// This handle's claims show at once. Others, and those of [`claim_in`](Self::claim_in), take about a
     /// tenth of a second.
     pub fn check(&self, names: &[impl AsRef<str>]) -> Result<Vec<bool>> {
-        let (registry, mut key) = (&*self.registry, String::with_capacity(64));
-        let (mut answers, mut digests) =
-            (Vec::with_capacity(names.len()), Vec::with_capacity(names.len()));
+        let registry = &*self.registry;
+        let mut key = String::with_capacity(64);
+        let mut answers = Vec::with_capacity(names.len());
+        let mut digests = Vec::with_capacity(names.len());
         for name in names {
             let is_valid =
                 spelling::key_into(name.as_ref(), registry.joins_look_alikes, &mut key).is_ok();
@@ -178,8 +179,8 @@ impl Registry {
     /// asked again afterwards: any change that this misses reaches the cache later.
     pub(super) fn tell_cache(&self, key: &str, seen: Option<bool>) {
         let Some(tier) = &self.tier else { return };
-        let (look, digest) =
-            (|| self.load(key).ok().map(|name| name.is_some()), self.log.digest(key));
+        let look = || self.load(key).ok().map(|name| name.is_some());
+        let digest = self.log.digest(key);
         let mut news = seen.or_else(look);
         while let Some(is_taken) = news {
             tier.note(digest, is_taken);

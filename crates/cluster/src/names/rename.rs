@@ -23,13 +23,13 @@ impl Names {
     /// rename of `old`.
     pub fn rename(&self, old: &str, new: &str, owner: &str) -> Result<Claim> {
         let registry = &*self.registry;
-        let (old_key, wanted) = (registry.key(old)?, registry.wanted(new, owner)?);
+        let old_key = registry.key(old)?;
+        let wanted = registry.wanted(new, owner)?;
         let claim = registry.admit(|| {
-            match std::ptr::eq(registry.store(&old_key), registry.store(&wanted.key)) {
-                true => registry
-                    .store(&old_key)
-                    .write(|tx| registry.rename_at_once(tx, &old_key, &wanted)),
-                false => registry.rename_in_steps(&old_key, &wanted),
+            if std::ptr::eq(registry.store(&old_key), registry.store(&wanted.key)) {
+                registry.store(&old_key).write(|tx| registry.rename_at_once(tx, &old_key, &wanted))
+            } else {
+                registry.rename_in_steps(&old_key, &wanted)
             }
         })?;
         let claim = match claim {

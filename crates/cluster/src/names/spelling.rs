@@ -100,12 +100,11 @@ pub(super) fn fold_into(text: &str, out: &mut String) {
 }
 
 pub(super) fn is_allowed(character: char) -> bool {
-    match character.is_ascii() {
-        true => character.is_ascii_alphanumeric() || SEPARATORS.contains(&character),
-        false => {
-            character.identifier_allowed()
-                && (character.is_alphanumeric() || is_combining_mark(character))
-        }
+    if character.is_ascii() {
+        character.is_ascii_alphanumeric() || SEPARATORS.contains(&character)
+    } else {
+        character.identifier_allowed()
+            && (character.is_alphanumeric() || is_combining_mark(character))
     }
 }
 

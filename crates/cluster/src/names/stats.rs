@@ -1,3 +1,5 @@
+//! The counters of a registry of names.
+
 use std::time::Instant;
 
 use lodger::{Result, SyncToken};
@@ -51,8 +53,9 @@ impl Meter {
             store.read(|tx| {
                 let [claimed, held, reserved] = [CLAIMED, HELD, RESERVED]
                     .map(|state| tx.aggregate(Name::PER_STATE.group(state)));
-                (stats.claimed, stats.held, stats.reserved) =
-                    (stats.claimed + claimed?, stats.held + held?, stats.reserved + reserved?);
+                stats.claimed += claimed?;
+                stats.held += held?;
+                stats.reserved += reserved?;
                 loop {
                     let batch = tx.changes(&Log::feed(), Some(token))?;
                     for record in batch.changes.iter().filter_map(|change| change.record.as_ref()) {

@@ -1,3 +1,5 @@
+//! Free names that resemble one that is taken.
+
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,8 +14,10 @@ impl Names {
     /// Returns up to `count` free names that are made from a person's, the plainest first, from the
     /// cache alone. It gives 100 at most, and none while [turned off](Self::allow_suggestions).
     pub fn suggest(&self, person: &str, count: usize) -> Result<Vec<String>> {
-        let (stems, count) = (stems(person), count.min(MOST_SUGGESTIONS));
-        let (mut free, mut keys) = (Vec::new(), HashSet::new());
+        let stems = stems(person);
+        let count = count.min(MOST_SUGGESTIONS);
+        let mut free = Vec::new();
+        let mut keys = HashSet::new();
         let Some(stem) = stems.first().filter(|_| self.registry.suggests.load(Relaxed)) else {
             return Ok(free);
         };

@@ -45,7 +45,8 @@ impl Transaction {
     }
 
     fn submit(&mut self) -> Result<u64> {
-        let (db, usage) = (&self.db, self.usage());
+        let db = &self.db;
+        let usage = self.usage();
         let span = tracing::debug_span!(
             "commit",
             keys_read = usage.keys_read,

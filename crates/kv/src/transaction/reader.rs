@@ -1,3 +1,5 @@
+//! A transaction's reads, with or without the conflicts that they would cause.
+
 use std::cell::RefCell;
 
 use super::buffer::Lookup;

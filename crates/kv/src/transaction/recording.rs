@@ -57,7 +57,9 @@ pub trait Replication {
 
 impl Replication for Transaction {
     fn recording(&self, space: &Subspace) -> Vec<u8> {
-        let (range, prefix, mut out) = (space.range(), space.prefix().len(), Vec::new());
+        let range = space.range();
+        let prefix = space.prefix().len();
+        let mut out = Vec::new();
         let mut put = |kind: u16, key: &[u8], operand: &[u8], number: i64| {
             (kind, &key[prefix..], operand, number).pack_into(&mut out);
         };

@@ -76,7 +76,8 @@ impl<'a> Scan<'a> {
     /// [`prefetch`](super::Transaction::prefetch). Any scan that starts out the same gets them.
     pub fn prefetch(self) -> Self {
         if self.reader.tx.is_remote() && !self.started && !self.range.is_empty() {
-            let (range, limit) = (self.range.clone(), self.batch.min(self.remaining));
+            let range = self.range.clone();
+            let limit = self.batch.min(self.remaining);
             self.reader.tx.hint(Hint::Scan { range, reverse: self.reverse, limit });
         }
         self

@@ -1,3 +1,5 @@
+//! The state that a transaction's reads change through a shared reference.
+
 use std::path::Path;
 use std::sync::Arc;
 

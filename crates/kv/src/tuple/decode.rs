@@ -1,3 +1,5 @@
+//! Reading a packed tuple, an element at a time.
+
 use std::borrow::Cow;
 
 use super::{Element, MAX_DEPTH, Unpack, code};

@@ -1,3 +1,5 @@
+//! Packing values into bytes that sort as the values do.
+
 use super::{Element, Pack, code};
 
 impl Pack for Element<'_> {

@@ -1,3 +1,5 @@
+//! The watches that are waiting, and finding those that a commit wakes.
+
 use std::sync::Arc;
 use std::task::Waker;
 

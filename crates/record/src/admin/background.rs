@@ -1,3 +1,5 @@
+//! A thread that lives as long as its handle.
+
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;

@@ -7,7 +7,7 @@
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
     pub(crate) export: Export,
-    pub(crate) sweep: Sweep,
+    pub(crate) sweep: GoesWith,
     pub(crate) check: Option<Check>,
     /// What a salvage reports if the area is damaged. `None` if other keys can tell what it held.
     pub(crate) loss: Option<&'static str>,
@@ -28,12 +28,12 @@ pub(crate) enum Export {
 
 /// When an area's keys go. All go with their store.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sweep {
-    WithStore,
+pub(crate) enum GoesWith {
+    Store,
     /// They start with a type's id, and go when that is removed.
-    WithType,
+    Type,
     /// They start with an index's id, and go when that is dropped.
-    WithIndex,
+    Index,
 }
 
 /// The part of `verify` that compares an area with the records.
@@ -59,7 +59,7 @@ macro_rules! areas {
                 match self {
                     $(Self::$name => Rules {
                         export: Export::$export,
-                        sweep: Sweep::$sweep,
+                        sweep: GoesWith::$sweep,
                         check: $check,
                         loss: $loss,
                     },)*
@@ -75,19 +75,19 @@ const REQUESTS: &str = "it may have forgotten request ids";
 
 areas! {
     //                 export    sweep      check               loss
-    Header       = -1:  Rebuilt,  WithStore, None,               None;
-    Saves        = -2:  Rebuilt,  WithStore, Some(Check::Feed),  None;
-    Deletions    = -3:  Rebuilt,  WithStore, Some(Check::Feed),  None;
-    Deleted      = -4:  Rebuilt,  WithType,  Some(Check::Feed),  None;
-    Usage        = -5:  Rebuilt,  WithType,  Some(Check::Usage), None;
-    History      = -6:  Copied,   WithStore, None,               Some(MOVES);
-    DeletedZones = -7:  Copied,   WithStore, None,               Some(ZONES);
-    Requests     = -8:  Followed, WithStore, None,               Some(REQUESTS);
-    RequestLog   = -9:  Followed, WithStore, None,               Some(REQUESTS);
-    Bookmark     = -10: Dropped,  WithStore, None,               None;
-    Builds       = -11: Dropped,  WithIndex, None,               None;
-    Replica      = -12: Dropped,  WithStore, None,               None;
-    Epochs       = -13: Dropped,  WithStore, None,               None;
+    Header       = -1:  Rebuilt,  Store,     None,               None;
+    Saves        = -2:  Rebuilt,  Store,     Some(Check::Feed),  None;
+    Deletions    = -3:  Rebuilt,  Store,     Some(Check::Feed),  None;
+    Deleted      = -4:  Rebuilt,  Type,      Some(Check::Feed),  None;
+    Usage        = -5:  Rebuilt,  Type,      Some(Check::Usage), None;
+    History      = -6:  Copied,   Store,     None,               Some(MOVES);
+    DeletedZones = -7:  Copied,   Store,     None,               Some(ZONES);
+    Requests     = -8:  Followed, Store,     None,               Some(REQUESTS);
+    RequestLog   = -9:  Followed, Store,     None,               Some(REQUESTS);
+    Bookmark     = -10: Dropped,  Store,     None,               None;
+    Builds       = -11: Dropped,  Index,     None,               None;
+    Replica      = -12: Dropped,  Store,     None,               None;
+    Epochs       = -13: Dropped,  Store,     None,               None;
 }
 
 impl StoreArea {

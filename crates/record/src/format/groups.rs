@@ -1,3 +1,5 @@
+//! Listing the distinct first columns of some keys, with a seek for each.
+
 use crate::error::{OrCorrupt, Result};
 use crate::kv;
 use crate::kv::tuple::{Packed, Unpacker};
@@ -18,7 +20,8 @@ pub(crate) fn groups<'t>(
     columns: usize,
     after: Option<Vec<u8>>,
 ) -> impl Iterator<Item = Result<KeyGroup>> + 't {
-    let (mut previous, mut scan) = (after, None::<kv::Scan<'t>>);
+    let mut previous = after;
+    let mut scan = None::<kv::Scan<'t>>;
     let mut next = move || loop {
         let rows = scan.get_or_insert_with(|| {
             let start =

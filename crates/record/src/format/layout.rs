@@ -34,7 +34,7 @@
 //! | `store, REQUESTS, request id` | version, time, a hash of the edits, the version of each |
 //! | `store, REQUEST_LOG, version` | the request id, as it is |
 //! | `store, BOOKMARK` | while it arrives: how far the copy has got |
-//! | `store, BUILDS, index` | which records a [build](crate::store::build) has yet to reach, as protobuf |
+//! | `store, BUILDS, index` | which records a build has yet to reach, as protobuf |
 //! | `store, BUILDS, index, type, primary key` | nothing; the index has refused this record |
 //! | `store, REPLICA, ...` | in a cluster: this copy's role and [log](crate::admin::replica) |
 //! | `store, EPOCHS` | in a cluster: the node of the present incarnation, and where the last epochs ended |

@@ -1,3 +1,5 @@
+//! The place of a change in its store's history, which is also a record's change tag.
+
 use std::fmt;
 use std::str::FromStr;
 

@@ -1,3 +1,5 @@
+//! A change of one record as an index sees it: the entries that go, come and stay.
+
 use std::cmp::Ordering;
 use std::fmt;
 
@@ -57,12 +59,13 @@ impl<'a> Change<'a> {
 
     /// Returns the record's entries before and after. One that fails the index's `where` has none.
     pub fn entries(&self) -> Result<Entries> {
-        let (mut old, added) =
-            (self.index.entries(self.old)?.into_iter().peekable(), self.index.entries(self.new)?);
+        let mut old = self.index.entries(self.old)?.into_iter().peekable();
+        let added = self.index.entries(self.new)?;
         if old.peek().is_none() {
             return Ok(Entries { added, ..Entries::default() });
         }
-        let (mut new, mut entries) = (added.into_iter().peekable(), Entries::default());
+        let mut new = added.into_iter().peekable();
+        let mut entries = Entries::default();
         while let (Some(before), Some(after)) = (old.peek(), new.peek()) {
             match before.cmp(after) {
                 Ordering::Less => entries.removed.extend(old.next()),

@@ -1,3 +1,5 @@
+//! An index ready for use: its kind, and how to get its entries from a record.
+
 use std::any::Any;
 use std::sync::Arc;
 

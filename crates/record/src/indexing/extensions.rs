@@ -1,3 +1,5 @@
+//! The key functions, index kinds and analyzers that the application has registered.
+
 use std::sync::Arc;
 
 use super::IndexKind;

@@ -1,3 +1,5 @@
+//! What a write will do to indexes, gathered first so that a refusal leaves no trace.
+
 use std::fmt;
 
 use crate::error::Result;

@@ -1,3 +1,5 @@
+//! Reading counts, sums and extremes.
+
 use std::borrow::Cow;
 use std::marker::PhantomData;
 

@@ -1,3 +1,5 @@
+//! Reading an index of one of the application's own kinds.
+
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;

@@ -1,9 +1,8 @@
 //! Queries: from what a caller wants to the rows that answer it.
 //!
-//! A [`Query`](crate::Query) holds names and values. For each call they are [resolved](resolve)
-//! against the schema into [predicates](crate::record::predicate); the [planner] picks the
-//! [tables](crate::schema::table::Table) to read and makes a [plan]; [streams](stream) walk its key ranges;
-//! and [`matches`] loads and tests the records.
+//! A [`Query`](crate::Query) holds names and values. For each call they are resolved against the
+//! schema into predicates. The planner picks the tables to read and makes a plan (`plan/`). Streams
+//! walk its key ranges, and the records are loaded and tested (`exec/`).
 
 pub(crate) mod aggregate;
 mod calls;

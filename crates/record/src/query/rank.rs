@@ -1,3 +1,5 @@
+//! Reading a rank index: ranks, positions and pages of a leaderboard.
+
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
@@ -195,7 +197,8 @@ impl Reader<'_> {
         };
 
         // Load the records a batch at a time. Only the first rank has to be counted.
-        let (meter, limit) = (Meter::new(paging.budget), paging.rows());
+        let meter = Meter::new(paging.budget);
+        let limit = paging.rows();
         let mut entries =
             tx.range(unread).expecting(meter.keys_to_fetch(limit.saturating_add(1))).peekable();
         let mut items: Vec<Ranked<R>> = Vec::new();
@@ -222,7 +225,8 @@ impl Reader<'_> {
                     Some(_) => position,
                 };
                 items.push(Ranked { record: record.decode()?, position, rank });
-                (last, last_score) = (Some(pack((Packed(score), Packed(key)))), score.to_vec());
+                last = Some(pack((Packed(score), Packed(key))));
+                last_score = score.to_vec();
             }
         }
         Ok(Page::last(items))

@@ -1,3 +1,5 @@
+//! Reading a text index: hits by relevance, with snippets and highlights.
+
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
@@ -121,7 +123,8 @@ impl<R> Search<R> {
     where
         R: Row,
     {
-        let (mut snippet, mut highlights) = (None, Vec::new());
+        let mut snippet = None;
+        let mut highlights = Vec::new();
         if self.snippet_chars.is_some() || self.highlights {
             let texts = text.texts(&Fields::parse(&record.body)?)?;
             snippet = self
@@ -142,10 +145,12 @@ impl Reader<'_> {
     /// A budget counts the hits that are looked at. Finding the best of them is one step.
     pub fn search<R: Row>(&self, search: Search<R>) -> Result<Page<Hit<R>>> {
         let (record_type, index) = self.resolve_index::<R>(&search.index.name)?;
-        let (text, group) = (index.text()?, index.pack_group(search.index.group.clone())?);
+        let text = index.text()?;
+        let group = index.pack_group(search.index.group.clone())?;
         let filter = resolve(&search.filter.expr, record_type, self)?;
         let request = || {
-            let (query, filter) = (search.query.to_string(), &search.filter.expr);
+            let query = search.query.to_string();
+            let filter = &search.filter.expr;
             (("search", index.id), &search.index, query, filter, search.by_key)
         };
         let last: Option<(Vec<u8>, f32)> = match search.paging.after {
@@ -155,12 +160,11 @@ impl Reader<'_> {
         let state = &self.state;
 
         let mut last = last.map(|(key, score)| lodger_search::Hit { key, score });
-        let (postings, order) = (
-            text.open(state.index_context(), index.id, &group),
-            if search.by_key { Order::Key } else { Order::Relevance },
-        );
-        let (meter, limit, mut items) =
-            (Meter::new(search.paging.budget), search.paging.rows(), Vec::new());
+        let postings = text.open(state.index_context(), index.id, &group);
+        let order = if search.by_key { Order::Key } else { Order::Relevance };
+        let meter = Meter::new(search.paging.budget);
+        let limit = search.paging.rows();
+        let mut items = Vec::new();
         // Each round ranks all matches again, so a filter that rejects many must need few rounds.
         let mut round = if filter.is_true() { limit } else { limit.saturating_mul(2).max(16) };
         let mut has_advanced = false;
@@ -185,7 +189,8 @@ impl Reader<'_> {
                         }
                         items.push(search.present(text, record, hit.score)?);
                     }
-                    (last, has_advanced) = (Some(hit), true);
+                    last = Some(hit);
+                    has_advanced = true;
                 }
             }
             if !found.more {
@@ -208,7 +213,8 @@ impl Reader<'_> {
                 .filter(matches & search.filter);
             return self.count(query.budget(search.paging.budget));
         }
-        let (text, group) = (index.text()?, index.pack_group(search.index.group)?);
+        let text = index.text()?;
+        let group = index.pack_group(search.index.group)?;
         let postings = text.open(self.state.index_context(), index.id, &group);
         Ok(postings.count(self.kv(), &search.query)?)
     }

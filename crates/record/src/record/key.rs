@@ -1,3 +1,5 @@
+//! A record's type and primary key, for code with no generated types.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -64,9 +66,10 @@ impl serde::Serialize for RecordKey {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let mut list = out.serialize_seq(Some(self.values.len()))?;
         for (place, value) in self.values.iter().enumerate() {
-            match self.quoted.checked_shr(place as u32).is_some_and(|bits| bits & 1 == 1) {
-                true => list.serialize_element(&value.to_string())?,
-                false => list.serialize_element(value)?,
+            if self.quoted.checked_shr(place as u32).is_some_and(|bits| bits & 1 == 1) {
+                list.serialize_element(&value.to_string())?
+            } else {
+                list.serialize_element(value)?
             }
         }
         list.end()

@@ -1,3 +1,5 @@
+//! A record type with the id that one store gives it. It packs and describes primary keys.
+
 use std::sync::Arc;
 
 use lodger_schema::{Column, Definition, RecordType, Value};
@@ -29,9 +31,13 @@ impl NumberedType {
         &self.definition.records()[self.place]
     }
 
-    /// The schema that defines the type, and its place there.
-    pub(crate) fn origin(&self) -> (Arc<Definition>, usize) {
-        (Arc::clone(&self.definition), self.place)
+    pub(crate) fn definition(&self) -> &Arc<Definition> {
+        &self.definition
+    }
+
+    /// Its place among the types of that definition.
+    pub(crate) fn place(&self) -> usize {
+        self.place
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -1,3 +1,5 @@
+//! What the application has registered under names, for its schemas to use.
+
 use std::collections::BTreeMap;
 
 use crate::error::{Error, ErrorKind, Result};

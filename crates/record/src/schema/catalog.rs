@@ -32,14 +32,15 @@ pub(crate) struct Catalog {
 struct Cache<K, V>(RwLock<HashMap<K, Arc<V>>>);
 
 impl<K: Eq + Hash, V> Cache<K, V> {
-    /// Stores that have been upgraded by different routes have different ids, so models can pile up.
+    /// Stores that have been upgraded by different routes have different ids, so compiled schemas can pile up.
     const CAPACITY: usize = 1024;
 
     fn get_or(&self, key: K, make: impl FnOnce() -> Result<Arc<V>>) -> Result<Arc<V>> {
         if let Some(value) = self.0.read().get(&key) {
             return Ok(Arc::clone(value));
         }
-        let (value, mut values) = (make()?, self.0.write());
+        let value = make()?;
+        let mut values = self.0.write();
         if values.len() >= Self::CAPACITY {
             values.clear();
         }

@@ -44,13 +44,21 @@ pub struct CompiledType {
     pub(crate) guard: Option<Guard>,
 }
 
+/// How a generated struct or a dynamic record names its type. Public only so that a sealed trait can name it.
+#[derive(Clone, Copy, Debug)]
+pub struct TypeRef<'a> {
+    pub(crate) name: &'a str,
+    /// A hash of the message's definition.
+    pub(crate) shape: u64,
+}
+
 /// A stored record that has been decoded whole.
 pub(crate) struct CheckedRecord {
     pub(crate) version: Version,
     pub(crate) message: DynamicMessage,
 }
 
-/// A later version of a model's schema, which has written to the store.
+/// A later version of a schema, which has written to the store.
 pub(crate) struct Newer {
     pub(crate) definition: Arc<Definition>,
     pub(crate) relation: SchemaRelation,
@@ -63,8 +71,9 @@ impl CompiledSchema {
         newer: Option<&Newer>,
         extensions: &Extensions,
     ) -> Result<Self> {
-        let (records, names, ids) =
-            (definition.records(), definition.index_names(), spelled_out(ids, &definition));
+        let records = definition.records();
+        let names = definition.index_names();
+        let ids = spelled_out(ids, &definition);
         let (type_ids, index_ids) = ids
             .split_at_checked(records.len())
             .filter(|(_, index_ids)| index_ids.len() == names.len())
@@ -103,11 +112,14 @@ impl CompiledSchema {
     pub(crate) fn type_named(&self, name: &str) -> Result<&CompiledType> {
         let records = self.definition.records();
         let record = &records[find_type(records, name)?];
-        self.type_shaped(record.message.full_name(), record.shape)
+        self.type_shaped(TypeRef { name: record.message.full_name(), shape: record.shape })
     }
 
     /// Finds the type that a generated struct or a dynamic record was made for.
-    pub(crate) fn type_shaped(&self, name: &str, shape: u64) -> Result<&CompiledType> {
+    pub(crate) fn type_shaped(
+        &self,
+        TypeRef { name, shape }: TypeRef<'_>,
+    ) -> Result<&CompiledType> {
         let cause = match self.types.iter().find(|record_type| record_type.name() == name) {
             Some(record_type) if record_type.def().shape == shape => return Ok(record_type),
             Some(_) => "the store was opened with a schema that defines it differently",
@@ -122,11 +134,11 @@ impl CompiledSchema {
     /// Returns the type and the packed form of a primary key that a caller gave.
     pub(crate) fn resolve_key(
         &self,
-        generated: Option<(&str, u64)>,
+        generated: Option<TypeRef<'_>>,
         mut values: Vec<Value>,
     ) -> Result<(&CompiledType, Vec<u8>)> {
         let record_type = match generated {
-            Some((name, shape)) => self.type_shaped(name, shape)?,
+            Some(type_ref) => self.type_shaped(type_ref)?,
             // A `RecordKey` puts the name of its type last.
             None => match values.pop() {
                 Some(Value::String(name)) => self.type_named(&name)?,

@@ -71,9 +71,10 @@ impl Catalog {
         for [old, new] in path.array_windows() {
             succession.extend(&*self.succession(old, new)?);
         }
-        Ok(match our_place < their_place {
-            true => SchemaRelation::of_older(succession),
-            false => SchemaRelation::of_newer(&succession, ours),
+        Ok(if our_place < their_place {
+            SchemaRelation::of_older(succession)
+        } else {
+            SchemaRelation::of_newer(&succession, ours)
         })
     }
 
@@ -109,7 +110,9 @@ impl Catalog {
         incoming: &[Arc<Definition>],
     ) -> Result<()> {
         let Some(family) = incoming.first().map(|first| first.family()) else { return Ok(()) };
-        let (mut versions, mut earliest, mut has_grown) = (self.versions(tx, family)?, 0, false);
+        let mut versions = self.versions(tx, family)?;
+        let mut earliest = 0;
+        let mut has_grown = false;
         for import in incoming {
             if let Some(known) = versions.iter().position(|version| version.hash() == import.hash())
             {
@@ -123,7 +126,8 @@ impl Catalog {
             };
             if let Some(place) = (earliest..=versions.len()).find(fits) {
                 versions.insert(place, Arc::clone(import));
-                (earliest, has_grown) = (place + 1, true);
+                earliest = place + 1;
+                has_grown = true;
             }
         }
         if has_grown {
@@ -135,7 +139,8 @@ impl Catalog {
     }
 
     pub(crate) fn schemas(&self, tx: &kv::Transaction) -> Result<Vec<Schema>> {
-        let (families, mut schemas) = (DatabaseArea::Families.space(), Vec::new());
+        let families = DatabaseArea::Families.space();
+        let mut schemas = Vec::new();
         for row in tx.range(&families) {
             let family: String = families.unpack(&row?.0).or_corrupt(CATALOG)?;
             schemas.extend(self.versions(tx, &family)?.into_iter().map(Schema::of));

@@ -13,7 +13,8 @@ impl fmt::Display for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "schema {} of the family {:?}", self.id(), self.family())?;
         for record in self.records() {
-            let (name, key) = (record.message.full_name(), texts(&record.primary_key).join(", "));
+            let name = record.message.full_name();
+            let key = texts(&record.primary_key).join(", ");
             write!(f, "\n\n{name} ({}{key})", if record.has_zone { "zone " } else { "" })?;
             for field in record.message.fields() {
                 write!(f, "\n  {} {} = {}", type_of(&field), field.name(), field.number())?;

@@ -1,3 +1,5 @@
+//! The states that an index can have in a store.
+
 use std::fmt;
 
 /// Whether a store keeps an index, and whether that can be read.

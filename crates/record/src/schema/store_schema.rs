@@ -135,7 +135,8 @@ impl StoreSchema {
         let mut next_id = self.next_id;
         for (place, id) in ids.iter_mut().enumerate().filter(|(_, id)| **id == ABSENT) {
             building.extend((place >= counterparts.len()).then_some(next_id));
-            (*id, next_id) = (next_id, next_id + 1);
+            *id = next_id;
+            next_id += 1;
         }
         let reverted_from = self.reverted_from.clone();
         Self { hash: wanted.hash().to_vec(), ids, next_id, building, disabled, reverted_from }

@@ -28,6 +28,12 @@ pub(crate) struct Table {
     pub(crate) covers: Projection,
 }
 
+pub(crate) struct OwnColumns {
+    /// In bytes.
+    pub(crate) len: usize,
+    pub(crate) has_null: bool,
+}
+
 impl Table {
     pub(crate) fn all(
         type_id: TypeId,
@@ -102,13 +108,14 @@ impl Table {
         }
     }
 
-    /// Returns the length of the index's own columns at the front of `key`, and whether any is null.
-    pub(crate) fn measure(&self, key: &[u8]) -> Result<(usize, bool)> {
-        let (mut input, mut has_null) = (Unpacker::new(key), false);
+    /// Looks at the index's own columns at the front of `key`.
+    pub(crate) fn measure(&self, key: &[u8]) -> Result<OwnColumns> {
+        let mut input = Unpacker::new(key);
+        let mut has_null = false;
         for _ in 0..self.own_columns {
             has_null |= Datum::unpack(&mut input, |datum| datum == Datum::Null)?;
         }
-        Ok((key.len() - input.rest().len(), has_null))
+        Ok(OwnColumns { len: key.len() - input.rest().len(), has_null })
     }
 
     /// Says how to make records from entries, with at least the fields in `wanted`, or else all.
@@ -144,8 +151,8 @@ impl Recipe<'_> {
         record: &mut Vec<u8>,
     ) -> Result<()> {
         record.extend_from_slice(covered);
-        let (mut parts, mut input) =
-            (key.iter().filter(|part| !part.is_empty()), Unpacker::new(&[]));
+        let mut parts = key.iter().filter(|part| !part.is_empty());
+        let mut input = Unpacker::new(&[]);
         for (column, field) in self.columns.iter().zip(&self.fields) {
             if input.rest().is_empty() {
                 input = Unpacker::new(parts.next().or_corrupt("an index")?);

@@ -1,3 +1,5 @@
+//! Opening a database, and what its stores share.
+
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;

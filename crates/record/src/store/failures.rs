@@ -40,9 +40,10 @@ impl Failures {
         if unnamed > 0 {
             named.push(format!("{unnamed} more"));
         }
-        match named.is_empty() {
-            true => Err(first),
-            false => Err(first.followed_by(format_args!("also failed: {}", named.join(", ")))),
+        if named.is_empty() {
+            Err(first)
+        } else {
+            Err(first.followed_by(format_args!("also failed: {}", named.join(", "))))
         }
     }
 }

@@ -91,9 +91,12 @@ impl RecordStore {
         let path = TenantPath::new(path);
         tenants::check(&path)?;
         let store = Self::at(db, path, schema.definition()?)?;
-        store.read(|tx| match tx.exists() {
-            true => Ok(()),
-            false => db.0.catalog.check(tx.kv(), store.definition()).map(drop),
+        store.read(|tx| {
+            if tx.exists() {
+                Ok(())
+            } else {
+                db.0.catalog.check(tx.kv(), store.definition()).map(drop)
+            }
         })?;
         Ok(store)
     }

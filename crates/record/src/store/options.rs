@@ -1,3 +1,5 @@
+//! How to open a database, and what the application registers with it.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -1,3 +1,5 @@
+//! The reads of one store in a transaction. Queries, ranks and the feed add theirs to this type.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -110,12 +112,13 @@ impl<'t> Reader<'t> {
     ) -> Result<(&CompiledType, &Arc<CompiledIndex>)> {
         let (record_type, index) = match R::TYPE {
             None => self.program_schema().index_named(name)?,
-            Some((type_name, shape)) => {
-                let record_type = self.program_schema().type_shaped(type_name, shape)?;
+            Some(type_ref) => {
+                let record_type = self.program_schema().type_shaped(type_ref)?;
                 (record_type, record_type.index_named(name)?)
             }
         };
-        self.check_readable(index).map(|()| (record_type, index))
+        self.check_readable(index)?;
+        Ok((record_type, index))
     }
 
     /// Loads records by packed primary key, in one request.
@@ -124,7 +127,8 @@ impl<'t> Reader<'t> {
         keys: impl Iterator<Item = (&'m CompiledType, &'k [u8])> + Clone,
     ) -> Result<Vec<Option<Loaded<'m>>>> {
         // The full keys share one buffer.
-        let (mut packed, mut ends) = (Vec::with_capacity(1024), Vec::with_capacity(128));
+        let mut packed = Vec::with_capacity(1024);
+        let mut ends = Vec::with_capacity(128);
         for (record_type, key) in keys.clone() {
             self.state.keys.put_record(record_type.id, key, &mut packed);
             ends.push(packed.len());

@@ -50,7 +50,8 @@ impl RecordStore {
     ) -> Result<Self> {
         tenants::check(&path)?;
         let program_schema = directory.0.catalog.compile(schema.definition()?, &[], None)?;
-        let (db, state) = (directory.clone(), Default::default());
+        let db = directory.clone();
+        let state = Default::default();
         Ok(Self(Arc::new(Handle { db, path, program_schema, state, router: Some(router) })))
     }
 
@@ -73,7 +74,8 @@ impl RecordStore {
         router: &dyn Router,
         work: impl FnOnce(&Reader<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let (mut work, mut outcome) = (Some(work), None);
+        let mut work = Some(work);
+        let mut outcome = None;
         let mut read = |tx: &Reader<'_>| {
             outcome = work.take().map(|work| work(tx));
             Ok(tx.usage().bytes_read)

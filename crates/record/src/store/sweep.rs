@@ -9,7 +9,7 @@ use super::feed::FeedEntry;
 use super::header::Header;
 use super::role::Role;
 use crate::error::{OrCorrupt, Result};
-use crate::format::areas::{StoreArea, Sweep};
+use crate::format::areas::{GoesWith, StoreArea};
 use crate::format::ids::{IndexId, StoreId, TypeId};
 use crate::format::layout::{DatabaseArea, StoreKeys};
 use crate::kv;
@@ -114,8 +114,8 @@ impl Garbage {
     fn spaces(self, keys: &StoreKeys) -> Vec<Subspace> {
         let (sweep, number, own) = match self {
             Self::Everything => return vec![keys.all().clone()],
-            Self::Index(id) => (Sweep::WithIndex, id.0, keys.index(id)),
-            Self::Type { id, .. } => (Sweep::WithType, id.0, keys.records(id)),
+            Self::Index(id) => (GoesWith::Index, id.0, keys.index(id)),
+            Self::Type { id, .. } => (GoesWith::Type, id.0, keys.records(id)),
         };
         let areas = StoreArea::matching(|rules| rules.sweep == sweep);
         areas.map(|area| keys.area(area).child(number)).chain([own]).collect()

@@ -130,7 +130,8 @@ impl Transaction<'_> {
         reader.state.role.check_writable()?;
         store.wait_out_fence(&reader.state, reader.kv())?;
         let mut writer = Writer::new(reader, &mut self.tx_state);
-        writer.upgrade().map(|()| writer)
+        writer.upgrade()?;
+        Ok(writer)
     }
 
     /// Returns the writes of a store that isn't listed yet, unless it has changed.

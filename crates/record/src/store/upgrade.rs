@@ -44,8 +44,9 @@ impl Writer<'_> {
 
     fn change_schema(&mut self) -> Result<()> {
         let old = &Arc::clone(&self.state);
-        let (db, ours, held) =
-            (self.store.database(), self.store.definition(), &old.stored_schema.definition);
+        let db = self.store.database();
+        let ours = self.store.definition();
+        let held = &old.stored_schema.definition;
         let relation = db.0.catalog.relate(self.kv(), ours, held)?;
         let mut store_schema = old.header.schema.changed(held, ours, &relation.counterparts);
         let removed = Vec::from_iter(
@@ -96,7 +97,8 @@ impl Writer<'_> {
         let end = head(self.kv(), state)?;
         self.change_header(|header| header.last_purged = end)?;
         self.expire_tokens()?;
-        let (tx, has_zone) = (self.kv_mut()?, record_type.def().has_zone);
+        let tx = self.kv_mut()?;
+        let has_zone = record_type.def().has_zone;
         tx.clear(state.keys.usage(record_type.id))?;
         sweep::discard_part(tx, state.id, Garbage::Type { id: record_type.id, has_zone })
     }
@@ -111,7 +113,7 @@ impl Writer<'_> {
             .iter()
             .map(|record_type| (*record_type, "which the older schema lacks".to_owned()));
         let narrower = state.program_schema.types.iter().filter_map(|record_type| {
-            let field = newer.relation.widened[record_type.origin().1].as_ref()?;
+            let field = newer.relation.widened[record_type.place()].as_ref()?;
             Some((
                 record_type,
                 format!("where {field} may hold values that are too wide for the older schema"),

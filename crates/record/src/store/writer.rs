@@ -1,3 +1,5 @@
+//! Saves and deletes as callers make them. Each finds the old record, and goes on to [`replace`](super::replace).
+
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -66,8 +68,7 @@ impl<'t> Writer<'t> {
     }
 
     fn prefetch_for(&self, record: &impl ToRecord) -> Result<()> {
-        let (name, shape) = record.record_type();
-        let record_type = self.program_schema().type_shaped(name, shape)?;
+        let record_type = self.program_schema().type_shaped(record.record_type())?;
         self.prefetch(record_type, &record_type.key_of(&Fields::parse(&record.to_encoded())?)?);
         Ok(())
     }
@@ -98,9 +99,8 @@ impl<'t> Writer<'t> {
     }
 
     fn put<R: ToRecord>(&mut self, record: &R, expect: Expect) -> Result<()> {
-        let (name, shape) = record.record_type();
         let schema = Arc::clone(self.program_schema());
-        let record_type = schema.type_shaped(name, shape)?;
+        let record_type = schema.type_shaped(record.record_type())?;
         let body = record.to_encoded();
         limits::check_bytes("record", body.len(), limits::RECORD_BYTES)?;
         if record_type.can_nest_deeply {

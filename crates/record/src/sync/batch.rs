@@ -109,9 +109,12 @@ impl RecordStore {
 }
 
 fn completed(versions: Vec<Option<Version>>, commit: u64) -> Vec<Option<Version>> {
-    let complete = |version: Version| match version.is_pending() {
-        true => Version { stamp: Versionstamp::new(commit, version.stamp.order()), ..version },
-        false => version,
+    let complete = |version: Version| {
+        if version.is_pending() {
+            Version { stamp: Versionstamp::new(commit, version.stamp.order()), ..version }
+        } else {
+            version
+        }
     };
     versions.into_iter().map(|version| version.map(complete)).collect()
 }
@@ -128,7 +131,8 @@ impl Writer<'_> {
     }
 
     fn remember(&mut self, id: &[u8], hash: u64, versions: &[Option<Version>]) -> Result<()> {
-        let (state, time) = (self.ensure_created()?, self.store.database().now());
+        let state = self.ensure_created()?;
+        let time = self.store.database().now();
         let tx = self.kv_mut()?;
         let version @ Version { incarnation, stamp } = state.next_version(tx)?;
         let answer = Subspace::default().pack_stamped(incarnation, stamp, (time, hash, versions));
@@ -158,10 +162,8 @@ pub(crate) fn requests_after<'a>(
     let log = state.keys.area(StoreArea::RequestLog);
     tx.range(log.range().after(&log.pack(last))).map(move |row| {
         let (log_key, id) = row?;
-        let (version, key) = (
-            log.unpack(&log_key).or_corrupt(REQUEST)?,
-            state.keys.area(StoreArea::Requests).pack(&*id),
-        );
+        let version = log.unpack(&log_key).or_corrupt(REQUEST)?;
+        let key = state.keys.area(StoreArea::Requests).pack(&*id);
         let mut request = Request { version, time: None, rows: vec![(log_key, id)] };
         if let Some(answer) = tx.get(&key)?
             && let remembered = Remembered::decode(&answer)?

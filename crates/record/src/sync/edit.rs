@@ -1,3 +1,5 @@
+//! A save or delete with conditions, as a device sends it.
+
 use std::sync::Arc;
 
 use lodger_schema::Value;
@@ -10,6 +12,7 @@ use crate::kv::tuple::Pack;
 use crate::limits;
 use crate::record::expr::Values;
 use crate::record::wire::Fields;
+use crate::schema::compiled::TypeRef;
 use crate::store::{Expect, NewRecord, VersionSource, Writer, with_newer_fields};
 use crate::typed::{Arg, Row, ToRecord, check_depth, values_of};
 
@@ -25,16 +28,17 @@ pub struct Edit {
 
 #[derive(Clone, Debug)]
 enum Action {
-    Save { record_type: (String, u64), encoded: Vec<u8> },
-    Delete { record_type: Option<(&'static str, u64)>, key: Vec<Value> },
+    Save { name: String, shape: u64, encoded: Vec<u8> },
+    Delete { record_type: Option<TypeRef<'static>>, key: Vec<Value> },
 }
 
 impl Edit {
     /// Stores a record, in place of any with the same primary key.
     pub fn save(record: &impl ToRecord) -> Self {
-        let (name, shape) = record.record_type();
+        let TypeRef { name, shape } = record.record_type();
         Self::new(Action::Save {
-            record_type: (name.to_owned(), shape),
+            name: name.to_owned(),
+            shape,
             encoded: record.to_encoded().into_owned(),
         })
     }
@@ -85,8 +89,8 @@ impl Writer<'_> {
     pub(super) fn edit_for_version(&mut self, edit: &Edit) -> Result<Option<Version>> {
         let schema = Arc::clone(self.program_schema());
         let (record_type, key, given) = match &edit.action {
-            Action::Save { record_type: (name, shape), encoded } => {
-                let record_type = schema.type_shaped(name, *shape)?;
+            Action::Save { name, shape, encoded } => {
+                let record_type = schema.type_shaped(TypeRef { name, shape: *shape })?;
                 check_depth(record_type, encoded)?;
                 (record_type, record_type.key_of(&Fields::parse(encoded)?)?, Some(encoded))
             }
@@ -136,11 +140,9 @@ impl Writer<'_> {
 impl Pack for Edit {
     fn pack_into(&self, out: &mut Vec<u8>) {
         match &self.action {
-            Action::Save { record_type: (name, _), encoded } => {
-                (true, name, encoded).pack_into(out)
-            }
+            Action::Save { name, encoded, .. } => (true, name, encoded).pack_into(out),
             Action::Delete { record_type, key } => {
-                (false, record_type.map(|(name, _)| name), Values(key)).pack_into(out)
+                (false, record_type.map(|it| it.name), Values(key)).pack_into(out)
             }
         }
         let tag = if let Expect::Version(tag) = self.expect { Some(tag) } else { None };

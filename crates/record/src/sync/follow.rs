@@ -25,7 +25,8 @@ impl RecordStore {
         token: Option<&SyncToken>,
         timeout: Duration,
     ) -> Result<Changes> {
-        let (began, mut token) = (Instant::now(), token.cloned());
+        let began = Instant::now();
+        let mut token = token.cloned();
         loop {
             let Look { batch, watch } =
                 self.at_home(|it| it.changes_or_watch(feed, token.as_ref()))?;

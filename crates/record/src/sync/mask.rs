@@ -18,7 +18,8 @@ pub(super) fn merge(
     let descriptor = &record_type.def().message;
     let decode =
         |encoded| DynamicMessage::decode(descriptor.clone(), encoded).or_corrupt("a stored record");
-    let (mut merged, given) = (decode(stored.unwrap_or_default())?, decode(given)?);
+    let mut merged = decode(stored.unwrap_or_default())?;
+    let given = decode(given)?;
     for text in paths {
         let path = lodger_schema::Path::resolve(descriptor, text).map_err(Error::invalid)?;
         let steps = &path.steps()[..text.split('.').count()];

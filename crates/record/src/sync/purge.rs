@@ -42,7 +42,8 @@ impl RecordStore {
 impl Writer<'_> {
     fn purge_deletions(&mut self, after: Version, before: Timestamp) -> Result<Option<Purged>> {
         let state = Arc::clone(&self.state);
-        let (purged, mut old) = (state.header.last_purged, Vec::new());
+        let purged = state.header.last_purged;
+        let mut old = Vec::new();
         for entry in FeedItems::after(self.kv(), &state, None, &[(StoreArea::Deletions, after)], 1)
             .take(AT_ONCE)
         {
@@ -67,7 +68,8 @@ impl Writer<'_> {
     /// A token from before a zone's deletion has expired anyway once the purge has passed that.
     fn purge_zone_deletions(&mut self) -> Result<()> {
         let state = Arc::clone(&self.state);
-        let (purged, mut old) = (state.header.last_purged, Vec::new());
+        let purged = state.header.last_purged;
+        let mut old = Vec::new();
         for row in self.kv().range(&state.keys.area(StoreArea::DeletedZones)) {
             let (key, tombstone) = row?;
             old.extend((Tombstone::decode(&tombstone)?.version < purged).then_some(key));

@@ -3,7 +3,7 @@
 //! A token's holder has every change up to a *position*, except of records that had changed again by
 //! the time it read, as those had moved further down the feed. So the token relies on the store's
 //! whole history up to the end of the feed at that time, which it has *seen*. If that commit is no
-//! longer part of the store's [lineage](super::lineage), the holder may have things that the store
+//! longer part of the store's lineage (`lineage.rs`), the holder may have things that the store
 //! lacks, and the only true answer is `TokenExpired`. The same goes if a deletion that it still
 //! needs has been purged.
 //!
@@ -131,10 +131,8 @@ pub(super) fn expired(cause: &str) -> Error {
 /// The usual token is at the end of the feed, and holds one version.
 impl Pack for Progress {
     fn pack_into(&self, out: &mut Vec<u8>) {
-        let (began, seen) = (
-            Some(self.began).filter(|&began| began > self.position),
-            Some(self.seen).filter(|&seen| seen != self.position),
-        );
+        let began = Some(self.began).filter(|&began| began > self.position);
+        let seen = Some(self.seen).filter(|&seen| seen != self.position);
         (self.issuer, self.position, began, seen, self.pending).pack_into(out);
     }
 }

@@ -74,12 +74,13 @@ impl Reader<'_> {
         let Some(deletion) = self.zone_deletion(zone)?.filter(|&deletion| deletion > seen) else {
             return Ok(());
         };
-        Err(match self.has_entries(zone, &[(StoreArea::Saves, deletion)])? {
-            true => expired("its zone has been deleted and made again"),
-            false => Error::new(
+        Err(if self.has_entries(zone, &[(StoreArea::Saves, deletion)])? {
+            expired("its zone has been deleted and made again")
+        } else {
+            Error::new(
                 ErrorKind::ZoneDeleted,
                 format!("the zone {zone:?} has been deleted; drop its records and its token"),
-            ),
+            )
         })
     }
 
@@ -132,7 +133,8 @@ impl Writer<'_> {
         }
         self.as_one_write(|writer| {
             // Its version comes before those of the records' deletions, so the feed's end lies past it.
-            let (time, tx) = (writer.store.database().now(), writer.kv_mut()?);
+            let time = writer.store.database().now();
+            let tx = writer.kv_mut()?;
             Tombstone { version: state.next_version(tx)?, time }.write(tx, &key)?;
             let rest = writer.empty_zone(zone, Version::default(), limits::ZONE_RECORDS_AT_ONCE)?;
             writer.set_closing(zone, rest.is_some()).map(|()| true)
@@ -188,7 +190,8 @@ impl RecordStore {
     /// Deletes a zone of any size, in as many transactions as that takes, and returns whether it had records.
     pub fn delete_zone(&self, zone: &str) -> Result<bool> {
         let existed = self.write(|tx| tx.delete_zone(zone))?;
-        self.finish_zone(zone, Stepper::TO_THE_END).map(|()| existed)
+        self.finish_zone(zone, Stepper::TO_THE_END)?;
+        Ok(existed)
     }
 
     /// Nothing is saved in a closing zone, so each chunk can start where the last one ended. But a

@@ -1,3 +1,5 @@
+//! A record whose type is known only while the program runs, and its JSON.
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::kv::Bytes;
 use crate::record::key::RecordKey;
 use crate::record::wire::{Fields, PathTree, sort_maps};
-use crate::schema::compiled::CompiledType;
+use crate::schema::compiled::{CompiledType, TypeRef};
 use crate::schema::{Schema, find_type};
 use crate::typed::Stored;
 
@@ -42,8 +44,8 @@ impl AnyRecord {
     /// Reads a record from proto3's JSON mapping. Fields go by either spelling of their names.
     pub fn from_json(schema: &Schema, record_type: &str, json: &str) -> Result<Self> {
         Self::build(schema, record_type, |def| {
-            let (mut input, mut track) =
-                (serde_json::Deserializer::from_str(json), serde_path_to_error::Track::new());
+            let mut input = serde_json::Deserializer::from_str(json);
+            let mut track = serde_path_to_error::Track::new();
             let tracked = serde_path_to_error::Deserializer::new(&mut input, &mut track);
             let message = DynamicMessage::deserialize(def.message.clone(), tracked);
             message
@@ -153,8 +155,8 @@ pub(crate) fn check_depth(record_type: &CompiledType, encoded: &[u8]) -> Result<
 
 /// Names the field in place of serde_json's line and column, which count from the record's start.
 fn describe_json_error(error: &serde_json::Error, path: &serde_path_to_error::Path) -> String {
-    let (text, place) =
-        (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+    let text = error.to_string();
+    let place = format!(" at line {} column {}", error.line(), error.column());
     let cause: String = text.strip_suffix(&place).unwrap_or(&text).chars().take(500).collect();
     // After an error between two fields, the path ends in a `?` for the name that it expected.
     match path.to_string().trim_end_matches(['.', '?']) {
@@ -186,10 +188,11 @@ impl Row for AnyRecord {
 }
 
 impl sealed::Decode for AnyRecord {
-    const TYPE: Option<(&'static str, u64)> = None;
+    const TYPE: Option<TypeRef<'static>> = None;
 
     fn from_loaded(loaded: Loaded<'_>) -> Result<Self> {
-        let (definition, place) = loaded.record_type.origin();
+        let definition = Arc::clone(loaded.record_type.definition());
+        let place = loaded.record_type.place();
         Ok(Self { definition, place, encoded: loaded.body })
     }
 }
@@ -197,8 +200,8 @@ impl sealed::Decode for AnyRecord {
 impl ToRecord for AnyRecord {}
 
 impl sealed::Encode for AnyRecord {
-    fn record_type(&self) -> (&str, u64) {
-        (self.record_type(), self.def().shape)
+    fn record_type(&self) -> TypeRef<'_> {
+        TypeRef { name: self.record_type(), shape: self.def().shape }
     }
 
     fn to_encoded(&self) -> Cow<'_, [u8]> {

@@ -1,3 +1,5 @@
+//! How Rust values become the columns of a key, and come back from them.
+
 use lodger_schema::Value;
 use prost_types::{Duration, Timestamp};
 

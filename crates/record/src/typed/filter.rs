@@ -1,3 +1,5 @@
+//! Conditions on records of one type, and how they are joined.
+
 use std::marker::PhantomData;
 use std::ops::{BitAnd, BitOr, Not};
 

@@ -176,13 +176,13 @@ macro_rules! paging_methods {
         }
 
         /// Goes on from where an earlier page ended. `None` starts at the beginning.
-        pub fn after(mut self, continuation: impl Into<Option<$crate::Continuation>>) -> Self {
+        pub fn after(mut self, continuation: impl Into<Option<$crate::typed::page::Continuation>>) -> Self {
             self.$($field).+.after = continuation.into();
             self
         }
 
         /// Limits the work that the call may do.
-        pub fn budget(mut self, budget: $crate::Budget) -> Self {
+        pub fn budget(mut self, budget: $crate::typed::page::Budget) -> Self {
             self.$($field).+.budget = budget;
             self
         }

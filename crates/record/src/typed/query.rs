@@ -1,3 +1,5 @@
+//! What a caller asks for: a filter, an order, some fields and a page.
+
 use std::borrow::Cow;
 use std::marker::PhantomData;
 

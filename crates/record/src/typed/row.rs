@@ -1,3 +1,5 @@
+//! What can be saved and what a read can return, and the stored form between the two.
+
 use std::borrow::Cow;
 use std::ops::Deref;
 use std::time::SystemTime;
@@ -9,7 +11,7 @@ use crate::format::ids::Timestamp;
 use crate::format::version::Version;
 use crate::kv::Bytes;
 use crate::record::stored::StoredRecord;
-use crate::schema::compiled::CompiledType;
+use crate::schema::compiled::{CompiledType, TypeRef};
 
 /// A record type. `lodger-build` implements it for each message with a primary key.
 pub trait Record: prost::Message + Default + Shaped {
@@ -69,10 +71,11 @@ pub struct Loaded<'m> {
 
 pub(super) mod sealed {
     use super::{CompiledType, Cow, Loaded, Result};
+    use crate::schema::compiled::TypeRef;
 
     pub trait Decode: Sized {
         /// The name and shape of the record type, if Rust's type fixes it.
-        const TYPE: Option<(&'static str, u64)>;
+        const TYPE: Option<TypeRef<'static>>;
         const NEEDS_ENVELOPE: bool = false;
 
         fn from_loaded(loaded: Loaded<'_>) -> Result<Self>;
@@ -84,7 +87,7 @@ pub(super) mod sealed {
     }
 
     pub trait Encode {
-        fn record_type(&self) -> (&str, u64);
+        fn record_type(&self) -> TypeRef<'_>;
 
         fn to_encoded(&self) -> Cow<'_, [u8]>;
 
@@ -127,7 +130,7 @@ impl<R: Record> Row for R {
 }
 
 impl<R: Record> sealed::Decode for R {
-    const TYPE: Option<(&'static str, u64)> = Some((R::NAME, R::SHAPE));
+    const TYPE: Option<TypeRef<'static>> = Some(TypeRef { name: R::NAME, shape: R::SHAPE });
 
     fn from_loaded(loaded: Loaded<'_>) -> Result<Self> {
         Self::from_part(loaded.record_type, &loaded.body)
@@ -141,8 +144,8 @@ impl<R: Record> sealed::Decode for R {
 impl<R: Record> ToRecord for R {}
 
 impl<R: Record> sealed::Encode for R {
-    fn record_type(&self) -> (&str, u64) {
-        (R::NAME, R::SHAPE)
+    fn record_type(&self) -> TypeRef<'_> {
+        TypeRef { name: R::NAME, shape: R::SHAPE }
     }
 
     fn to_encoded(&self) -> Cow<'_, [u8]> {
@@ -165,7 +168,7 @@ impl<R: Row> Row for Stored<R> {
 }
 
 impl<R: Row> sealed::Decode for Stored<R> {
-    const TYPE: Option<(&'static str, u64)> = R::TYPE;
+    const TYPE: Option<TypeRef<'static>> = R::TYPE;
     const NEEDS_ENVELOPE: bool = true;
 
     fn from_loaded(loaded: Loaded<'_>) -> Result<Self> {

@@ -1,3 +1,5 @@
+//! A range of the records or of one index, which a caller names with no planner.
+
 use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
@@ -159,7 +161,8 @@ impl<R, K> From<Scan<R, K>> for Query<R> {
 
 impl Pack for KeyScan {
     fn pack_into(&self, out: &mut Vec<u8>) {
-        let (from, until) = (self.from.as_deref().map(Values), self.until.as_deref().map(Values));
+        let from = self.from.as_deref().map(Values);
+        let until = self.until.as_deref().map(Values);
         (self.index.as_deref(), Values(&self.equal), &self.next, from, until).pack_into(out);
     }
 }

@@ -68,12 +68,15 @@ impl Comparison {
     fn fields(&mut self, old: &FieldDescriptor, new: &FieldDescriptor) -> Result<(), String> {
         let number = new.number();
         let remedy = format!("undo that, or reserve {number} and give the field a new number");
-        let refuse = |what: &str, was: &str, is: &str| match old.name() == new.name() {
-            true => Err(format!("its {what} was {was} and is now {is}; {remedy}")),
-            false => Err(format!(
-                "it reuses the number {number} of {:?}, whose {what} was {was}, not {is}; {remedy}",
-                old.name()
-            )),
+        let refuse = |what: &str, was: &str, is: &str| {
+            if old.name() == new.name() {
+                Err(format!("its {what} was {was} and is now {is}; {remedy}"))
+            } else {
+                Err(format!(
+                    "it reuses the number {number} of {:?}, whose {what} was {was}, not {is}; {remedy}",
+                    old.name()
+                ))
+            }
         };
         if let Some(namesake) =
             old.parent_message().get_field_by_name(new.name()).filter(|it| it.number() != number)
@@ -153,7 +156,8 @@ impl Comparison {
             );
         }
         for after in new.values() {
-            let (name, number) = (after.name(), after.number());
+            let name = after.name();
+            let number = after.number();
             if let Some(before) =
                 old.get_value_by_name(name).filter(|before| before.number() != number)
             {

@@ -29,13 +29,15 @@ impl Succession {
 
     /// Checks that `new` can follow `old`, or lists every reason why not.
     pub fn check(old: &Definition, new: &Definition) -> Result<Self, Vec<Error>> {
-        let (was, is) = (old.family(), new.family());
+        let was = old.family();
+        let is = new.family();
         if was != is {
             return Err(vec![Error::general(format!(
                 "its family is {is:?}, not {was:?}; if the package was renamed, add option (lodger.schema).family = {was:?}"
             ))]);
         }
-        let (mut succession, mut faults) = (Self::identity(old), Vec::<Error>::new());
+        let mut succession = Self::identity(old);
+        let mut faults = Vec::<Error>::new();
         for (place, before) in old.records().iter().enumerate() {
             let heir = heir_of(before, old, new).unwrap_or_else(|fault| {
                 faults.push(fault);

@@ -76,7 +76,8 @@ impl Language {
         // Other languages' rules depend on accents. A word typed without them may then get another
         // stem, so their queries also look for the word as written.
         let ignores_accents = self.stems == Stems::English;
-        let (mut written_buffer, mut stem_buffer) = (String::new(), String::new());
+        let mut written_buffer = String::new();
+        let mut stem_buffer = String::new();
         words::split(text, &mut |word, position, range| {
             let written = fold::without_accents(word, &mut written_buffer);
             if unfinished == Some(position) || word.len() > limits::PREFIX_BYTES {

@@ -64,7 +64,8 @@ pub(super) fn split(text: &str, sink: &mut Sink<'_>) -> Result<()> {
 /// Gives the same words as the general case, without decoding and copying each.
 fn split_ascii(text: &str, sink: &mut Sink<'_>) -> Result<()> {
     let text = text.to_ascii_lowercase();
-    let (mut start, mut position) = (0, 0u32);
+    let mut start = 0;
+    let mut position = 0u32;
     for word in text.as_bytes().split(|byte| !byte.is_ascii_alphanumeric()) {
         let range = start..start + word.len();
         start = range.end + 1;

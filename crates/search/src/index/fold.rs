@@ -22,7 +22,8 @@ impl Index<'_> {
     ) -> Result<usize> {
         let extent = Extent::Committed(policy.step_bytes);
         let log = Log::read(self, tx.snapshot(), manifest.folded, extent)?;
-        let (end, weight) = (log.end, log.weight);
+        let end = log.end;
+        let weight = log.weight;
         if weight < policy.shortest_log {
             return Ok(0);
         }
@@ -50,7 +51,8 @@ impl Index<'_> {
     }
 
     fn invert(&self, documents: &[Change], writer: &mut SegmentWriter) -> Result<()> {
-        let (mut postings, mut entries) = (Vec::new(), Vec::new());
+        let mut postings = Vec::new();
+        let mut entries = Vec::new();
         for (doc, change) in (0..).zip(documents) {
             writer.add_document(change.key(), change.body().words()?);
             change.body().read_entries(self.config.fields.len(), &mut entries)?;

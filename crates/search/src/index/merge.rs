@@ -53,7 +53,8 @@ impl Merge {
     }
 
     pub(super) fn decode(input: &mut Input<'_>) -> Result<Self> {
-        let (inputs, output) = (input.list(Input::varint)?, Summary::decode(input)?);
+        let inputs = input.list(Input::varint)?;
+        let output = Summary::decode(input)?;
         let next_term = input.list(|input| input.counted().map(<[u8]>::to_vec))?.pop();
         ensure(inputs.len() < LEFT_OUT.into(), "a merge has too many inputs")?;
         Ok(Self { inputs, output, next_term })
@@ -70,7 +71,8 @@ impl Index<'_> {
     ) -> Result<usize> {
         let Some(mut merge) = manifest.merges.pop() else { return Ok(0) };
         let mut step = Step::resume(self, tx.snapshot(), manifest, &merge, budget)?;
-        let (known, mut writer) = (step.origins, self.writer(merge.output));
+        let known = step.origins;
+        let mut writer = self.writer(merge.output);
         let mut origins = Vec::new();
         if merge.next_term.is_none() && step.copy_documents(&mut writer, &mut origins)? {
             merge.next_term = Some(Vec::new());
@@ -81,7 +83,8 @@ impl Index<'_> {
         };
         let mut rows;
         (merge.output, rows) = writer.finish(!is_done);
-        let (spent, layout) = (step.spent.max(1), self.layout.segment(merge.output.id));
+        let spent = step.spent.max(1);
+        let layout = self.layout.segment(merge.output.id);
         if is_done {
             step.carry_over_deaths(&mut merge.output, &mut rows)?;
             rows.store(tx, layout)?;
@@ -219,7 +222,8 @@ impl<'t> Step<'t> {
     fn copy_terms(&mut self, writer: &mut SegmentWriter, term: &mut Vec<u8>) -> Result<bool> {
         let cursors = self.inputs.iter().map(|input| Terms::from(&input.segment, term, 16));
         let mut cursors: Vec<_> = cursors.collect::<Result<_>>()?;
-        let (mut postings, mut positions) = (Vec::new(), Vec::new());
+        let mut postings = Vec::new();
+        let mut positions = Vec::new();
         while let Some(lowest) = cursors.iter().filter_map(Terms::headed).min() {
             lowest.bytes.clone_into(term);
             if self.spent >= self.budget {

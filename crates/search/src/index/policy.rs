@@ -38,9 +38,12 @@ pub(super) fn upkeep_is_due(entry_weight: usize) -> bool {
 pub(super) fn next_merge(mut idle: Vec<Summary>) -> Option<Vec<Summary>> {
     let size = |it: &Summary| it.bytes / u64::from(it.docs.max(1)) * u64::from(it.live());
     idle.sort_by_key(size);
-    let (mut bytes, mut docs, mut width) = (0, 0, None);
+    let mut bytes = 0;
+    let mut docs = 0;
+    let mut width = None;
     for (count, segment) in (1..=*MERGE_WIDTH.end()).zip(&idle) {
-        (bytes, docs) = (bytes + size(segment), docs + segment.live());
+        bytes += size(segment);
+        docs += segment.live();
         if bytes > SEGMENT_BYTES || docs > SEGMENT_DOCS {
             break;
         }

@@ -96,7 +96,8 @@ struct Top {
 impl Top {
     fn of(&mut self, ranks: impl Iterator<Item = Rank>) -> Vec<Rank> {
         // Most matches are no better than those so far, and cost one comparison.
-        let (mut best, mut worst) = (Vec::new(), Rank::new(self.floor, Doc::MAX));
+        let mut best = Vec::new();
+        let mut worst = Rank::new(self.floor, Doc::MAX);
         for rank in ranks {
             if rank <= worst {
                 best.push(rank);

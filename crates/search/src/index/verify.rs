@@ -27,7 +27,8 @@ impl Config {
     }
 
     fn digest_of(&self, body: Body<'_>) -> Result<u64> {
-        let (mut digest, mut entries) = (body.words()?.into(), Vec::new());
+        let mut digest = body.words()?.into();
+        let mut entries = Vec::new();
         body.read_entries(self.fields.len(), &mut entries)?;
         let in_order = entries.is_sorted_by_key(|entry| entry.term);
         ensure(in_order, "a logged document's terms are out of order")?;
@@ -75,14 +76,17 @@ impl Index<'_> {
 /// Returns a digest for each document, and checks what the dictionary says of each term.
 fn digest_postings(Overlaid { segment, .. }: &Overlaid<'_>) -> Result<Vec<u64>> {
     let mut digests = vec![0; segment.summary.docs as usize];
-    let (mut terms, mut previous) = (Terms::from(segment, &[], 64)?, None);
+    let mut terms = Terms::from(segment, &[], 64)?;
+    let mut previous = None;
     let directory = Terms::directory(segment)?;
     while let Some(term) = terms.term() {
         ensure(previous.as_deref() < Some(term), "terms are out of order")?;
         let term = &*previous.insert(term.to_vec());
         let page = directory.as_ref().map_or(0, |directory| directory.page_of(term));
         ensure(page == terms.page(), "a term doesn't lead to its page")?;
-        let (mut docs, mut last, mut ends) = (0, None, Vec::new());
+        let mut docs = 0;
+        let mut last = None;
+        let mut ends = Vec::new();
         terms.each_block(|block| {
             let mut block = BlockReader::new(block, segment.shape);
             while let Some(posting) = block.next()? {
@@ -114,11 +118,15 @@ fn visit_live(
     digests: Vec<u64>,
     visit: &mut impl FnMut(&[u8], u64),
 ) -> Result<()> {
-    let (mut keys, lengths) = (Keys::new(segment), Lengths::from(segment, 0)?);
-    let (directory, mut previous) = (Keys::directory(segment)?, None);
-    let (mut live, mut words) = (0, 0);
+    let mut keys = Keys::new(segment);
+    let lengths = Lengths::from(segment, 0)?;
+    let directory = Keys::directory(segment)?;
+    let mut previous = None;
+    let mut live = 0;
+    let mut words = 0;
     for (doc, digest) in (0..).zip(digests) {
-        let (key, length) = (keys.get(segment, doc)?, u64::from(lengths.get(doc)?));
+        let key = keys.get(segment, doc)?;
+        let length = u64::from(lengths.get(doc)?);
         ensure(previous.as_deref() < Some(key), "keys are out of order")?;
         previous = Some(key.to_vec());
         let page = directory.as_ref().map_or(0, |directory| directory.page_of(key));
@@ -127,7 +135,8 @@ fn visit_live(
             continue;
         }
         visit(key, digest.wrapping_add(length));
-        (live, words) = (live + 1, words + length);
+        live += 1;
+        words += length;
     }
     let totals = (segment.summary.live(), segment.summary.words);
     ensure(totals == (live, words), "a segment's totals are wrong")

@@ -109,7 +109,8 @@ fn bury<'c>(
     changes: &[&'c Change],
 ) -> Result<Vec<&'c Change>> {
     let keys: Vec<_> = changes.iter().map(|change| change.key()).collect();
-    let (mut docs, mut elsewhere) = (Vec::new(), Vec::new());
+    let mut docs = Vec::new();
+    let mut elsewhere = Vec::new();
     for (&change, found) in changes.iter().zip(Keys::find(segment, &keys)?) {
         match found {
             Ok(doc) if !dead.contains(doc) => docs.push(doc),

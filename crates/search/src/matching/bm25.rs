@@ -45,8 +45,8 @@ pub(crate) struct Bm25 {
 impl Bm25 {
     /// Gathers statistics from all the parts of an index.
     pub(crate) fn new(config: &Config, plan: &Plan, parts: &[Postings<'_>]) -> Result<Self> {
-        let totals = parts.iter().map(Postings::totals);
-        let (docs, words) = totals.fold((0, 0), |sum, part| (sum.0 + part.0, sum.1 + part.1));
+        let docs: u64 = parts.iter().map(|part| part.totals().documents).sum();
+        let words: u64 = parts.iter().map(|part| part.totals().words).sum();
         let mut idfs = vec![None; plan.patterns.len()];
         let mut idf = |pattern: usize| -> Result<f64> {
             if let Some(idf) = idfs[pattern] {

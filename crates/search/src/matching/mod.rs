@@ -52,7 +52,8 @@ impl<'a> Matcher<'a> {
 
     /// Returns the occurrences that make a lone document match.
     pub(crate) fn evidence(&self) -> Result<Vec<Starts>> {
-        let (mut evidence, mut steps) = (Vec::new(), vec![&self.plan.root]);
+        let mut evidence = Vec::new();
+        let mut steps = vec![&self.plan.root];
         let mut total = 0;
         while let Some(step) = steps.pop() {
             let known = evidence.len();

@@ -32,7 +32,9 @@ impl Place {
 }
 
 pub(super) fn docs(places: &[Place]) -> Vec<Doc> {
-    let (mut docs, mut kept, mut last) = (vec![0; places.len()], 0, None);
+    let mut docs = vec![0; places.len()];
+    let mut kept = 0;
+    let mut last = None;
     for place in places {
         docs[kept] = place.doc();
         kept += usize::from(last.replace(place.doc()) != Some(place.doc()));
@@ -49,7 +51,9 @@ pub(super) fn count(places: &[Place]) -> Vec<Posting> {
 }
 
 pub(super) fn intersect(places: &[Place], mut others: Vec<Place>) -> Vec<Place> {
-    let (mut ours, mut theirs, mut kept) = (0, 0, 0);
+    let mut ours = 0;
+    let mut theirs = 0;
+    let mut kept = 0;
     while let (Some(&place), Some(&other)) = (places.get(ours), others.get(theirs)) {
         // No processor could predict which list moves on, so that takes no branch.
         others[kept] = other;

@@ -35,6 +35,13 @@ enum Source<'a> {
     Segment { segment: &'a Segment<'a>, dead: &'a Dead },
 }
 
+/// How much live text there is.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Totals {
+    pub(super) documents: u64,
+    pub(super) words: u64,
+}
+
 impl<'a> Postings<'a> {
     /// Numbers the documents in the order in which they come.
     pub(crate) fn of_documents<'d>(
@@ -43,7 +50,8 @@ impl<'a> Postings<'a> {
     ) -> Result<Self> {
         let mut blocks: Vec<_> =
             plan.patterns.iter().map(|_| BlockWriter::new(plan.fields)).collect();
-        let (mut lengths, mut entries) = (Vec::new(), Vec::new());
+        let mut lengths = Vec::new();
+        let mut entries = Vec::new();
         for (doc, body) in (0..).zip(documents) {
             lengths.push(body.words()?);
             body.read_entries(plan.fields, &mut entries)?;
@@ -114,14 +122,14 @@ impl<'a> Postings<'a> {
         })
     }
 
-    /// Returns the number of live documents, and their total length.
-    pub(super) fn totals(&self) -> (u64, u64) {
+    pub(super) fn totals(&self) -> Totals {
         match &self.source {
-            Source::Memory { lengths } => {
-                (lengths.len() as u64, lengths.iter().copied().map(u64::from).sum())
-            }
+            Source::Memory { lengths } => Totals {
+                documents: lengths.len() as u64,
+                words: lengths.iter().copied().map(u64::from).sum(),
+            },
             Source::Segment { segment, .. } => {
-                (segment.summary.live().into(), segment.summary.words)
+                Totals { documents: segment.summary.live().into(), words: segment.summary.words }
             }
         }
     }
@@ -185,7 +193,8 @@ impl<'a> Postings<'a> {
             _ => None,
         };
         let live = cache::derived(place, || {
-            let (mut previous, mut live) = (None, list.docs);
+            let mut previous = None;
+            let mut live = list.docs;
             let wanted = |first, last| dead.touches(first, last);
             self.each_block([list].into_iter(), wanted, |_, block| {
                 while let Some(Posting { doc, .. }) = block.next()? {
@@ -290,8 +299,8 @@ impl<'a> Postings<'a> {
         within: Within<'_>,
         mut visit: impl FnMut(Posting, &mut BlockReader<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (dead, in_field) =
-            (self.dead(), |it: Posting| field.is_none_or(|field| field == it.field));
+        let dead = self.dead();
+        let in_field = |it: Posting| field.is_none_or(|field| field == it.field);
         let from = |docs: &[Doc], first| docs.partition_point(|&doc| doc < first);
         let wanted = |first, last| {
             within.is_none_or(|docs| docs.get(from(docs, first)).is_some_and(|&doc| doc <= last))

@@ -73,8 +73,9 @@ impl List {
         if self.is_inline {
             return Ok(Blocks::Inline(input.0));
         }
-        let (first, mut last_docs, mut last) =
-            (input.number()?, Vec::with_capacity(input.0.len()), 0u32);
+        let first = input.number()?;
+        let mut last_docs = Vec::with_capacity(input.0.len());
+        let mut last = 0u32;
         while !input.is_empty() {
             last = last.saturating_add(input.number()?);
             last_docs.push(last);

@@ -16,13 +16,15 @@ pub(super) fn width(numbers: &[u32; RUN]) -> u32 {
 }
 
 pub(super) fn pack(numbers: &[u32; RUN], width: u32, out: &mut Vec<u8>) {
-    let (mut bits, mut filled) = (0u64, 0);
+    let mut bits = 0u64;
+    let mut filled = 0;
     for &number in numbers {
         bits |= u64::from(number) << filled;
         filled += width;
         if filled >= u32::BITS {
             out.extend((bits as u32).to_le_bytes());
-            (bits, filled) = (bits >> u32::BITS, filled - u32::BITS);
+            bits >>= u32::BITS;
+            filled -= u32::BITS;
         }
     }
 }
@@ -64,7 +66,8 @@ fn unpack<const WIDTH: usize>(bytes: &[u8], numbers: &mut [u32; RUN]) {
 #[inline(always)]
 fn number<const WIDTH: usize>(words: &[[u8; 4]; WIDTH], at: usize) -> u32 {
     let word = |at: usize| words.get(at).map_or(0, |&word| u64::from(u32::from_le_bytes(word)));
-    let (first, shift) = (at * WIDTH / 32, at * WIDTH % 32);
+    let first = at * WIDTH / 32;
+    let shift = at * WIDTH % 32;
     let bits = if shift + WIDTH > 32 { word(first) | word(first + 1) << 32 } else { word(first) };
     (bits >> shift & ((1 << WIDTH) - 1)) as u32
 }
@@ -79,7 +82,8 @@ mod tests {
         for bits in 0..=32 {
             let numbers: [u32; RUN] = std::array::from_fn(|_| rng.u64(..1 << bits) as u32);
             assert_eq!(width(&numbers), bits);
-            let (mut bytes, mut unpacked) = (Vec::new(), [7; RUN]);
+            let mut bytes = Vec::new();
+            let mut unpacked = [7; RUN];
             pack(&numbers, bits, &mut bytes);
             let mut input = Input(&bytes);
             Packed::read(&mut input, bits as usize).unwrap().unpack(&mut unpacked);

@@ -90,7 +90,8 @@ impl<'a> BlockReader<'a> {
         let goal = within.and_then(<[Doc]>::first).map_or(0, |&doc| doc);
         let mut runs = self.later_runs;
         loop {
-            let (head, before) = (runs.number::<usize>()?, self.last);
+            let head = runs.number::<usize>()?;
+            let before = self.last;
             if head & 1 == 0 {
                 self.later_runs = Input::default();
                 return self.read_last_run(head >> 1, runs, within);
@@ -123,7 +124,8 @@ impl<'a> BlockReader<'a> {
         ensure((1..=RUN).contains(&postings), "a run has a wrong length")?;
         for (place, count) in self.places.iter_mut().zip(&mut self.ends).take(postings) {
             let head: u32 = run.number()?;
-            (*place, *count) = (head >> 1, if head & 1 == 0 { 0 } else { run.number()? });
+            *place = head >> 1;
+            *count = if head & 1 == 0 { 0 } else { run.number()? };
         }
         self.last = self.add_up_docs(self.last, postings)?;
         self.choose(postings, within);
@@ -133,12 +135,14 @@ impl<'a> BlockReader<'a> {
     /// Turns steps into documents, and returns the last.
     #[inline(always)]
     fn add_up_docs(&mut self, before: Doc, postings: usize) -> Result<Doc> {
-        let (mut last, places) = (u64::from(before), &self.places[..postings]);
+        let mut last = u64::from(before);
+        let places = &self.places[..postings];
         for (doc, place) in self.docs.iter_mut().zip(places) {
             last += u64::from(place >> self.field_bits);
             *doc = last as Doc;
         }
-        let (mask, fields) = ((1 << self.field_bits) - 1, self.shape.fields as u32);
+        let mask = (1 << self.field_bits) - 1;
+        let fields = self.shape.fields as u32;
         let has_fields = mask < fields || places.iter().all(|place| place & mask < fields);
         if has_fields && last < self.shape.docs.into() {
             return Ok(last as Doc);
@@ -154,7 +158,8 @@ impl<'a> BlockReader<'a> {
             total += u64::from(*end) + 1;
             *end = total as u32;
         }
-        (self.positions, self.passed) = (Input(positions), 0);
+        self.positions = Input(positions);
+        self.passed = 0;
         self.is_flat = total == positions.len() as u64;
         let is_sound = total <= positions.len() as u64 && (!self.is_flat || positions.is_ascii());
         ensure(is_sound, "a run lacks positions")
@@ -167,7 +172,9 @@ impl<'a> BlockReader<'a> {
             self.unreturned = u32::MAX >> (RUN - postings);
             return;
         };
-        let (mut chosen, mut passed, last) = (0, 0, self.last);
+        let mut chosen = 0;
+        let mut passed = 0;
+        let last = self.last;
         if within.get(2 * RUN).is_some_and(|&doc| doc <= last) {
             passed = within.partition_point(|&doc| doc <= last);
             for (at, doc) in self.docs[..postings].iter().enumerate() {
@@ -204,7 +211,8 @@ fn postings_of(docs: &[Doc; RUN], doc: Doc) -> u32 {
 /// Decodes positions.
 #[inline]
 pub(crate) fn each_position(encoded: &[u8], mut visit: impl FnMut(u32)) -> Result<()> {
-    let (mut input, mut position) = (Input(encoded), 0u32);
+    let mut input = Input(encoded);
+    let mut position = 0u32;
     while !input.is_empty() {
         position = position.saturating_add(input.number()?);
         ensure(position <= LAST_POSITION, "a position is out of range")?;
@@ -224,12 +232,15 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let shape = Shape { docs: 600, fields: 3 };
         for _ in 0..500 {
-            let (one_in, wanted_one_in) = (1 << rng.u8(..7), 1 << rng.u8(..8));
+            let one_in = 1 << rng.u8(..7);
+            let wanted_one_in = 1 << rng.u8(..8);
             let longest_step = [100, 1000][rng.usize(..2)];
-            let (mut writer, mut postings) = (BlockWriter::new(shape.fields), Vec::new());
+            let mut writer = BlockWriter::new(shape.fields);
+            let mut postings = Vec::new();
             for (doc, field) in (0..shape.docs).flat_map(|doc| [0, 1, 2].map(|it| (doc, it))) {
                 if rng.u32(..one_in) == 0 {
-                    let (count, mut positions) = (rng.u32(1..4), Vec::new());
+                    let count = rng.u32(1..4);
+                    let mut positions = Vec::new();
                     (0..count).for_each(|_| positions.varint(rng.u32(1..longest_step)));
                     writer.push(doc, field, &positions).unwrap();
                     postings.push((doc, field, count, positions));
@@ -241,7 +252,8 @@ mod tests {
 
             let list = writer.into_list().unwrap();
             let Blocks::Inline(block) = list.blocks().unwrap() else { unreachable!() };
-            let (mut reader, mut within) = (BlockReader::new(block, shape), Some(&wanted[..]));
+            let mut reader = BlockReader::new(block, shape);
+            let mut within = Some(&wanted[..]);
             let mut found = Vec::new();
             while let Some(it) = reader.next_among(&mut within).unwrap() {
                 found.push((it.doc, it.field, it.count, reader.positions().unwrap().to_vec()));

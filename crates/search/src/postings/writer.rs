@@ -65,15 +65,16 @@ impl BlockWriter {
     }
 
     fn end_run(&mut self) {
-        let (place_width, count_width) =
-            (packing::width(&self.places), packing::width(&self.counts));
+        let place_width = packing::width(&self.places);
+        let count_width = packing::width(&self.counts);
         self.runs.varint((count_width << WIDTH_BITS | place_width) << 1 | 1);
         self.runs.varint(self.last - self.runs_last);
         packing::pack(&self.places, place_width, &mut self.runs);
         packing::pack(&self.counts, count_width, &mut self.runs);
         self.runs.counted(&self.positions);
         self.positions.clear();
-        (self.runs_last, self.postings_in_run) = (self.last, 0);
+        self.runs_last = self.last;
+        self.postings_in_run = 0;
     }
 
     /// Returns about how long the block would be.
@@ -95,7 +96,9 @@ impl BlockWriter {
             }
         }
         out.append(&mut self.positions);
-        (self.runs_last, self.postings_in_run, self.last) = (0, 0, 0);
+        self.runs_last = 0;
+        self.postings_in_run = 0;
+        self.last = 0;
         std::mem::take(&mut self.docs)
     }
 
@@ -150,7 +153,8 @@ impl ListWriter {
         out.varint(u64::from(self.docs) << 1 | u64::from(stored));
         out.counted(&self.payload);
         self.payload.clear();
-        (self.docs, self.last) = (0, 0);
+        self.docs = 0;
+        self.last = 0;
     }
 
     fn end_block(&mut self) {

@@ -183,7 +183,8 @@ impl Query {
 
     /// Joins queries, and takes in the parts of those that are joined in the same way.
     fn join(queries: impl IntoIterator<Item = Self>, all: bool) -> Self {
-        let (mut parts, mut depth) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut depth = 0;
         for query in queries {
             match (query.node, all) {
                 (Node::Empty, _) => {}

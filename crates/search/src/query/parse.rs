@@ -53,7 +53,8 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn any(&mut self, depth: usize) -> Query {
-        let (mut alternatives, mut all) = (Vec::new(), Vec::new());
+        let mut alternatives = Vec::new();
+        let mut all = Vec::new();
         loop {
             self.rest = self.rest.trim_start();
             if self.rest.is_empty() || (self.brackets > 0 && self.eat(")")) {
@@ -95,7 +96,8 @@ impl<'a> Parser<'a> {
     }
 
     fn near(&mut self, ordered: bool) -> Query {
-        let (mut phrases, mut distance) = (Vec::new(), DEFAULT_DISTANCE);
+        let mut phrases = Vec::new();
+        let mut distance = DEFAULT_DISTANCE;
         loop {
             self.rest = self.rest.trim_start();
             if self.rest.is_empty() || self.eat(")") {
@@ -164,7 +166,8 @@ impl<'a> Parser<'a> {
     fn eat_distance(&mut self) -> Option<u32> {
         let text = self.rest.trim_start();
         let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
-        let (digits, rest) = (&text[..text.len() - rest.len()], rest.trim_start());
+        let digits = &text[..text.len() - rest.len()];
+        let rest = rest.trim_start();
         let is_last = !digits.is_empty() && (rest.is_empty() || rest.starts_with(')'));
         self.go_to(is_last.then_some(rest)).then(|| digits.parse().unwrap_or(u32::MAX))
     }

@@ -1,3 +1,5 @@
+//! The documents of a segment that have been replaced or removed since it was written.
+
 use super::Segment;
 use crate::Result;
 use crate::error::ensure;

@@ -57,7 +57,8 @@ impl<'a> Terms<'a> {
             at_end: false,
         };
         terms.turn_page()?;
-        let (mut input, mut seeker) = (Input(&terms.page), Seeker::new(first));
+        let mut input = Input(&terms.page);
+        let mut seeker = Seeker::new(first);
         while !input.is_empty() {
             terms.offset = terms.page.len() - input.0.len();
             if seeker.compare_next(&mut input)?.is_ge() {
@@ -137,7 +138,8 @@ impl<'a> Terms<'a> {
             return Ok(());
         }
         self.page = self.pages.row(self.segment, self.next_page)?;
-        (self.next_page, self.offset) = (self.next_page + 1, 0);
+        self.next_page += 1;
+        self.offset = 0;
         self.term.clear();
         Ok(())
     }

@@ -29,7 +29,8 @@ impl Directory {
         pages: u32,
     ) -> Result<Option<Arc<Self>>> {
         let read = || {
-            let (mut directory, mut last) = (Self::default(), Vec::new());
+            let mut directory = Self::default();
+            let mut last = Vec::new();
             for row in segment.reader.range(segment.layout().section(section)) {
                 let (_, row) = row?;
                 let mut input = Input(&row);

@@ -43,7 +43,8 @@ impl Keys {
         let next = match self.doc.take() {
             Some(current) if current <= doc && current / KEYS_PER_PAGE == page => current + 1,
             _ => {
-                (self.page, self.offset) = (self.pages.row(segment, page)?, 0);
+                self.page = self.pages.row(segment, page)?;
+                self.offset = 0;
                 self.key.clear();
                 page * KEYS_PER_PAGE
             }
@@ -64,7 +65,8 @@ impl Keys {
         let mut by_page = docs.chunk_by(|a, b| a / KEYS_PER_PAGE == b / KEYS_PER_PAGE);
         let pages = by_page.clone().map(|docs| docs[0] / KEYS_PER_PAGE);
         segment.each_row(Section::Keys, pages, |page| {
-            let (mut input, mut next) = (Input(&page), 0);
+            let mut input = Input(&page);
+            let mut next = 0;
             let mut entries = [(0, &[][..]); KEYS_PER_PAGE as usize];
             for doc in by_page.next().unwrap_or_default() {
                 let end = (doc % KEYS_PER_PAGE) as usize + 1;
@@ -81,7 +83,8 @@ impl Keys {
     /// Returns the document with each of `keys`, or else as an error the first one after it. They
     /// must be in rising order.
     pub(crate) fn find(segment: &Segment<'_>, keys: &[&[u8]]) -> Result<Vec<Result<Doc, Doc>>> {
-        let (docs, directory) = (segment.summary.docs, Self::directory(segment)?);
+        let docs = segment.summary.docs;
+        let directory = Self::directory(segment)?;
         let page_of = |key| directory.as_ref().map_or(0, |directory| directory.page_of(key));
         let placed: Vec<_> = keys.iter().map(|&key| (page_of(key), key)).collect();
         let mut by_page = placed.chunk_by(|a, b| a.0 == b.0);
@@ -112,7 +115,8 @@ impl Keys {
 fn spell_last(entries: &[(usize, &[u8])]) -> Result<Vec<u8>> {
     let length = entries.last().map_or(0, |(shared, suffix)| shared.saturating_add(suffix.len()));
     ensure(length <= limits::KEY_BYTES, "a key is too long")?;
-    let (mut key, mut unknown) = (vec![0; length], length);
+    let mut key = vec![0; length];
+    let mut unknown = length;
     for &(shared, suffix) in entries.iter().rev() {
         if shared < unknown {
             key[shared..unknown].copy_from_slice(Input(suffix).take(unknown - shared)?);
@@ -130,7 +134,8 @@ fn page_count(segment: &Segment<'_>) -> u32 {
 }
 
 fn find_in_page(page: &[u8], docs: Range<Doc>, key: &[u8]) -> Result<Result<Doc, Doc>> {
-    let (mut input, mut seeker) = (Input(page), Seeker::new(key));
+    let mut input = Input(page);
+    let mut seeker = Seeker::new(key);
     for doc in docs.clone() {
         match seeker.compare_next(&mut input)? {
             Ordering::Less => {}

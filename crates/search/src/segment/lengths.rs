@@ -49,7 +49,8 @@ impl Lengths {
             Some((number, rest.split_off(..end.max(1))?))
         });
         segment.each_row(Section::Lengths, by_page.clone().map(|(number, _)| number), |page| {
-            let (page, (_, postings)) = (&*page, by_page.next().unwrap_or_default());
+            let page = &*page;
+            let (_, postings) = by_page.next().unwrap_or_default();
             for same in postings.chunk_by(|a, b| a.doc == b.doc) {
                 visit(same, length(page, same[0].doc)?);
             }

@@ -32,7 +32,8 @@ impl Walk {
             return Ok(row);
         }
         let numbers = number..self.end.min(number.saturating_add(self.batch));
-        (self.first, self.rows) = (number, segment.fetch(self.section, numbers.collect())?);
+        self.first = number;
+        self.rows = segment.fetch(self.section, numbers.collect())?;
         self.batch = (2 * self.batch).min(ROWS_PER_REQUEST as u32);
         self.rows.first().cloned().ok_or_else(super::missing)
     }

@@ -1,3 +1,5 @@
+//! Cutting sorted postings into the rows of a new segment.
+
 use lodger_kv::Transaction;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

@@ -37,9 +37,10 @@ pub(crate) fn connect(path: &Path) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
         | OpenFlags::SQLITE_OPEN_CREATE
         | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    Ok(match cfg!(unix) {
-        true => Connection::open_with_flags_and_vfs(path, flags, "unix-excl")?,
-        false => Connection::open_with_flags(path, flags)?,
+    Ok(if cfg!(unix) {
+        Connection::open_with_flags_and_vfs(path, flags, "unix-excl")?
+    } else {
+        Connection::open_with_flags(path, flags)?
     })
 }
 

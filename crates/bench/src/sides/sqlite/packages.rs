@@ -85,7 +85,8 @@ fn select(
     parameters: impl Params,
     record: impl Fn(&Row<'_>) -> Result<Package>,
 ) -> Result<Vec<Package>> {
-    let (mut statement, mut records) = (db.prepare_cached(sql)?, Vec::with_capacity(PAGE));
+    let mut statement = db.prepare_cached(sql)?;
+    let mut records = Vec::with_capacity(PAGE);
     let mut rows = statement.query(parameters)?;
     while let Some(row) = rows.next()? {
         records.push(record(row)?);
@@ -115,12 +116,14 @@ fn index_text(
 impl Store for Packages {
     fn save(&mut self, records: Vec<Package>) -> Result<()> {
         let File { db, tables, sql, last_change } = &mut *self.file.lock();
-        let (tenant, first) = (self.tenant, *last_change + 1);
+        let tenant = self.tenant;
+        let first = *last_change + 1;
         *last_change += records.len() as i64;
         transact(db, || {
-            let (mut insert, mut unbury) =
-                (db.prepare_cached(&sql.insert)?, db.prepare_cached(&sql.unbury)?);
-            let (mut lists, mut old_texts) = (Vec::with_capacity(256), Vec::new());
+            let mut insert = db.prepare_cached(&sql.insert)?;
+            let mut unbury = db.prepare_cached(&sql.unbury)?;
+            let mut lists = Vec::with_capacity(256);
+            let mut old_texts = Vec::new();
             for (seq, record) in (first..).zip(&records) {
                 let Package { name, version, section, maintainer, description, .. } = record;
                 let (size, installed) =

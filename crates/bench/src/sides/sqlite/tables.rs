@@ -33,9 +33,10 @@ impl Tables {
 
     pub(super) fn definition(self) -> String {
         let (column, tenant) = if self.is_shared { ("tenant INT,", "tenant,") } else { ("", "") };
-        let (seq, name, options) = match self.is_clustered {
-            true => ("INT", "PRIMARY KEY", "WITHOUT ROWID"),
-            false => ("INTEGER PRIMARY KEY", "UNIQUE", ""),
+        let (seq, name, options) = if self.is_clustered {
+            ("INT", "PRIMARY KEY", "WITHOUT ROWID")
+        } else {
+            ("INTEGER PRIMARY KEY", "UNIQUE", "")
         };
         let mut sql = format!(
             "CREATE TABLE packages(seq {seq}, name TEXT, version TEXT, section TEXT, maintainer INT,

@@ -1,3 +1,5 @@
+//! The commands that ask a cluster for work, and do it.
+
 use clap::Args;
 use indicatif::HumanBytes;
 use lodger::TenantPath;
@@ -50,7 +52,8 @@ impl Worker {
         request: impl FnOnce(&Cluster) -> lodger::Result<()>,
         out: &mut Output,
     ) -> Result<()> {
-        let (cluster, bar) = (self.db.open_cluster()?, progress::records());
+        let cluster = self.db.open_cluster()?;
+        let bar = progress::records();
         request(&cluster)?;
         let work = Work::new().on_progress(|done| {
             // The queue is counted again whenever it has turned out longer.

@@ -1,3 +1,5 @@
+//! `lodger cluster`: creates a cluster, and changes its settings.
+
 mod jobs;
 mod nodes;
 mod reports;

@@ -1,3 +1,5 @@
+//! The commands that add, change and list a cluster's nodes.
+
 use clap::{Args, Subcommand};
 use lodger_cluster::{Node, NodeStatus};
 use serde_json::json;
@@ -62,7 +64,8 @@ pub(crate) struct Settings {
 impl Nodes {
     pub(super) fn run(self, out: &mut Output) -> Result<()> {
         let (Self::Add { node: settings, .. } | Self::Set { node: settings, .. }) = &self;
-        let (cluster, name) = (settings.db.open_cluster()?, &settings.name);
+        let cluster = settings.db.open_cluster()?;
+        let name = &settings.name;
         match &self {
             Self::Add { node_db, .. } => {
                 let mut node = Node::new(name, node_db);

@@ -1,3 +1,5 @@
+//! The commands that say where a cluster's tenants and load are.
+
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
@@ -58,8 +60,9 @@ struct TenantRow {
 impl Status {
     pub(super) fn run(self, out: &mut Output) -> Result<()> {
         let cluster = self.db.open_cluster()?;
-        let (loads, jobs, mut list) =
-            (cluster.node_loads()?, cluster.waiting_jobs()?, out.list("nodes"));
+        let loads = cluster.node_loads()?;
+        let jobs = cluster.waiting_jobs()?;
+        let mut list = out.list("nodes");
         for load in loads {
             list.push(&NodeRow {
                 location: load.node.shown_location(),
@@ -106,7 +109,8 @@ impl Locate {
 impl Top {
     pub(super) fn run(self, out: &mut Output) -> Result<()> {
         let cluster = self.db.open_cluster()?;
-        let (loads, mut list) = (cluster.hottest_tenants()?, out.list("tenants"));
+        let loads = cluster.hottest_tenants()?;
+        let mut list = out.list("tenants");
         for load in loads.iter().take(self.limit) {
             list.push(&TenantRow {
                 tenant: load.tenant.to_string(),

@@ -76,7 +76,8 @@ impl Memcached {
 impl Tier for Memcached {
     /// Nodes take turns. A name that one lacks is looked for on a second.
     fn contains(&self, names: &[Digest]) -> Result<Vec<bool>> {
-        let (mut found, mut answers) = (vec![false; names.len()], 0);
+        let mut found = vec![false; names.len()];
+        let mut answers = 0;
         let (before, from) =
             self.nodes.split_at(self.turn.fetch_add(1, Relaxed) % self.nodes.len().max(1));
         for node in from.iter().chain(before) {

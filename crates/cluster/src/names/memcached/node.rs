@@ -172,7 +172,8 @@ impl Node {
         changes: &[(Digest, bool)],
         next: &Mark,
     ) -> io::Result<bool> {
-        let (server, lease) = (&self.server, format!("{mark}:lease"));
+        let server = &self.server;
+        let lease = format!("{mark}:lease");
         if !server.swap(&lease, None, "", LEASE_SECONDS)? {
             return Ok(false);
         }
@@ -200,9 +201,10 @@ impl Node {
         let mut stall = self.stall.lock();
         stall.take_if(|(mark, _)| *mark != seen);
         let (_, since) = stall.get_or_insert((seen, Instant::now()));
-        match since.elapsed() < LONGEST_STALL {
-            true => Ok(()),
-            false => Err(io::Error::other("filling it makes no progress")),
+        if since.elapsed() < LONGEST_STALL {
+            Ok(())
+        } else {
+            Err(io::Error::other("filling it makes no progress"))
         }
     }
 
@@ -224,7 +226,8 @@ impl Node {
 impl Mark {
     fn parse(item: Option<&Item>) -> Option<Self> {
         let mut parts = item?.value.splitn(3, ' ');
-        let (generation, is_filled) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        let generation = parts.next()?.parse().ok()?;
+        let is_filled = parts.next()?.parse().ok()?;
         Some(Self { generation, is_filled, bookmark: parts.next()?.to_owned() })
     }
 }

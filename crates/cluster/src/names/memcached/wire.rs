@@ -50,11 +50,15 @@ impl Server {
         value: &str,
         read: &str,
     ) -> io::Result<Option<Item>> {
-        let command = |(key, is_set)| match is_set {
-            true => format!("set {key} 0 0 {}\r\n{value}\r\n", value.len()),
-            false => format!("delete {key}\r\n"),
+        let command = |(key, is_set)| {
+            if is_set {
+                format!("set {key} 0 0 {}\r\n{value}\r\n", value.len())
+            } else {
+                format!("delete {key}\r\n")
+            }
         };
-        let (commands, mut last) = (Vec::from_iter(keys.into_iter().map(command)), None);
+        let commands = Vec::from_iter(keys.into_iter().map(command));
+        let mut last = None;
         for commands in commands.chunks(COMMANDS_AT_ONCE) {
             last =
                 self.exchange(&format!("{}gets {read}\r\n", commands.concat()), |connection| {
@@ -153,7 +157,8 @@ impl Connection {
 
     fn check_settings(&mut self) -> io::Result<()> {
         self.send("stats settings\r\n")?;
-        let (mut has_cas, mut keeps_items) = (false, false);
+        let mut has_cas = false;
+        let mut keeps_items = false;
         loop {
             match &*self.line()? {
                 "END" => break,
@@ -172,7 +177,8 @@ impl Connection {
 
     /// Items come in the order of their keys.
     fn items(&mut self, keys: &[String]) -> io::Result<Vec<Option<Item>>> {
-        let (mut items, mut unanswered) = (vec![None; keys.len()], keys.iter().enumerate());
+        let mut items = vec![None; keys.len()];
+        let mut unanswered = keys.iter().enumerate();
         loop {
             let line = self.line()?;
             let found = match Vec::from_iter(line.split(' '))[..] {

@@ -16,6 +16,21 @@
 //! - A batch holds each key once, since its items share a sequence number.
 //! - A request that fails adds nothing to the batch.
 //! - After a batch has failed nobody knows what the disk holds, so nothing more is written.
+//!
+//! # Example
+//!
+//! The latest snapshot is at version 40, where `n` is 5. Three transactions began there, and have queued
+//! while the last sync was under way:
+//!
+//! ```text
+//!      read   wrote            outcome
+//! A    x      x = 1, n += 1    version 41; n becomes 6
+//! B    x      y = 2            conflict, since 41 wrote x; its closure runs again on the next snapshot
+//! C    y      z = 3, n += 1    version 42; B wrote nothing after all, and n becomes 7
+//! ```
+//!
+//! The batch is `n = 7, x = 1, z = 3` and the engine's [state](super::state). After its one sync the
+//! snapshot at 42 is published, and only then do A and C return. No reader ever sees version 41.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -29,7 +44,7 @@ use super::files::mark::Mark;
 use super::history::History;
 use super::snapshot::FjallSnapshot;
 use super::storage::{Storage, stalled};
-use super::versions::Versions;
+use super::versions::{Persisted, Versions};
 use crate::engine::resolve::{Latest, resolve};
 use crate::engine::{CommitRequest, Snapshot};
 use crate::stats::Meter;
@@ -165,7 +180,7 @@ impl Committer {
     }
 
     fn write(&mut self, mut group: Group) -> Result<()> {
-        let (state, reserves) = self.versions.persist(&mut group.writes);
+        let Persisted { state, reserves } = self.versions.persist(&mut group.writes);
         let syncs = group.sync || reserves;
         self.storage.write(&group.writes, syncs)?;
         if syncs {
@@ -182,7 +197,8 @@ impl Committer {
     }
 
     fn take_snapshot(&mut self) {
-        let (version, cache) = (self.versions.last(), Arc::clone(&self.latest.cache));
+        let version = self.versions.last();
+        let cache = Arc::clone(&self.latest.cache);
         self.latest = Arc::new(FjallSnapshot { version, view: self.storage.view(), cache });
     }
 

@@ -14,8 +14,8 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::disk;
 use super::files::mark;
-use super::{disk, migration};
 use crate::engine::{FORMAT_VERSION, check_format};
 use crate::{Damage, Error, ErrorKind, Result};
 
@@ -52,12 +52,15 @@ impl Folder {
 
     /// Takes a folder for a salvage to fill, and returns a place in it for the work.
     pub(super) fn lock_empty(path: &Path) -> Result<(Self, PathBuf)> {
-        let refuse_database = || match holds_database(path)? {
-            true => Err(Error::invalid(format!(
-                "{} already holds a database; choose an empty or new folder",
-                path.display()
-            ))),
-            false => Ok(()),
+        let refuse_database = || {
+            if holds_database(path)? {
+                Err(Error::invalid(format!(
+                    "{} already holds a database; choose an empty or new folder",
+                    path.display()
+                )))
+            } else {
+                Ok(())
+            }
         };
         refuse_database()?;
         check_unused(path, &[SALVAGE])?;
@@ -90,9 +93,6 @@ impl Folder {
     /// Makes sure that the folder holds a database of our format. `create` fills a new `data/`.
     pub(super) fn prepare(&self, create: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let io_failed = |error| failed(&self.path, error);
-        if self.format()?.as_deref() == Some(migration::FORMAT_1) {
-            migration::upgrade(self)?;
-        }
         if let Some(format) = self.format()? {
             return self.check_format(&format);
         }

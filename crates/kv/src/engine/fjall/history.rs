@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-use super::snapshot::FjallSnapshot;
 use crate::conflict::{KeySet, Span};
+use crate::engine::Snapshot;
 use crate::{Error, Result};
 
 /// Past this, the oldest commits are forgotten and the transactions that need them run again.
@@ -24,7 +24,7 @@ struct Commit {
     written: KeySet,
     weight: usize,
     /// The last snapshot that lacks this commit.
-    missed_by: Weak<FjallSnapshot>,
+    missed_by: Weak<dyn Snapshot>,
 }
 
 impl History {
@@ -60,9 +60,14 @@ impl History {
         newer.skip_while(move |commit| commit.version > last).map(|commit| &commit.written)
     }
 
-    pub(super) fn record(&mut self, version: u64, written: KeySet, missed_by: &Arc<FjallSnapshot>) {
-        let weight = size_of::<Commit>() + size_of::<FjallSnapshot>() + written.weight();
-        let missed_by = Arc::downgrade(missed_by);
+    pub(super) fn record<S: Snapshot + 'static>(
+        &mut self,
+        version: u64,
+        written: KeySet,
+        missed_by: &Arc<S>,
+    ) {
+        let weight = size_of::<Commit>() + size_of::<S>() + written.weight();
+        let missed_by = Arc::<S>::downgrade(missed_by);
         self.weight += weight;
         self.commits.push_back(Commit { version, written, weight, missed_by });
     }

@@ -9,7 +9,7 @@
 //! a commit is either published before, and found there, or announced to the watch afterwards.
 //!
 //! fjall trusts its [`files`], so we read them too: [`recovery`] before it opens them, [`diagnosis`]
-//! while it runs, and [`salvage`] when it can't.
+//! while it runs, and [`mod@salvage`] when it can't.
 
 mod cache;
 mod committer;
@@ -66,6 +66,7 @@ struct OpenFolder(Folder);
 impl FjallEngine {
     pub(super) fn open(path: &Path, options: &Options, meter: Arc<Meter>) -> Result<Self> {
         let folder = Folder::lock(path, options.create)?;
+        migration::upgrade(&folder)?;
         folder.prepare(|fresh| Storage::create(fresh, options).map(drop))?;
         let mark = Mark::open(&folder.data())?;
         let storage = Storage::open(&folder.data(), mark.version(), options)?;

@@ -1,3 +1,5 @@
+//! Reading the database as it was between two batches, through the cache.
+
 use std::sync::Arc;
 
 use super::cache::Cache;
@@ -30,7 +32,8 @@ impl FjallSnapshot {
     /// Rows are copied, since each would otherwise keep a whole block of fjall's alive.
     fn scan_stored(&self, range: &KeyRange, reverse: bool, limit: usize) -> Result<Batch> {
         let mut stored = self.view.rows(range);
-        let (mut rows, mut size) = (Vec::with_capacity(limit.min(64)), 0);
+        let mut rows = Vec::with_capacity(limit.min(64));
+        let mut size = 0;
         while rows.len() < limit && size < BATCH_BYTES {
             let row = if reverse { stored.next_back() } else { stored.next() };
             let Some((key, value)) = row.transpose().map_err(|it| self.view.explain(range, it))?
@@ -50,9 +53,10 @@ impl Snapshot for FjallSnapshot {
             return Ok(value);
         }
         let stored = self.view.get(key)?;
-        Ok(match self.view.is_detached() {
-            true => stored.as_deref().map(Bytes::from),
-            false => self.cache.points.offer(key, stored.as_deref(), self.version),
+        Ok(if self.view.is_detached() {
+            stored.as_deref().map(Bytes::from)
+        } else {
+            self.cache.points.offer(key, stored.as_deref(), self.version)
         })
     }
 

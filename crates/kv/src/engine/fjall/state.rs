@@ -39,8 +39,15 @@ impl State {
 
     pub(super) fn decode(value: &[u8]) -> Option<Self> {
         let Ok((last, reserved, before, unsynced, salt)) = tuple::unpack(value) else {
-            return super::migration::decode_state(value);
+            return Self::decode_format_1(value);
         };
         Some(Self { last, reserved, before, synced: u64::checked_sub(before, unsynced)?, salt })
+    }
+
+    /// Format 1 doesn't say what had been synced. We assume that everything had, so that in case of
+    /// doubt a bad entry counts as damage, and nothing behind it is cut.
+    fn decode_format_1(value: &[u8]) -> Option<Self> {
+        let (last, reserved, before) = tuple::unpack(value).ok()?;
+        Some(Self { last, reserved, before, synced: before, salt: NO_SALT })
     }
 }

@@ -137,9 +137,10 @@ impl Storage {
     /// Waits until the tables hold every batch so far.
     pub(super) fn flush_memtables(&self) -> Result<()> {
         self.keyspace.rotate_memtable().map_err(|error| self.write_failed(error))?;
-        match self.wait_while(|keyspace| keyspace.sealed_memtable_count() > 0)? {
-            true => Ok(()),
-            false => Err(stalled()),
+        if self.wait_while(|keyspace| keyspace.sealed_memtable_count() > 0)? {
+            Ok(())
+        } else {
+            Err(stalled())
         }
     }
 

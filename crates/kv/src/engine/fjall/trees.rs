@@ -59,7 +59,8 @@ impl View {
 
     pub(super) fn rows(&self, range: &KeyRange) -> Rows {
         // fjall panics on an empty key, even as a bound. No stored key is lower than this one.
-        let (start, end) = (range.start().max(&[0]), range.end());
+        let start = range.start().max(&[0]);
+        let end = range.end();
         match self {
             Self::Tracked(snapshot, keyspace) => {
                 let rows = snapshot.range(keyspace, start..end);

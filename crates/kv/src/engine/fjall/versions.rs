@@ -37,6 +37,13 @@ pub(super) struct Versions {
     gap: Option<(u64, u64)>,
 }
 
+/// What a batch says of the versions.
+pub(super) struct Persisted {
+    pub(super) state: State,
+    /// Whether it reserves a new block, and so must be synced.
+    pub(super) reserves: bool,
+}
+
 impl Versions {
     /// fjall has synced whatever it has recovered.
     pub(super) fn recover(view: &View) -> Result<Self> {
@@ -65,8 +72,8 @@ impl Versions {
         self.next += 1;
     }
 
-    /// Adds our own keys to a batch. Returns its state, and whether it must be synced.
-    pub(super) fn persist(&mut self, batch: &mut BTreeMap<Bytes, Option<Bytes>>) -> (State, bool) {
+    /// Adds our own keys to a batch.
+    pub(super) fn persist(&mut self, batch: &mut BTreeMap<Bytes, Option<Bytes>>) -> Persisted {
         let reserves = self.last > self.reserved;
         if reserves {
             self.reserved = self.last + BLOCK;
@@ -78,7 +85,7 @@ impl Versions {
         let state = State { last, reserved, before: self.persisted, synced, salt };
         batch.insert(state::KEY.into(), Some(state.encode()));
         self.persisted = last;
-        (state, reserves)
+        Persisted { state, reserves }
     }
 
     /// Notes that every batch so far is on disk.
@@ -144,7 +151,8 @@ mod tests {
             assert!(versions.next() > highest);
             for _ in 0..batches {
                 (0..BLOCK / 16).for_each(|_| versions.issue_next());
-                if let (state, true) = versions.persist(&mut BTreeMap::new()) {
+                if let Persisted { state, reserves: true } = versions.persist(&mut BTreeMap::new())
+                {
                     on_disk = state;
                 }
             }

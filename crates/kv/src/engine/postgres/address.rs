@@ -171,7 +171,9 @@ impl Address {
 }
 
 fn hosts(config: &Config) -> Result<Vec<Host>> {
-    let (names, ips, ports) = (config.get_hosts(), config.get_hostaddrs(), config.get_ports());
+    let names = config.get_hosts();
+    let ips = config.get_hostaddrs();
+    let ports = config.get_ports();
     let count = names.len().max(ips.len());
     if ![0, count].contains(&names.len()) || ![0, count].contains(&ips.len()) {
         return Err(refused("it needs one hostaddr for each host"));

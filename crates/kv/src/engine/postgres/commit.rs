@@ -8,7 +8,7 @@
 //!   snapshot. Then nothing can have conflicted, and the snapshot had the right values for the atomic
 //!   operations. If one has changed it writes nothing, which is no error for the server to log.
 //! - **Under locks.** Otherwise a new transaction takes the locks, checks the reads against the
-//!   [history](super::history), resolves the mutations against the latest values, and then writes.
+//!   [`history`], resolves the mutations against the latest values, and then writes.
 //!
 //! Whoever touches a partition that doesn't exist yet also takes a shared lock on the registry, and
 //! a commit with a wide span takes an exclusive one. So no partition appears under a wide span.
@@ -73,7 +73,8 @@ fn explain(session: &mut Session, error: Error) -> Error {
 
 impl Footprint {
     fn of(request: &CommitRequest) -> Self {
-        let (reads, writes) = (Reach::of(&request.reads), Reach::of(&request.writes()));
+        let reads = Reach::of(&request.reads);
+        let writes = Reach::of(&request.writes());
         let touched = Reach {
             narrow: &reads.narrow | &writes.narrow,
             wide: [&reads.wide[..], &writes.wide].concat(),
@@ -144,9 +145,10 @@ fn check_stamps(request: &CommitRequest) -> Result<()> {
         Mutation::Set(_, Some(StampAt::Key(at))) => *at < partition::of(key).len(),
         _ => false,
     };
-    match request.mutations.iter().any(decides_partition) {
-        true => Err(Error::invalid("a versionstamp can't lie inside the first element of a key")),
-        false => Ok(()),
+    if request.mutations.iter().any(decides_partition) {
+        Err(Error::invalid("a versionstamp can't lie inside the first element of a key"))
+    } else {
+        Ok(())
     }
 }
 

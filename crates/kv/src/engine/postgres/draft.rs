@@ -42,7 +42,8 @@ impl Draft {
         request: CommitRequest,
         heads: &Heads,
     ) -> Result<Self> {
-        let (version, attempt) = (next_version(heads.values()), fastrand::Rng::new().i64(..));
+        let version = next_version(heads.values());
+        let attempt = fastrand::Rng::new().i64(..);
         let resolved = resolve(request, version, &Current(RefCell::new(session)))?;
         let mut written = by_partition(resolved.written, heads);
         let witness = written.keys().next().cloned();
@@ -50,8 +51,10 @@ impl Draft {
 
         for (name, head) in heads {
             let Some(spans) = written.remove(name) else { continue };
-            let (gaps, spans) = (head.gaps_after(version), history::encode(KeySet::new(spans)));
-            let (version, previous) = (version.cast_signed(), head.version.cast_signed());
+            let gaps = head.gaps_after(version);
+            let spans = history::encode(KeySet::new(spans));
+            let version = version.cast_signed();
+            let previous = head.version.cast_signed();
             draft.push(0, call!(Sql::Advance, name.to_vec(), version, gaps));
             let bytes = spans.len();
             draft.push(bytes, call!(Sql::Record, name.to_vec(), version, previous, attempt, spans));
@@ -70,7 +73,8 @@ impl Draft {
         let name = partition::of(&writes[0].0);
         let (mut removed, mut keys, mut tails, mut values): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
             Default::default();
-        let (mut removed_bytes, mut put_bytes) = (0, 0);
+        let mut removed_bytes = 0;
+        let mut put_bytes = 0;
         while removed_bytes + put_bytes < STATEMENT_BYTES
             && let Some((key, value)) = writes.split_off_first()
         {
@@ -134,7 +138,8 @@ impl Latest for Current<'_> {
     }
 
     fn keys(&self, range: &KeyRange, limit: usize) -> Result<Vec<Bytes>> {
-        let (mut rest, mut keys) = (range.clone(), Vec::new());
+        let mut rest = range.clone();
+        let mut keys = Vec::new();
         while keys.len() <= limit {
             let batch = scan::scan(&mut self.0.borrow_mut(), rest.clone(), false, 4096)?;
             keys.extend(batch.rows.into_iter().map(|(key, _)| key));

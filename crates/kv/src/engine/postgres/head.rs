@@ -110,8 +110,10 @@ mod tests {
     #[test]
     fn a_head_owns_the_commits_that_it_kept_through_any_restores_and_no_others() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let (mut heads, mut kept) = (vec![Head::default(); 4], Vec::new());
-        let (mut dump, mut lost) = ((heads.clone(), 0), Vec::new());
+        let mut heads = vec![Head::default(); 4];
+        let mut kept = Vec::new();
+        let mut dump = (heads.clone(), 0);
+        let mut lost = Vec::new();
         for _ in 0..300 {
             match rng.u8(..30) {
                 0 => dump = (heads.clone(), kept.len()),

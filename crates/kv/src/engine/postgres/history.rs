@@ -68,7 +68,8 @@ impl Reach {
             return Ok(Heads::new());
         }
         let list = |span: &Span| {
-            let (first, end) = (partition::of(&span.start).to_vec(), span.range().end.to_vec());
+            let first = partition::of(&span.start).to_vec();
+            let end = span.range().end.to_vec();
             call!(Sql::HeadsBetween, first, end, MOST_PARTITIONS as i64 + 1)
         };
         let rows = session.trip(self.wide.iter().map(list).collect())?.concat();

@@ -1,4 +1,4 @@
-//! The engine for many processes: four [tables](tables) in PostgreSQL.
+//! The engine for many processes: four [`tables`] in PostgreSQL.
 //!
 //! A snapshot is a repeatable-read transaction on one pooled connection, in which the [`session`]
 //! gathers reads into as few round trips as it can. Each [`partition`] has a [`head`] with its version,

@@ -35,7 +35,8 @@ fn length(key: &[u8]) -> Option<usize> {
 
 /// Returns the one partition that holds all keys of a span, if there is one.
 pub(super) fn holding(span: &Span) -> Option<Bytes> {
-    let (name, end) = (of(&span.start), span.range().end);
+    let name = of(&span.start);
+    let end = span.range().end;
     let last = match (length(&span.start), name.first(), name.last()) {
         (None, ..) => Bytes::after(&name),
         (_, Some(&(code::BYTES | code::STRING)), Some(0)) => Bytes::concat(&name, &[code::ESCAPE]),

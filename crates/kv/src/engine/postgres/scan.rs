@@ -54,11 +54,13 @@ fn kin(key: &[u8]) -> Option<KeyRange> {
 
 impl Request {
     pub(super) fn call(&self) -> Call {
-        let (KeyRange { start, end }, reverse) = (&self.range, self.reverse);
+        let KeyRange { start, end } = &self.range;
+        let reverse = self.reverse;
         let start = kin(start).map_or(start.to_vec(), |kin| kin.start.to_vec());
         let end =
             kin(end).filter(|kin| kin.start != *end).map_or(end.to_vec(), |kin| kin.end.to_vec());
-        let (first, last) = (partition::of(&start).to_vec(), partition::of(&end).to_vec());
+        let first = partition::of(&start).to_vec();
+        let last = partition::of(&end).to_vec();
         match partition::holding(&self.range.clone().into()) {
             Some(_) => call!(Sql::Scan { is_wide: false, reverse }, first, start, end, self.rows()),
             None => {
@@ -108,9 +110,10 @@ pub(super) fn scan(
         if let Some(kin) = unfinished.filter(|_| rows.is_empty()) {
             rows = decode(&session.trip(vec![request.call_for_kin(&kin)])?.concat())?;
             if rows.is_empty() {
-                match reverse {
-                    true => request.range.end = kin.start,
-                    false => request.range.start = past(&kin.start[..HEAD]),
+                if reverse {
+                    request.range.end = kin.start
+                } else {
+                    request.range.start = past(&kin.start[..HEAD])
                 }
                 continue;
             }

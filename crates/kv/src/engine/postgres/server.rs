@@ -47,7 +47,8 @@ pub(super) struct PooledLink {
 impl Server {
     pub(super) fn open(address: Address, options: &Options, meter: Arc<Meter>) -> Result<Self> {
         let (driver, alive) = Driver::start()?;
-        let (size, timeout) = (address.pool_size, address.timeout);
+        let size = address.pool_size;
+        let timeout = address.timeout;
         let connector = Connector::new(address, options, alive)?;
         let installed = driver.block_for(timeout, async {
             let (_, connection) = connector.connect().await?;
@@ -195,9 +196,10 @@ impl managed::Manager for Connector {
     }
 
     async fn recycle(&self, link: &mut Link, _: &Metrics) -> Result<(), RecycleError<Error>> {
-        match link.is_usable() && self.is_current(link.host) {
-            true => Ok(()),
-            false => Err(RecycleError::message("of no more use")),
+        if link.is_usable() && self.is_current(link.host) {
+            Ok(())
+        } else {
+            Err(RecycleError::message("of no more use"))
         }
     }
 }

@@ -58,8 +58,8 @@ struct Wanted {
 impl Session {
     pub(super) fn new(server: Arc<Server>, purpose: Purpose) -> Self {
         let (wanted, assumed, values, scans, heads) = Default::default();
-        let (state, may_commit) =
-            (State::Unbegun, !matches!(purpose, Purpose::Read | Purpose::LongRead));
+        let state = State::Unbegun;
+        let may_commit = !matches!(purpose, Purpose::Read | Purpose::LongRead);
         Self {
             server,
             purpose,
@@ -78,8 +78,8 @@ impl Session {
     pub(super) fn hint(&mut self, hint: Hint) {
         match hint {
             Hint::OnlyReads { is_brief } => {
-                (self.may_commit, self.is_brief) =
-                    (false, is_brief && self.purpose == Purpose::FirstAttempt);
+                self.may_commit = false;
+                self.is_brief = is_brief && self.purpose == Purpose::FirstAttempt;
             }
             Hint::Key(key) if self.values.contains_key(&key) => {}
             Hint::Key(key) => {
@@ -159,7 +159,8 @@ impl Session {
 
     /// Sends `calls` and all that is wanted, and returns the answers to `calls`.
     pub(super) fn trip(&mut self, mut calls: Vec<Call>) -> Result<Vec<Vec<Row>>> {
-        let (Wanted { keys, scans, heads }, own) = (take(&mut self.wanted), calls.len());
+        let Wanted { keys, scans, heads } = take(&mut self.wanted);
+        let own = calls.len();
         let keys = Vec::from_iter(keys);
         let by_partition = || keys.chunk_by(|a, b| partition::of(a) == partition::of(b));
         calls.extend(by_partition().map(|keys| {

@@ -58,7 +58,8 @@ impl Poller {
 
     pub(super) fn watch(&self, since: &mut Session, range: KeyRange) -> Result<Watch> {
         let keys = KeySet::new(vec![range.into()]);
-        let (reach, (watch, trigger)) = (Reach::of(&keys), Watch::with_trigger());
+        let reach = Reach::of(&keys);
+        let (watch, trigger) = Watch::with_trigger();
         let seen = reach.heads(since)?;
         self.shared.state.lock().new.push(Waiting { keys, reach, seen, trigger });
         self.nudge();
@@ -85,7 +86,8 @@ impl Drop for Poller {
 }
 
 fn serve(shared: &Shared, server: &Arc<Server>) {
-    let (mut waiting, mut state) = (Vec::<Waiting>::new(), shared.state.lock());
+    let mut waiting = Vec::<Waiting>::new();
+    let mut state = shared.state.lock();
     loop {
         waiting.append(&mut state.new);
         waiting.retain(|one| one.trigger.is_awaited());
@@ -100,8 +102,8 @@ fn serve(shared: &Shared, server: &Arc<Server>) {
         }
         state.is_due = false;
         MutexGuard::unlocked(&mut state, || {
-            let (began, mut session) =
-                (Instant::now(), Session::new(Arc::clone(server), Purpose::Urgent));
+            let began = Instant::now();
+            let mut session = Session::new(Arc::clone(server), Purpose::Urgent);
             if let Err(error) = poll(&mut session, &mut waiting)
                 && session.confirm().err().is_none_or(|error| error.kind() != ErrorKind::Conflict)
             {
@@ -117,7 +119,8 @@ fn serve(shared: &Shared, server: &Arc<Server>) {
 
 fn poll(session: &mut Session, waiting: &mut [Waiting]) -> Result<()> {
     session.heads(waiting.iter().flat_map(|one| one.seen.keys().cloned()))?;
-    let (mut latest, mut changes) = (Vec::new(), Vec::new());
+    let mut latest = Vec::new();
+    let mut changes = Vec::new();
     for (place, one) in waiting.iter().enumerate() {
         let mut heads = session.heads(one.seen.keys().cloned())?;
         heads.append(&mut one.reach.list(session)?);

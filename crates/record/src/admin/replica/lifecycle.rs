@@ -87,7 +87,8 @@ impl Replica {
     ) -> Result<Self> {
         let state = StoreState::plan(db, &new_store.definition, new_store.header.clone())?;
         let replica = Self::new(db, path, state.id);
-        replica.take_place(epoch, Duty::Copy, |tx| state.create(tx, path)).map(|()| replica)
+        replica.take_place(epoch, Duty::Copy, |tx| state.create(tx, path))?;
+        Ok(replica)
     }
 
     /// Makes a replica that is to be [filled](Self::fill) from a home, whose log is pinned at `start`.
@@ -102,7 +103,8 @@ impl Replica {
             tenants::list(tx, path, Listing::Elsewhere)?;
             replica.log().note(tx, Part::Floor, start)
         };
-        replica.take_place(epoch, Duty::Filling(epoch, Vec::new()), begin).map(|()| replica)
+        replica.take_place(epoch, Duty::Filling(epoch, Vec::new()), begin)?;
+        Ok(replica)
     }
 
     /// Makes a replica of an ordinary store.
@@ -257,7 +259,8 @@ impl Replica {
             return Ok(0);
         }
         let recording = tx.recording(self.keys.all());
-        self.log().append(tx, epoch, None, &recording).map(|()| recording.len())
+        self.log().append(tx, epoch, None, &recording)?;
+        Ok(recording.len())
     }
 
     fn new(db: &Database, path: &TenantPath, id: StoreId) -> Self {

@@ -36,7 +36,8 @@ impl Doubt {
     /// Reports the keys that start with a string, which are [free for others](crate::unstable::keys_of).
     pub(super) fn outside_stores(&self) -> impl Iterator<Item = Loss> {
         self.within(KeyRange::from(..Subspace::new(0).prefix())).map(|range| {
-            let (start, end) = (range.start().escape_ascii(), range.end().escape_ascii());
+            let start = range.start().escape_ascii();
+            let end = range.end().escape_ascii();
             Loss::of_anyone(format!(
                 "keys outside the stores, where a cluster keeps its directory, may be missing or \
                  out of date from \"{start}\" to \"{end}\""

@@ -84,7 +84,8 @@ impl Check<'_> {
         area: StoreArea,
         visit: fn(&mut Self, &mut kv::Transaction, Listed<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (state, lanes) = (self.state, self.state.keys.area(area));
+        let state = self.state;
+        let lanes = self.state.keys.area(area);
         Stepper::TO_THE_END.change_each(&self.db.0.kv, lanes.range(), |tx, place, owner| {
             if let Ok((_zone, version)) = lanes.unpack::<(String, Version)>(place)
                 && let Ok((type_id, Packed(key))) = unpack(owner)

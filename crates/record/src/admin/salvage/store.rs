@@ -80,7 +80,8 @@ impl Mender<'_> {
         damaged: &mut DamagedStore,
         stored: Option<Header>,
     ) -> Result<Option<(Header, Arc<Definition>)>> {
-        let (keys, catalog) = (&damaged.keys, &self.db.0.catalog);
+        let keys = &damaged.keys;
+        let catalog = &self.db.0.catalog;
         let candidates = match &stored {
             None => catalog::candidates(self.db)?,
             Some(header) if self.read(|tx| Catalog::has(tx, &header.schema.hash))? => {

@@ -147,9 +147,10 @@ pub(super) fn next_chunk(
 
 /// Refuses now what a restore would refuse later, when the original may be gone.
 fn check_change(entry: &FeedItem<'_>, stored: &kv::Bytes) -> Result<()> {
-    let version = match entry.is_save {
-        true => entry.record_type.check_key(&entry.key, stored)?.envelope.version,
-        false => Tombstone::decode(stored)?.version,
+    let version = if entry.is_save {
+        entry.record_type.check_key(&entry.key, stored)?.envelope.version
+    } else {
+        Tombstone::decode(stored)?.version
     };
     (version == entry.version).then_some(()).or_corrupt(FEED)
 }
@@ -170,7 +171,8 @@ pub(super) fn last_chunks(
     {
         spaces.extend(index.keeps_history()?.then(|| state.keys.index(index.id)));
     }
-    let (mut rows, mut bytes) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut bytes = 0;
     for stored in spaces.iter().flat_map(|space| tx.range(space)) {
         if bytes >= CHUNK.bytes {
             send(Chunk { changes: Vec::new(), rows: std::mem::take(&mut rows) })?;

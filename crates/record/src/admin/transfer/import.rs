@@ -126,8 +126,8 @@ impl Import {
 
     /// Replays a chunk, in several transactions if its records have many index entries.
     pub(super) fn unpack(&self, chunk: &Chunk, checkpoints: Option<Checkpoints<'_>>) -> Result<()> {
-        let (mut rest, mut expected) =
-            (&chunk.changes[..], checkpoints.and_then(|checkpoints| checkpoints.before));
+        let mut rest = &chunk.changes[..];
+        let mut expected = checkpoints.and_then(|checkpoints| checkpoints.before);
         loop {
             rest = self.write(|tx| {
                 let mut rest = rest;
@@ -175,7 +175,8 @@ impl Import {
         replacing: Replacing,
         durability: Durability,
     ) -> Result<()> {
-        let (path, ours) = (self.store.path(), &self.state.header);
+        let path = self.store.path();
+        let ours = &self.state.header;
         let state = self.state.changed(|header| {
             *header = Header {
                 incarnation: ours.incarnation,
@@ -225,9 +226,10 @@ fn overtaken() -> Error {
 
 fn prefetch(tx: &Writer<'_>, change: &ExportedChange) -> Result<()> {
     let record_type = tx.program_schema().type_numbered(change.record_type())?;
-    let key = match change.is_save() {
-        true => record_type.key_of(&StoredRecord::open(&change.stored[..].into())?.fields()?)?,
-        false => change.deleted.clone(),
+    let key = if change.is_save() {
+        record_type.key_of(&StoredRecord::open(&change.stored[..].into())?.fields()?)?
+    } else {
+        change.deleted.clone()
     };
     tx.prefetch(record_type, &key);
     Ok(())

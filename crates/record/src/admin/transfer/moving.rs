@@ -12,7 +12,7 @@
 //! Steps 1, 3, 5 and 6 are durable before the next begins, so the two states say where a move that
 //! was cut off must go on. An import either goes live or is abandoned, and its database remembers
 //! which. Only the import that the fence names is activated, and the fence is lifted only if that
-//! one was abandoned. So there is never a second writable home, and never none for good.
+//! one was abandoned. So there is never a second writable store, and never none for good.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -242,7 +242,8 @@ impl<'a> Mover<'a> {
     /// Copies until little is left, or until it is clear that writers are faster than the copy.
     fn catch_up(&mut self, import: &Import) -> Result<()> {
         let start = self.source.0.kv.try_read(|tx| head(tx, &*self.source_state(tx)?))?;
-        let (mut backlog, mut since) = (0, 0);
+        let mut backlog = 0;
+        let mut since = 0;
         loop {
             let Copied { changes, more, last_change } = self.copy_chunk(import, false)?;
             if last_change <= start {

@@ -132,7 +132,8 @@ impl Database {
     /// cut off or partial.
     pub fn check_backup(input: impl Read) -> Result<u64> {
         let contents = Self::inspect_backup(input)?;
-        contents.check_whole().map(|()| contents.stores)
+        contents.check_whole()?;
+        Ok(contents.stores)
     }
 
     /// Like [`check_backup`](Self::check_backup), but a partial backup is described and not refused.

@@ -120,8 +120,8 @@ impl RecordStore {
         let (header, fixes) = self.long_read(|tx, state| {
             let mut fixes: Vec<Correction> = Vec::new();
             for record_type in &state.stored_schema.types {
-                let (key, mut difference) =
-                    (state.keys.usage(record_type.id), recount(tx, state, record_type)?);
+                let key = state.keys.usage(record_type.id);
+                let mut difference = recount(tx, state, record_type)?;
                 let stored = Counters::decode(tx.get(&key)?.as_deref());
                 for (slot, count) in stored.iter().flat_map(Counters::iter) {
                     difference.add(slot, count.saturating_neg())?;

@@ -1,3 +1,5 @@
+//! Handing out the ids of new stores.
+
 use std::ops::Range;
 
 use parking_lot::Mutex;

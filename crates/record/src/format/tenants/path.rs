@@ -1,3 +1,5 @@
+//! The name of a store, and its form as text.
+
 use std::fmt;
 use std::str::FromStr;
 

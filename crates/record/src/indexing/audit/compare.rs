@@ -78,7 +78,8 @@ pub(crate) fn compare(
     expected(&mut |key, digest, _| add(key, digest, 1))?;
     stored(&mut |key, digest, _| add(key, digest, MODULUS - 1))?;
 
-    let (mut suspects, mut held) = (BTreeSet::new(), 0);
+    let mut suspects = BTreeSet::new();
+    let mut held = 0;
     for (bucket, (_, rows)) in buckets.iter().enumerate().filter(|(_, (sum, _))| *sum != 0) {
         if suspects.len() < MOST_PROBLEMS && held < ROWS_HELD {
             held += rows;

@@ -69,7 +69,8 @@ impl<'a> Audit<'a> {
         &mut self,
         mut visit: impl FnMut(&mut Self, &Change<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (tx, context) = (self.tx, self.context);
+        let tx = self.tx;
+        let context = self.context;
         for (record_type, index) in self.members.clone() {
             for_each_record(tx, context.keys, record_type.id, |record| {
                 visit(
@@ -91,7 +92,8 @@ impl<'a> Audit<'a> {
     /// Has `kind` prepare every record as new, and reports where the keys under the tuple `prefix`
     /// differ from what it would write. It takes memory for each key with an atomic operation.
     pub fn replay(&mut self, kind: &(impl IndexKind + ?Sized), prefix: impl Pack) -> Result<()> {
-        let (tx, space) = (self.tx, self.space.child(prefix));
+        let tx = self.tx;
+        let space = self.space.child(prefix);
         let expected = |audit: &mut Self, emit: Emit<'_>| {
             let mut gathered: BTreeMap<Vec<u8>, (Option<Bytes>, String)> = BTreeMap::new();
             audit.for_each_write(kind, |key, write, owner| {
@@ -116,7 +118,8 @@ impl<'a> Audit<'a> {
 
     /// Like [`replay`](Self::replay), in bounded memory, for a kind that only adds to counters.
     pub(crate) fn replay_counters(&mut self, kind: &impl IndexKind) -> Result<()> {
-        let (tx, space) = (self.tx, self.space.clone());
+        let tx = self.tx;
+        let space = self.space.clone();
         let expected = |audit: &mut Self, emit: Emit<'_>| {
             audit.for_each_write(kind, |key, write, owner| {
                 if let Write::Atomic(Atomic::AddCounters(added)) = write {
@@ -151,6 +154,7 @@ impl<'a> Audit<'a> {
         })
     }
 
+    #[cfg(feature = "search")]
     pub(crate) fn index_context(&self) -> IndexContext<'a> {
         self.context
     }

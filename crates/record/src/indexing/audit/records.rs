@@ -1,3 +1,5 @@
+//! Going through the intact records of a type.
+
 use crate::error::Result;
 use crate::format::envelope::Envelope;
 use crate::format::ids::TypeId;

@@ -66,7 +66,6 @@ pub(crate) enum EntryShape {
     /// The same, with equal elements of a list in the key kept apart.
     Repeated,
     /// The group alone. The kind reads its key from the record itself.
-    #[cfg_attr(not(feature = "search"), expect(dead_code, reason = "only text is like that"))]
     GroupOnly,
 }
 

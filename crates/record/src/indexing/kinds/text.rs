@@ -29,7 +29,8 @@ impl Text {
             name if def.stop_words => Analyzer::named(name)?.with_stop_words()?,
             name => Analyzer::named(name)?,
         };
-        let (mut names, mut fields) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut fields = Vec::new();
         for (column, &weight) in def.key().iter().zip(&def.weights) {
             let mut tree = PathTree::default();
             column.term.paths.iter().for_each(|path| tree.add(path.steps(), &column.term.scalar));
@@ -98,7 +99,8 @@ impl IndexKind for Text {
                 .map(|(group, record)| Ok((group, text.document(record)?)))
                 .transpose()
         };
-        let (mut old, new) = (placed(change.old)?, placed(change.new)?);
+        let mut old = placed(change.old)?;
+        let new = placed(change.new)?;
         let replaced = old
             .take_if(|(old, _)| new.as_ref().is_some_and(|(new, _)| new == old))
             .map(|(_, document)| document);
@@ -125,8 +127,9 @@ impl IndexKind for Text {
     }
 
     fn verify(&self, audit: &mut Audit<'_>) -> Result<()> {
-        let (context, tx, (record_type, index)) =
-            (audit.index_context(), audit.transaction(), audit.first_member());
+        let context = audit.index_context();
+        let tx = audit.transaction();
+        let (record_type, index) = audit.first_member();
         let text = index.text()?;
         let expected = |audit: &mut Audit<'_>, emit: Emit<'_>| {
             audit.for_each_record(|_, change| {

@@ -71,7 +71,8 @@ impl IndexKind for Ordered {
             }
         }
         for entry in added.into_iter().filter(is_unique) {
-            let (change, columns) = (*change, entry.columns().0.to_vec());
+            let change = *change;
+            let columns = entry.columns().0.to_vec();
             update.check(entry.columns(), move |stored| {
                 stored.map_or(Ok(()), |stored| Err(violation(&change, &columns, stored)?))
             });
@@ -91,11 +92,10 @@ impl<'a> UniqueValue<'a> {
 
 fn violation(change: &Change<'_>, columns: &[u8], stored: &[u8]) -> Result<Error> {
     let mut owner = Unpacker::new(UniqueValue::decode(stored)?.owner);
-    let owner_type = match change.index.def.shared {
-        true => {
-            change.context.type_numbered(owner.read().or_corrupt("an entry of a shared index")?)?
-        }
-        false => change.record_type,
+    let owner_type = if change.index.def.shared {
+        change.context.type_numbered(owner.read().or_corrupt("an entry of a shared index")?)?
+    } else {
+        change.record_type
     };
     let message = format!(
         "{} is a duplicate: {} already has {} in the unique {}",

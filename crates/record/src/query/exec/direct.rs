@@ -28,7 +28,8 @@ impl<'a> Direct<'a> {
     pub(crate) fn of(plan: &'a Plan<'a>, request: &Request) -> Option<Self> {
         let [branch] = &plan.branches[..] else { return None };
         let (seek, [target]) = (branch.source.seek()?, &branch.targets[..]) else { return None };
-        let (table, rows) = (seek.table, request.paging.rows());
+        let table = seek.table;
+        let rows = request.paging.rows();
         let is_direct = plan.sort.is_none()
             && (1..=LONGEST_PAGE).contains(&rows)
             && request.paging.budget == Budget::new()
@@ -47,7 +48,8 @@ impl<'a> Direct<'a> {
         rows: &mut Vec<R>,
     ) -> Result<Option<Resume>> {
         let state = &reader.state;
-        let (space, Span { start, end, fixed, .. }) = (self.table.space(&state.keys), &self.span);
+        let space = self.table.space(&state.keys);
+        let Span { start, end, fixed, .. } = &self.span;
         let mut range = KeyRange::from(space.pack(Packed(start))..space.pack(Packed(end)));
         if let Some(position) = position {
             let last = space.pack((Packed(&start[..*fixed]), Packed(position)));
@@ -70,21 +72,22 @@ impl<'a> Direct<'a> {
         entries: &[(Bytes, Bytes)],
         prefix: usize,
     ) -> Result<Vec<R>> {
-        let (wanted, mut rows) = (&self.target.wanted, Vec::with_capacity(entries.len()));
+        let wanted = &self.target.wanted;
+        let mut rows = Vec::with_capacity(entries.len());
         if self.table.index.is_none() {
             for (_, stored) in entries {
                 rows.push(wanted.present(Loaded::open(wanted.record_type, stored)?)?);
             }
         } else if let Some(output) = wanted.output.as_ref().filter(|_| self.target.is_covered) {
-            let (recipe, mut body) = (self.table.recipe(Some(output)), Vec::with_capacity(128));
+            let recipe = self.table.recipe(Some(output));
+            let mut body = Vec::with_capacity(128);
             for (key, covered) in entries {
                 body.clear();
                 recipe.restore(&[&key[prefix..]], covered, &mut body)?;
-                rows.push(match recipe.is_exact {
-                    true => Loaded::decode_part(wanted.record_type, &body)?,
-                    false => {
-                        wanted.present(Loaded::new(wanted.record_type, None, body[..].into())?)?
-                    }
+                rows.push(if recipe.is_exact {
+                    Loaded::decode_part(wanted.record_type, &body)?
+                } else {
+                    wanted.present(Loaded::new(wanted.record_type, None, body[..].into())?)?
                 });
             }
         } else {

@@ -109,8 +109,11 @@ impl<'a> Matches<'a> {
             }
             stream
         });
+
+        // Read entries.
         let room = self.context.meter.records_to_load(wanted);
-        let (mut batch, mut has_ended) = (Vec::with_capacity(room), false);
+        let mut batch = Vec::with_capacity(room);
+        let mut has_ended = false;
         while batch.len() < room && !has_ended && self.out_of_budget().is_none() {
             match stream.probe(&self.frontier.cursor)? {
                 Probe::Found(entry) => {
@@ -124,15 +127,19 @@ impl<'a> Matches<'a> {
             self.has_advanced = true;
         }
 
+        // Load the records that the entries don't tell.
         let unloaded = batch.iter().filter(|candidate| candidate.needs_loading());
         let mut loaded = self
             .reader
             .fetch_indexed(unloaded.map(|one| (one.target.wanted.record_type, &*one.key)))?
             .into_iter();
+
+        // Test them.
         for candidate in batch {
-            let record = match candidate.needs_loading() {
-                true => loaded.next().or_corrupt("an index")?,
-                false => candidate.record_in_entry()?,
+            let record = if candidate.needs_loading() {
+                loaded.next().or_corrupt("an index")?
+            } else {
+                candidate.record_in_entry()?
             };
             self.context.meter.loaded(if candidate.needs_loading() {
                 record.body.len()
@@ -152,14 +159,11 @@ impl<'a> Matches<'a> {
                 self.rejected += 1;
             }
         }
-        match has_ended {
-            true => {
-                self.frontier = Place {
-                    branch: self.frontier.branch + 1,
-                    cursor: Cursor::start(self.plan.reverse),
-                }
-            }
-            false => self.stream = Some(stream),
+        if has_ended {
+            self.frontier =
+                Place { branch: self.frontier.branch + 1, cursor: Cursor::start(self.plan.reverse) }
+        } else {
+            self.stream = Some(stream)
         }
         Ok(())
     }
@@ -170,7 +174,7 @@ impl<'a> Matches<'a> {
         entry: TableRow<'a>,
         targets: &'a [Target<'a>],
     ) -> Result<Option<Candidate<'a>>> {
-        let own_len = entry.table.measure(&entry.key)?.0;
+        let own_len = entry.table.measure(&entry.key)?.len;
         let (columns, owner) = entry.key.split_at(own_len);
         if self.first_entries.get(owner).is_some_and(|first| first != columns) {
             return Ok(None);

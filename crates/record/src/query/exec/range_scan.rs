@@ -9,7 +9,7 @@ use crate::kv;
 use crate::kv::tuple::Packed;
 use crate::kv::{Bytes, KeyRange, Subspace};
 use crate::query::plan::Span;
-use crate::schema::table::Table;
+use crate::schema::table::{OwnColumns, Table};
 
 /// How many entries are stepped over before it is cheaper to seek, and how many a seek fetches.
 const STEPS_BEFORE_SEEK: usize = 3;
@@ -55,7 +55,8 @@ impl<'a> RangeScan<'a> {
     }
 
     pub(crate) fn probe(&mut self, from: &Cursor) -> Result<Probe<'a>> {
-        let (mut steps, mut has_ended_a_span) = (0, false);
+        let mut steps = 0;
+        let mut has_ended_a_span = false;
         let patience =
             if self.context.tx.is_remote() { STEPS_BEFORE_REMOTE_SEEK } else { STEPS_BEFORE_SEEK };
         loop {
@@ -85,7 +86,8 @@ impl<'a> RangeScan<'a> {
                 .meter
                 .spend(1, row.as_ref().map_or(0, |(key, value)| key.len() + value.len()));
             if row.is_none() || self.scan.is_none() {
-                (self.scan, has_ended_a_span) = (None, true);
+                self.scan = None;
+                has_ended_a_span = true;
                 self.spans.pop_front();
             }
             self.head = row.map(|(key, value)| self.entry(&key, value)).transpose()?;
@@ -100,9 +102,10 @@ impl<'a> RangeScan<'a> {
         }
         for span in self.spans.iter().take(SPANS_AHEAD) {
             let rows = self.context.meter.keys_to_fetch(self.rows);
-            match span.is_key {
-                true => self.context.tx.prefetch([self.space.pack(Packed(&span.start))]),
-                false => drop(self.seek(span, from).expecting(rows).prefetch()),
+            if span.is_key {
+                self.context.tx.prefetch([self.space.pack(Packed(&span.start))])
+            } else {
+                drop(self.seek(span, from).expecting(rows).prefetch())
             }
         }
         self.unhinted = self.spans.len().saturating_sub(SPANS_AHEAD);
@@ -118,7 +121,8 @@ impl<'a> RangeScan<'a> {
                 (true, false) => range.intersect(..=key(&target)),
                 // A unique entry's key stops before the primary key that its position goes on with.
                 _ if self.table.is_unique()
-                    && let Ok((len, false)) = self.table.measure(&target) =>
+                    && let Ok(OwnColumns { len, has_null: false }) =
+                        self.table.measure(&target) =>
                 {
                     range.intersect(key(&target[..len])..)
                 }
@@ -142,7 +146,7 @@ impl<'a> RangeScan<'a> {
 
     fn entry(&self, key: &Bytes, mut value: Bytes) -> Result<TableRow<'a>> {
         let mut key = key.tail(self.space.prefix().len());
-        if self.table.is_unique() && self.table.measure(&key)?.0 == key.len() {
+        if self.table.is_unique() && self.table.measure(&key)?.len == key.len() {
             let UniqueValue { owner, covered } = UniqueValue::decode(&value)?;
             key = [&key[..], owner].concat().into();
             value = value.tail(value.len() - covered.len());

@@ -1,3 +1,5 @@
+//! Iterating over all that a query finds, a snapshot for each batch.
+
 use std::collections::VecDeque;
 use std::fmt;
 use std::time::Duration;
@@ -59,9 +61,11 @@ impl<R: Row> Records<R> {
         Ok(match std::mem::replace(&mut self.phase, Phase::Finished) {
             Phase::Unplanned => self.plan(reader)?,
             Phase::Paging => {
-                (self.request.paging.limit, self.request.paging.budget) = (Some(rows), budget);
+                self.request.paging.limit = Some(rows);
+                self.request.paging.budget = budget;
                 let page = reader.page(&self.request)?;
-                (self.batch, self.request.paging.after) = (page.items.into(), page.next);
+                self.batch = page.items.into();
+                self.request.paging.after = page.next;
                 if self.request.paging.after.is_some() { Phase::Paging } else { Phase::Finished }
             }
             Phase::Sorted { keys, done } if done < keys.len() => {
@@ -106,7 +110,8 @@ impl<R: Row> Iterator for Records<R> {
             match self.store.clone().read(|reader| self.read_batch(reader)) {
                 Ok(phase) => self.phase = phase,
                 Err(error) => {
-                    (self.phase, self.batch) = (Phase::Finished, VecDeque::new());
+                    self.phase = Phase::Finished;
+                    self.batch = VecDeque::new();
                     return Some(Err(error));
                 }
             }

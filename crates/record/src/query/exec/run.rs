@@ -29,12 +29,14 @@ impl Reader<'_> {
 
     /// Returns the first record that a query finds.
     pub fn first<R: Row>(&self, query: impl Into<Query<R>>) -> Result<Option<R>> {
-        let (request, mut first) = (query.into().limit(1).request, None);
+        let request = query.into().limit(1).request;
+        let mut first = None;
         let plan = planner::plan::<R>(self, &request, Need::Records)?;
         let end = self.run(&plan, &request, false, &mut |wanted, _, record| {
             wanted.present(record).map(|row| first = Some(row))
         })?;
-        complete(end).map(|()| first)
+        complete(end)?;
+        Ok(first)
     }
 
     /// Returns how many records a query finds, up to its limit. It loads none if an index can tell.
@@ -49,7 +51,8 @@ impl Reader<'_> {
             let records = self.count_all(&planner::record_types::<R>(self, &request)?)?;
             return Ok(records.saturating_sub(request.skip).min(request.paging.rows() as u64));
         }
-        let (plan, mut count) = (planner::plan::<R>(self, &request, Need::Keys)?, 0);
+        let plan = planner::plan::<R>(self, &request, Need::Keys)?;
+        let mut count = 0;
         let mut add_one = |_: &Wanted<'_>, _: &[u8], _: Loaded<'_>| {
             count += 1;
             Ok(())
@@ -64,7 +67,8 @@ impl Reader<'_> {
     }
 
     pub(crate) fn keys_matching<R: Row>(&self, query: &Query<R>) -> Result<Vec<(TypeId, Vec<u8>)>> {
-        let (plan, mut keys) = (planner::plan::<R>(self, &query.request, Need::Keys)?, Vec::new());
+        let plan = planner::plan::<R>(self, &query.request, Need::Keys)?;
+        let mut keys = Vec::new();
         let mut keep = |wanted: &Wanted<'_>, key: &[u8], _: Loaded<'_>| {
             keys.push((wanted.record_type.id, key.to_vec()));
             Ok(())
@@ -74,7 +78,8 @@ impl Reader<'_> {
     }
 
     pub(crate) fn page<R: Row>(&self, request: &Request) -> Result<Page<R>> {
-        let (plan, mut rows) = (planner::plan::<R>(self, request, Need::Records)?, Vec::new());
+        let plan = planner::plan::<R>(self, request, Need::Records)?;
+        let mut rows = Vec::new();
         let start = self.resume(&plan, request)?;
         let end = match Direct::of(&plan, request) {
             Some(direct) if start.is_plain() => {
@@ -142,7 +147,8 @@ impl Reader<'_> {
                 Ok(_) if room == 0 => break Stop::Limit,
                 Ok(found) => {
                     self.visit_match(plan, &found.key, found.record, visit)?;
-                    (place, room) = (found.place, room - 1);
+                    place = found.place;
+                    room -= 1;
                 }
                 Err(Stop::End) => return Ok(None),
                 Err(stop) => {

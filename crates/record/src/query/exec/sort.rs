@@ -36,17 +36,21 @@ pub(crate) fn sorted(
             format!("sorting without an index {cause}; {remedy}"),
         ))
     };
-    let (mut keys, mut rows, mut bytes) = (Vec::new(), 0, 0);
+    let mut keys = Vec::new();
+    let mut rows = 0;
+    let mut bytes = 0;
     loop {
         let found = match matches.next(usize::MAX)? {
             Ok(found) => found,
             Err(Stop::End) => break,
             Err(_) => return refuse("takes more than the query's budget".into()),
         };
-        let (wanted, mut packed) = (&found.target.wanted, Vec::new());
+        let wanted = &found.target.wanted;
+        let mut packed = Vec::new();
         wanted.sort_key.pack(&Fields::parse(&found.record.body)?, &mut packed)?;
         (wanted.record_type.id, Packed(&found.key)).pack_into(&mut packed);
-        (rows, bytes) = (rows + 1, bytes + packed.len());
+        rows += 1;
+        bytes += packed.len();
         if rows > SORT_ROWS || bytes > SORT_BYTES {
             return refuse(format!(
                 "is limited to {SORT_ROWS} rows and {SORT_BYTES} bytes of keys"

@@ -174,7 +174,8 @@ fn seeks<'m, 'p>(
     seed: Option<&Atom<'p>>,
 ) -> Option<Vec<Candidate<'m, 'p>>> {
     let mut used: Vec<&Atom<'p>> = Vec::new();
-    let (mut cost, mut ranges) = (1.0, 1usize);
+    let mut cost = 1.0;
+    let mut ranges = 1usize;
     for column in &table.columns[..table.seekable_columns()] {
         let fits = |atom: &&Atom<'p>| {
             *atom.term == column.term
@@ -260,7 +261,8 @@ fn share(atom: &Atom<'_>) -> f64 {
         Scalar::Enum(_) => 0.1,
         _ => 0.01,
     };
-    let (mut points, mut ranges) = (0.0, 0.0);
+    let mut points = 0.0;
+    let mut ranges = 0.0;
     for interval in atom.set.intervals() {
         match (interval.low.is_open(), interval.high.is_open()) {
             _ if interval.is_point() => points += one_value,
@@ -356,7 +358,8 @@ fn intersect<'m, 'p>(
     };
     let mut others: Vec<&Candidate<'m, 'p>> = all.iter().filter(is_worthwhile).collect();
     others.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-    let (mut both, mut sources) = (first.clone(), vec![first.source.clone()]);
+    let mut both = first.clone();
+    let mut sources = vec![first.source.clone()];
     for other in others {
         let adds_something = other.ensures.iter().any(|predicate| !both.ensures(predicate));
         if adds_something && first.cost > ONE_RECORD * 10.0 && sources.len() < MOST_ALTERNATIVES {

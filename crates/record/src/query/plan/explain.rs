@@ -38,11 +38,10 @@ impl Lines<'_, '_> {
             branch.targets.iter().map(|target| target.wanted.record_type.name()).collect();
         let types = types.join(", ");
         if branch.source.seek().is_none_or(|seek| seek.table.index.is_some()) {
-            match branch.targets.iter().all(|target| target.is_covered) {
-                true => {
-                    self.add(depth, format_args!("take {types} from the index alone (covering)"))?
-                }
-                false => self.add(depth, format_args!("load {types}"))?,
+            if branch.targets.iter().all(|target| target.is_covered) {
+                self.add(depth, format_args!("take {types} from the index alone (covering)"))?
+            } else {
+                self.add(depth, format_args!("load {types}"))?
             }
             depth += 1;
         }
@@ -77,7 +76,8 @@ impl Lines<'_, '_> {
 
 impl fmt::Display for Plan<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut lines, mut depth) = (Lines { out, is_first: true }, 0);
+        let mut lines = Lines { out, is_first: true };
+        let mut depth = 0;
         let Some(first) = self.branches.iter().flat_map(|branch| &branch.targets).next() else {
             return lines.add(0, "nothing can match");
         };

@@ -119,7 +119,8 @@ impl<'m> Seek<'m> {
             for span in &spans {
                 let first = narrower.len();
                 narrower.extend(set.intervals().iter().map(|interval| {
-                    let (start, end) = interval.keys(&span.start, column.descending);
+                    let std::ops::Range { start, end } =
+                        interval.keys(&span.start, column.descending);
                     let fixed = if place < self.fixed { start.len() } else { span.fixed };
                     Span { start, end, fixed, is_key: span.is_key && !interval.is_null() }
                 }));

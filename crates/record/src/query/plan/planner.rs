@@ -102,7 +102,7 @@ pub(crate) fn record_types<'m, R: Row>(
     let schema = reader.program_schema();
     let mut types: Vec<&CompiledType> =
         match (R::TYPE, request.scan.as_ref().and_then(|scan| scan.index.as_ref())) {
-            (Some((name, shape)), _) => vec![schema.type_shaped(name, shape)?],
+            (Some(type_ref), _) => vec![schema.type_shaped(type_ref)?],
             (None, Some(name)) => {
                 schema.index_named(name)?;
                 schema
@@ -176,7 +176,8 @@ impl<'m> Wanted<'m> {
     /// they give it in neither direction.
     fn direction(&self, columns: &[Column]) -> Option<bool> {
         let mut settled: Vec<&Term> = self.constants().filter(|term| !term.fans_out()).collect();
-        let (mut columns, mut reverse) = (columns.iter(), None);
+        let mut columns = columns.iter();
+        let mut reverse = None;
         for wanted in &self.order {
             if settled.contains(&&wanted.term) {
                 continue;
@@ -245,6 +246,7 @@ fn choose<'m>(
     let conditions = wanted.filter.conjuncts();
     let in_any_order = wanted.order.is_empty().then_some(false);
 
+    // One source can answer the whole filter.
     let whole = found.whole.iter().map(|candidate| {
         let reverse = if is_alone { wanted.direction(candidate.order.0) } else { in_any_order };
         let (branch, cost) = Branch::of(wanted, candidate, conditions.iter(), reverse.is_none());
@@ -258,11 +260,14 @@ fn choose<'m>(
             reads_everything: candidate.cost >= 1.0 && !is_all_wanted,
         }
     });
+
+    // Or the parts of an OR are read in turn, each without the matches of those before it.
     let by_part =
         found.by_part.iter().filter(|(_, by_part)| by_part.len() <= MOST_BRANCHES).filter_map(
             |(or, by_part)| {
                 let Predicate::Any(parts) = or else { return None };
-                let (mut branches, mut costs) = (Vec::new(), Vec::new());
+                let mut branches = Vec::new();
+                let mut costs = Vec::new();
                 for (place, (part, candidates)) in parts.iter().zip(by_part).enumerate() {
                     let best = candidates.iter().min_by(|a, b| a.cost.total_cmp(&b.cost))?;
                     let is_new = (place > 0)
@@ -289,6 +294,7 @@ fn choose<'m>(
             },
         );
 
+    // Take the cheapest.
     let allowed = whole
         .chain(by_part)
         .filter(|choice| !(choice.reads_everything && request.forbids_full_scan));
@@ -388,8 +394,8 @@ fn scan_branch<'m>(scan: &KeyScan, wanted: &[Arc<Wanted<'m>>]) -> Result<Option<
         let values = [&scan.equal[..], rest].concat();
         wire::pack_columns("key", columns.get(..values.len()).ok_or_else(too_many)?, values)
     };
-    let (from, until) =
-        (scan.from.as_ref().map(bound).transpose()?, scan.until.as_ref().map(bound).transpose()?);
+    let from = scan.from.as_ref().map(bound).transpose()?;
+    let until = scan.until.as_ref().map(bound).transpose()?;
     let source = Source::Seek(Seek { from, until, ..Seek::new(table, sets, 0) });
     let target = |one: &Arc<Wanted<'m>>| {
         let target = Target::new(one, &source, one.filter.clone(), true);
@@ -403,8 +409,11 @@ fn check_comparable(wanted: &[Arc<Wanted<'_>>]) -> Result<()> {
         if let Some((ours, theirs)) =
             a.order.iter().zip(&b.order).find(|(a, b)| !a.term.scalar.sorts_with(&b.term.scalar))
         {
-            let (a, b) = (a.record_type.name(), b.record_type.name());
-            let (term, ours, theirs) = (&ours.term, &ours.term.scalar, &theirs.term.scalar);
+            let a = a.record_type.name();
+            let b = b.record_type.name();
+            let term = &ours.term;
+            let ours = &ours.term.scalar;
+            let theirs = &theirs.term.scalar;
             return Err(Error::invalid(format!(
                 "can't sort by \"{term}\": it is {ours} in {a}, but {theirs} in {b}"
             )));

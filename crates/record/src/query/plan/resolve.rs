@@ -30,6 +30,7 @@ pub(crate) fn resolve(
 #[derive(Clone, Copy)]
 struct Scope<'a> {
     record_type: &'a CompiledType,
+    #[cfg_attr(not(feature = "search"), expect(dead_code, reason = "only a text filter reads it"))]
     reader: &'a Reader<'a>,
     functions: &'a KeyFunctions,
     conditions: &'a Cell<usize>,

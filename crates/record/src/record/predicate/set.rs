@@ -77,11 +77,11 @@ impl Interval {
         self.low == Cut::before(NULL)
     }
 
-    /// Returns the start and end of the keys that go on from `prefix` with one of these values.
-    pub(crate) fn keys(&self, prefix: &[u8], descending: bool) -> (Vec<u8>, Vec<u8>) {
+    /// Returns the keys that go on from `prefix` with one of these values.
+    pub(crate) fn keys(&self, prefix: &[u8], descending: bool) -> std::ops::Range<Vec<u8>> {
         let (first, last) =
             if descending { (&self.high, &self.low) } else { (&self.low, &self.high) };
-        (first.key(prefix, descending), last.key(prefix, descending))
+        first.key(prefix, descending)..last.key(prefix, descending)
     }
 }
 

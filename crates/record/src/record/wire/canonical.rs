@@ -1,3 +1,5 @@
+//! Sorting a message's maps, so that equal records are equal bytes.
+
 use prost_reflect::{Kind, MessageDescriptor};
 
 use super::Fields;

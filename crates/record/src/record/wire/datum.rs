@@ -81,7 +81,8 @@ impl<'a> Datum<'a> {
         let whole = |seconds: i128| seconds.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
         match (self, scalar) {
             (Self::Int(time), Scalar::Timestamp) => {
-                let (seconds, nanos) = (time.div_euclid(NANOS), time.rem_euclid(NANOS));
+                let seconds = time.div_euclid(NANOS);
+                let nanos = time.rem_euclid(NANOS);
                 Timestamp { seconds: whole(seconds), nanos: nanos as i32 }.into()
             }
             (Self::Int(time), Scalar::Duration) => {
@@ -195,7 +196,8 @@ pub(crate) fn operand(term: &Term, value: Value) -> Result<Value> {
 pub(crate) fn pack_columns(what: &str, columns: &[Column], values: Vec<Value>) -> Result<Vec<u8>> {
     if values.len() != columns.len() {
         let names: Vec<String> = columns.iter().map(|column| column.term.to_string()).collect();
-        let (wanted, given) = (names.join(", "), values.len());
+        let wanted = names.join(", ");
+        let given = values.len();
         return Err(Error::invalid(match columns {
             [] => format!("there is no {what}, so it takes no values, but got {given}"),
             _ => format!("the {what} takes a value for each of ({wanted}), but got {given}"),

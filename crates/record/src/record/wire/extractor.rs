@@ -1,3 +1,5 @@
+//! Computing the columns of a key from an encoded record.
+
 use lodger_schema::{Column, Path, Scalar, Step, Term, Value};
 
 use super::function::{self, KeyFunction};

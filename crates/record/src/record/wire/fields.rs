@@ -1,3 +1,5 @@
+//! Finding the fields of an encoded message, without decoding their values.
+
 use lodger_schema::Scalar;
 use prost::encoding::{self, DecodeContext, WireType};
 

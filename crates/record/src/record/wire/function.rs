@@ -1,3 +1,5 @@
+//! The functions that a key or filter can apply to fields, such as `fold`.
+
 use std::sync::Arc;
 
 use caseless::Caseless;

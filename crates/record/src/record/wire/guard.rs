@@ -67,7 +67,8 @@ fn check_widths(ours: &MessageDescriptor, encoded: &[u8], depth: usize) -> Resul
         };
         for element in fields.elements(field.number(), Some(&lodger_schema::Scalar::Uint64))? {
             if !fits(element.number()?) {
-                let (name, kind) = (field.full_name(), field.kind());
+                let name = field.full_name();
+                let kind = field.kind();
                 return Err(refusal(format!(
                     "a newer schema has stored a value in {name} that is too wide for {kind:?}"
                 )));
@@ -173,7 +174,8 @@ fn check_oneofs(merged: &DynamicMessage, theirs: &MessageDescriptor) -> Result<(
             Vec::from_iter(newer.containing_oneof().iter().flat_map(|oneof| oneof.fields()));
         if let Some(rival) = rivals.iter().find(|rival| merged.has_field_by_number(rival.number()))
         {
-            let (rival, newer) = (rival.name(), newer.full_name());
+            let rival = rival.name();
+            let newer = newer.full_name();
             return Err(refusal(format!(
                 "setting {rival} would erase the newer field {newer}, which is in the same oneof"
             )));

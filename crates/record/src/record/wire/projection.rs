@@ -1,3 +1,5 @@
+//! Cutting an encoded record down to some of its fields.
+
 use std::collections::BTreeMap;
 
 use lodger_schema::Step;

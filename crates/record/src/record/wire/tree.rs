@@ -43,7 +43,8 @@ impl PathTree {
 
     /// Returns where a path's value stands in a row, once all paths are added.
     pub(crate) fn place(&self, steps: &[Step]) -> usize {
-        let (mut nodes, mut place) = (&self.roots[..], 0);
+        let mut nodes = &self.roots[..];
+        let mut place = 0;
         for (depth, &step) in steps.iter().enumerate() {
             let at = find(nodes, step, depth + 1 == steps.len()).unwrap_or_default();
             place += width(&nodes[..at]);

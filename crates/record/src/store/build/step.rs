@@ -62,9 +62,10 @@ impl Writer<'_> {
                 return Ok(Outcome::Finished);
             }
             Some(mut progress) => {
-                let outcome = match progress.unbuilt.is_empty() {
-                    true => self.retry(&state, id, &mut progress, most, review.clone())?,
-                    false => self.scan(&state, id, &mut progress, most)?,
+                let outcome = if progress.unbuilt.is_empty() {
+                    self.retry(&state, id, &mut progress, most, review.clone())?
+                } else {
+                    self.scan(&state, id, &mut progress, most)?
                 };
                 (progress, outcome)
             }
@@ -77,7 +78,8 @@ impl Writer<'_> {
     fn begin(&mut self, state: &StoreState, id: IndexId) -> Result<Progress> {
         let mut progress = Progress::default();
         for (record_type, _) in state.stored_schema.members(id) {
-            let (type_id, records) = (record_type.id, state.keys.records(record_type.id));
+            let type_id = record_type.id;
+            let records = state.keys.records(record_type.id);
             let last = self.kv().range(&records).reverse().limit(1).next().transpose()?;
             let last = last.map(|(key, _)| key[records.prefix().len()..].to_vec());
             let marks = progress::space(state, id).child(type_id);
@@ -97,14 +99,13 @@ impl Writer<'_> {
         most: usize,
     ) -> Result<Outcome> {
         let mut unbuilt = progress.unbuilt.pop().or_corrupt("the progress of a build")?;
-        let (records, marks) = (
-            state.keys.records(unbuilt.type_id()),
-            progress::space(state, id).child(unbuilt.type_id()),
-        );
+        let records = state.keys.records(unbuilt.type_id());
+        let marks = progress::space(state, id).child(unbuilt.type_id());
         let rows =
             StepLimit::SHORT.take(self.kv().range(unbuilt.under(&records)).limit(most))?.rows;
 
-        let (mut done, mut passed) = (unbuilt.clone(), 0);
+        let mut done = unbuilt.clone();
+        let mut passed = 0;
         let limit = self.usage().bytes_written + StepLimit::SHORT.bytes as u64;
         for (key, stored) in &rows {
             let key = records.strip(key)?;
@@ -112,7 +113,8 @@ impl Writer<'_> {
                 self.kv_mut()?.set(marks.pack(Packed(key)), [])?;
                 progress.refused += 1;
             }
-            (done.last, passed) = (key.to_vec(), passed + 1);
+            done.last = key.to_vec();
+            passed += 1;
             if self.usage().bytes_written >= limit {
                 break;
             }
@@ -140,7 +142,8 @@ impl Writer<'_> {
         if marks.is_empty() {
             return Ok(Outcome::Stuck(stuck(state, id, progress.refused, &review.refusals)));
         }
-        let (mut tried, limit) = (0, self.usage().bytes_written + StepLimit::SHORT.bytes as u64);
+        let mut tried = 0;
+        let limit = self.usage().bytes_written + StepLimit::SHORT.bytes as u64;
         for (mark, _) in marks {
             let (type_id, Packed(key)) =
                 space.unpack(&mark).or_corrupt("the progress of a build")?;
@@ -155,7 +158,8 @@ impl Writer<'_> {
                 }
                 Err(_) => {}
             }
-            (review.last_mark, tried) = (Some(mark), tried + 1);
+            review.last_mark = Some(mark);
+            tried += 1;
             if self.usage().bytes_written >= limit {
                 break;
             }

@@ -79,9 +79,10 @@ impl<'a> FeedEntry<'a> {
         has_zone: bool,
         primary_key: &'a [u8],
     ) -> Result<Self> {
-        let zone = match has_zone {
-            true => Unpacker::new(primary_key).skip(1).or_corrupt("a primary key")?,
-            false => DEFAULT_ZONE,
+        let zone = if has_zone {
+            Unpacker::new(primary_key).skip(1).or_corrupt("a primary key")?
+        } else {
+            DEFAULT_ZONE
         };
         Ok(Self { keys, type_id, primary_key, zone })
     }

@@ -94,10 +94,8 @@ impl<'t, 'h> FeedItems<'t, 'h> {
             let (type_id, Packed(key)): (TypeId, _) = unpack(&value).or_corrupt(FEED)?;
             // The entries of a removed type stay until they are swept.
             if !self.state.header.schema.is_retired(type_id.0) {
-                let (record_type, key) = (
-                    self.state.stored_schema.type_numbered(type_id)?,
-                    value.tail(value.len() - key.len()),
-                );
+                let record_type = self.state.stored_schema.type_numbered(type_id)?;
+                let key = value.tail(value.len() - key.len());
                 return Ok(Some(FeedItem {
                     version,
                     is_save: *area == StoreArea::Saves,

@@ -56,7 +56,8 @@ fn phrase(rng: &mut Rng) -> Phrase {
 }
 
 fn query(rng: &mut Rng, depth: u32) -> Query {
-    let (count, distance) = (rng.usize(1..=3), rng.u32(..5));
+    let count = rng.usize(1..=3);
+    let distance = rng.u32(..5);
     match rng.u8(..if depth == 0 { 5 } else { 11 }) {
         0 | 1 => Query::phrase(phrase(rng).text),
         2 => Query::prefix(phrase(rng).text),
@@ -188,7 +189,8 @@ fn random_edits_and_queries_match_a_naive_scan() {
         let config = config();
         let mut world = World::new(&config, seed, [5, 60, 300][seed as usize % 3]);
         for _ in 0..40 {
-            let (edits, step_bytes) = (world.rng.usize(..25), 1 << world.rng.u32(8..18));
+            let edits = world.rng.usize(..25);
+            let step_bytes = 1 << world.rng.u32(8..18);
             world.write(edits);
             for _ in 0..world.rng.u8(..4) {
                 world.upkeep(step_bytes);

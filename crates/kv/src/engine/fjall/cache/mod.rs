@@ -56,10 +56,12 @@ mod tests {
     type Model = BTreeMap<Vec<u8>, Vec<u8>>;
 
     fn check(tx: &Transaction, model: &Model, rng: &mut fastrand::Rng) {
-        let (low, high) = (vec![rng.u8(1..60)], vec![rng.u8(1..60)]);
+        let low = vec![rng.u8(1..60)];
+        let high = vec![rng.u8(1..60)];
         assert_eq!(tx.get(&low).unwrap().as_deref(), model.get(&low).map(|value| &value[..]));
 
-        let (limit, reverse) = (rng.usize(1..12), rng.bool());
+        let limit = rng.usize(1..12);
+        let reverse = rng.bool();
         let mut expected: Vec<_> = model.clone().into_iter().collect();
         expected.retain(|(key, _)| (&low..&high).contains(&key));
         let mut scan = tx.range(&low..&high).limit(limit);
@@ -77,10 +79,12 @@ mod tests {
         for (seed, cache_bytes) in [(1, 0), (2, 12 << 10), (3, 64 << 10), (4, 64 << 20)] {
             let options = Database::options().durability(Durability::Relaxed);
             let db = options.cache_bytes(cache_bytes).temporary().unwrap();
-            let (mut rng, mut model) = (fastrand::Rng::with_seed(seed), Model::new());
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut model = Model::new();
             let mut snapshots = Vec::from_iter((0..4).map(|_| (db.begin().unwrap(), Model::new())));
             for step in 0..20_000u32 {
-                let (key, place) = (vec![rng.u8(1..60)], rng.usize(..snapshots.len()));
+                let key = vec![rng.u8(1..60)];
+                let place = rng.usize(..snapshots.len());
                 match rng.u8(..16) {
                     0..2 => {
                         // Some values are too heavy for the smaller caches.

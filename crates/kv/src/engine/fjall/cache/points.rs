@@ -56,7 +56,8 @@ impl Points {
     pub(super) fn new(bytes: u64) -> Self {
         let bytes = bytes / SHARDS as u64;
         let shard = |_| {
-            let (items, lifecycle) = ((bytes / USUAL_WEIGHT) as usize, DefaultLifecycle::default());
+            let items = (bytes / USUAL_WEIGHT) as usize;
+            let lifecycle = DefaultLifecycle::default();
             let entries =
                 unsync::Cache::with(items, bytes, BySize, RandomState::default(), lifecycle);
             RwLock::new(Shard { entries, buckets: [Bucket::default(); BUCKETS] })
@@ -78,11 +79,13 @@ impl Points {
         value: Option<&[u8]>,
         version: u64,
     ) -> Option<Bytes> {
-        let (hash, copied) = (self.hasher.hash_one(key), value.map(|_| copy(key, value)));
+        let hash = self.hasher.hash_one(key);
+        let copied = value.map(|_| copy(key, value));
         let mut shard = self.shard(hash).write();
         let bucket = shard.bucket(hash);
         let is_first_miss = value.is_none() && std::mem::replace(&mut bucket.missed, hash) != hash;
-        let (since, value) = (bucket.written, copied.as_ref().and_then(|(_, value)| value.clone()));
+        let since = bucket.written;
+        let value = copied.as_ref().and_then(|(_, value)| value.clone());
         if since <= version && !is_first_miss {
             let key = copied.map_or_else(|| key.into(), |(key, _)| key);
             shard.entries.insert(key, Entry { value: value.clone(), since });

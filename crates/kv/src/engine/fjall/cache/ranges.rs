@@ -159,7 +159,8 @@ impl State {
         let inside = self.runs.extract_if(range.start.clone()..range.end.clone(), |_, _| true);
         self.weight -= inside.map(|(_, run)| run.weight).sum::<usize>();
 
-        let (mut start, mut run) = (range.start, Run::new(range.end, rows, since));
+        let mut start = range.start;
+        let mut run = Run::new(range.end, rows, since);
         if let Some(upper) = self.take_if_short(&run.end, run.rows.len()) {
             run.append(upper);
         }
@@ -167,7 +168,8 @@ impl State {
             && let Some(mut lower) = self.take_if_short(&lower_start, run.rows.len())
         {
             lower.append(run);
-            (start, run) = (lower_start, lower);
+            start = lower_start;
+            run = lower;
         }
         self.put(start, run);
     }
@@ -209,7 +211,8 @@ impl State {
             let mut round = self.runs.range::<Bytes, _>((Excluded(&self.hand), Unbounded));
             let first = || self.runs.range::<Bytes, _>((Unbounded, Included(&self.hand))).next();
             let Some((start, run)) = round.next().or_else(first) else { return };
-            let (start, was_used) = (start.clone(), run.is_used.swap(false, Relaxed));
+            let start = start.clone();
+            let was_used = run.is_used.swap(false, Relaxed);
             if !was_used {
                 self.take(&start);
             }
@@ -246,7 +249,8 @@ impl Run {
 
     fn append(&mut self, mut upper: Self) {
         self.rows.append(&mut upper.rows);
-        (self.end, self.since) = (upper.end, self.since.max(upper.since));
+        self.end = upper.end;
+        self.since = self.since.max(upper.since);
         *self.is_used.get_mut() |= upper.is_used.into_inner();
     }
 

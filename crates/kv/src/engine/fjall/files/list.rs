@@ -26,7 +26,7 @@ pub(crate) type Run = Vec<Listed>;
 
 pub(crate) fn read(keyspace: &Path) -> Result<Vec<Run>> {
     let current = keyspace.join("current");
-    let Some((number, checksum)) = parse_current(&super::read(&current)?) else {
+    let Some(Current { number, checksum }) = parse_current(&super::read(&current)?) else {
         return Err(Damage::at(&current, 0, "it names no list of tables").into());
     };
     let path = keyspace.join(format!("v{number}"));
@@ -44,10 +44,16 @@ pub(crate) fn unlisted(keyspace: &Path) -> Result<Vec<Run>> {
     Ok(numbered(&keyspace.join("tables"), "")?.into_iter().map(run).collect())
 }
 
-fn parse_current(mut input: &[u8]) -> Option<(u64, u128)> {
+/// Names the list of tables that is in force.
+struct Current {
+    number: u64,
+    checksum: u128,
+}
+
+fn parse_current(mut input: &[u8]) -> Option<Current> {
     let number = u64::from_le_bytes(take(&mut input)?);
     let checksum = u128::from_le_bytes(take(&mut input)?);
-    (input == [0]).then_some((number, checksum))
+    (input == [0]).then_some(Current { number, checksum })
 }
 
 fn parse_list(keyspace: &Path, list: &[u8]) -> Option<Vec<Run>> {

@@ -70,7 +70,8 @@ pub(crate) fn check(path: &Path, checksum: u128) -> Result<()> {
 pub(crate) fn load(listed: &Listed, cache: &Arc<Cache>) -> Result<Table> {
     let Listed { path, checksum, seqno_offset } = listed;
     let file = File::open(path).map_err(|error| Fault::of(path, error))?;
-    let (checksum, cache) = (Checksum::from_raw(*checksum), Arc::clone(cache));
+    let checksum = Checksum::from_raw(*checksum);
+    let cache = Arc::clone(cache);
     let recover =
         |_| Table::recover(path.clone(), checksum, *seqno_offset, 0, cache, None, true, true).ok();
     sections(&file).and_then(recover).ok_or_else(|| explain(path, checksum.into_u128()))

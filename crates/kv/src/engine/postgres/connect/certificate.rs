@@ -116,9 +116,10 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<HandshakeSignatureValid> {
         let schemes = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
         let algorithms = schemes.flat_map(|(_, algorithms)| *algorithms);
-        match is_signature(&public_key(certificate)?, algorithms, message, signed.signature()) {
-            true => Ok(HandshakeSignatureValid::assertion()),
-            false => Err(CertificateError::BadSignature.into()),
+        if is_signature(&public_key(certificate)?, algorithms, message, signed.signature()) {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            Err(CertificateError::BadSignature.into())
         }
     }
 

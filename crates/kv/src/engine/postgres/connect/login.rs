@@ -40,6 +40,13 @@ pub(in crate::engine::postgres) struct Connection {
     pub(in crate::engine::postgres) is_pooled: bool,
 }
 
+/// A connection that has yet to log in.
+struct Opened {
+    socket: Socket,
+    /// Whether TLS comes next.
+    is_encrypted: bool,
+}
+
 impl HostLogin<'_> {
     /// Tries each address of the host in turn.
     pub(super) async fn run(&self) -> Result<Connection> {
@@ -72,39 +79,38 @@ impl HostLogin<'_> {
 
     /// Logs in with or without TLS, and if that is denied, the other way if the policy has one.
     async fn negotiate(&self, endpoint: &Endpoint, config: &Config) -> Result<Connection> {
-        let (socket, is_encrypted) = self.open_socket(endpoint, self.policy.first_try()).await?;
+        let Opened { socket, is_encrypted } =
+            self.open_socket(endpoint, self.policy.first_try()).await?;
         let first = match self.authenticate(socket, is_encrypted, config).await {
             Err(error) if error.kind() == ErrorKind::AccessDenied => error,
             outcome => return outcome,
         };
         let Some(encryption) = self.policy.second_try(is_encrypted) else { return Err(first) };
         let second = async {
-            let (socket, is_encrypted) = self.open_socket(endpoint, encryption).await?;
+            let Opened { socket, is_encrypted } = self.open_socket(endpoint, encryption).await?;
             self.authenticate(socket, is_encrypted, config).await
         };
-        second.await.map_err(|second| match first.to_string() == second.to_string() {
-            true => second,
-            false => Error::new(second.kind(), format!("{first}; and then: {second}")),
+        second.await.map_err(|second| {
+            if first.to_string() == second.to_string() {
+                second
+            } else {
+                Error::new(second.kind(), format!("{first}; and then: {second}"))
+            }
         })
     }
 
-    /// Connects, and returns whether TLS comes next.
-    async fn open_socket(
-        &self,
-        endpoint: &Endpoint,
-        encryption: Encryption,
-    ) -> Result<(Socket, bool)> {
+    async fn open_socket(&self, endpoint: &Endpoint, encryption: Encryption) -> Result<Opened> {
         let mut socket = endpoint.connect(self.config).await.map_err(unreachable)?;
         if encryption == Encryption::Never {
-            return Ok((socket, false));
+            return Ok(Opened { socket, is_encrypted: false });
         }
         if self.config.get_ssl_negotiation() == SslNegotiation::Direct {
-            return Ok((socket, true));
+            return Ok(Opened { socket, is_encrypted: true });
         }
         socket.write_all(&TLS_REQUEST).await.map_err(unreachable)?;
         match (socket.read_u8().await.map_err(unreachable)?, encryption) {
-            (b'S', _) => Ok((socket, true)),
-            (b'N', Encryption::IfOffered) => Ok((socket, false)),
+            (b'S', _) => Ok(Opened { socket, is_encrypted: true }),
+            (b'N', Encryption::IfOffered) => Ok(Opened { socket, is_encrypted: false }),
             (b'N', _) => Err(Error::new(
                 ErrorKind::AccessDenied,
                 "it has no TLS; turn that on, or add sslmode=disable if the network can be trusted",

@@ -82,7 +82,8 @@ impl Connector {
 
     /// Fails once every host has, and otherwise goes on for as long as one hangs.
     pub(super) async fn connect(&self) -> Result<(HostId, Connection)> {
-        let (first, count) = (self.current.load(Relaxed), self.credentials.len());
+        let first = self.current.load(Relaxed);
+        let count = self.credentials.len();
         let mut unstarted = (0..count).map(|offset| (first + offset) % count);
         let mut failures = vec![None; count];
         let mut running = FuturesUnordered::new();
@@ -118,7 +119,8 @@ impl Connector {
     ) -> Error {
         let traffic = &connection.traffic;
         let sent_before = traffic.sent();
-        let (mut seen, mut silent_since) = (traffic.total(), Instant::now());
+        let mut seen = traffic.total();
+        let mut silent_since = Instant::now();
         loop {
             sleep(TICK).await;
             let patience = limit.saturating_add(transfer_time(traffic.sent() - sent_before));
@@ -127,7 +129,8 @@ impl Connector {
             let left = patience.saturating_sub(silence).min(self.address.timeout);
             let is_replaced = is_suspect && timeout(left, self.is_replaced(host)).await == Ok(true);
             if traffic.total() != seen {
-                (seen, silent_since) = (traffic.total(), Instant::now());
+                seen = traffic.total();
+                silent_since = Instant::now();
             } else if is_replaced {
                 let message = format!("PostgreSQL at {} has gone silent", self.address.hosts[host]);
                 return Error::new(ErrorKind::Unavailable, message);
@@ -160,7 +163,8 @@ impl Connector {
             sleep(delay).await;
         }
         let (policy, password) = &self.credentials[host];
-        let (config, alive) = (&self.address.config, &self.alive);
+        let config = &self.address.config;
+        let alive = &self.alive;
         let login = HostLogin { config, host: &self.address.hosts[host], policy, password, alive };
         (host, login.run().await)
     }

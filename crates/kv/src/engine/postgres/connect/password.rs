@@ -86,7 +86,8 @@ impl Field {
 
 /// Splits a line at each colon that has no backslash before it.
 fn fields(line: &[u8]) -> Vec<Field> {
-    let (mut fields, mut field) = (Vec::new(), Field::default());
+    let mut fields = Vec::new();
+    let mut field = Field::default();
     let mut bytes = line.iter().copied();
     while let Some(byte) = bytes.next() {
         match byte {
@@ -103,9 +104,10 @@ fn fields(line: &[u8]) -> Vec<Field> {
 }
 
 fn default_file() -> Option<PathBuf> {
-    match cfg!(windows) {
-        true => Some(super::tls::settings_folder()?.join("pgpass.conf")),
-        false => Some(env::home_dir()?.join(".pgpass")),
+    if cfg!(windows) {
+        Some(super::tls::settings_folder()?.join("pgpass.conf"))
+    } else {
+        Some(env::home_dir()?.join(".pgpass"))
     }
 }
 

@@ -148,8 +148,9 @@ fn file(named: &Option<PathBuf>, usual: &str) -> Option<PathBuf> {
 }
 
 pub(super) fn settings_folder() -> Option<PathBuf> {
-    match cfg!(windows) {
-        true => Some(PathBuf::from(env::var_os("APPDATA")?).join("postgresql")),
-        false => Some(env::home_dir()?.join(".postgresql")),
+    if cfg!(windows) {
+        Some(PathBuf::from(env::var_os("APPDATA")?).join("postgresql"))
+    } else {
+        Some(env::home_dir()?.join(".postgresql"))
     }
 }

@@ -14,8 +14,9 @@ use crate::kv::{Counters, KeyRange};
 use crate::record::wire;
 
 pub(super) fn check_lists(audit: &mut Audit<'_>) -> Result<()> {
-    let (tx, space, def) =
-        (audit.transaction(), audit.subspace().clone(), &audit.first_member().1.def);
+    let tx = audit.transaction();
+    let space = audit.subspace().clone();
+    let def = &audit.first_member().1.def;
     let areas = 0..if def.dense { DISTINCT_SCORES + 3 } else { DISTINCT_SCORES };
     let mut areas = Vec::from_iter(areas.map(|area| {
         groups(tx, space.child(area), def.group_len, None)

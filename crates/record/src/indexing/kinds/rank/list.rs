@@ -22,6 +22,21 @@
 //!   conflict on that range.
 //!
 //! So a move and a write inside its range never both commit, and all other writers pass each other.
+//!
+//! # Example
+//!
+//! Real runs have a few dozen items. With tiny ones, a list of nine looks like this:
+//!
+//! ```text
+//! root    [ start: 5                    | m: 4              ]
+//! nodes   [ start: 2 | e: 3             ] [ m: 3     | t: 1 ]
+//! items     a  c       e  g  k              m  p  r    t
+//! ```
+//!
+//! The rank of `r` is 5 for the root's run to its left, nothing in the second node, where it lies in the
+//! first run, and 2 for a scan of `m` and `p`: 7. Inserting `f` sets its key, and adds 1 to the root's
+//! first counter and to that of `e`. A writer of `b` adds to the same root counter, and both commit. If
+//! somebody splits the run of `e` at `g` meanwhile, a writer of `h` conflicts, and descends again.
 
 use super::node::{Node, ROOT};
 use crate::error::{OrCorrupt, Result};

@@ -50,7 +50,9 @@ impl CompiledKind for Rank {
 
 impl IndexKind for Rank {
     fn prepare<'a>(&self, change: &Change<'a>, update: &mut Update<'a>) -> Result<()> {
-        let (entries, key, dense) = (change.entries()?, change.primary_key(), self.is_dense);
+        let entries = change.entries()?;
+        let key = change.primary_key();
+        let dense = self.is_dense;
         update.then(move |tx, space| {
             scored(entries.removed).try_for_each(|entry| remove(tx, space, &entry, key, dense))?;
             scored(entries.added).try_for_each(|entry| insert(tx, space, &entry, key, dense))

@@ -118,7 +118,8 @@ impl SkipList {
         tx: &mut kv::Transaction,
         Turn { id, mut node, run }: Turn,
     ) -> Result<Half> {
-        let (middle, end) = (node.runs.len() / 2, node.runs.len());
+        let middle = node.runs.len() / 2;
+        let end = node.runs.len();
         let boundary = node.start(middle).or_corrupt(LIST)?.to_vec();
         let is_upper = run < middle;
         let moved = node.take(if is_upper { middle..end } else { 0..middle });
@@ -150,7 +151,8 @@ impl SkipList {
         to: u64,
     ) -> Result<i128> {
         let counts = self.counts_of(tx, from)?;
-        let (mut taken, mut given) = (Counters::default(), Counters::default());
+        let mut taken = Counters::default();
+        let mut given = Counters::default();
         for run in &node.runs {
             taken.add(run.slot, counts.get(run.slot).saturating_neg())?;
             given.add(run.slot, counts.get(run.slot))?;
@@ -169,7 +171,8 @@ impl SkipList {
     }
 
     fn range_of_half(&self, path: &[Turn], half: &Half) -> KeyRange {
-        let (whole, boundary) = (self.range_of(path), self.key(&half.boundary));
+        let whole = self.range_of(path);
+        let boundary = self.key(&half.boundary);
         if half.is_upper { whole.intersect(boundary..) } else { whole.before(&boundary) }
     }
 

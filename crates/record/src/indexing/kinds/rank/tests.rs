@@ -41,7 +41,8 @@ fn assert_agrees(tx: &kv::Transaction, model: &BTreeSet<Vec<u8>>) {
 fn ranks_and_positions_are_those_of_a_sorted_set() {
     fn holds(seed: u64, commits: Vec<Vec<u8>>) {
         fastrand::seed(seed);
-        let (db, mut model) = (kv::Database::temporary().unwrap(), BTreeSet::new());
+        let db = kv::Database::temporary().unwrap();
+        let mut model = BTreeSet::new();
         for items in commits {
             let mut tx = db.begin().unwrap();
             for item in items.into_iter().map(|item| pack(u32::from(item))) {
@@ -58,10 +59,12 @@ fn ranks_and_positions_are_those_of_a_sorted_set() {
 /// Transactions overlap and commit in any order, so splits and prunes meet writers with stale paths.
 #[test]
 fn whatever_commits_among_overlapping_writers_keeps_the_counts_exact() {
-    let (mut commits, mut conflicts) = (0, 0);
+    let mut commits = 0;
+    let mut conflicts = 0;
     for seed in 0..12 {
         fastrand::seed(seed);
-        let (db, mut model) = (kv::Database::temporary().unwrap(), BTreeSet::new());
+        let db = kv::Database::temporary().unwrap();
+        let mut model = BTreeSet::new();
         let mut open: Vec<(kv::Transaction, Vec<u8>)> = Vec::new();
         for step in 0..2400 {
             // The list fills up and drains by turns.

@@ -11,17 +11,16 @@ use lodger::prost::Message;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::Args;
+use crate::conditions::Conditions;
 use crate::data::Data;
 use crate::footprint;
 use crate::sides::{Setup, Side};
-use crate::workloads::Suite;
 
 /// What an operation returned, in a form that is cheap to send and compare.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Answer {
-    pub(super) rows: usize,
-    pub(super) hash: u64,
+    pub(crate) rows: usize,
+    pub(crate) hash: u64,
 }
 
 impl Answer {
@@ -53,8 +52,8 @@ pub(crate) struct Round {
 pub(crate) struct Runner<'a> {
     pub(crate) side: Side,
     pub(crate) data: Data,
-    args: &'a Args,
-    suite: &'a Suite,
+    args: &'a Conditions,
+    wanted: Vec<&'static str>,
     folder: TempDir,
     /// The memory that the process had before it opened a database.
     baseline: Option<u64>,
@@ -65,7 +64,11 @@ pub(crate) struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub(super) fn refereed(args: &'a Args, suite: &'a Suite, side: Side) -> Result<Self> {
+    pub(crate) fn refereed(
+        args: &'a Conditions,
+        wanted: Vec<&'static str>,
+        side: Side,
+    ) -> Result<Self> {
         let data = Data::new(args.corpus.as_deref(), args.seed, args.long)?;
         let folder = TempDir::with_prefix("lodger-bench-")?;
         let baseline = footprint::reset_peak_memory();
@@ -73,7 +76,7 @@ impl<'a> Runner<'a> {
             side,
             data,
             args,
-            suite,
+            wanted,
             folder,
             baseline,
             tenants: 1,
@@ -82,19 +85,19 @@ impl<'a> Runner<'a> {
         })
     }
 
-    pub(super) fn alone(
-        args: &'a Args,
-        suite: &'a Suite,
+    pub(crate) fn alone(
+        args: &'a Conditions,
+        wanted: Vec<&'static str>,
         server_port: Option<u16>,
     ) -> Result<Self> {
         Ok(Self {
             kept: Some(Vec::new()),
             server_port,
-            ..Self::refereed(args, suite, Side::Lodger)?
+            ..Self::refereed(args, wanted, Side::Lodger)?
         })
     }
 
-    pub(super) fn into_rounds(self) -> Vec<Round> {
+    pub(crate) fn into_rounds(self) -> Vec<Round> {
         self.kept.unwrap_or_default()
     }
 
@@ -103,7 +106,8 @@ impl<'a> Runner<'a> {
     }
 
     pub(crate) fn setup(&self, durability: Durability) -> Setup {
-        let (cache_bytes, has_long_rows) = (self.args.cache_mib << 20, self.args.long);
+        let cache_bytes = self.args.cache_mib << 20;
+        let has_long_rows = self.args.long;
         Setup { folder: self.folder().to_owned(), cache_bytes, durability, has_long_rows }
     }
 
@@ -122,7 +126,7 @@ impl<'a> Runner<'a> {
     }
 
     pub(crate) fn wants(&self, id: &str) -> bool {
-        self.args.wants(self.suite, id)
+        self.wanted.contains(&id)
     }
 
     pub(crate) fn rounds(&self) -> u32 {
@@ -207,7 +211,9 @@ impl<'a> Runner<'a> {
         let disk = Some(footprint::disk(self.folder()) / self.tenants).filter(|&bytes| bytes > 0);
         let answers = if self.kept.is_none() { check(&self.data)? } else { Vec::new() };
         self.take_turn(id, |round| {
-            (round.memory, round.disk, round.answers) = (memory, disk, answers);
+            round.memory = memory;
+            round.disk = disk;
+            round.answers = answers;
             Ok(())
         })
     }

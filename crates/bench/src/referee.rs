@@ -8,7 +8,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Answer, Round};
+use crate::runner::{Answer, Round};
 use crate::sides::Side;
 
 struct Entrant {
@@ -19,7 +19,7 @@ struct Entrant {
 }
 
 /// Runs a suite, and returns the rounds of each side. The first is the one to compare with.
-pub(super) fn hold(
+pub(crate) fn hold(
     suite: usize,
     sides: &[Side],
     port: Option<u16>,
@@ -59,7 +59,9 @@ fn compare(ours: &Round, side: Side, theirs: &Round) -> Result<()> {
         ours.id
     );
     if let Some(at) = ours.answers.iter().zip(&theirs.answers).position(differs) {
-        let (id, ours, theirs) = (&ours.id, ours.answers[at].rows, theirs.answers[at].rows);
+        let id = &ours.id;
+        let ours = ours.answers[at].rows;
+        let theirs = theirs.answers[at].rows;
         bail!("{id}: answer {at} differs, with {ours} rows from Lodger and {theirs} from {side}");
     }
     Ok(())

@@ -91,6 +91,56 @@ fn stores_come_in_by_move_and_restore_and_go_by_backup_and_deletion() {
 }
 
 #[test]
+fn a_tenant_moves_out_and_back_with_its_token() {
+    let desk = with_nodes(&["a", "b", "c"]);
+    desk.import("t", "Item", numbered(5));
+    let first = desk.json("changes db t", &[]);
+    let token = first["token"].as_str().unwrap();
+
+    desk.json("move db t plain", &[]);
+    desk.refusal("get db t Item 1", &[]).is("Moved", &[]);
+    desk.json("delete plain t Item 3", &[]);
+    assert_eq!(desk.json("changes plain t --since", &[token])["changes"][0]["key"], json!([3]));
+
+    desk.json("move plain t db", &[]);
+    assert_eq!(desk.stored(), [0, 1, 2, 4]);
+    assert_eq!(desk.json("changes db t --since", &[token])["changes"][0]["key"], json!([3]));
+}
+
+#[test]
+fn one_tenant_is_restored_after_all_its_copies_are_lost() {
+    let desk = with_nodes(&["a"]);
+    desk.import("t", "Item", numbered(5));
+    desk.import("u", "Item", numbered(2));
+    desk.json("backup db file", &[]);
+    std::fs::remove_dir_all(desk.path("a")).unwrap();
+    desk.json("cluster node set db a --status down", &[]);
+    desk.json("cluster node add db b b", &[]);
+
+    desk.refusal("restore file db --tenant t", &[]).is("AlreadyExists", &[]);
+    assert_eq!(desk.json("restore file db --tenant t --overwrite", &[])["stores"], 1);
+    assert_eq!(desk.stored(), [0, 1, 2, 3, 4]);
+    assert_eq!(live_nodes(&desk, "t"), ["b"]);
+    desk.refusal("get db u Item 0", &[]).is("Unavailable", &["\"a\" is down"]);
+}
+
+#[test]
+fn a_lower_minimum_lets_one_of_two_copies_take_writes() {
+    let desk = with_nodes(&["a", "b"]);
+    desk.import("t", "Item", numbered(3));
+    let copy = live_nodes(&desk, "t").remove(1);
+    std::fs::remove_dir_all(desk.path(&copy)).unwrap();
+    desk.refusal("delete db t Item 0", &[]).is("Unavailable", &["set it down"]);
+    desk.json("cluster node set db", &[&copy, "--status", "down"]);
+    desk.refusal("delete db t Item 0", &[]).is("Unavailable", &["lower the cluster's minimum"]);
+
+    assert_eq!(desk.json("cluster set db --minimum 1", &[]), json!({"minimum": 1}));
+    desk.json("delete db t Item 0", &[]);
+    assert_eq!(desk.stored(), [1, 2]);
+    assert_eq!(desk.json("cluster set db --minimum majority", &[]), json!({"minimum": null}));
+}
+
+#[test]
 fn mistakes_are_refused() {
     let desk = with_nodes(&["a"]);
     desk.refusal("cluster init db", &[]).is("AlreadyExists", &[]);

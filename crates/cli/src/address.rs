@@ -49,9 +49,11 @@ impl Db {
     }
 }
 
-/// A command may wait for a slow reader of its output while it holds a snapshot.
+/// A command may wait for a slow reader of its output while it holds a snapshot. It finishes the
+/// work that it causes, and leaves other maintenance alone, since it doesn't know how long the
+/// application keeps deletions.
 fn options() -> Options {
-    Database::options().max_age(Duration::from_secs(24 * 3600))
+    Database::options().max_age(Duration::from_secs(24 * 3600)).maintain_in_background(false)
 }
 
 #[derive(Args)]
@@ -66,7 +68,10 @@ pub(crate) struct Store {
 impl Store {
     /// Opens a store that exists, with the schema that the database keeps for it.
     pub(crate) fn open(&self) -> Result<RecordStore> {
-        let db = self.db.open()?;
+        self.open_in(&self.db.open()?)
+    }
+
+    pub(crate) fn open_in(&self, db: &Place) -> Result<RecordStore> {
         match db.existing_store(&self.tenant) {
             Err(error)
                 if error.kind() == ErrorKind::NotFound

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use clap::Args;
-use lodger::{Budget, Continuation, Page};
+use lodger::{Budget, Continuation, Page, RecordStore};
 use serde::Serialize;
 
+use crate::building;
 use crate::failure::Result;
 use crate::output::Output;
 
@@ -32,6 +33,7 @@ impl Paging {
     pub(crate) fn print<T, Row: Serialize>(
         self,
         out: &mut Output,
+        store: &RecordStore,
         name: &'static str,
         read: impl Fn(usize, Option<Continuation>) -> lodger::Result<Page<T>>,
         present: impl Fn(T) -> Row,
@@ -40,7 +42,8 @@ impl Paging {
         let mut next = self.after;
         let mut list = out.list(name);
         loop {
-            let page = read(wanted.min(ROWS_PER_READ), next)?;
+            let page =
+                building::patiently(store, || read(wanted.min(ROWS_PER_READ), next.clone()))?;
             wanted -= page.items.len();
             page.items.into_iter().try_for_each(|item| list.push(&present(item)))?;
             next = page.next;

@@ -2,8 +2,13 @@
 
 use std::fs::File;
 
-use lodger::{Damage, Database, Maintenance, RecordStore, Restore, Result, Schema, TenantPath};
+use lodger::{
+    Damage, Database, Maintenance, MaintenanceFailure, RecordStore, Restore, Result, Schema,
+    TenantPath,
+};
 use lodger_cluster::Cluster;
+
+use crate::output::progress;
 
 pub(crate) enum Place {
     Single(Database),
@@ -23,6 +28,14 @@ impl Place {
         match self {
             Self::Single(db) => RecordStore::open(db, tenant, schema),
             Self::Cluster(cluster) => cluster.store(tenant, schema),
+        }
+    }
+
+    /// Leaves the store as it is until its first write.
+    pub(crate) fn store_lazily(&self, tenant: &TenantPath, schema: Schema) -> Result<RecordStore> {
+        match self {
+            Self::Single(db) => RecordStore::open_lazily(db, tenant, schema),
+            Self::Cluster(cluster) => cluster.store_lazily(tenant, schema),
         }
     }
 
@@ -72,6 +85,23 @@ impl Place {
         match self {
             Self::Single(db) => db.maintain().and_then(|done| db.flush().map(|()| done)),
             Self::Cluster(cluster) => cluster.maintain(),
+        }
+    }
+
+    /// Frees the space of the stores that a command has deleted, replaced or moved away.
+    pub(crate) fn sweep_deleted(&self) -> Result<()> {
+        let _progress = progress::spinner("Freeing space".to_owned());
+        match self {
+            Self::Single(db) => db.sweep_deleted(),
+            Self::Cluster(cluster) => cluster.sweep_deleted(),
+        }
+        .map(drop)
+    }
+
+    pub(crate) fn maintenance_failures(&self) -> Result<Vec<MaintenanceFailure>> {
+        match self {
+            Self::Single(db) => db.maintenance_failures(),
+            Self::Cluster(cluster) => cluster.maintenance_failures(),
         }
     }
 

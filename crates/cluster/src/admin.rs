@@ -1,7 +1,7 @@
 //! Listing, deleting, checking and maintaining tenants.
 
 use lodger::unstable::{self, Failures, FollowError, Replica};
-use lodger::{Damage, Database, ErrorKind, Maintenance, RecordStore, Result, TenantPath, Tenants};
+use lodger::{Damage, Database, ErrorKind, RecordStore, Result, TenantPath, Tenants};
 
 use crate::coordinator::{Coordinator, Removal};
 use crate::directory::{not_found, tenants};
@@ -124,21 +124,6 @@ impl Cluster {
         Ok(problems)
     }
 
-    /// Does what [`Database::maintain`] does, for every tenant and every node that takes writes.
-    pub fn maintain(&self) -> Result<Maintenance> {
-        let mut failures = Failures::default();
-        let everyone = self.list(&TenantPath::default());
-        let mut done =
-            unstable::maintain_stores(everyone, |path| self.existing_store(path), &mut failures)?;
-        for node in self.nodes()?.iter().filter(|node| node.status.takes_writes()) {
-            let swept =
-                failures.pass(None, self.coordinator().on_node(&node.name, Database::maintain));
-            done.stores_swept += swept.map_or(0, |swept| swept.stores_swept);
-        }
-        failures.finish()?;
-        Ok(done)
-    }
-
     /// [Checks the files](Database::verify_files) of the directory, and of each node that isn't down.
     pub fn verify_files(&self) -> Result<Vec<Damage>> {
         Ok(self.on_each_database(Database::verify_files)?.concat())
@@ -154,7 +139,7 @@ impl Cluster {
         Ok(self.on_each_database(Database::disk_bytes)?.iter().sum())
     }
 
-    fn on_each_database<T>(&self, work: fn(&Database) -> Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn on_each_database<T>(&self, work: fn(&Database) -> Result<T>) -> Result<Vec<T>> {
         let mut failures = Failures::default();
         let parts = self.coordinator().directory.parts.iter().map(work);
         let nodes = self.nodes()?.into_iter().filter(|node| node.status != NodeStatus::Down);

@@ -31,6 +31,7 @@ mod ids;
 mod jobs;
 mod load;
 mod lookup;
+mod maintenance;
 mod member;
 mod moving;
 pub mod names;

@@ -88,7 +88,12 @@ impl Options {
             return fault_hooks.open(location);
         }
         let whole = self.whole_urls.lock().get(location).cloned();
-        self.databases.clone().create(create).open(whole.as_deref().unwrap_or(location))
+        // Only the cluster can change the stores on a node, so it has one thread for all its databases.
+        self.databases
+            .clone()
+            .maintain_in_background(false)
+            .create(create)
+            .open(whole.as_deref().unwrap_or(location))
     }
 
     /// Returns a location as the directory stores it. A folder gets its whole path, since other

@@ -13,8 +13,8 @@ pub(crate) fn start(
     period: Duration,
     mut work: impl FnMut(Option<u32>) -> Result<()> + Send + 'static,
 ) -> Result<Background> {
-    Background::start(name, move |sleep| {
-        let ticks = (1..=u32::MAX).cycle().take_while(|_| sleep(period));
+    Background::start(name, move |stop| {
+        let ticks = (1..=u32::MAX).cycle().take_while(|_| stop.sleep(period));
         for tick in ticks.map(Some).chain([None]) {
             if let Err(error) = work(tick) {
                 tracing::warn!(%error, thread = name, "work in the background has failed");

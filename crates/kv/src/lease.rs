@@ -38,6 +38,10 @@ impl Lease {
         self.began.elapsed()
     }
 
+    pub(crate) fn time_left(&self) -> Duration {
+        self.max_age.saturating_sub(self.age())
+    }
+
     fn is_overdue(&self) -> bool {
         self.age() > self.max_age
     }

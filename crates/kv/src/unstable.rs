@@ -2,10 +2,12 @@
 //! is why they pin this crate exactly. Applications need none of it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 pub use crate::password::without_password;
-pub use crate::transaction::{CommitHook, Replication, Speculation};
-use crate::{Database, Options};
+pub use crate::transaction::{Ceiling, CommitHook, Replication, Speculation, set_ceiling};
+use crate::{Database, Options, Result, Transaction};
 
 /// Returns another handle of `db`, whose commits pass through `hook`.
 #[must_use]
@@ -16,4 +18,24 @@ pub fn with_commit_hook(db: &Database, hook: Arc<dyn CommitHook>) -> Database {
 /// Returns whether `url` could do without its password, because this process finds the same one.
 pub fn finds_password_of(options: &Options, url: &str) -> bool {
     crate::engine::finds_password_elsewhere(url, options)
+}
+
+/// [Compacts](Database::compact) a folder, and makes sure that none of its files holds anything that
+/// was removed before the call. For that it waits until the transactions of that time have ended.
+///
+/// It fails with `Cancelled` soon after `stop` is set. On a server it does nothing.
+pub fn erase(db: &Database, stop: &Arc<AtomicBool>) -> Result<()> {
+    // Every lease ends by itself soon after its age limit, but a program can set that to days.
+    let patience = db.0.options.max_age.min(Duration::from_secs(60)) + Duration::from_secs(2);
+    tracing::info_span!("erase").in_scope(|| db.0.engine.erase(patience, stop))
+}
+
+/// Returns how many transactions can be open at once.
+pub fn most_transactions(db: &Database) -> usize {
+    db.0.engine.most_transactions()
+}
+
+/// Returns how much longer `tx` may stay open.
+pub fn time_left(tx: &Transaction) -> Duration {
+    tx.time_left()
 }

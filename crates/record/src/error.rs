@@ -33,7 +33,7 @@ pub enum ErrorKind {
     InvalidArgument,
     /// The query needs an index that the schema lacks. The message says which.
     IndexNeeded,
-    /// The index is disabled, is still being built, or has been dropped by a newer schema.
+    /// The index is disabled, has been dropped by a newer schema, or couldn't be built within the call's budget.
     IndexUnavailable,
     /// Something is over its [limit](crate::limits).
     TooLarge,
@@ -43,7 +43,7 @@ pub enum ErrorKind {
     IncompatibleSchema,
     /// The schema names a key function, analyzer or index kind that this program hasn't registered.
     Unregistered,
-    /// A text index was built by another version of its analyzer. Rebuild it.
+    /// A text index was built by another version of its analyzer. Searches build it again by themselves.
     AnalyzerChanged,
     /// A continuation or sync token is damaged, or belongs to another store, query or feed.
     InvalidToken,
@@ -116,6 +116,31 @@ impl Error {
     /// Returns the place in its [`Batch`](crate::Batch) of the edit that failed, from zero.
     pub fn item(&self) -> Option<usize> {
         self.0.item
+    }
+
+    /// Whether reading or writing has failed, so that it says nothing about the record at hand.
+    pub(crate) fn is_about_storage(&self) -> bool {
+        self.is_passing()
+            || matches!(
+                self.kind(),
+                ErrorKind::Corrupt
+                    | ErrorKind::Storage
+                    | ErrorKind::AccessDenied
+                    | ErrorKind::UnsupportedFormat
+            )
+    }
+
+    /// Whether the same work may well succeed a moment later, with nothing mended.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(
+            self.kind(),
+            ErrorKind::Conflict
+                | ErrorKind::Expired
+                | ErrorKind::Unavailable
+                | ErrorKind::Moved
+                | ErrorKind::OutcomeUnknown
+                | ErrorKind::Cancelled
+        )
     }
 
     pub(crate) fn attachment<T: Any>(&self) -> Option<&T> {

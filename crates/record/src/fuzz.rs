@@ -5,13 +5,12 @@
 use std::io::Cursor;
 use std::num::NonZeroUsize;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use fastrand::Rng;
 use lodger_schema::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::token::LAST_SCOPE;
+use crate::format::token::{self, LAST_SEALED};
 use crate::kv::Durability;
 use crate::query::aggregate::Aggregate;
 use crate::query::rank::RankIndex;
@@ -46,7 +45,7 @@ fn rounds(usual: usize) -> usize {
     usual * std::env::var("LODGER_FUZZ").map(parse).map_or(1, NonZeroUsize::get)
 }
 
-fn database() -> Database {
+pub(crate) fn database() -> Database {
     Database::options().durability(Durability::Relaxed).temporary().unwrap()
 }
 
@@ -55,7 +54,7 @@ fn encoded_schema(package: &str) -> Vec<u8> {
     lodger_build::Builder::new().encode(&[format!("{folder}/{package}.proto")], &[folder]).unwrap()
 }
 
-fn store(db: &Database, package: &str, name: &str, records: &[String]) -> RecordStore {
+pub(crate) fn store(db: &Database, package: &str, name: &str, records: &[String]) -> RecordStore {
     let schema = Schema::decode(&encoded_schema(package)).unwrap();
     let store = RecordStore::open(db, [package], schema.clone()).unwrap();
     records
@@ -137,18 +136,16 @@ fn a_forged_token_gives_a_page_or_is_refused_as_a_token() {
         },
     ];
     for (number, call) in calls.iter().enumerate() {
-        let token = BASE64_URL_SAFE_NO_PAD.decode(call(None).unwrap().unwrap()).unwrap();
-        let (content, checksum) = token.split_at(token.len() - 8);
-        let scope = LAST_SCOPE.get().unwrap();
+        let real = token::decode(&call(None).unwrap().unwrap()).unwrap();
+        let (scope, content) = LAST_SEALED.take().unwrap();
         let mut taken = 0;
         for _ in 0..rounds(2000) {
-            let mutated = mutate(content, &mut rng);
-            if mutated == content {
-                continue;
+            let altered = mutate(&real, &mut rng);
+            if altered != real {
+                let refusal = call(Some(&token::encode(&altered))).unwrap_err();
+                assert_eq!(refusal.kind(), ErrorKind::InvalidToken);
             }
-            let unsealed = BASE64_URL_SAFE_NO_PAD.encode([&mutated, checksum].concat());
-            assert_eq!(call(Some(&unsealed)).unwrap_err().kind(), ErrorKind::InvalidToken);
-            let forged = scope.seal_bytes(mutated);
+            let forged = token::encode(&scope.with_checksum(mutate(&content, &mut rng)));
             match call(Some(&forged)).map_err(|error| (error.kind(), error)) {
                 Ok(_) => taken += 1,
                 Err((ErrorKind::InvalidToken | ErrorKind::TokenExpired, _)) => {}

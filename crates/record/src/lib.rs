@@ -35,6 +35,7 @@
 #[path = "generated.rs"]
 pub mod __private;
 mod admin;
+mod background;
 mod error;
 mod format;
 #[cfg(test)]
@@ -50,7 +51,7 @@ mod sync;
 mod typed;
 pub mod unstable;
 
-pub use admin::maintenance::{Maintainer, Maintenance};
+pub use admin::maintenance::{Maintainer, Maintenance, MaintenanceFailure};
 
 pub use admin::salvage::{Loss, Salvage};
 pub use admin::tenants::Tenants;
@@ -61,7 +62,7 @@ pub use format::tenants::TenantPath;
 pub use format::version::Version;
 /// The ordered key-value store underneath.
 pub use lodger_kv as kv;
-pub use lodger_kv::{Damage, Durability, Stats, Usage};
+pub use lodger_kv::{Damage, Durability, Usage};
 pub use lodger_schema::Value;
 #[cfg(feature = "search")]
 pub use lodger_search::{Analyzer, Highlight, Phrase, Query as TextQuery, Snippet, Token};
@@ -73,9 +74,10 @@ pub use query::rank::{RankIndex, Ranked, Ranking};
 pub use query::search::{Hit, Search, TextIndex};
 pub use record::key::RecordKey;
 
-pub use schema::{IndexState, Schema};
+pub use schema::{Effect, IndexState, Schema};
 pub use store::database::Database;
 pub use store::options::Options;
+pub use store::stats::Stats;
 pub use store::{Build, IndexStatus, Reader, RecordStore, Size, Snapshot, Transaction, Writer};
 pub use sync::{Applied, Batch, Change, Changes, Edit, Feed, SyncToken, ZoneChanges};
 pub use typed::page::{Budget, Continuation, Page, Stop};

@@ -3,17 +3,20 @@
 
 use std::sync::Arc;
 
-pub use crate::admin::background::Background;
+pub use crate::admin::maintenance::Homes;
+pub use crate::admin::maintenance::routine::{Routine, TICK};
 use crate::admin::maintenance::{self, Maintenance};
 pub use crate::admin::replica::{Filled, FollowError, NewStore, Position, Replica};
 use crate::admin::tenants::Tenants;
 pub use crate::admin::transfer::{Backup, Extra, finished_move, hand_over, stage};
+pub use crate::background::{Background, Stop};
 use crate::error::Result;
+use crate::format::agenda::{Chore, Task};
 pub use crate::format::ids::{CommitVersion, Epoch};
 use crate::format::tenants::{self, TenantPath};
 use crate::kv;
 use crate::schema::Schema;
-use crate::steps::Stepper;
+
 use crate::store::RecordStore;
 use crate::store::database::Database;
 pub use crate::store::failures::Failures;
@@ -41,6 +44,11 @@ pub fn routed_store(
     RecordStore::routed(directory, path, schema, router)
 }
 
+/// Upgrades a store that was [opened lazily](RecordStore::open_lazily), if it may need that.
+pub fn finish_opening(store: &RecordStore) -> Result<()> {
+    store.finish_opening()
+}
+
 /// Lists the paths that extend `prefix` in an `area` of each database, if their values pass `keeps`.
 pub fn list_tenants(
     databases: &[Database],
@@ -51,13 +59,24 @@ pub fn list_tenants(
     Tenants::new(databases, area, prefix, keeps)
 }
 
-/// Does for each of these stores what [`Database::maintain`] does for its own.
-pub fn maintain_stores(
-    paths: Tenants,
-    open: impl Fn(&TenantPath) -> Result<RecordStore>,
+/// Does what [`Database::maintain`] does, in a database that may hold a cluster's copies.
+pub fn maintain(
+    db: &Database,
+    homes: &dyn Homes,
+    done: &mut Maintenance,
     failures: &mut Failures,
-) -> Result<Maintenance> {
-    maintenance::maintain_each(paths, open, Stepper::TO_THE_END, failures)
+) -> Result<()> {
+    maintenance::maintain(db, Some(homes), &Stop::default(), done, failures)
+}
+
+/// Returns whether a database with these options would maintain itself.
+pub fn maintains_in_background(options: &Options) -> bool {
+    options.maintains_in_background
+}
+
+/// Has whatever a transaction of `db` removes erased from the files.
+pub fn erase_later(db: &Database, tx: &mut kv::Transaction) -> Result<()> {
+    Task::of_database(Chore::Erase, db.now()).add(tx)
 }
 
 /// Ends the waits for changes of a store that isn't in this database.
@@ -76,7 +95,7 @@ pub fn share_schema(schema: &Schema, authority: &Database, node: &Database) -> R
     let catalog = &authority.0.catalog;
     let versions = authority.0.kv.try_transact(|tx| {
         // The catalog can read only what it has been shown or has stored.
-        catalog.compile(definition, &[], None)?;
+        catalog.compile_new(definition)?;
         catalog.join(tx, definition)?;
         catalog.versions(tx, definition.family())
     })?;

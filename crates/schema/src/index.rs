@@ -110,15 +110,19 @@ impl Index {
     /// Whether `other`, in another version of the schema, has the same contents. Names, weights and
     /// the widths of integers make no difference to those.
     pub fn stores_like(&self, other: &Self) -> bool {
-        let options = |index: &Self| {
-            (index.kind, index.group_len, index.dense, index.shared, index.stop_words)
-        };
+        let options = |index: &Self| (index.dense, index.shared, index.stop_words);
+        self.answers_like(other)
+            && options(self) == options(other)
+            && (&self.analyzer, &self.covering) == (&other.analyzer, &other.covering)
+    }
+
+    /// Whether `other` has the same kind, key, group and conditions, and so can answer the same calls.
+    pub fn answers_like(&self, other: &Self) -> bool {
         let implies = |ours: &Self, theirs: &Self| {
             theirs.conditions.iter().all(|one| ours.conditions.iter().any(|own| own.is_like(one)))
         };
-        options(self) == options(other)
-            && (&self.custom_kind, &self.analyzer, &self.covering)
-                == (&other.custom_kind, &other.analyzer, &other.covering)
+        (self.kind, &self.custom_kind, self.group_len)
+            == (other.kind, &other.custom_kind, other.group_len)
             && Column::are_alike(&self.columns, &other.columns)
             && implies(self, other)
             && implies(other, self)

@@ -14,7 +14,7 @@
 //!
 //! let texts = [(0, "Planning the annual budget")];
 //! let document = config.analyze(texts)?;
-//! if db.try_transact(|tx| index.put(tx, b"n1", None, &document))? {
+//! if db.try_transact(|tx| index.put(tx, b"n1", false, &document))? {
 //!     while db.try_transact(|tx| index.upkeep(tx))? {}
 //! }
 //!
@@ -49,6 +49,7 @@ pub use config::{Config, Field};
 pub use document::Document;
 pub use error::{Error, ErrorKind, Result};
 pub use highlight::Highlight;
-pub use index::{Hit, Hits, Index, Order};
+pub use index::{After, Erasure, Hit, Hits, Index, Order};
+pub use matching::Statistics;
 pub use query::{Phrase, Query};
 pub use snippet::Snippet;

@@ -21,7 +21,7 @@ impl Ours {
             let mut is_due = false;
             for (number, text) in (first..).zip(texts) {
                 let document = ours.config.analyze([(0, text.as_str())])?;
-                is_due |= index.put(&mut tx, &number.to_be_bytes(), None, &document)?;
+                is_due |= index.put(&mut tx, &number.to_be_bytes(), false, &document)?;
             }
             tx.commit()?;
             while is_due {

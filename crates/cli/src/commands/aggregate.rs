@@ -55,6 +55,9 @@ impl Aggregate {
         let groups = index.groups().budget(paging::budget());
         let read =
             |rows, after| store.read(|tx| tx.groups(groups.clone().limit(rows).after(after)));
-        self.paging.print(out, "groups", read, |Group { key, value, .. }| Row { group: key, value })
+        self.paging.print(out, &store, "groups", read, |Group { key, value, .. }| Row {
+            group: key,
+            value,
+        })
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::address::Records;
 use crate::failure::{Result, reword};
 use crate::output::{Output, counted, progress};
-use crate::{paging, sql};
+use crate::{building, paging, sql};
 
 const RECORDS_PER_TRANSACTION: usize = 1000;
 
@@ -35,16 +35,22 @@ pub(crate) struct Delete {
 
 impl Delete {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let deleted = match self.condition.as_deref() {
-            Some(condition) => {
-                let query = sql::select(&self.records.type_name, Some(condition))?;
-                delete_matches(&self.records.store.open()?, &query)?
-            }
+        let type_name = &self.records.type_name;
+        let query =
+            self.condition.as_deref().map(|it| sql::select(type_name, Some(it))).transpose()?;
+        let store = self.records.store.open()?;
+        let unbuilt = building::unbuilt(&store).ok();
+        let deleted = match query {
+            Some(query) => delete_matches(&store, &query)?,
             None => {
-                let key = RecordKey::new(self.records.type_name, self.key);
-                self.records.store.open()?.write(|tx| tx.delete::<AnyRecord>(&key))?.into()
+                let key = RecordKey::new(type_name, self.key);
+                store.write(|tx| tx.delete::<AnyRecord>(&key))?.into()
             }
         };
+        // The deletion of a damaged record starts its indexes afresh.
+        if building::unbuilt(&store).ok() != unbuilt {
+            building::finish(&store, out)?;
+        }
         let sentence = format!("Deleted {}.", counted(deleted, "record"));
         out.answer(&json!({"deleted": deleted}), sentence)
     }
@@ -57,7 +63,7 @@ fn delete_matches(store: &RecordStore, query: &Query) -> lodger::Result<u64> {
     let mut after = None;
     loop {
         let page = query.clone().limit(rows).after(after.clone()).budget(paging::budget());
-        match store.write(|tx| delete_page(tx, page.clone())) {
+        match building::patiently(store, || store.write(|tx| delete_page(tx, page.clone()))) {
             Ok(DeletedPage { records, next: None }) => return Ok(deleted + records),
             Ok(DeletedPage { records, next }) => {
                 deleted += records;

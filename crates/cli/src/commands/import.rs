@@ -1,5 +1,6 @@
 //! `lodger import`: saves the records of a file, a batch to a commit.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use lodger::{Database, Error, ErrorKind, RecordStore, Schema};
 use serde_json::json;
 
 use crate::address::{Records, Store};
+use crate::building;
 use crate::failure::{Result, reword, unreadable};
 use crate::input::{Entry, Input, on_line};
 use crate::output::{Output, counted, progress};
@@ -42,21 +44,24 @@ pub(crate) struct Import {
 
 impl Import {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
-        let saved = self.import()?;
+        let saved = self.import(out)?;
         out.answer(&json!({"saved": saved}), format_args!("Saved {}.", counted(saved, "record")))
     }
 
-    fn import(&self) -> lodger::Result<u64> {
-        let (store, schema) = self.find_store()?;
+    fn import(&self, out: &mut Output) -> Result<u64> {
+        let (mut store, schema) = self.find_store()?;
         let (bytes, progress) = self.open_file()?;
         let mut input =
             Input::new(progress.wrap_read(bytes), schema.clone(), &self.records.type_name)?;
         let mut saved = 0;
-        let load = || {
+        let mut load = || {
             let mut batch = Batch::read(&mut input);
-            let store = store.map_or_else(|| self.create(schema, &batch), Ok)?;
+            let store = match &store {
+                Some(store) => store,
+                None => store.insert(self.create(schema.clone(), &batch)?),
+            };
             loop {
-                save(&store, &batch.entries, &mut saved)?;
+                save(store, &batch.entries, &mut saved)?;
                 progress.set_message(format!("({saved} saved)"));
                 match batch.end {
                     Some(end) => return end,
@@ -65,9 +70,18 @@ impl Import {
             }
         };
         let outcome = load();
-        outcome.map(|()| saved).map_err(|error| {
-            reword(&error, |cause| format!("{cause}; saved {} before it", counted(saved, "record")))
-        })
+        drop(progress);
+
+        // The first save has upgraded the store. With none, only an import that has succeeded does.
+        if let Some(store) =
+            store.filter(|_| self.schema.is_some() && (saved > 0 || outcome.is_ok()))
+        {
+            store.read(|_| Ok(()))?;
+            building::finish(&store, out)?;
+        }
+        let before =
+            |cause: &dyn Display| format!("{cause}; saved {} before it", counted(saved, "record"));
+        Ok(outcome.map(|()| saved).map_err(|error| reword(&error, |cause| before(&cause)))?)
     }
 
     /// Returns the schema to read with, and the store unless its database is yet to be created.
@@ -85,7 +99,7 @@ impl Import {
         };
         let schema = self.imports.compile(file)?;
         match db.open() {
-            Ok(db) => Ok((Some(db.store(tenant, schema.clone())?), schema)),
+            Ok(db) => Ok((Some(db.store_lazily(tenant, schema.clone())?), schema)),
             Err(error) if is_missing(&error) => Ok((None, schema)),
             Err(error) => Err(error),
         }

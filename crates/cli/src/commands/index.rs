@@ -57,13 +57,15 @@ struct Row {
     records: u64,
     built: u64,
     refused: u64,
+    error: Option<String>,
 }
 
 impl Index {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let (Self::Status { store } | Self::Build { store, .. } | Self::Disable { store, .. }) =
             &self;
-        let store = store.open()?;
+        let db = store.db.open()?;
+        let store = store.open_in(&db)?;
         match self {
             Self::Status { .. } => {}
             Self::Build { index: Some(index), afresh: true, throttle, .. } => {
@@ -72,7 +74,10 @@ impl Index {
             Self::Build { index, throttle, .. } => {
                 throttle.run(&store, index.map_or_else(Build::pending, Build::index))?
             }
-            Self::Disable { index, .. } => store.write(|tx| tx.disable_index(&index))?,
+            Self::Disable { index, .. } => {
+                store.write(|tx| tx.disable_index(&index))?;
+                out.after_success(db.sweep_deleted())?;
+            }
         }
         list(&store, out)
     }
@@ -80,8 +85,8 @@ impl Index {
 
 fn list(store: &RecordStore, out: &mut Output) -> Result<()> {
     let (indexes, mut list) = (store.read(|tx| tx.indexes())?, out.list("indexes"));
-    for lodger::IndexStatus { name, kind, state, records, built, refused, .. } in indexes {
-        list.push(&Row { name, kind, state: state.to_string(), records, built, refused })?;
+    for lodger::IndexStatus { name, kind, state, records, built, refused, error, .. } in indexes {
+        list.push(&Row { name, kind, state: state.to_string(), records, built, refused, error })?;
     }
     list.end(&[]).map(drop)
 }

@@ -10,7 +10,7 @@ use crate::address::Db;
 use crate::failure::Result;
 use crate::output::{Output, counted, progress};
 
-/// Free the space of what was deleted, purge old deletions from the change feeds, and build indexes
+/// Erase what was deleted from the files, purge old deletions from the change feeds, and build indexes
 #[derive(Args)]
 #[command(after_help = "Example:\n  lodger maintain db --keep-days 30")]
 pub(crate) struct Maintain {

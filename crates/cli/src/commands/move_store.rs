@@ -57,6 +57,7 @@ impl Move {
         }?;
         let incarnation = moved.incarnation;
         drop(progress);
+        out.after_success(source.sweep_deleted())?;
         out.answer(&json!({"incarnation": incarnation}), format!("Moved {tenant}."))
     }
 }

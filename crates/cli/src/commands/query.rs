@@ -59,6 +59,6 @@ impl Query {
             query = query.budget(paging::budget());
         }
         let read = |rows, after| store.read(|tx| tx.query(query.clone().limit(rows).after(after)));
-        self.paging.print(out, "records", read, |record| record)
+        self.paging.print(out, &store, "records", read, |record| record)
     }
 }

@@ -68,13 +68,14 @@ impl Rank {
         let read =
             |rows, after| store.read(|tx| tx.ranking(ranking.clone().limit(rows).after(after)));
         match out.form {
-            Form::Table => {
-                self.paging.print(out, "records", read, |Ranked { rank, record, .. }| TableRow {
-                    rank,
-                    record,
-                })
-            }
-            _ => self.paging.print(out, "records", read, |entry| entry.record),
+            Form::Table => self.paging.print(
+                out,
+                &store,
+                "records",
+                read,
+                |Ranked { rank, record, .. }| TableRow { rank, record },
+            ),
+            _ => self.paging.print(out, &store, "records", read, |entry| entry.record),
         }
     }
 }

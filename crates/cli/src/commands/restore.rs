@@ -62,6 +62,9 @@ impl Restore {
             outcome => outcome?,
         };
         drop(progress);
+        if self.overwrite {
+            out.after_success(db.sweep_deleted())?;
+        }
         let mut sentence = format!("Restored {}.", counted(stores, "store"));
         if contents.has_cluster_keys && self.tenant.is_none() && matches!(db, Place::Single(_)) {
             sentence += " The backup's ID sequences and lookup keys can only go into a cluster.";

@@ -41,7 +41,7 @@ pub(crate) struct Check {
     #[arg(value_name = "FILE.proto")]
     file: PathBuf,
 
-    /// Also check that stores with this earlier version could be upgraded
+    /// Also check that stores with this earlier version could be upgraded, and list what that removes or builds
     #[arg(long, value_name = "OLD.proto")]
     against: Option<PathBuf>,
 
@@ -52,15 +52,20 @@ pub(crate) struct Check {
 impl Check {
     fn run(self, out: &mut Output) -> Result<()> {
         let schema = self.imports.compile(&self.file)?;
-        if let Some(older) = &self.against {
-            schema.check_follows(&self.imports.compile(older)?)?;
-        }
+        let older = self.against.as_ref().map(|older| self.imports.compile(older)).transpose()?;
+        let effects = older.map(|older| schema.effects_on(&older)).transpose()?;
         let id = schema.id();
         let types = schema.record_types().collect::<Vec<_>>();
         let verdict =
             if self.against.is_some() { "valid, and can follow the earlier one" } else { "valid" };
-        let sentence = format!("The schema {id} is {verdict}. Record types: {}", types.join(", "));
-        out.answer(&json!({"types": types, "schema": id}), sentence)
+        let mut sentence =
+            format!("The schema {id} is {verdict}. Record types: {}", types.join(", "));
+        let mut answer = json!({"types": types, "schema": id});
+        if let Some(effects) = effects {
+            sentence.extend(effects.iter().map(|effect| format!("\nIt {effect}.")));
+            answer["effects"] = json!(effects);
+        }
+        out.answer(&answer, sentence)
     }
 }
 
@@ -116,7 +121,7 @@ pub(crate) struct Apply {
     #[arg(long, value_name = "FILE.proto")]
     schema: PathBuf,
 
-    /// Go back to this schema even if a store has a newer one; records keep their newer fields
+    /// Go back to this schema even if a store has a newer one; records keep their newer fields, and those of a removed type come back
     #[arg(long)]
     revert: bool,
 

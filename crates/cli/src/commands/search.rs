@@ -57,8 +57,10 @@ impl Search {
         let read =
             |rows, after| store.read(|tx| tx.search(search.clone().limit(rows).after(after)));
         match out.form {
-            Form::Table => self.paging.print(out, "hits", read, |hit| TableRow::of(Row::of(hit))),
-            _ => self.paging.print(out, "hits", read, Row::of),
+            Form::Table => {
+                self.paging.print(out, &store, "hits", read, |hit| TableRow::of(Row::of(hit)))
+            }
+            _ => self.paging.print(out, &store, "hits", read, Row::of),
         }
     }
 }

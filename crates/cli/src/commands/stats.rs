@@ -3,12 +3,13 @@
 use clap::Args;
 use lodger::TenantPath;
 use serde::Serialize;
+use serde_json::json;
 
 use crate::address::Db;
 use crate::failure::Result;
 use crate::output::Output;
 
-/// Show how many records and bytes each store holds of each type, and its quota
+/// Show how many records and bytes each store holds of each type, its quota, and what maintenance fails at
 #[derive(Args)]
 #[command(after_help = "Examples:\n  lodger stats db\n  lodger stats db user/42")]
 pub(crate) struct Stats {
@@ -33,7 +34,7 @@ impl Stats {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let db = self.db.open()?;
         let mut list = out.list("sizes");
-        for tenant in db.one_or_all(self.tenant) {
+        for tenant in db.one_or_all(self.tenant.clone()) {
             let store = db.existing_store(&tenant?)?;
             let (sizes, quota) = store.read(|tx| Ok((tx.sizes()?, tx.quota())))?;
             for size in &sizes {
@@ -47,6 +48,15 @@ impl Stats {
                 })?;
             }
         }
-        list.end(&[]).map(drop)
+        let mut failures = db.maintenance_failures()?;
+        failures.retain(|failure| self.tenant.is_none() || failure.tenant == self.tenant);
+        let rows = failures.iter().map(|failure| {
+            let tenant = failure.tenant.as_ref().map(TenantPath::to_string);
+            json!({"tenant": tenant, "attempts": failure.attempts, "message": failure.message})
+        });
+        let out = list.end(&[("maintenance_failures", rows.collect())])?;
+        failures
+            .iter()
+            .try_for_each(|failure| out.remark(format_args!("Maintenance fails: {failure}")))
     }
 }

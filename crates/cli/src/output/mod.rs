@@ -74,6 +74,11 @@ impl Output {
         Ok(())
     }
 
+    /// Takes the outcome of work that has followed a change. The change has happened either way.
+    pub(crate) fn after_success(&mut self, outcome: lodger::Result<()>) -> Result<()> {
+        outcome.or_else(|error| self.remark(format_args!("Left to maintenance: {error}")))
+    }
+
     pub(crate) fn json_line(&mut self, value: &impl Serialize) -> Result<()> {
         self.line(&escape::json(value)?)
     }

@@ -81,7 +81,7 @@ fn stores_come_in_by_move_and_restore_and_go_by_backup_and_deletion() {
     assert_eq!(desk.json("backup db file", &[])["stores"], 1);
     assert_eq!(desk.json("tenants db --delete t", &[])["deleted"], 1);
     desk.refusal("cluster locate db t", &[]).is("NotFound", &[]);
-    assert_eq!(desk.json("maintain db", &[])["stores_swept"], 2);
+    assert_eq!(desk.json("maintain db", &[])["stores_swept"], 0);
 
     desk.json("restore file db", &[]);
     desk.json("restore file plain", &[]);

@@ -22,7 +22,8 @@ fn state(listing: &Value, index: &str) -> Value {
 #[test]
 fn check_compares_two_versions() {
     let desk = desk([json!({})]);
-    desk.json("schema check new.proto --against shop.proto", &[]);
+    let checked = desk.json("schema check new.proto --against shop.proto", &[]);
+    assert_eq!(checked["effects"], json!([{"kind": "builds_index", "name": "one_each"}]));
     desk.refusal("schema check shop.proto --against new.proto", &[])
         .is("IncompatibleSchema", &["shop.Item.colour", "reserved 99;"]);
 }
@@ -33,6 +34,9 @@ fn apply_stops_at_duplicates_and_goes_on_once_they_are_gone() {
     desk.refusal("schema apply db t --schema new.proto", &[])
         .is("UniqueViolation", &["one_each", "(1)", "(2)"]);
     assert_eq!(state(&desk.json("index status db t", &[]), "one_each"), "write-only");
+    desk.refusal("maintain db", &[]).is("UniqueViolation", &[]);
+    let failure = &desk.json("stats db", &[])["maintenance_failures"][0];
+    assert!(failure["tenant"] == "t" && failure["message"].as_str().unwrap().contains("one_each"));
     desk.json("delete db t Item 2", &[]);
     let applied = desk.json("schema apply db t --schema new.proto", &[]);
     assert_eq!(applied["schema"], desk.json("schema check new.proto", &[])["schema"]);
@@ -87,4 +91,22 @@ fn repair_mends_what_verify_finds() {
         json!({"problems": [], "stores": 1, "mended": 1})
     );
     desk.json("verify db", &[]);
+}
+
+#[test]
+fn an_import_that_saves_nothing_changes_no_schema_and_one_that_does_builds_its_indexes() {
+    let desk = desk((0..1001).map(|id| json!({"id": id, "user": format!("u{id}")})));
+    let before = desk.json("schema show db", &[]);
+    for (input, kind) in
+        [("{broken", "InvalidRecord"), (r#"{"id": 2000, "user": "u7"}"#, "UniqueViolation")]
+    {
+        desk.write("in", input);
+        desk.refusal("import db t Item in --schema new.proto", &[]).is(kind, &["saved 0 records"]);
+        assert_eq!(desk.json("schema show db", &[]), before);
+    }
+
+    // It sets no new key, so only the command has a reason to build.
+    desk.write("in", lines([json!({"id": 7, "user": "u7", "colour": "red"})]));
+    desk.json("import db t Item in --schema new.proto", &[]);
+    assert_eq!(state(&desk.json("index status db t", &[]), "one_each"), "readable");
 }

@@ -10,6 +10,13 @@ fn desk_with(tenants: &[&str]) -> Desk {
     desk
 }
 
+fn holds(path: &std::path::Path, text: &[u8]) -> bool {
+    match std::fs::read_dir(path) {
+        Ok(mut entries) => entries.any(|entry| holds(&entry.unwrap().path(), text)),
+        Err(_) => std::fs::read(path).unwrap().windows(text.len()).any(|part| part == text),
+    }
+}
+
 #[test]
 fn a_prefix_is_whole_segments() {
     let desk = desk_with(&["user/4", "user/42", "user%2F4"]);
@@ -20,11 +27,27 @@ fn a_prefix_is_whole_segments() {
 }
 
 #[test]
-fn deleting_a_store_spares_those_under_it_and_leaves_work_for_maintain() {
+fn deleting_under_a_path_takes_whole_segments_and_maintain_erases_their_text() {
+    let desk = desk_with(&["user/ben", "user/benny"]);
+    desk.import("user/ben/notes", "Item", [json!({"desc": "qzjxvkwpfy"})]);
+    let is_in_files = || holds(&desk.path("db"), b"jxvkwpfy");
+    desk.refusal("tenants db --delete-under", &[""]).is("InvalidArgument", &["one segment"]);
+    assert_eq!(desk.json("tenants db --delete-under user/ben", &[]), json!({"deleted": 2}));
+    assert_eq!(desk.json("tenants db", &[]), json!({"tenants": ["user/benny"]}));
+    assert!(is_in_files());
+    desk.json("maintain db", &[]);
+    assert!(!is_in_files());
+}
+
+#[test]
+fn deleting_a_store_sweeps_it_and_tells_of_those_under_it() {
     let desk = desk_with(&["a", "a/b"]);
-    assert_eq!(desk.json("tenants db --delete a", &[]), json!({"deleted": 1}));
-    assert_eq!(desk.json("tenants db --delete a", &[]), json!({"deleted": 0}));
-    assert_eq!(desk.json("maintain db", &[])["stores_swept"], 1);
+    assert_eq!(desk.json("tenants db --delete a", &[])["deleted"], 1);
+    let again = desk.json("tenants db --delete a", &[]);
+    assert_eq!([&again["deleted"], &again["under"]], [0, 1]);
+    assert!(
+        ["\"a/b\"", "--delete-under"].iter().all(|it| again["hint"].as_str().unwrap().contains(it))
+    );
     assert_eq!(desk.json("maintain db", &[])["stores_swept"], 0);
     assert_eq!(desk.json("tenants db", &[]), json!({"tenants": ["a/b"]}));
     assert_eq!(desk.json("verify db", &[]), json!({"problems": [], "stores": 1, "mended": 0}));

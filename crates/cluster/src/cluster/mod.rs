@@ -16,7 +16,9 @@ pub use stores::Reads;
 use crate::coordinator::quorum::MAJORITY;
 use crate::coordinator::{Coordinator, REFRESH};
 use crate::directory::{Directory, Settings, cluster_key};
-use crate::{Node, Options, Spread, Weighted, invalid, jobs, member, passwords, ticker};
+use crate::{
+    Node, Options, Spread, Weighted, invalid, jobs, maintenance, member, passwords, ticker,
+};
 
 const MOST_PARTS: usize = 16;
 const MOST_COPIES: u32 = 16;
@@ -148,7 +150,16 @@ impl Cluster {
         if coordinator.options().repairs && coordinator.options().has_clock() {
             threads.push(jobs::repair_in_background(Arc::clone(&coordinator))?);
         }
+        let options = coordinator.options();
+        if unstable::maintains_in_background(&options.databases) && options.fault_hooks.is_none() {
+            threads.push(maintenance::start(Arc::clone(&coordinator))?);
+        }
         Ok(Self(Arc::new(Handle { coordinator, _threads: threads })))
+    }
+
+    /// Returns a handle for one of those threads, which must not keep itself running.
+    pub(crate) fn without_threads(coordinator: Arc<Coordinator>) -> Self {
+        Self(Arc::new(Handle { coordinator, _threads: Vec::new() }))
     }
 }
 

@@ -50,11 +50,24 @@ impl Cluster {
         schema: Schema,
         reads: Reads,
     ) -> Result<RecordStore> {
-        let routing = Arc::new(Routing { cluster: self.clone(), reads });
-        let store =
-            unstable::routed_store(self.directory(), TenantPath::new(path), &schema, routing)?;
-        self.coordinator().run(&store, Intent::ReadHome, &mut |_| Ok(0))?;
+        let store = self.handle(TenantPath::new(path), &schema, reads)?;
+        let mut upgrade = |home: &RecordStore| unstable::finish_opening(home).map(|()| 0);
+        self.coordinator().run(&store, Intent::ReadHome, &mut upgrade)?;
         Ok(store)
+    }
+
+    /// Opens a tenant's store, as [`RecordStore::open_lazily`] does in one database.
+    pub fn store_lazily(
+        &self,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        schema: Schema,
+    ) -> Result<RecordStore> {
+        self.handle(TenantPath::new(path), &schema, Reads::Home)
+    }
+
+    fn handle(&self, path: TenantPath, schema: &Schema, reads: Reads) -> Result<RecordStore> {
+        let routing = Arc::new(Routing { cluster: self.clone(), reads });
+        unstable::routed_store(self.directory(), path, schema, routing)
     }
 
     /// Opens a tenant with the schema that it has, or fails with `NotFound`.

@@ -82,6 +82,18 @@ impl Coordinator {
         outcome
     }
 
+    /// Returns the nodes that this process has open, and isn't avoiding.
+    pub(crate) fn open_nodes(&self) -> Vec<(Node, Database)> {
+        let open = |node: &Node| {
+            let link = self.link(node);
+            let link = link.try_lock()?;
+            let is_shunned =
+                link.shunned.as_ref().is_some_and(|(until, _)| Instant::now() < *until);
+            link.db.clone().filter(|_| !is_shunned).map(|db| (node.clone(), db))
+        };
+        self.nodes.all().values().filter_map(open).collect()
+    }
+
     /// Nodes would each put a family's versions in the order in which they met them, so the
     /// directory's order goes first.
     pub(crate) fn share_schema(&self, name: &str, schema: &Schema) -> Result<()> {

@@ -4,7 +4,7 @@
 //! removed, which shuts out the routes that are cached. Only then is the path free.
 
 use lodger::kv::Atomic;
-use lodger::unstable::{Epoch, Replica};
+use lodger::unstable::{self, Epoch, Replica};
 use lodger::{Error, ErrorKind, Result, TenantPath};
 
 use super::{Coordinator, REFRESH};
@@ -82,6 +82,7 @@ impl Coordinator {
                 let marker = TenantEntry { is_being_replaced: entry.is_being_replaced, ..marker };
                 *now = entry.has_left.then_some(marker);
             }
+            unstable::erase_later(self.directory.part_for(path.segments()), tx)?;
             let highest = Atomic::Max(entry.epoch.0.cast_signed());
             Ok(tx.atomic(directory::tenants("epoch").prefix(), highest)?)
         })

@@ -205,7 +205,8 @@ impl Replicator {
         self.check_enough(coordinator)?;
         if self.logged.load(Relaxed) >= TRIM_BYTES {
             self.logged.store(0, Relaxed);
-            self.trim(coordinator, commit);
+            // The next trim does what this one can't.
+            drop(self.trim(coordinator, commit));
         }
         Ok(true)
     }
@@ -276,14 +277,23 @@ impl Replicator {
         Ok(Verdict::EpochIsOver)
     }
 
-    fn trim(&self, coordinator: &Coordinator, commit: Position) {
-        for holder in self.live_copies().chain([&self.home]) {
-            let trim = |replica: &Replica| {
-                coordinator.on_node(&holder.node, |_| replica.trim(self.epoch, commit))
-            };
-            // The next trim does what this one can't.
-            drop(self.replica(coordinator, holder).and_then(trim));
+    /// Drops the logs of all commits so far, which may hold records that have since been deleted.
+    pub(crate) fn trim_all(&self, coordinator: &Coordinator) -> Result<()> {
+        let last = self.replica(coordinator, &self.home)?.position()?;
+        match self.send_to_all(coordinator, last)? {
+            Verdict::Holds => self.trim(coordinator, last),
+            Verdict::EpochIsOver => Err(Error::new(ErrorKind::Moved, "the tenant has a new home")),
         }
+    }
+
+    /// It goes on past a node that fails.
+    fn trim(&self, coordinator: &Coordinator, commit: Position) -> Result<()> {
+        let trim = |holder: &Holder| {
+            let replica = self.replica(coordinator, holder)?;
+            coordinator.on_node(&holder.node, |_| replica.trim(self.epoch, commit))
+        };
+        let outcomes = Vec::from_iter(self.live_copies().chain([&self.home]).map(trim));
+        outcomes.into_iter().collect()
     }
 
     fn learn_fate(&self, coordinator: &Coordinator, commit: Position) -> Result<bool> {

@@ -176,7 +176,7 @@ impl Coordinator {
             self.share_schema(node, &schema)?;
         }
         let db = replicator.home_database(self)?;
-        let home = self.on_node(node, |_| RecordStore::open(&db, store.path(), schema))?;
+        let home = RecordStore::open_lazily(&db, store.path(), schema)?;
         Ok(route.store.lock().insert(home).clone())
     }
 }

@@ -141,16 +141,16 @@ impl Coordinator {
 }
 
 pub(crate) fn repair_in_background(coordinator: Arc<Coordinator>) -> Result<Background> {
-    Background::start("lodger-repair", move |sleep| {
+    Background::start("lodger-repair", move |stop| {
         let go_on = |_: &Worked| {
-            if sleep(Duration::ZERO) {
-                Ok(())
-            } else {
+            if stop.is_set() {
                 Err(Error::new(ErrorKind::Cancelled, "the cluster was closed"))
+            } else {
+                Ok(())
             }
         };
         let mut pause = SHORTEST_PAUSE;
-        while sleep(pause) {
+        while stop.sleep(pause) {
             let began = Instant::now();
             let work = Work::new().bytes_per_second(BACKGROUND_BYTES_A_SECOND).on_progress(go_on);
             pause = match Worker::new(&coordinator, work).repair() {

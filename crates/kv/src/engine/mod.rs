@@ -11,10 +11,13 @@ mod resolve;
 use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 pub(crate) use self::fjall::salvage;
 use crate::conflict::{KeySet, Span};
 use crate::stats::Meter;
+use crate::transaction::Ceiling;
 use crate::{
     Atomic, Bytes, Damage, Durability, Error, ErrorKind, KeyRange, Options, Result, Watch,
 };
@@ -88,6 +91,17 @@ pub(crate) trait Engine: Send + Sync {
 
     /// Gives back the space of whatever has been overwritten or removed.
     fn compact(&self) -> Result<()>;
+
+    /// Leaves nothing that has been removed in its files. It fails with `Cancelled` soon after `stop`
+    /// is set. A server looks after its own files.
+    fn erase(&self, _patience: Duration, _stop: &Arc<AtomicBool>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns how many transactions can be open at once.
+    fn most_transactions(&self) -> usize {
+        usize::MAX
+    }
 
     /// Returns the space that its files or tables take.
     fn disk_bytes(&self) -> Result<u64>;
@@ -195,14 +209,23 @@ pub(crate) struct CommitRequest {
     pub(crate) cleared: Vec<KeyRange>,
     /// In key order, each key once.
     pub(crate) mutations: Vec<(Bytes, Mutation)>,
+    /// Checked after `mutations`.
+    pub(crate) ceilings: Vec<Ceiling>,
     pub(crate) durability: Durability,
 }
 
 impl CommitRequest {
     /// Makes a request that changes no value.
     fn touching(reads: KeySet, write_conflicts: Vec<Span>) -> Self {
-        let (cleared, mutations) = Default::default();
-        Self { reads, write_conflicts, cleared, mutations, durability: Durability::Relaxed }
+        let (cleared, mutations, ceilings) = Default::default();
+        Self {
+            reads,
+            write_conflicts,
+            cleared,
+            mutations,
+            ceilings,
+            durability: Durability::Relaxed,
+        }
     }
 
     /// Returns the keys that it writes, with their stamps still pending.

@@ -59,5 +59,10 @@ pub(super) fn resolve(
         written.push(Span::key(key.clone()));
         writes.push((key, value));
     }
+    let afterwards = |key: &Bytes| match writes.iter().rfind(|(written, _)| written == key) {
+        Some((_, value)) => Ok(value.clone()),
+        None => latest.get(key),
+    };
+    request.ceilings.iter().try_for_each(|ceiling| ceiling.check(afterwards))?;
     Ok(Resolved { writes, written: KeySet::new(written) })
 }

@@ -40,6 +40,10 @@ impl Transaction {
         self.lease.age()
     }
 
+    pub(crate) fn time_left(&self) -> Duration {
+        self.lease.time_left()
+    }
+
     pub(crate) fn read_so_far(&self) -> KeySet {
         KeySet::new(self.reads.iter().flat_map(|reads| reads.borrow().spans().to_vec()).collect())
     }
@@ -63,6 +67,7 @@ impl Transaction {
             write_conflicts: take(&mut self.write_conflicts).into_spans(),
             cleared,
             mutations,
+            ceilings: take(&mut self.ceilings).into_values().collect(),
             durability: self.durability,
         };
         db.reservations.admit(|| request.writes());

@@ -5,6 +5,7 @@
 //! into that list since the snapshot. It is then as if the whole transaction ran at that moment.
 
 mod buffer;
+mod ceiling;
 mod commit;
 mod footprint;
 mod idempotency;
@@ -15,11 +16,13 @@ mod scan;
 mod shared;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::buffer::Buffer;
+pub use self::ceiling::{Ceiling, set_ceiling};
 use self::footprint::Footprint;
 use self::idempotency::Claim;
 pub use self::latency::Speculation;
@@ -44,6 +47,7 @@ pub struct Transaction {
     /// `None` if the transaction can't commit, so that its reads needn't be remembered.
     reads: Option<RefCell<Footprint>>,
     write_conflicts: Footprint,
+    ceilings: BTreeMap<u64, Ceiling>,
     claim: Option<Claim>,
     receipt: Option<Receipt>,
     next_order: u32,
@@ -68,6 +72,7 @@ impl Transaction {
             buffer: Buffer::default(),
             reads: can_commit.then(RefCell::default),
             write_conflicts: Footprint::default(),
+            ceilings: BTreeMap::new(),
             claim: None,
             receipt: None,
             next_order: 0,

@@ -44,6 +44,6 @@ pub(crate) fn discard_import(
 ) -> Result<()> {
     let Some(id) = importing(tx, path)? else { return Ok(()) };
     tx.set(outcome_key(StoreState::load(db, tx, id)?.header.incarnation_id), pack(false))?;
-    tenants::discard(tx, id)?;
+    tenants::discard(tx, id, db.now())?;
     Ok(tx.clear(key(path))?)
 }

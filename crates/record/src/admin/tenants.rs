@@ -42,7 +42,7 @@ impl Database {
 
     /// Deletes the store at exactly this path, and returns whether there was one.
     ///
-    /// That takes the same time for any size: the space is freed by [`maintain`](Self::maintain).
+    /// That takes the same time for any size: [maintenance](Self::maintain) frees its space and erases it.
     /// Handles that are still open see an empty store, which their next save creates anew.
     /// If the store has moved away, this frees the path for a new one.
     pub fn delete_tenant(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<bool> {
@@ -66,7 +66,7 @@ impl Database {
                     "the store is being moved; finish or cancel that first",
                 ));
             }
-            tenants::discard(tx, store).map(|()| true)
+            tenants::discard(tx, store, self.now()).map(|()| true)
         })
     }
 }

@@ -41,6 +41,7 @@ pub(crate) enum GoesWith {
 pub(crate) enum Check {
     Feed,
     Usage,
+    Due,
 }
 
 macro_rules! areas {
@@ -88,6 +89,7 @@ areas! {
     Builds       = -11: Dropped,  Index,     None,               None;
     Replica      = -12: Dropped,  Store,     None,               None;
     Epochs       = -13: Dropped,  Store,     None,               None;
+    Due          = -14: Dropped,  Store,     Some(Check::Due),   None;
 }
 
 impl StoreArea {

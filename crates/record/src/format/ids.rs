@@ -79,6 +79,8 @@ impl IncarnationId {
 }
 
 impl Timestamp {
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
     /// A time before 1970 counts as its start.
     pub(crate) fn of(time: SystemTime) -> Self {
         let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -91,6 +93,10 @@ impl Timestamp {
 
     pub(crate) fn checked_sub(self, duration: Duration) -> Option<Self> {
         self.0.checked_sub(duration.as_micros().try_into().ok()?).map(Self)
+    }
+
+    pub(crate) fn saturating_add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_micros().try_into().unwrap_or(u64::MAX)))
     }
 }
 

@@ -14,6 +14,8 @@
 //! | `0, OUTCOMES, incarnation id` | whether that import went live, for its source to ask |
 //! | `0, REPLICAS, segment...` | on a cluster's node: the id of the store's [copy](crate::admin::replica), whole or not |
 //! | `0, ABSENT, ...` | never written: where a store that doesn't exist is read |
+//! | `0, AGENDA, chore, time, store id` | nothing; the store has had [work](super::agenda) of that kind since then |
+//! | `0, SETBACKS, store id, chore` | when that work may be tried again, and why it has failed |
 //!
 //! The last partition has [spares](super::spare) of some of those.
 //!
@@ -35,9 +37,12 @@
 //! | `store, REQUEST_LOG, version` | the request id, as it is |
 //! | `store, BOOKMARK` | while it arrives: how far the copy has got |
 //! | `store, BUILDS, index` | which records a build has yet to reach, as protobuf |
+//! | `store, BUILDS, index, null, FAULT` | why the index's last upkeep has failed |
+//! | `store, BUILDS, index, null, CLAIMS, columns, type, primary key` | nothing; a refused record has this unique key |
 //! | `store, BUILDS, index, type, primary key` | nothing; the index has refused this record |
 //! | `store, REPLICA, ...` | in a cluster: this copy's role and [log](crate::admin::replica) |
 //! | `store, EPOCHS` | in a cluster: the node of the present incarnation, and where the last epochs ended |
+//! | `store, DUE, chore` | the time of its row in the agenda, whether a visit has begun, its path |
 //!
 //! Each area has its [rules](super::areas). Lanes are explained in [`feed`](crate::store::feed).
 
@@ -57,6 +62,8 @@ pub(crate) enum DatabaseArea {
     Families = 6,
     Replicas = 7,
     Absent = 8,
+    Agenda = 9,
+    Setbacks = 10,
 }
 
 impl DatabaseArea {

@@ -1,16 +1,16 @@
-//! The text form of continuations and sync tokens.
+//! The form of sync tokens and continuations.
 //!
 //! A token is a format byte, a packed tuple and a checksum, in URL-safe base64. The checksum also
 //! covers the token's *scope*, which says what it is for and isn't sent: the tenant's path, and the
 //! query or feed. So a token that is damaged, or comes back to the wrong place, is refused.
 //!
 //! The checksum is no secret, and nothing relies on that. A token holds only a position, which is
-//! looked up inside the key ranges that the call would have read anyway.
+//! looked up inside the key ranges that the call would have read anyway. But a continuation's position
+//! is the key of a record, so those bytes are [encrypted](super::secret) before they become text.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::error::{Error, ErrorKind, Result};
 use crate::kv::tuple::{self, Pack, Unpack};
 
 /// Its base64 starts with `A`, so a command line never takes a token for a flag.
@@ -21,8 +21,9 @@ pub(crate) struct Scope(u64);
 
 #[cfg(test)]
 thread_local! {
-    /// Lets a fuzzer seal tokens of its own with the scope of the last real one.
-    pub(crate) static LAST_SCOPE: std::cell::Cell<Option<Scope>> = const { std::cell::Cell::new(None) };
+    /// The scope and bytes of the last real token, from which a fuzzer makes its own.
+    pub(crate) static LAST_SEALED: std::cell::Cell<Option<(Scope, Vec<u8>)>> =
+        const { std::cell::Cell::new(None) };
 }
 
 impl Scope {
@@ -30,34 +31,38 @@ impl Scope {
         Self(xxh3_64(&tuple::pack(facts)))
     }
 
-    pub(crate) fn seal(self, content: impl Pack) -> String {
+    pub(crate) fn seal(self, content: impl Pack) -> Vec<u8> {
         let mut bytes = vec![FORMAT];
         content.pack_into(&mut bytes);
-        self.seal_bytes(bytes)
+        #[cfg(test)]
+        LAST_SEALED.set(Some((self, bytes.clone())));
+        self.with_checksum(bytes)
     }
 
-    pub(crate) fn seal_bytes(self, mut bytes: Vec<u8>) -> String {
-        #[cfg(test)]
-        LAST_SCOPE.set(Some(self));
+    pub(crate) fn with_checksum(self, mut bytes: Vec<u8>) -> Vec<u8> {
         bytes.extend(xxh3_64_with_seed(&bytes, self.0).to_be_bytes());
-        BASE64_URL_SAFE_NO_PAD.encode(bytes)
+        bytes
     }
 
     /// Returns the start of a token's content, unchecked, for a caller that needs it to know the scope.
-    pub(crate) fn peek<T: for<'a> Unpack<'a>>(token: &str) -> Option<T> {
-        tuple::Unpacker::new(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?.get(1..)?).read().ok()
+    pub(crate) fn peek<T: for<'a> Unpack<'a>>(token: &[u8]) -> Option<T> {
+        tuple::Unpacker::new(token.get(1..)?).read().ok()
     }
 
-    /// `refusal` is the message if the token wasn't sealed with this scope.
-    pub(crate) fn open<T: for<'a> Unpack<'a>>(self, token: &str, refusal: &str) -> Result<T> {
-        let open = || {
-            let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
-            let (sealed, checksum) = bytes.split_last_chunk()?;
-            let is_intact = xxh3_64_with_seed(sealed, self.0) == u64::from_be_bytes(*checksum);
-            tuple::unpack(sealed.strip_prefix(&[FORMAT]).filter(|_| is_intact)?).ok()
-        };
-        open().ok_or_else(|| Error::new(ErrorKind::InvalidToken, refusal))
+    /// Returns `None` unless the token was sealed with this scope.
+    pub(crate) fn open<T: for<'a> Unpack<'a>>(self, token: &[u8]) -> Option<T> {
+        let (sealed, checksum) = token.split_last_chunk()?;
+        let is_intact = xxh3_64_with_seed(sealed, self.0) == u64::from_be_bytes(*checksum);
+        tuple::unpack(sealed.strip_prefix(&[FORMAT]).filter(|_| is_intact)?).ok()
     }
+}
+
+pub(crate) fn encode(token: &[u8]) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(token)
+}
+
+pub(crate) fn decode(text: &str) -> Option<Vec<u8>> {
+    BASE64_URL_SAFE_NO_PAD.decode(text).ok()
 }
 
 /// Defines a public token type: a string that is checked when it is used.

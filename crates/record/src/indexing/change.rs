@@ -29,7 +29,7 @@ pub struct Change<'a> {
 pub struct Entry {
     columns: Vec<u8>,
     group_len: usize,
-    pub(crate) group_has_null: bool,
+    group_has_null: bool,
     key_has_null: bool,
 }
 
@@ -59,23 +59,7 @@ impl<'a> Change<'a> {
 
     /// Returns the record's entries before and after. One that fails the index's `where` has none.
     pub fn entries(&self) -> Result<Entries> {
-        let mut old = self.index.entries(self.old)?.into_iter().peekable();
-        let added = self.index.entries(self.new)?;
-        if old.peek().is_none() {
-            return Ok(Entries { added, ..Entries::default() });
-        }
-        let mut new = added.into_iter().peekable();
-        let mut entries = Entries::default();
-        while let (Some(before), Some(after)) = (old.peek(), new.peek()) {
-            match before.cmp(after) {
-                Ordering::Less => entries.removed.extend(old.next()),
-                Ordering::Greater => entries.added.extend(new.next()),
-                Ordering::Equal => entries.kept.extend(old.next().and(new.next())),
-            }
-        }
-        entries.removed.extend(old);
-        entries.added.extend(new);
-        Ok(entries)
+        Ok(Entries::between(self.index.entries(self.old)?, self.index.entries(self.new)?))
     }
 
     /// Returns the values of an entry's group and key.
@@ -101,6 +85,28 @@ impl<'a> Change<'a> {
     ) -> Result<()> {
         update.space = self.context.keys.index(self.index.id);
         kind.prepare(self, update)
+    }
+}
+
+impl Entries {
+    /// Both lists are in key order.
+    pub(crate) fn between(old: Vec<Entry>, new: Vec<Entry>) -> Self {
+        if old.is_empty() {
+            return Self { added: new, ..Self::default() };
+        }
+        let mut old = old.into_iter().peekable();
+        let mut new = new.into_iter().peekable();
+        let mut entries = Self::default();
+        while let (Some(before), Some(after)) = (old.peek(), new.peek()) {
+            match before.cmp(after) {
+                Ordering::Less => entries.removed.extend(old.next()),
+                Ordering::Greater => entries.added.extend(new.next()),
+                Ordering::Equal => entries.kept.extend(old.next().and(new.next())),
+            }
+        }
+        entries.removed.extend(old);
+        entries.added.extend(new);
+        entries
     }
 }
 
@@ -154,6 +160,11 @@ impl Entry {
     /// Returns whether any column of the key is null.
     pub fn is_null(&self) -> bool {
         self.key_has_null
+    }
+
+    /// Returns whether a unique index allows it only once.
+    pub(crate) fn can_collide(&self) -> bool {
+        !self.key_has_null && !self.group_has_null
     }
 }
 

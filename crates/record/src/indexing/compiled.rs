@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use lodger_schema::{Index, Path, Value, is_custom};
+use lodger_schema::{Index, Path, Term, Value, is_custom};
 
 use super::Extensions;
 use super::kinds::{self, CompiledKind, EntryShape, TableLayout};
@@ -33,11 +33,7 @@ impl CompiledIndex {
     pub(crate) fn compile(id: IndexId, def: &Index, extensions: &Extensions) -> Result<Self> {
         let kind = kinds::compile(def, extensions);
         let shape = kind.as_ref().map_or(EntryShape::Distinct, |kind| kind.entries());
-        let terms = def
-            .columns
-            .iter()
-            .map(|column| &column.term)
-            .chain(def.conditions.iter().map(|test| &test.term));
+        let terms = terms(def);
         let names = terms.clone().filter_map(|term| term.function.as_deref());
         let functions = names
             .filter(|name| is_custom(name))
@@ -85,6 +81,11 @@ impl CompiledIndex {
         kind.and_then(<dyn Any>::downcast_ref).ok_or_else(|| self.wrong_kind(name))
     }
 
+    /// Returns the names of the functions that its keys and conditions call.
+    pub(crate) fn function_names(&self) -> impl Iterator<Item = &str> {
+        terms(&self.def).filter_map(|term| term.function.as_deref())
+    }
+
     pub(crate) fn table_layout(&self) -> Option<TableLayout> {
         self.kind.as_ref().ok()?.table()
     }
@@ -114,6 +115,11 @@ impl CompiledIndex {
         });
         packed.map_err(|error| error.within(self))
     }
+}
+
+fn terms(def: &Index) -> impl Iterator<Item = &Term> + Clone {
+    let columns = def.columns.iter().map(|column| &column.term);
+    columns.chain(def.conditions.iter().map(|test| &test.term))
 }
 
 impl std::fmt::Display for CompiledIndex {

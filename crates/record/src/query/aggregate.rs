@@ -14,7 +14,7 @@ use crate::kv::tuple::{Packed, Unpacker};
 use crate::record::expr::IndexRef;
 use crate::record::wire::{self, Datum};
 use crate::store::Reader;
-use crate::typed::page::{Meter, Page, Paging, Stop, paging_methods};
+use crate::typed::page::{Budget, Meter, Page, Paging, Stop, paging_methods};
 use crate::typed::{AnyRecord, Arg, FromValue, values_of};
 
 /// A COUNT, SUM, MIN, MAX, MIN_EVER or MAX_EVER index, with groups of type `G` and values of type `V`.
@@ -87,18 +87,25 @@ impl Reader<'_> {
     ///
     /// Nulls are left out. With no values, a count or sum is zero and an extreme is `None`.
     pub fn aggregate<V: FromValue>(&self, aggregate: Aggregate<(), V>) -> Result<V> {
-        let (index, aggregation) = self.aggregate_index(&aggregate.0)?;
-        let group = index.pack_group(aggregate.0.group)?;
-        let space = aggregation.groups(self.state.keys.index(index.id));
-        present(index, aggregation.read(self.kv(), &space.child(Packed(&group)), None)?)
+        let IndexRef { name, group } = aggregate.0;
+        self.with_index::<AnyRecord, _>(&name, Budget::new(), |tx| {
+            let (index, aggregation) = tx.aggregate_index(&name)?;
+            let group = index.pack_group(group)?;
+            let space = aggregation.groups(tx.state.keys.index(index.id));
+            present(index, aggregation.read(tx.kv(), &space.child(Packed(&group)), None)?)
+        })
     }
 
     /// Returns a page of an aggregate's groups.
     pub fn groups<V: FromValue>(&self, groups: impl Into<Groups<V>>) -> Result<Page<Group<V>>> {
-        let Groups { index: handle, paging, .. } = groups.into();
-        let (index, aggregation) = self.aggregate_index(&handle)?;
+        let Groups { index, paging, .. } = groups.into();
+        self.with_indexes(paging.budget, |tx| tx.page_of_groups(&index.name, &paging))
+    }
+
+    fn page_of_groups<V: FromValue>(&self, name: &str, paging: &Paging) -> Result<Page<Group<V>>> {
+        let (index, aggregation) = self.aggregate_index(name)?;
         let request = ("groups", index.id);
-        let mut last: Option<Vec<u8>> = self.last_place(&paging, request)?.flatten();
+        let mut last: Option<Vec<u8>> = self.last_place(paging, request)?.flatten();
         let space = aggregation.groups(self.state.keys.index(index.id));
         let meter = Meter::new(paging.budget);
         let mut items = Vec::new();
@@ -106,7 +113,7 @@ impl Reader<'_> {
             let KeyGroup { packed, first_key, first_value } = group?;
             let stop = (items.len() == paging.rows()).then_some(Stop::Limit);
             if let Some(stop) = stop.or(meter.exhausted().filter(|_| !items.is_empty())) {
-                return Ok(self.cut_page(items, stop, request, last));
+                return self.cut_page(items, stop, request, last);
             }
             meter.spend(1, first_key.len() + first_value.len());
             let figure =
@@ -120,8 +127,8 @@ impl Reader<'_> {
         Ok(Page::last(items))
     }
 
-    fn aggregate_index(&self, handle: &IndexRef) -> Result<(&CompiledIndex, &dyn Aggregation)> {
-        let (_, index) = self.resolve_index::<AnyRecord>(&handle.name)?;
+    fn aggregate_index(&self, name: &str) -> Result<(&CompiledIndex, &dyn Aggregation)> {
+        let (_, index) = self.resolve_index::<AnyRecord>(name)?;
         match index.kind().ok().and_then(CompiledKind::aggregation) {
             Some(aggregation) => Ok((index, aggregation)),
             None => Err(index.wrong_kind("COUNT, SUM, MIN, MAX, MIN_EVER or MAX_EVER")),

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use lodger_schema::Value;
 
 use crate::error::{Error, OrCorrupt, Result};
+use crate::format::groups::groups;
 use crate::indexing::CompiledIndex;
 use crate::indexing::kinds::rank::{DISTINCT_SCORES, ENTRIES, Rank, SkipList};
 use crate::kv::Bytes;
@@ -14,7 +15,7 @@ use crate::record::expr::IndexRef;
 use crate::record::wire::{self, Fields};
 use crate::schema::compiled::CompiledType;
 use crate::store::Reader;
-use crate::typed::page::{Meter, Page, Paging, Stop, paging_methods};
+use crate::typed::page::{Budget, Meter, Page, Paging, Stop, paging_methods};
 use crate::typed::{AnyRecord, Arg, Row, values_of};
 
 /// A RANK index over records of type `R`, with groups of type `G` and scores of type `S`.
@@ -99,18 +100,19 @@ impl<R> Ranking<R> {
 
 /// One group of a rank index.
 struct Board<'t> {
+    reader: &'t Reader<'t>,
     entries: SkipList,
-    /// The list whose counts are ranks: the entries again, or the distinct scores.
-    ranks: SkipList,
+    /// The distinct scores, if the index keeps them.
+    scores: Option<SkipList>,
     record_type: &'t CompiledType,
     index: &'t CompiledIndex,
     group: Vec<u8>,
+    /// What the program's schema says. Another version's index may be answering for it.
     is_dense: bool,
 }
 
 /// A record's best entry in a group.
-struct Best<'t> {
-    board: Board<'t>,
+struct Best {
     score: Vec<u8>,
     key: Vec<u8>,
 }
@@ -118,14 +120,14 @@ struct Best<'t> {
 impl Reader<'_> {
     /// Returns the rank of `score`, or the rank that it would have.
     pub fn rank<R: Row, S>(&self, index: RankIndex<R, (), S>, score: impl Arg<S>) -> Result<u64> {
-        let board = self.board::<R>(&index.0)?;
-        let values = values_of(score);
-        if values.contains(&Value::Null) {
-            return Err(Error::invalid("null has no rank"));
-        }
-        let score = wire::pack_columns("score", board.index.def.key(), values)
-            .map_err(|error| error.within(board.index))?;
-        board.ranks.count_before(self.kv(), &score)
+        self.on_board::<R, _>(&index.0, Budget::new(), |board| {
+            let values = values_of(score);
+            if values.contains(&Value::Null) {
+                return Err(Error::invalid("null has no rank"));
+            }
+            let score = wire::pack_columns("score", board.index.def.key(), values);
+            board.rank(&score.map_err(|error| error.within(board.index))?)
+        })
     }
 
     /// Returns the rank of a record's best score, or `None` if it has no entry in this group.
@@ -134,9 +136,9 @@ impl Reader<'_> {
         index: RankIndex<R, (), S>,
         key: impl Arg<R::Key>,
     ) -> Result<Option<u64>> {
-        let best = self.best_score::<R>(&index.0, values_of(key))?;
-        best.map(|Best { board, score, .. }| board.ranks.count_before(self.kv(), &score))
-            .transpose()
+        self.on_board::<R, _>(&index.0, Budget::new(), |board| {
+            board.best::<R>(values_of(key))?.map(|best| board.rank(&best.score)).transpose()
+        })
     }
 
     /// Returns the position of a record's best score, or `None` if it has no entry in this group.
@@ -145,11 +147,12 @@ impl Reader<'_> {
         index: RankIndex<R, (), S>,
         key: impl Arg<R::Key>,
     ) -> Result<Option<u64>> {
-        let best = self.best_score::<R>(&index.0, values_of(key))?;
-        best.map(|Best { board, score, key }| {
-            board.entries.count_before(self.kv(), &[score, key].concat())
+        self.on_board::<R, _>(&index.0, Budget::new(), |board| {
+            let Some(Best { score, key }) = board.best::<R>(values_of(key))? else {
+                return Ok(None);
+            };
+            board.entries.count_before(board.reader.kv(), &[score, key].concat()).map(Some)
         })
-        .transpose()
     }
 
     /// Returns the record at `position`, or `None` past the end.
@@ -158,29 +161,34 @@ impl Reader<'_> {
         index: RankIndex<R, (), S>,
         position: u64,
     ) -> Result<Option<R>> {
-        let board = self.board::<R>(&index.0)?;
-        let Some(entry) = board.entries.select(self.kv(), position)? else { return Ok(None) };
-        let (_, key) = board.split(&entry)?;
-        self.fetch_indexed([(board.record_type, key)].into_iter())?
-            .pop()
-            .map(|record| record.decode())
-            .transpose()
+        self.on_board::<R, _>(&index.0, Budget::new(), |board| {
+            let Some(entry) = board.entries.select(board.reader.kv(), position)? else {
+                return Ok(None);
+            };
+            let (_, key) = board.split(&entry)?;
+            let mut records = board.reader.fetch_indexed([(board.record_type, key)].into_iter())?;
+            records.pop().map(|record| record.decode()).transpose()
+        })
     }
 
     /// Returns how many entries a group of a rank index has.
     pub fn count_ranked<R: Row, S>(&self, index: RankIndex<R, (), S>) -> Result<u64> {
-        self.board::<R>(&index.0)?.entries.len(self.kv())
+        self.on_board::<R, _>(&index.0, Budget::new(), |board| board.entries.len(board.reader.kv()))
     }
 
     /// Returns a page of entries by position.
     ///
     /// The next page goes on after the last entry, wherever that stands by then.
     pub fn ranking<R: Row>(&self, ranking: Ranking<R>) -> Result<Page<Ranked<R>>> {
-        let Ranking { index, start, paging, .. } = ranking;
-        let board = self.board::<R>(&index)?;
+        let budget = ranking.paging.budget;
+        self.on_board::<R, _>(&ranking.index, budget, |board| board.reader.page_of(board, &ranking))
+    }
+
+    fn page_of<R: Row>(&self, board: &Board<'_>, ranking: &Ranking<R>) -> Result<Page<Ranked<R>>> {
+        let &Ranking { ref index, start, ref paging, .. } = ranking;
         let tx = self.kv();
-        let request = ("ranking", &index, board.index.id, start);
-        let mut last: Option<Vec<u8>> = self.last_place(&paging, request)?.flatten();
+        let request = ("ranking", index, board.index.id, start);
+        let mut last: Option<Vec<u8>> = self.last_place(paging, request)?.flatten();
 
         // Find where the page begins.
 
@@ -206,7 +214,7 @@ impl Reader<'_> {
         while entries.peek().is_some() {
             let stop = (items.len() == limit).then_some(Stop::Limit);
             if let Some(stop) = stop.or(meter.exhausted().filter(|_| !items.is_empty())) {
-                return Ok(self.cut_page(items, stop, request, last));
+                return self.cut_page(items, stop, request, last);
             }
             let batch = entries.by_ref().take(meter.records_to_load(limit - items.len()));
             let batch: Vec<Bytes> = batch.map(|row| Ok(row?.0)).collect::<Result<_>>()?;
@@ -219,7 +227,7 @@ impl Reader<'_> {
                 meter.loaded(record.body.len());
                 let position = first_position + items.len() as u64;
                 let rank = match items.last() {
-                    None => board.ranks.count_before(tx, score)?,
+                    None => board.rank(score)?,
                     Some(previous) if score == last_score => previous.rank,
                     Some(previous) if board.is_dense => previous.rank + 1,
                     Some(_) => position,
@@ -232,33 +240,55 @@ impl Reader<'_> {
         Ok(Page::last(items))
     }
 
-    fn board<R: Row>(&self, handle: &IndexRef) -> Result<Board<'_>> {
-        let (record_type, index) = self.resolve_index::<R>(&handle.name)?;
-        let &Rank { is_dense } = index.kind_as("RANK")?;
-        let group = index.pack_group(handle.group.clone())?;
-        let list = |area| SkipList::new(&self.state.keys.index(index.id), area, Packed(&group));
-        let entries = list(ENTRIES);
-        let ranks = list(if is_dense { DISTINCT_SCORES } else { ENTRIES });
-        Ok(Board { entries, ranks, record_type, index, group, is_dense })
-    }
-
-    fn best_score<R: Row>(&self, handle: &IndexRef, key: Vec<Value>) -> Result<Option<Best<'_>>> {
-        let (record_type, key) = self.resolve_key::<R>(key)?;
-        let board = self.board::<R>(handle)?;
-        if board.record_type.id != record_type.id {
-            return Ok(None);
-        }
-        let Some(record) = self.fetch([(record_type, &key[..])].into_iter())?.pop().flatten()
-        else {
-            return Ok(None);
-        };
-        let entries = board.index.entries(Some(&Fields::parse(&record.body)?))?;
-        let best = entries.iter().find(|entry| entry.group().0 == board.group && !entry.is_null());
-        Ok(best.map(|entry| Best { board, score: entry.key().0.to_vec(), key }))
+    fn on_board<R: Row, T>(
+        &self,
+        handle: &IndexRef,
+        budget: Budget,
+        read: impl FnOnce(&Board<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.with_index::<R, _>(&handle.name, budget, |reader| {
+            let (record_type, index) = reader.resolve_index::<R>(&handle.name)?;
+            let &Rank { is_dense: keeps_scores } = index.kind_as("RANK")?;
+            let group = index.pack_group(handle.group.clone())?;
+            let list =
+                |area| SkipList::new(&reader.state.keys.index(index.id), area, Packed(&group));
+            let entries = list(ENTRIES);
+            let scores = keeps_scores.then(|| list(DISTINCT_SCORES));
+            let is_dense =
+                record_type.def().indexes.iter().any(|it| it.dense && it.name == handle.name);
+            read(&Board { reader, entries, scores, record_type, index, group, is_dense })
+        })
     }
 }
 
 impl Board<'_> {
+    fn rank(&self, score: &[u8]) -> Result<u64> {
+        let tx = self.reader.kv();
+        match &self.scores {
+            _ if !self.is_dense => self.entries.count_before(tx, score),
+            Some(scores) => scores.count_before(tx, score),
+            None => {
+                let scores =
+                    groups(tx, self.entries.items.clone(), self.index.def.key().len(), None);
+                let mut better =
+                    scores.take_while(|it| !matches!(it, Ok(it) if *it.packed >= *score));
+                better.try_fold(0, |rank, it| it.map(|_| rank + 1))
+            }
+        }
+    }
+
+    fn best<R: Row>(&self, key: Vec<Value>) -> Result<Option<Best>> {
+        let (record_type, key) = self.reader.resolve_key::<R>(key)?;
+        if self.record_type.id != record_type.id {
+            return Ok(None);
+        }
+        let mut found = self.reader.fetch([(record_type, &key[..])].into_iter())?;
+        let Some(record) = found.pop().flatten() else { return Ok(None) };
+        let entries = self.index.entries(Some(&Fields::parse(&record.body)?))?;
+        let best = entries.iter().find(|entry| entry.group().0 == self.group && !entry.is_null());
+        Ok(best.map(|entry| Best { score: entry.key().0.to_vec(), key }))
+    }
+
     /// Returns the score and the primary key in an entry's key.
     fn split<'k>(&self, entry: &'k [u8]) -> Result<(&'k [u8], &'k [u8])> {
         let mut item = Unpacker::new(self.entries.items.strip(entry)?);

@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use lodger_schema::Value;
-use lodger_search::{Highlight, Order, Query as TextQuery, Snippet};
+use lodger_search::{After, Highlight, Order, Query as TextQuery, Snippet, Statistics};
 
 use super::plan::resolve::resolve;
 use crate::error::Result;
 use crate::indexing::kinds::text::Text;
+use crate::kv;
+use crate::kv::tuple::{Pack, Unpack, Unpacker};
 use crate::record::expr::{Expr, IndexRef};
 use crate::record::wire::Fields;
-use crate::store::Reader;
+use crate::store::{Reader, Unready};
 use crate::typed::page::{Meter, Page, Paging, Stop, paging_methods};
 use crate::typed::{AnyRecord, Arg, Filter, Loaded, Query, Row, values_of};
 
@@ -102,7 +104,7 @@ impl<R> Search<R> {
         Self { filter: self.filter.and(filter), ..self }
     }
 
-    /// Returns hits in the order of their primary keys, which writes don't disturb as they do scores.
+    /// Returns hits in the order of their primary keys, and scores none.
     pub fn order_by_key(self) -> Self {
         Self { by_key: true, ..self }
     }
@@ -139,11 +141,44 @@ impl<R> Search<R> {
     }
 }
 
+/// What a search's continuation holds.
+#[derive(Default)]
+struct Place {
+    last: Option<lodger_search::Hit>,
+    /// Those of the first page. Format 1 has none.
+    statistics: Statistics,
+}
+
+impl Place {
+    fn after(&self) -> Option<After<'_>> {
+        let statistics = Some(&self.statistics).filter(|it| !it.0.is_empty());
+        self.last.as_ref().map(|hit| After { hit, statistics })
+    }
+}
+
+impl Pack for Place {
+    fn pack_into(&self, out: &mut Vec<u8>) {
+        (self.last.as_ref().map(|hit| (&hit.key, hit.score)), &self.statistics.0).pack_into(out);
+    }
+}
+
+impl Unpack<'_> for Place {
+    fn unpack_from(input: &mut Unpacker<'_>) -> kv::Result<Self> {
+        let (last, counts): (Option<(Vec<u8>, f32)>, _) = input.read()?;
+        let last = last.map(|(key, score)| lodger_search::Hit { key, score });
+        Ok(Self { last, statistics: Statistics(counts) })
+    }
+}
+
 impl Reader<'_> {
     /// Returns a page of hits. Without a filter, it loads only the records that it returns.
     ///
     /// A budget counts the hits that are looked at. Finding the best of them is one step.
     pub fn search<R: Row>(&self, search: Search<R>) -> Result<Page<Hit<R>>> {
+        self.with_indexes(search.paging.budget, |tx| tx.hits(&search))
+    }
+
+    fn hits<R: Row>(&self, search: &Search<R>) -> Result<Page<Hit<R>>> {
         let (record_type, index) = self.resolve_index::<R>(&search.index.name)?;
         let text = index.text()?;
         let group = index.pack_group(search.index.group.clone())?;
@@ -153,14 +188,12 @@ impl Reader<'_> {
             let filter = &search.filter.expr;
             (("search", index.id), &search.index, query, filter, search.by_key)
         };
-        let last: Option<(Vec<u8>, f32)> = match search.paging.after {
-            Some(_) => self.last_place(&search.paging, request())?.flatten(),
-            None => None,
+        let mut place: Place = match search.paging.after {
+            Some(_) => self.last_place(&search.paging, request())?.unwrap_or_default(),
+            None => Place::default(),
         };
-        let state = &self.state;
 
-        let mut last = last.map(|(key, score)| lodger_search::Hit { key, score });
-        let postings = text.open(state.index_context(), index.id, &group);
+        let postings = text.open(self.state.index_context(), index.id, &group);
         let order = if search.by_key { Order::Key } else { Order::Relevance };
         let meter = Meter::new(search.paging.budget);
         let limit = search.paging.rows();
@@ -169,7 +202,9 @@ impl Reader<'_> {
         let mut round = if filter.is_true() { limit } else { limit.saturating_mul(2).max(16) };
         let mut has_advanced = false;
         let stop = 'page: loop {
-            let found = postings.search(self.kv(), &search.query, order, last.as_ref(), round)?;
+            let found = postings.search(self.kv(), &search.query, order, place.after(), round);
+            let found = found.map_err(|error| Unready::if_spoilt(index, error))?;
+            place.statistics = found.statistics;
             let mut unseen = found.hits.into_iter();
             while unseen.len() > 0 {
                 if let Some(stop) = meter.exhausted().filter(|_| has_advanced) {
@@ -189,7 +224,7 @@ impl Reader<'_> {
                         }
                         items.push(search.present(text, record, hit.score)?);
                     }
-                    last = Some(hit);
+                    place.last = Some(hit);
                     has_advanced = true;
                 }
             }
@@ -201,21 +236,23 @@ impl Reader<'_> {
             }
             round = round.saturating_mul(4);
         };
-        Ok(self.cut_page(items, stop, request(), last.map(|hit| (hit.key, hit.score))))
+        self.cut_page(items, stop, request(), place)
     }
 
     /// Returns how many hits a search has on all its pages.
     pub fn count_hits<R: Row>(&self, search: Search<R>) -> Result<u64> {
-        let (record_type, index) = self.resolve_index::<R>(&search.index.name)?;
+        let budget = search.paging.budget;
         if !matches!(&search.filter.expr, Expr::All(parts) if parts.is_empty()) {
+            let (record_type, _) = self.find_index::<R>(&search.index.name)?;
             let matches = Filter::new(Expr::Text(search.index, search.query), 0);
-            let query = Query::of_types(vec![record_type.name().to_owned()])
-                .filter(matches & search.filter);
-            return self.count(query.budget(search.paging.budget));
+            let query = Query::of_types(vec![record_type.name().to_owned()]);
+            return self.count(query.filter(matches & search.filter).budget(budget));
         }
-        let text = index.text()?;
-        let group = index.pack_group(search.index.group)?;
-        let postings = text.open(self.state.index_context(), index.id, &group);
-        Ok(postings.count(self.kv(), &search.query)?)
+        self.with_indexes(budget, |tx| {
+            let (_, index) = tx.resolve_index::<R>(&search.index.name)?;
+            let group = index.pack_group(search.index.group.clone())?;
+            let postings = index.text()?.open(tx.state.index_context(), index.id, &group);
+            postings.count(tx.kv(), &search.query).map_err(|error| Unready::if_spoilt(index, error))
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use lodger_search::{Hit, Order, Query};
+use lodger_search::{After, Hit, Order, Query};
 
 use super::plan::text::{HitKeys, TextMatch};
 use crate::error::Result;
@@ -12,7 +12,7 @@ use crate::kv;
 use crate::record::expr::IndexRef;
 use crate::record::wire::Fields;
 use crate::schema::compiled::CompiledType;
-use crate::store::Reader;
+use crate::store::{Reader, Unready};
 
 struct GroupSearch {
     index: Arc<CompiledIndex>,
@@ -55,7 +55,9 @@ impl TextMatch for GroupSearch {
     ) -> Result<HitKeys> {
         let after = after.map(|key| Hit { key, score: 0.0 });
         let postings = self.index.text()?.open(context, self.index.id, &self.group);
-        let found = postings.search(tx, &self.query, Order::Key, after.as_ref(), limit)?;
+        let after = after.as_ref().map(|hit| After { hit, statistics: None });
+        let found = postings.search(tx, &self.query, Order::Key, after, limit);
+        let found = found.map_err(|error| Unready::if_spoilt(&self.index, error))?;
         Ok(HitKeys { keys: found.hits.into_iter().map(|hit| hit.key).collect(), more: found.more })
     }
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use lodger_schema::{Definition, Succession};
 use parking_lot::RwLock;
 
+use super::binding::Binding;
 use super::compiled::{CompiledSchema, Newer};
 use super::follows;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
@@ -26,7 +27,7 @@ pub(crate) struct Catalog {
     extensions: Extensions,
     definitions: Cache<SchemaHash, Definition>,
     successions: Cache<[SchemaHash; 2], Succession>,
-    compiled: Cache<(SchemaHash, Vec<u32>, Option<SchemaHash>), CompiledSchema>,
+    compiled: Cache<(SchemaHash, Binding, Option<SchemaHash>), CompiledSchema>,
 }
 
 struct Cache<K, V>(RwLock<HashMap<K, Arc<V>>>);
@@ -58,19 +59,23 @@ impl Catalog {
         }
     }
 
-    /// Compiles a schema with the `ids` of a [`StoreSchema`](super::store_schema::StoreSchema).
     pub(crate) fn compile(
         &self,
         definition: &Arc<Definition>,
-        ids: &[u32],
+        binding: &Binding,
         newer: Option<&Newer>,
     ) -> Result<Arc<CompiledSchema>> {
-        let key = (definition.hash(), ids.to_vec(), newer.map(|newer| newer.definition.hash()));
+        let key = (definition.hash(), binding.clone(), newer.map(|newer| newer.definition.hash()));
         self.compiled.get_or(key, || {
             self.definitions.get_or(definition.hash(), || Ok(Arc::clone(definition)))?;
-            CompiledSchema::compile(Arc::clone(definition), ids, newer, &self.extensions)
+            CompiledSchema::compile(Arc::clone(definition), binding, newer, &self.extensions)
                 .map(Arc::new)
         })
+    }
+
+    /// Compiles a schema with the ids that a new store gets.
+    pub(crate) fn compile_new(&self, definition: &Arc<Definition>) -> Result<Arc<CompiledSchema>> {
+        self.compile(definition, &Binding::default(), None)
     }
 
     pub(crate) fn definition(&self, tx: &kv::Transaction, hash: &[u8]) -> Result<Arc<Definition>> {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use lodger_schema::{Definition, Value, unknown};
 use prost_reflect::{DynamicMessage, MessageDescriptor};
 
+use super::binding::{ABSENT, Binding, spelled_out};
 use super::family::SchemaRelation;
 use super::find_type;
-use super::store_schema::{ABSENT, spelled_out};
 use super::table::Table;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::ids::{IndexId, TypeId};
@@ -67,20 +67,21 @@ pub(crate) struct Newer {
 impl CompiledSchema {
     pub(super) fn compile(
         definition: Arc<Definition>,
-        ids: &[u32],
+        binding: &Binding,
         newer: Option<&Newer>,
         extensions: &Extensions,
     ) -> Result<Self> {
         let records = definition.records();
         let names = definition.index_names();
-        let ids = spelled_out(ids, &definition);
+        let ids = spelled_out(&binding.ids, &definition);
         let (type_ids, index_ids) = ids
             .split_at_checked(records.len())
             .filter(|(_, index_ids)| index_ids.len() == names.len())
             .or_corrupt("the store's header")?;
         let compile_index = |index: &lodger_schema::Index| {
             let id = index_ids[names.partition_point(|name| *name < index.name)];
-            CompiledIndex::compile(IndexId(id), index, extensions).map(Arc::new)
+            CompiledIndex::compile(IndexId(id), &binding.as_stored(id, index), extensions)
+                .map(Arc::new)
         };
 
         let mut types = Vec::new();
@@ -90,7 +91,8 @@ impl CompiledSchema {
             let indexes: Vec<Arc<CompiledIndex>> =
                 record.indexes.iter().map(compile_index).collect::<Result<_>>()?;
             let guard = newer.and_then(|Newer { definition, relation }| {
-                let theirs = &definition.records()[relation.counterparts[place]?];
+                let heir = relation.counterparts[place].map(|heir| &definition.records()[heir]);
+                let theirs = heir.or(relation.last_forms[place].as_ref())?;
                 let is_widened = relation.widened[place].is_some();
                 (theirs.shape != record.shape)
                     .then(|| Guard::new(&record.message, &theirs.message, is_widened))

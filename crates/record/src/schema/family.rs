@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use lodger_schema::{Definition, Succession};
+use lodger_schema::{Definition, RecordType, Succession};
 
 use super::Schema;
 use super::catalog::{CATALOG, Catalog};
@@ -27,20 +27,29 @@ pub(crate) struct SchemaRelation {
     pub(crate) counterparts: Vec<Option<usize>>,
     /// A field that the other version has widened.
     pub(crate) widened: Vec<Option<String>>,
+    /// What a type was last like, if a later version has removed it.
+    pub(crate) last_forms: Vec<Option<RecordType>>,
 }
 
 impl SchemaRelation {
     pub(crate) fn of_older(succession: Succession) -> Self {
-        Self { is_current: false, counterparts: succession.places, widened: succession.widened }
+        let last_forms = vec![None; succession.places.len()];
+        Self {
+            is_current: false,
+            counterparts: succession.places,
+            widened: succession.widened,
+            last_forms,
+        }
     }
 
-    fn of_newer(succession: &Succession, ours: &Definition) -> Self {
+    pub(super) fn of_newer(succession: &Succession, ours: &Definition) -> Self {
         let types = ours.records().len();
         let origin = |place| succession.places.iter().position(|heir| *heir == Some(place));
         Self {
             is_current: true,
             counterparts: (0..types).map(origin).collect(),
             widened: vec![None; types],
+            last_forms: vec![None; types],
         }
     }
 }
@@ -68,11 +77,18 @@ impl Catalog {
         versions.push(Arc::clone(ours));
         let path = &versions[our_place.min(their_place)..=our_place.max(their_place)];
         let mut succession = Succession::identity(&path[0]);
+        let mut last_forms = vec![None; succession.places.len()];
         for [old, new] in path.array_windows() {
-            succession.extend(&*self.succession(old, new)?);
+            let next = self.succession(old, new)?;
+            for (form, place) in last_forms.iter_mut().zip(&succession.places) {
+                if let Some(removed) = place.filter(|&place| next.places[place].is_none()) {
+                    *form = Some(old.records()[removed].clone());
+                }
+            }
+            succession.extend(&next);
         }
         Ok(if our_place < their_place {
-            SchemaRelation::of_older(succession)
+            SchemaRelation { last_forms, ..SchemaRelation::of_older(succession) }
         } else {
             SchemaRelation::of_newer(&succession, ours)
         })

@@ -1,7 +1,10 @@
 //! Schemas as an application holds them, and the ids and states that a store gives their parts.
 
+pub(crate) mod binding;
 pub(crate) mod catalog;
+pub(crate) mod comparison;
 pub(crate) mod compiled;
+mod effects;
 pub(crate) mod family;
 mod outline;
 mod state;
@@ -13,6 +16,7 @@ use std::sync::Arc;
 
 use lodger_schema::{Definition, RecordType, Succession, unknown};
 
+pub use self::effects::Effect;
 pub use self::state::IndexState;
 use crate::error::{Error, ErrorKind, Result};
 

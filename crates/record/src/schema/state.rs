@@ -8,7 +8,8 @@ use std::fmt;
 pub enum IndexState {
     /// It is complete.
     Readable,
-    /// It is being [built](crate::RecordStore::build). Queries don't use it.
+    /// It is being [built](crate::RecordStore::build). A call that needs it waits for that, unless
+    /// the index that it replaces can answer.
     WriteOnly,
     /// It has been [disabled](crate::Writer::disable_index), and is empty.
     Disabled,

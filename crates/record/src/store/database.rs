@@ -1,20 +1,24 @@
-//! Opening a database, and what its stores share.
+//! The handle of a database, and what its stores share.
 
 use std::fmt;
-use std::path::Path;
+
 use std::sync::Arc;
 
+use super::build::Builders;
 use super::options::Options;
 use crate::error::Result;
 use crate::format::ids::Timestamp;
-use crate::format::migration;
+
+use crate::background::Background;
 use crate::format::tenants::StoreIds;
 use crate::kv;
-use crate::kv::{Damage, Durability, Stats};
+use crate::kv::Damage;
 use crate::schema::Schema;
 use crate::schema::catalog::Catalog;
 use crate::store::role::Mandate;
+use crate::store::stats::Counts;
 use crate::store::upkeep::UpkeepUnderWay;
+use parking_lot::Mutex;
 
 /// An open database, which holds any number of [record stores](crate::RecordStore).
 ///
@@ -23,6 +27,8 @@ use crate::store::upkeep::UpkeepUnderWay;
 pub struct Database(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
+    /// The thread that maintains the database through a handle of its own. It stops first.
+    _maintenance: Option<Background>,
     pub(crate) kv: kv::Database,
     /// Set on the handles that a cluster makes for one of its stores.
     pub(crate) mandate: Option<Mandate>,
@@ -35,6 +41,10 @@ pub(crate) struct Common {
     pub(crate) catalog: Catalog,
     pub(crate) store_ids: StoreIds,
     pub(crate) upkeep: UpkeepUnderWay,
+    pub(crate) builders: Builders,
+    pub(crate) counts: Counts,
+    /// Held from the first step of an erasure until the files have been rewritten.
+    pub(crate) erasure: Mutex<()>,
 }
 
 impl std::ops::Deref for Shared {
@@ -46,19 +56,6 @@ impl std::ops::Deref for Shared {
 }
 
 impl Database {
-    /// Opens the database in a folder, and creates it if the folder is missing or empty. With the
-    /// `postgres` feature, `location` can also be a `postgres://` URL.
-    ///
-    /// A folder can be open only once at a time: clone the handle to share it.
-    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
-        Self::options().open(location)
-    }
-
-    /// Opens an empty database for a test. Its commits are relaxed, and it is deleted on drop.
-    pub fn temporary() -> Result<Self> {
-        Self::options().durability(Durability::Relaxed).temporary()
-    }
-
     /// Returns the default options, to be changed and then opened.
     pub fn options() -> Options {
         Options::default()
@@ -77,8 +74,11 @@ impl Database {
             options,
             store_ids: StoreIds::default(),
             upkeep: UpkeepUnderWay::default(),
+            builders: Builders::default(),
+            counts: Counts::default(),
+            erasure: Mutex::default(),
         };
-        Self(Arc::new(Shared { kv, mandate: None, common: Arc::new(common) }))
+        Self(Arc::new(Shared { _maintenance: None, kv, mandate: None, common: Arc::new(common) }))
     }
 
     /// Returns the schemas that stores have used, by family and then from the oldest to the newest.
@@ -111,34 +111,21 @@ impl Database {
         Ok(self.0.kv.verify_files()?)
     }
 
-    /// Returns the counters since the database was opened.
-    pub fn stats(&self) -> Stats {
-        self.0.kv.stats()
-    }
-
     pub(crate) fn now(&self) -> Timestamp {
         Timestamp::of((self.0.options.clock)())
     }
 
     /// Returns a handle for a cluster, which commits through `kv`.
     pub(crate) fn with_mandate(&self, kv: kv::Database, mandate: Mandate) -> Self {
-        Self(Arc::new(Shared { kv, mandate: Some(mandate), common: Arc::clone(&self.0.common) }))
-    }
-}
-
-impl Options {
-    /// Opens the database in a folder, or at a `postgres://` URL.
-    pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
-        self.extensions.check_names()?;
-        let kv = self.kv.clone().open(location)?;
-        migration::run(&kv)?;
-        Ok(Database::over(kv, self))
+        let common = Arc::clone(&self.0.common);
+        Self(Arc::new(Shared { _maintenance: None, kv, mandate: Some(mandate), common }))
     }
 
-    /// Opens an empty database that is deleted when its last handle is dropped.
-    pub fn temporary(self) -> Result<Database> {
-        self.extensions.check_names()?;
-        Ok(Database::over(self.kv.clone().temporary()?, self))
+    /// Returns a handle that keeps `thread` running.
+    pub(crate) fn with_maintenance(&self, thread: Background) -> Self {
+        let kv = self.0.kv.clone();
+        let common = Arc::clone(&self.0.common);
+        Self(Arc::new(Shared { _maintenance: Some(thread), kv, mandate: None, common }))
     }
 }
 

@@ -5,6 +5,7 @@ use prost::Message;
 
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::ids::{self, Incarnation, IncarnationId};
+use crate::format::secret::Secret;
 use crate::format::version::Version;
 use crate::kv::tuple::{pack, unpack};
 use crate::schema::store_schema::StoreSchema;
@@ -16,6 +17,8 @@ pub(crate) struct Header {
     pub(crate) schema: StoreSchema,
     /// Random, to tell the store from any other that has had its path.
     pub(crate) identity: u64,
+    /// `None` in a store of format 1, until it is first opened.
+    pub(crate) secret: Option<Secret>,
     /// Leads every version that the store issues.
     pub(crate) incarnation: Incarnation,
     pub(crate) incarnation_id: IncarnationId,
@@ -63,18 +66,21 @@ pub(crate) struct StoredHeader {
     /// that it lacks here, or leave rows out of date. There is no such feature yet.
     #[prost(string, repeated, tag = "12")]
     required_features: Vec<String>,
+    #[prost(bytes = "vec", optional, tag = "13")]
+    secret: Option<Vec<u8>>,
 }
 
 impl Header {
     /// Describes a new store.
-    pub(crate) fn new(definition: &Definition) -> Self {
-        Self {
+    pub(crate) fn new(definition: &Definition) -> Result<Self> {
+        Ok(Self {
             schema: StoreSchema::new(definition),
             identity: ids::random(),
+            secret: Some(Secret::random()?),
             incarnation: Incarnation::FIRST,
             incarnation_id: IncarnationId::random(),
             ..Self::default()
-        }
+        })
     }
 
     pub(crate) fn decode(stored: &[u8]) -> Result<Self> {
@@ -99,7 +105,12 @@ impl Header {
             recounts: self.recounts,
             is_clustered: self.is_clustered,
             required_features: Vec::new(),
+            secret: self.secret.map(|secret| secret.0.to_vec()),
         }
+    }
+
+    pub(crate) fn has_unfinished_work(&self) -> bool {
+        self.schema.building().next().is_some() || !self.closing_zones.is_empty()
     }
 
     /// Begins the next incarnation.
@@ -121,8 +132,11 @@ impl StoredHeader {
             return Err(Error::new(ErrorKind::UnsupportedFormat, message));
         }
         let last_purged = self.last_purged.as_deref().map(unpack).transpose().or_corrupt(HEADER)?;
+        let secret =
+            self.secret.as_deref().map(<[u8; 16]>::try_from).transpose().or_corrupt(HEADER)?;
         Ok(Header {
             schema: self.schema,
+            secret: secret.map(Secret),
             identity: self.identity,
             incarnation: Incarnation(self.incarnation),
             incarnation_id: IncarnationId(self.incarnation_id),

@@ -30,7 +30,8 @@ impl RecordStore {
     }
 
     pub(super) fn plan_state(&self) -> Result<Arc<StoreState>> {
-        StoreState::plan(&self.0.db, self.definition(), Header::new(self.definition()))
+        let definition = self.definition();
+        StoreState::plan(&self.0.db, Header::new(definition)?, |_| Ok(Arc::clone(definition)))
     }
 
     /// Holds a writer up while the store is fenced.

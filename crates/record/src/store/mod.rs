@@ -13,8 +13,10 @@ mod reader;
 mod replace;
 pub(crate) mod role;
 mod routed;
+mod schedule;
 mod single;
 pub(crate) mod state;
+pub(crate) mod stats;
 pub(crate) mod sweep;
 mod transaction;
 #[cfg(feature = "tokio")]
@@ -26,10 +28,14 @@ mod writer;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lodger_schema::Definition;
 use parking_lot::Mutex;
 
+pub(crate) use self::build::Scratch;
+#[cfg(feature = "search")]
+pub(crate) use self::build::Unready;
 pub use self::build::{Build, IndexStatus};
 use self::database::Database;
 pub use self::quota::Size;
@@ -74,6 +80,8 @@ struct Handle {
     program_schema: Arc<CompiledSchema>,
     /// Where the store was last seen. Every transaction checks that it is still there.
     state: Mutex<Option<Arc<StoreState>>>,
+    /// Whether a read has tried to write what was [outdated](StoreState::is_outdated). It can do without.
+    has_tried_refresh: AtomicBool,
     /// In a cluster this handle only passes each call on, and `db` is the directory.
     router: Option<Arc<dyn Router>>,
 }
@@ -88,17 +96,34 @@ impl RecordStore {
         path: impl IntoIterator<Item = impl AsRef<str>>,
         schema: Schema,
     ) -> Result<Self> {
+        let store = Self::open_lazily(db, path, schema)?;
+        store.finish_opening().map(|()| store)
+    }
+
+    /// Like [`open`](Self::open), but leaves the upgrade to the first read or write. If that is a write
+    /// and it is refused, the store keeps its schema.
+    pub fn open_lazily(
+        db: &Database,
+        path: impl IntoIterator<Item = impl AsRef<str>>,
+        schema: Schema,
+    ) -> Result<Self> {
         let path = TenantPath::new(path);
         tenants::check(&path)?;
-        let store = Self::at(db, path, schema.definition()?)?;
-        store.read(|tx| {
+        Self::at(db, path, schema.definition()?)
+    }
+
+    /// Upgrades a store that was opened lazily, unless the handle has seen it up to date.
+    pub(crate) fn finish_opening(&self) -> Result<()> {
+        if self.0.state.lock().as_ref().is_some_and(|state| !state.is_behind) {
+            return Ok(());
+        }
+        self.read(|tx| {
             if tx.exists() {
                 Ok(())
             } else {
-                db.0.catalog.check(tx.kv(), store.definition()).map(drop)
+                self.0.db.0.catalog.check(tx.kv(), self.definition()).map(drop)
             }
-        })?;
-        Ok(store)
+        })
     }
 
     /// Opens a store with the schema that the database keeps for it, or fails with `NotFound`.
@@ -122,12 +147,13 @@ impl RecordStore {
         path: TenantPath,
         definition: &Arc<Definition>,
     ) -> Result<Self> {
-        let program_schema = db.0.catalog.compile(definition, &[], None)?;
+        let program_schema = db.0.catalog.compile_new(definition)?;
         Ok(Self(Arc::new(Handle {
             db: db.clone(),
             path,
             program_schema,
             state: Mutex::default(),
+            has_tried_refresh: false.into(),
             router: None,
         })))
     }
@@ -152,7 +178,7 @@ impl RecordStore {
     }
 
     /// Runs `work` on a snapshot of every commit that has returned. It never conflicts, and waits
-    /// only if it has to upgrade the store first.
+    /// only if it has to upgrade the store first, or for the build of an index that it needs.
     pub fn read<T>(&self, work: impl FnOnce(&Reader<'_>) -> Result<T>) -> Result<T> {
         self.try_read(work)
     }
@@ -166,11 +192,15 @@ impl RecordStore {
             return self.read_through(&**router, work);
         }
         let untried = self.0.db.try_read(|snapshot| match snapshot.store(self)? {
-            reader if reader.needs_upgrade() => Ok(Err(work)),
+            reader if reader.needs_upgrade() => Ok(Err((work, reader.state.is_behind))),
             reader => work(&reader).map(Ok),
         })?;
-        untried.or_else(|work| {
-            self.write(|_| Ok(()))?;
+        untried.or_else(|(work, is_behind)| {
+            self.0.has_tried_refresh.store(true, Relaxed);
+            let upgraded = self.write(|_| Ok(()));
+            if is_behind {
+                upgraded?;
+            }
             self.0.db.try_read(|snapshot| work(&snapshot.store(self)?))
         })
     }

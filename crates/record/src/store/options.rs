@@ -23,6 +23,7 @@ pub struct Options {
     pub(crate) text_cache_bytes: u64,
     pub(crate) clock: Clock,
     pub(crate) keep_deletions: Duration,
+    pub(crate) maintains_in_background: bool,
 }
 
 impl Default for Options {
@@ -33,6 +34,7 @@ impl Default for Options {
             extensions: Extensions::default(),
             clock: Arc::new(SystemTime::now),
             keep_deletions: Duration::from_secs(90 * 24 * 3600),
+            maintains_in_background: true,
         };
         options.cache_bytes(64 << 20)
     }
@@ -65,15 +67,21 @@ impl Options {
         Self { kv: change(self.kv), ..self }
     }
 
-    /// Sets where records get their creation and modification times. Nothing is ordered by them.
+    /// Sets the clock for records' times, and for when maintenance is due. Nothing is ordered by it.
     pub fn clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
         Self { clock: Arc::new(now), ..self }
     }
 
-    /// Sets how long the feed keeps a deletion before [`maintain`](crate::Database::maintain) may
-    /// purge it. A client that stays away for longer has to start again. The default is 90 days.
+    /// Sets how long the feed keeps a deletion, and a store the records of a removed type. A client that
+    /// stays away for longer has to start again. The default is 90 days.
     pub fn keep_deletions(self, time: Duration) -> Self {
         Self { keep_deletions: time, ..self }
+    }
+
+    /// Sets whether a thread does the [maintenance](crate::Database::maintain) as it falls due. It does
+    /// by default. Otherwise nothing is swept, purged or erased until somebody calls `maintain`.
+    pub fn maintain_in_background(self, maintains_in_background: bool) -> Self {
+        Self { maintains_in_background, ..self }
     }
 
     /// Registers a function that schemas and filters can call as `name(field, ...)`.

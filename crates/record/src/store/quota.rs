@@ -1,11 +1,19 @@
-//! How much a store holds, and may hold. The counters are atomic, so they cause no conflicts.
+//! How much a store holds, and may hold.
+//!
+//! The counters are atomic, so they cause no conflicts. A save checks the quota on its snapshot, and
+//! its commit checks it again on the latest counters. If others have taken the room meanwhile, the
+//! closure runs again, and then the save is refused.
+
+use std::sync::Arc;
 
 use super::state::StoreState;
 use super::{Reader, Writer};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::format::areas::StoreArea;
 use crate::indexing::audit::records::for_each_record;
 use crate::kv;
 use crate::kv::Counters;
+use crate::kv::unstable::{Ceiling, set_ceiling};
 use crate::schema::compiled::CompiledType;
 
 /// The slots of a type's counters.
@@ -47,21 +55,34 @@ impl Writer<'_> {
     /// Limits the [bytes](Size::bytes) of the store's records, or lifts the limit. It creates the store.
     ///
     /// A save that would grow the store past it fails with `QuotaExceeded`. Deletes and saves that
-    /// shrink a record always work. Each transaction checks its own snapshot, so that writers don't
-    /// conflict, and those that run at once can overshoot together.
+    /// shrink a record always work.
     pub fn set_quota(&mut self, bytes: Option<u64>) -> Result<()> {
-        self.change_header(|header| header.quota = bytes)
+        self.change_header(|header| header.quota = bytes)?;
+        // The saves so far have met the old quota, as long as no other commit has added to the store.
+        let state = Arc::clone(&self.state);
+        let tx = self.kv_mut()?;
+        if set_ceiling(tx, state.id.0, None).is_some() {
+            tx.add_read_conflict(&state.keys.area(StoreArea::Usage));
+        }
+        Ok(())
     }
 
-    pub(super) fn check_quota(&self, state: &StoreState, growth: &Counters) -> Result<()> {
+    /// Returns what the commit has to check, if the change needs room.
+    pub(super) fn check_quota(
+        &self,
+        state: &StoreState,
+        growth: &Counters,
+    ) -> Result<Option<Ceiling>> {
         let (Some(quota), Ok(growth @ 1..)) =
             (state.header.quota, u64::try_from(growth.get(BYTES)))
         else {
-            return Ok(());
+            return Ok(None);
         };
-        let used = total(self.kv().snapshot(), state, &state.stored_schema.types)?.bytes;
+        let types = &state.stored_schema.types;
+        let used = total(self.kv().snapshot(), state, types)?.bytes;
         if used.saturating_add(growth) <= quota {
-            return Ok(());
+            let keys = types.iter().map(|record_type| state.keys.usage(record_type.id).into());
+            return Ok(Some(Ceiling { keys: keys.collect(), slot: BYTES, most: quota }));
         }
         let message = format!(
             "the store holds {used} bytes of its quota of {quota}, and the save needs {growth} more"

@@ -7,6 +7,7 @@ use lodger_schema::Value;
 
 use super::RecordStore;
 use super::state::StoreState;
+use super::transaction::TxNotes;
 use crate::error::{OrCorrupt, Result};
 use crate::indexing::CompiledIndex;
 use crate::kv;
@@ -20,8 +21,8 @@ pub struct Reader<'t> {
     pub(crate) kv: Access<'t>,
     pub(crate) store: &'t RecordStore,
     pub(crate) state: Arc<StoreState>,
-    /// See [`TxState`](super::transaction::TxState). Zero in a snapshot.
-    pub(crate) attempt: u64,
+    /// `None` in a snapshot.
+    pub(crate) notes: Option<&'t TxNotes>,
 }
 
 /// Lets a writer hold a reader, so that code for one takes the other too.
@@ -40,10 +41,14 @@ impl Access<'_> {
 }
 
 impl<'t> Reader<'t> {
-    pub(crate) fn new(kv: Access<'t>, store: &'t RecordStore, attempt: u64) -> Result<Self> {
+    pub(crate) fn new(
+        kv: Access<'t>,
+        store: &'t RecordStore,
+        notes: Option<&'t TxNotes>,
+    ) -> Result<Self> {
         let state = store.locate(kv.transaction())?;
         state.check_role(kv.transaction())?;
-        let reader = Self { kv, store, state, attempt };
+        let reader = Self { kv, store, state, notes };
         if let (Some(mandate), Access::Shared(_)) = (&store.database().0.mandate, &reader.kv) {
             (mandate.read_check)(&reader)?;
         }
@@ -110,15 +115,18 @@ impl<'t> Reader<'t> {
         &self,
         name: &str,
     ) -> Result<(&CompiledType, &Arc<CompiledIndex>)> {
-        let (record_type, index) = match R::TYPE {
-            None => self.program_schema().index_named(name)?,
-            Some(type_ref) => {
-                let record_type = self.program_schema().type_shaped(type_ref)?;
-                (record_type, record_type.index_named(name)?)
-            }
-        };
+        let (record_type, index) = self.find_index::<R>(name)?;
         self.check_readable(index)?;
         Ok((record_type, index))
+    }
+
+    pub(crate) fn find_index<R: Row>(
+        &self,
+        name: &str,
+    ) -> Result<(&CompiledType, &Arc<CompiledIndex>)> {
+        let Some(type_ref) = R::TYPE else { return self.program_schema().index_named(name) };
+        let record_type = self.program_schema().type_shaped(type_ref)?;
+        Ok((record_type, record_type.index_named(name)?))
     }
 
     /// Loads records by packed primary key, in one request.

@@ -33,12 +33,14 @@ use super::quota::size_change;
 use super::state::StoreState;
 use super::{Writer, build};
 use crate::error::Result;
+use crate::format::agenda::Chore;
 use crate::format::envelope::Envelope;
-use crate::format::ids::TypeId;
+use crate::format::ids::{Timestamp, TypeId};
 use crate::format::version::Version;
 use crate::indexing::{Change, Update};
 use crate::kv;
 use crate::kv::Atomic;
+use crate::kv::unstable::set_ceiling;
 use crate::record::stored::StoredRecord;
 use crate::record::wire::Fields;
 use crate::schema::compiled::CompiledType;
@@ -75,7 +77,7 @@ impl Writer<'_> {
     ) -> Result<Version> {
         let state = self.state_or_planned()?;
         // The store's schema says which indexes there are, whichever version the program has.
-        let record_type = state.stored_schema.type_numbered(type_id)?;
+        let record_type = state.type_numbered(type_id)?;
         let feed_entry = FeedEntry::new(&state.keys, record_type, key)?;
         let body = new.map(|new| new.body);
         let growth = size_change(old.as_ref().map(|old| &*old.body), body)?;
@@ -83,13 +85,27 @@ impl Writer<'_> {
         // Prepare and check. Nothing has been written if any of this fails.
         if new.is_some() {
             feed_entry.check_zone_is_open(&state.header)?;
-            self.check_quota(&state, &growth)?;
         }
+        let ceiling = self.check_quota(&state, &growth)?;
         let old_fields = old.as_ref().map(|old| Fields::parse(&old.body)).transpose()?;
         let new_fields = new.map(|new| new.fields);
         let mut update =
             prepare_indexes(self.kv(), &state, record_type, key, old_fields.as_ref(), new_fields)?;
         update.check_all(self.kv())?;
+        if state.header.has_unfinished_work() {
+            for index in &record_type.indexes {
+                let context = state.index_context();
+                let change = Change {
+                    context,
+                    record_type,
+                    index,
+                    key,
+                    old: old_fields.as_ref(),
+                    new: new_fields,
+                };
+                self.guard_unique(&state, &change, &mut update)?;
+            }
+        }
 
         // Apply.
         self.as_one_write(|writer| {
@@ -113,6 +129,12 @@ impl Writer<'_> {
             if !growth.is_zero() {
                 tx.atomic(state.keys.usage(type_id), Atomic::AddCounters(growth))?;
             }
+            if ceiling.is_some() {
+                set_ceiling(tx, state.id.0, ceiling);
+            }
+            if body.is_none() {
+                writer.schedule_deletion(envelope.modified, old.is_some());
+            }
             writer.apply(&state, update)?;
             Ok(envelope.version)
         })
@@ -120,9 +142,16 @@ impl Writer<'_> {
 
     pub(crate) fn apply(&mut self, state: &Arc<StoreState>, update: Update<'_>) -> Result<()> {
         for due in update.apply(self.kv_mut()?)? {
-            self.tx_state.upkeep.add(state, due);
+            self.tx_state.upkeep.add(self.reader.store, state, due);
         }
         Ok(())
+    }
+
+    pub(super) fn schedule_deletion(&mut self, time: Timestamp, had_record: bool) {
+        self.schedule(Chore::Purge, time);
+        if had_record {
+            self.schedule_now(Chore::Erase);
+        }
     }
 
     fn next_envelope(
@@ -154,7 +183,7 @@ fn prepare_indexes<'a>(
 ) -> Result<Update<'a>> {
     let context = state.index_context();
     let mut update = Update::default();
-    for index in &record_type.indexes {
+    for index in state.indexes_of(record_type) {
         if !build::writer_must_index(tx, state, index.id, record_type.id, key)? {
             continue;
         }

@@ -49,10 +49,17 @@ impl RecordStore {
         router: Arc<dyn Router>,
     ) -> Result<Self> {
         tenants::check(&path)?;
-        let program_schema = directory.0.catalog.compile(schema.definition()?, &[], None)?;
+        let program_schema = directory.0.catalog.compile_new(schema.definition()?)?;
         let db = directory.clone();
-        let state = Default::default();
-        Ok(Self(Arc::new(Handle { db, path, program_schema, state, router: Some(router) })))
+        let (state, has_tried_refresh) = Default::default();
+        Ok(Self(Arc::new(Handle {
+            db,
+            path,
+            program_schema,
+            state,
+            has_tried_refresh,
+            router: Some(router),
+        })))
     }
 
     pub(crate) fn is_routed(&self) -> bool {

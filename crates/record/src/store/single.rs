@@ -30,7 +30,7 @@ impl RecordStore {
         if db.0.kv.is_remote() && !self.is_routed() {
             let answer = db.0.kv.try_transact(|kv| {
                 kv.expect_only_reads(is_brief);
-                match Reader::new(super::Access::Shared(kv), self, 0)? {
+                match Reader::new(super::Access::Shared(kv), self, None)? {
                     reader if reader.needs_upgrade() => Ok(None),
                     reader => read(&reader, input.clone()).map(Some),
                 }

@@ -16,15 +16,18 @@ use super::database::Database;
 use super::header::{HEADER, Header};
 use super::role::Role;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
-use crate::format::ids::{IndexId, StoreId};
+use crate::format::ids::{IndexId, StoreId, TypeId};
 use crate::format::layout::StoreKeys;
 use crate::format::tenants::{self, Listing, TenantPath};
 use crate::format::version::Version;
-use crate::indexing::IndexContext;
+use crate::indexing::{CompiledIndex, IndexContext};
 use crate::kv;
 use crate::kv::unstable::Speculation;
+use crate::record::wire::function;
 use crate::schema::IndexState;
-use crate::schema::compiled::{CompiledSchema, Newer};
+use crate::schema::binding::Binding;
+use crate::schema::comparison::Comparison;
+use crate::schema::compiled::{CompiledSchema, CompiledType, Newer};
 use crate::schema::store_schema::StoreSchema;
 
 #[derive(Clone)]
@@ -39,6 +42,13 @@ pub(crate) struct StoreState {
     pub(crate) program_schema: Arc<CompiledSchema>,
     /// Whether the program's schema is the newer, so that the store is to be upgraded.
     pub(crate) is_behind: bool,
+    /// The store's own schema with the indexes that answer, some of which may be predecessors.
+    answering_schema: Arc<CompiledSchema>,
+    /// One for each removed type whose records are kept.
+    hidden: Vec<Arc<CompiledSchema>>,
+    /// The indexes that this program can't go on with: their keys were made by other versions of
+    /// its functions, or they are predecessors that need what it lacks.
+    pub(crate) stale: Vec<IndexId>,
     encoded_header: kv::Bytes,
 }
 
@@ -65,53 +75,142 @@ impl StoreState {
     pub(crate) fn load(db: &Database, tx: &kv::Transaction, id: StoreId) -> Result<Arc<Self>> {
         let stored = tx.get(StoreKeys::new(id).header())?.or_corrupt(HEADER)?;
         let header = Header::decode(&stored)?;
-        let definition = db.0.catalog.definition(tx, &header.schema.hash)?;
-        let schema = db.0.catalog.compile(&definition, header.schema.ids(), None)?;
-        Ok(Self::new(db, id, schema, header, (&*stored).into()))
+        Self::new(db, id, header, (&*stored).into(), |hash| db.0.catalog.definition(tx, hash))
     }
 
     /// Chooses an id for a new store. Nothing is written there yet.
     pub(crate) fn plan(
         db: &Database,
-        definition: &Arc<Definition>,
         header: Header,
+        definition_of: impl Fn(&[u8]) -> Result<Arc<Definition>>,
     ) -> Result<Arc<Self>> {
-        let schema = db.0.catalog.compile(definition, header.schema.ids(), None)?;
         let encoded = header.encode().into();
-        Ok(Self::new(db, db.0.store_ids.next(&db.0.kv)?, schema, header, encoded))
+        Self::new(db, db.0.store_ids.next(&db.0.kv)?, header, encoded, definition_of)
     }
 
     /// Describes a store that doesn't exist, and that would get `schema`.
     pub(crate) fn absent(db: &Database, schema: &Arc<CompiledSchema>) -> Arc<Self> {
         let header = Header { schema: StoreSchema::new(&schema.definition), ..Header::default() };
-        Self::new(db, StoreId::ABSENT, Arc::clone(schema), header, kv::Bytes::default())
+        Arc::new(Self::plain(db, StoreId::ABSENT, schema, header, kv::Bytes::default()))
     }
 
     fn new(
         db: &Database,
         id: StoreId,
-        schema: Arc<CompiledSchema>,
         header: Header,
         encoded_header: kv::Bytes,
-    ) -> Arc<Self> {
-        Arc::new(Self {
+        definition_of: impl Fn(&[u8]) -> Result<Arc<Definition>>,
+    ) -> Result<Arc<Self>> {
+        let catalog = &db.0.catalog;
+        let definition = definition_of(&header.schema.hash)?;
+        let schema = catalog.compile(&definition, &header.schema.binding(), None)?;
+        let mut state = Self::plain(db, id, &schema, header, encoded_header);
+        let store_schema = &state.header.schema;
+        if store_schema.has_predecessors() {
+            state.answering_schema =
+                catalog.compile(&definition, &store_schema.answering(), None)?;
+            state.program_schema = Arc::clone(&state.answering_schema);
+        }
+        for removed in &store_schema.removed {
+            let definition = definition_of(&removed.schema)?;
+            let binding = Binding::of_one_type(&definition, removed.place as usize, removed.id);
+            state.hidden.push(catalog.compile(&definition, &binding, None)?);
+        }
+        state.stale = state.find_stale();
+        Ok(Arc::new(state))
+    }
+
+    fn plain(
+        db: &Database,
+        id: StoreId,
+        schema: &Arc<CompiledSchema>,
+        header: Header,
+        encoded_header: kv::Bytes,
+    ) -> Self {
+        Self {
             id,
             keys: StoreKeys::new(id),
             role: Role::of(db, &header),
             header,
-            stored_schema: Arc::clone(&schema),
-            program_schema: schema,
+            stored_schema: Arc::clone(schema),
+            program_schema: Arc::clone(schema),
             is_behind: false,
+            answering_schema: Arc::clone(schema),
+            hidden: Vec::new(),
+            stale: Vec::new(),
             encoded_header,
-        })
+        }
+    }
+
+    fn find_stale(&self) -> Vec<IndexId> {
+        let store_schema = &self.header.schema;
+        let ours = function::versions();
+        if ours == store_schema.function_versions && !store_schema.has_predecessors() {
+            return Vec::new();
+        }
+        let has_changed = |name: &str| ours.get(name) != store_schema.function_versions.get(name);
+        let is_stale = |index: &&Arc<CompiledIndex>| {
+            // What an index remembers of earlier records can't be computed again.
+            let is_derived = !index.keeps_history().unwrap_or(false);
+            (is_derived && index.function_names().any(has_changed))
+                || (store_schema.successor_of(index.id).is_some()
+                    && index.check_registered().is_err())
+        };
+        let kept = self
+            .kept_indexes()
+            .filter(|it| store_schema.index_state(it.id) != IndexState::Disabled);
+        kept.filter(is_stale).map(|index| index.id).collect()
     }
 
     pub(crate) fn exists(&self) -> bool {
         self.id != StoreId::ABSENT
     }
 
+    /// Whether its next writer has something to bring up to date, apart from the schema.
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.exists() && (self.header.secret.is_none() || !self.stale.is_empty())
+    }
+
     pub(crate) fn index_state(&self, index: IndexId) -> IndexState {
+        if self.stale.contains(&index) {
+            return IndexState::WriteOnly;
+        }
         self.header.schema.index_state(index)
+    }
+
+    /// Returns each index that writers keep, once.
+    pub(crate) fn kept_indexes(&self) -> impl Iterator<Item = &Arc<CompiledIndex>> {
+        let predecessors = self.answering_schema.distinct_indexes().into_iter();
+        let predecessors =
+            predecessors.filter(|it| self.header.schema.successor_of(it.id).is_some());
+        self.stored_schema.distinct_indexes().into_iter().chain(predecessors)
+    }
+
+    /// Returns the indexes that a write of one of its types has to ask.
+    pub(crate) fn indexes_of<'s>(
+        &'s self,
+        record_type: &'s CompiledType,
+    ) -> impl Iterator<Item = &'s Arc<CompiledIndex>> {
+        let store_schema = &self.header.schema;
+        let answering =
+            self.answering_schema.types.iter().filter(|_| store_schema.has_predecessors());
+        let answering = answering.filter(|it| it.id == record_type.id).flat_map(|it| &it.indexes);
+        let predecessors = answering.filter(|index| store_schema.successor_of(index.id).is_some());
+        record_type.indexes.iter().chain(predecessors)
+    }
+
+    /// Returns the types that it has records of, hidden ones included.
+    pub(crate) fn all_types(&self) -> impl Iterator<Item = &CompiledType> {
+        self.stored_schema.types.iter().chain(self.hidden_types())
+    }
+
+    pub(crate) fn hidden_types(&self) -> impl Iterator<Item = &CompiledType> {
+        self.hidden.iter().flat_map(|schema| &schema.types)
+    }
+
+    /// Finds the type of a stored key, which may be hidden.
+    pub(crate) fn type_numbered(&self, id: TypeId) -> Result<&CompiledType> {
+        self.all_types().find(|record_type| record_type.id == id).or_corrupt("a stored record type")
     }
 
     /// Returns the store as a program with the schema `ours` sees it.
@@ -129,13 +228,15 @@ impl StoreState {
         }
         let relation = db.0.catalog.relate(tx, ours, held)?;
         let is_behind = relation.is_current && !is_same;
-        let ids = if is_behind {
-            store_schema.changed(held, ours, &relation.counterparts).ids().to_vec()
+        let counterparts = &relation.counterparts;
+        let comparison = Comparison { held, wanted: ours, counterparts, revived: &[] };
+        let binding = if is_behind {
+            store_schema.changed(&comparison).answering()
         } else {
-            store_schema.matching(held, ours, &relation.counterparts, false)
+            store_schema.answering_for(&comparison)
         };
         let newer = self.newer_than(db, tx, ours)?;
-        let program_schema = db.0.catalog.compile(ours, &ids, newer.as_ref())?;
+        let program_schema = db.0.catalog.compile(ours, &binding, newer.as_ref())?;
         Ok(Arc::new(Self { program_schema, is_behind, ..Arc::unwrap_or_clone(self) }))
     }
 

@@ -3,12 +3,14 @@
 //! A deletion only leaves a note in the trash, unless one step can clear all. The keys are out of
 //! everyone's reach from then on, since no id is used twice.
 
+use super::Writer;
 use super::database::Database;
 use super::failures::Failures;
 use super::feed::FeedEntry;
 use super::header::Header;
 use super::role::Role;
 use crate::error::{OrCorrupt, Result};
+use crate::format::agenda::Chore;
 use crate::format::areas::{GoesWith, StoreArea};
 use crate::format::ids::{IndexId, StoreId, TypeId};
 use crate::format::layout::{DatabaseArea, StoreKeys};
@@ -35,17 +37,28 @@ struct Note {
     garbage: Garbage,
 }
 
-/// Sweeps a part of a store if one step is enough, and otherwise notes it for later.
-pub(crate) fn discard_part(
-    tx: &mut kv::Transaction,
-    store: StoreId,
-    garbage: Garbage,
-) -> Result<()> {
-    let note = Note { store, garbage };
-    match note.clear_some(tx, &KeyRange::from(..))? {
-        Some(_) => Ok(tx.set(note.key(), note.value())?),
-        None => Ok(()),
+impl Writer<'_> {
+    /// Sweeps a part of the store if one step is enough, and otherwise notes it for later.
+    pub(crate) fn discard(&mut self, garbage: Garbage) -> Result<()> {
+        let note = Note { store: self.state.id, garbage };
+        let tx = self.kv_mut()?;
+        if note.clear_some(tx, &KeyRange::from(..))?.is_some() {
+            tx.set(note.key(), note.value())?;
+            self.schedule_now(Chore::Sweep);
+        }
+        Ok(())
     }
+}
+
+/// Returns whether a store has been deleted, and has yet to be swept.
+pub(crate) fn is_in_trash(tx: &kv::Transaction, store: StoreId) -> Result<bool> {
+    Ok(tx.get(Note { store, garbage: Garbage::Everything }.key())?.is_some())
+}
+
+/// Returns whether anything of a store has yet to be swept.
+pub(crate) fn has_trash(tx: &kv::Transaction, store: StoreId) -> Result<bool> {
+    let notes = DatabaseArea::Trash.space().child(store);
+    Ok(tx.snapshot().range(&notes).limit(1).next().transpose()?.is_some())
 }
 
 impl Database {

@@ -25,14 +25,16 @@ impl Writer<'_> {
             return Err(error);
         }
         let state = Arc::clone(&self.state);
-        let record_type = state.stored_schema.type_numbered(type_id)?;
+        let record_type = state.type_numbered(type_id)?;
         let record_key = state.keys.record(type_id, key);
         if self.kv().get(&record_key)?.is_none_or(|it| record_type.check_stored(key, &it).is_ok()) {
             return Err(error);
         }
         let mut derived = Vec::new();
-        for index in &record_type.indexes {
-            if state.index_state(index.id) != IndexState::Disabled && !index.keeps_history()? {
+        for index in state.indexes_of(record_type) {
+            let is_kept =
+                matches!(state.index_state(index.id), IndexState::Readable | IndexState::WriteOnly);
+            if is_kept && !index.keeps_history()? {
                 derived.push(index.id);
             }
         }
@@ -49,12 +51,10 @@ impl Writer<'_> {
             let counters = recount(tx, &state, record_type)?;
             tx.clear(state.keys.usage(type_id))?;
             tx.atomic(state.keys.usage(type_id), Atomic::AddCounters(counters))?;
+            writer.schedule_deletion(time, true);
             writer.change_header(|header| header.recounts = header.recounts.wrapping_add(1))?;
 
-            derived.iter().try_for_each(|&index| {
-                let renewed = writer.renew(index, IndexState::WriteOnly)?;
-                writer.build_if_small(renewed)
-            })
+            derived.iter().try_for_each(|&index| writer.start_afresh(index))
         })
     }
 }

@@ -9,6 +9,7 @@ use super::state::StoreState;
 use super::transaction::TxState;
 use super::{Access, Reader};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::agenda::Chore;
 use crate::format::areas::StoreArea;
 use crate::format::ids::{IncarnationId, TypeId};
 use crate::format::version::Version;
@@ -27,7 +28,7 @@ const PREFETCHED_RECORDS: usize = 250;
 ///
 /// A write that is refused has changed nothing, and the transaction can go on.
 pub struct Writer<'t> {
-    pub(super) reader: Reader<'t>,
+    pub(crate) reader: Reader<'t>,
     pub(crate) tx_state: &'t mut TxState,
 }
 
@@ -121,7 +122,8 @@ impl<'t> Writer<'t> {
 
     pub(crate) fn remove(&mut self, type_id: TypeId, key: &[u8]) -> Result<bool> {
         let state = Arc::clone(&self.state);
-        let old = self.expect(state.stored_schema.type_numbered(type_id)?, key, Expect::Anything);
+        self.prefetch_due([Chore::Purge, Chore::Erase]);
+        let old = self.expect(state.type_numbered(type_id)?, key, Expect::Anything);
         let removed = old.and_then(|old| match old {
             None => Ok(false),
             old => self.replace(type_id, key, old, None, VersionSource::Now).map(|_| true),
@@ -196,6 +198,7 @@ impl<'t> Writer<'t> {
         let state = self.ensure_created()?.changed(change);
         state.write_header(self.kv_mut()?)?;
         self.reader.state = state;
+        self.schedule_unfinished();
         Ok(())
     }
 

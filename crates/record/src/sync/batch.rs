@@ -3,10 +3,11 @@
 //! What a batch answered is kept in the store, under its request id. A log lists those ids by
 //! version, so that moves can copy them as they come and purges can drop the oldest.
 
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Edit;
 use crate::error::{Error, OrCorrupt, Result};
+use crate::format::agenda::Chore;
 use crate::format::areas::StoreArea;
 use crate::format::ids::Timestamp;
 use crate::format::version::Version;
@@ -59,6 +60,22 @@ struct Remembered {
     versions: Vec<Option<Version>>,
 }
 
+/// Tells a repeat from other edits under the same request id.
+#[derive(Clone, Copy)]
+struct EditsHash {
+    exact: u64,
+    /// What a request that is remembered from format 1 has. It takes an insert for a save.
+    of_format_1: u64,
+}
+
+impl EditsHash {
+    fn of(edits: &[Edit]) -> Self {
+        let of_format_1 = xxh3_64(&pack(edits));
+        let inserts = Vec::from_iter(edits.iter().map(|edit| u8::from(edit.is_insert())));
+        Self { exact: xxh3_64_with_seed(&inserts, of_format_1), of_format_1 }
+    }
+}
+
 impl Remembered {
     fn decode(stored: &[u8]) -> Result<Self> {
         let (version, time, edits_hash, versions) = unpack(stored).or_corrupt(REQUEST)?;
@@ -86,9 +103,12 @@ impl RecordStore {
     pub fn apply(&self, batch: &Batch) -> Result<Applied> {
         let id = batch.request_id.as_deref();
         limits::check_bytes("request id", id.map_or(0, <[u8]>::len), limits::REQUEST_ID_BYTES)?;
-        let request = id.map(|id| (id, xxh3_64(&pack(&batch.edits))));
+        let request = id.map(|id| (id, EditsHash::of(&batch.edits)));
         let (applied, receipt) = self.write(|tx| {
             let receipt = tx.kv_mut()?.receipt();
+            if request.is_some() {
+                tx.prefetch_due([Chore::Purge]);
+            }
             if let Some(versions) =
                 request.map(|(id, hash)| tx.recall(id, hash)).transpose()?.flatten()
             {
@@ -98,7 +118,7 @@ impl RecordStore {
             let versions: Vec<Option<Version>> = edits
                 .map(|(item, edit)| tx.edit_for_version(edit).map_err(|error| error.at_item(item)))
                 .collect::<Result<_>>()?;
-            request.map(|(id, hash)| tx.remember(id, hash, &versions)).transpose()?;
+            request.map(|(id, hash)| tx.remember(id, hash.exact, &versions)).transpose()?;
             Ok((Applied { versions, is_repeat: false }, receipt))
         })?;
         Ok(Applied {
@@ -120,19 +140,25 @@ fn completed(versions: Vec<Option<Version>>, commit: u64) -> Vec<Option<Version>
 }
 
 impl Writer<'_> {
-    fn recall(&self, id: &[u8], hash: u64) -> Result<Option<Vec<Option<Version>>>> {
+    fn recall(&self, id: &[u8], hash: EditsHash) -> Result<Option<Vec<Option<Version>>>> {
         let key = self.state.keys.area(StoreArea::Requests).pack(id);
         let Some(stored) = self.kv().get(key)? else { return Ok(None) };
         let Remembered { version, edits_hash, versions, .. } = Remembered::decode(&stored)?;
-        if edits_hash != hash {
+        if edits_hash != hash.exact && edits_hash != hash.of_format_1 {
             return Err(Error::invalid("the request id has already been used for other edits"));
         }
         Ok(Some(completed(versions, version.stamp.version())))
     }
 
-    fn remember(&mut self, id: &[u8], hash: u64, versions: &[Option<Version>]) -> Result<()> {
+    pub(super) fn remember(
+        &mut self,
+        id: &[u8],
+        hash: u64,
+        versions: &[Option<Version>],
+    ) -> Result<()> {
         let state = self.ensure_created()?;
         let time = self.store.database().now();
+        self.schedule(Chore::Purge, time);
         let tx = self.kv_mut()?;
         let version @ Version { incarnation, stamp } = state.next_version(tx)?;
         let answer = Subspace::default().pack_stamped(incarnation, stamp, (time, hash, versions));

@@ -111,7 +111,7 @@ impl Reader<'_> {
     /// Returns the next changes of `feed` that the holder of `token` lacks.
     ///
     /// In a transaction they include its own. A token from there gives those once more after the
-    /// commit, with their real versions.
+    /// commit, with their real versions, and expires if the commit doesn't happen or is lost.
     pub fn changes(&self, feed: &Feed, token: Option<&SyncToken>) -> Result<Changes> {
         let FeedScope { scope, types } = self.scope_of(feed)?;
         let state = &*self.state;
@@ -123,7 +123,7 @@ impl Reader<'_> {
         }
         let head = head(self.kv(), state)?;
         let known = known.unwrap_or(Progress { began: head, ..Progress::default() });
-        let first = known.last_change(self.attempt, state.header.incarnation);
+        let first = known.last_change(self.attempt(), state.header.incarnation);
 
         // Walk the feed, and load the records of its entries a batch at a time.
         let meter = Meter::new(feed.budget);
@@ -162,15 +162,15 @@ impl Reader<'_> {
             position: if more && !last.is_pending() { last } else { head.max(known.position) },
             began: known.began,
             seen: head.max(known.seen),
-            pending: last.is_pending().then_some((self.attempt, last.stamp.order())),
+            pending: last.is_pending().then_some((self.attempt(), last.stamp.order())),
         };
-        Ok(Changes { changes, token: progress.seal(scope), more })
+        Ok(Changes { changes, token: self.issue(progress, scope), more })
     }
 
     /// Returns a token for a client that wants only the changes from now on.
     pub fn end_of(&self, feed: &Feed) -> Result<SyncToken> {
         let progress = Progress::at(&self.state, head(self.kv(), &self.state)?);
-        Ok(progress.seal(self.scope_of(feed)?.scope))
+        Ok(self.issue(progress, self.scope_of(feed)?.scope))
     }
 
     pub(super) fn scope_of(&self, feed: &Feed) -> Result<FeedScope> {

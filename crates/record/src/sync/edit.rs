@@ -136,7 +136,13 @@ impl Writer<'_> {
     }
 }
 
-/// What tells one request from another with the same id.
+impl Edit {
+    pub(super) fn is_insert(&self) -> bool {
+        matches!(self.expect, Expect::Absent)
+    }
+}
+
+/// With [`is_insert`](Edit::is_insert), what tells one request from another with the same id.
 impl Pack for Edit {
     fn pack_into(&self, out: &mut Vec<u8>) {
         match &self.action {

@@ -34,8 +34,8 @@ impl Reader<'_> {
         }
         let position = at(counter, u32::MAX)?;
         let seen = position.min(head(self.kv(), &self.state)?);
-        Ok(Progress { seen, ..Progress::at(&self.state, position) }
-            .seal(self.scope_of(feed)?.scope))
+        let progress = Progress { seen, ..Progress::at(&self.state, position) };
+        Ok(self.issue(progress, self.scope_of(feed)?.scope))
     }
 }
 

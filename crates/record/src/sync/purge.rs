@@ -1,4 +1,4 @@
-//! Forgetting old deletions and requests, oldest first.
+//! Forgetting old deletions, requests and removed types, oldest first.
 //!
 //! The header keeps the version of the last deletion that was purged. It changes in the same commit,
 //! so a token either gets a deletion or is told that it has expired.
@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use super::requests_after;
 use crate::error::{OrCorrupt, Result};
+use crate::format::agenda::Chore;
 use crate::format::areas::StoreArea;
 use crate::format::ids::Timestamp;
 use crate::format::version::Version;
 use crate::steps::{StepLimit, Stepper};
 use crate::store::feed::{FeedEntry, FeedItems, Tombstone};
-use crate::store::{RecordStore, Writer};
+use crate::store::{Reader, RecordStore, Writer};
 
 const AT_ONCE: usize = StepLimit::USUAL.rows;
 
@@ -23,8 +24,9 @@ struct Purged {
 }
 
 impl RecordStore {
-    /// Purges what happened before a time, and returns how many deletions that was.
+    /// Purges what has happened up to a time, and returns how many deletions that was.
     pub(crate) fn purge(&self, before: Timestamp, stepper: Stepper<'_>) -> Result<u64> {
+        self.write(|tx| tx.drop_hidden_types(before))?;
         let mut total = 0;
         stepper.run(Version::default(), |last| {
             let purged = self.write(|tx| tx.purge_deletions(last, before))?;
@@ -39,12 +41,33 @@ impl RecordStore {
     }
 }
 
+impl Reader<'_> {
+    /// Returns the time of the oldest thing that a purge could forget.
+    pub(crate) fn oldest_purgeable(&self) -> Result<Option<Timestamp>> {
+        let state = &*self.state;
+        let start = Version::default();
+        let mut deletions =
+            FeedItems::after(self.kv(), state, None, &[(StoreArea::Deletions, start)], 1)
+                .with_hidden();
+        let mut deletion = None;
+        if let Some(entry) = deletions.next().transpose()? {
+            let tombstone =
+                FeedEntry::new(&state.keys, entry.record_type, &entry.key)?.tombstone(self.kv())?;
+            deletion = Some(tombstone.or_corrupt("a deletion")?.time);
+        }
+        let request = requests_after(self.kv(), state, start).next().transpose()?;
+        let request = request.map(|request| request.time.unwrap_or_default());
+        Ok(deletion.into_iter().chain(request).chain(state.header.schema.first_removal()).min())
+    }
+}
+
 impl Writer<'_> {
     fn purge_deletions(&mut self, after: Version, before: Timestamp) -> Result<Option<Purged>> {
         let state = Arc::clone(&self.state);
         let purged = state.header.last_purged;
         let mut old = Vec::new();
         for entry in FeedItems::after(self.kv(), &state, None, &[(StoreArea::Deletions, after)], 1)
+            .with_hidden()
             .take(AT_ONCE)
         {
             let entry = entry?;
@@ -62,6 +85,8 @@ impl Writer<'_> {
                 .remove(self.kv_mut()?, None)?;
         }
         self.change_header(|header| header.last_purged = last.max(purged))?;
+        // Their keys were all that was left of those records.
+        self.schedule_now(Chore::Erase);
         Ok(Some(Purged { count: old.len() as u64, last }))
     }
 

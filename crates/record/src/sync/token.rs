@@ -7,6 +7,9 @@
 //! lacks, and the only true answer is `TokenExpired`. The same goes if a deletion that it still
 //! needs has been purged.
 //!
+//! A token from a transaction that has written also relies on that transaction's commit, which has
+//! no version yet. So the token names the attempt, and the store remembers that as it does a request.
+//!
 //! # Example
 //!
 //! A store has `a` at version 10, `b` at 20 and `c` at 30. A new device reads two changes at a time:
@@ -26,12 +29,13 @@
 
 use super::lineage;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::areas::StoreArea;
 use crate::format::ids::{Incarnation, IncarnationId};
-use crate::format::token::{Scope, token_type};
+use crate::format::token::{self, Scope, token_type};
 use crate::format::version::Version;
 use crate::kv;
 use crate::kv::Versionstamp;
-use crate::kv::tuple::{Pack, Unpack, Unpacker};
+use crate::kv::tuple::{Pack, Unpack, Unpacker, pack};
 use crate::store::Reader;
 use crate::store::role::Role;
 use crate::store::state::StoreState;
@@ -61,10 +65,6 @@ impl Progress {
         Self { issuer, position, began: position, seen: position, pending: None }
     }
 
-    pub(super) fn seal(self, scope: Scope) -> SyncToken {
-        scope.seal(self).into()
-    }
-
     /// Returns `None` if the holder has nothing yet.
     pub(super) fn open(
         token: Option<&SyncToken>,
@@ -72,18 +72,20 @@ impl Progress {
         reader: &Reader<'_>,
     ) -> Result<Option<Self>> {
         let refusal = "the sync token is damaged, or belongs to another store or feed";
-        let progress: Option<Self> =
-            token.map(|token| scope.open(&token.0, refusal)).transpose()?;
-        let Some(progress) = progress.filter(|progress| progress.issuer != IncarnationId::ABSENT)
-        else {
+        let Some(token) = token else { return Ok(None) };
+        let content = token::decode(&token.0).and_then(|bytes| scope.open(&bytes));
+        let (progress, relied_on): (Self, Vec<u64>) =
+            content.ok_or_else(|| Error::new(ErrorKind::InvalidToken, refusal))?;
+        if progress.issuer == IncarnationId::ABSENT {
             return Ok(None);
-        };
+        }
         if !reader.exists() {
             return Err(expired("the store has been deleted"));
         }
         let state = &*reader.state;
         let is_copy = state.role == Role::Copy;
-        match progress.check(reader.kv(), state) {
+        let has_committed = || relied_on.iter().try_for_each(|&it| reader.check_committed(it));
+        match progress.check(reader.kv(), state).and_then(|()| has_committed()) {
             Err(error) if is_copy && error.kind() == ErrorKind::TokenExpired => {
                 let message =
                     "this copy of the store may be behind the sync token; ask the store's home";
@@ -119,6 +121,40 @@ impl Progress {
             _ => self.position,
         }
     }
+}
+
+impl Reader<'_> {
+    /// Zero in a snapshot.
+    pub(super) fn attempt(&self) -> u64 {
+        self.notes.map_or(0, |notes| notes.attempt)
+    }
+
+    pub(super) fn issue(&self, progress: Progress, scope: Scope) -> SyncToken {
+        let uncommitted = self.notes.filter(|_| self.exists() && self.usage().keys_written > 0);
+        if let Some(notes) = uncommitted {
+            notes.defer(self.store, |tx| {
+                let id = request_id_of(tx.attempt());
+                if tx.remembers(&id)? { Ok(()) } else { tx.remember(&id, 0, &[]) }
+            });
+        }
+        let relied_on = uncommitted.map(|notes| notes.attempt);
+        token::encode(&scope.seal((progress, relied_on.as_slice()))).into()
+    }
+
+    fn check_committed(&self, attempt: u64) -> Result<()> {
+        if attempt == self.attempt() || self.remembers(&request_id_of(attempt))? {
+            return Ok(());
+        }
+        Err(expired("the transaction that it was taken in has not committed, or was lost"))
+    }
+
+    fn remembers(&self, request_id: &[u8]) -> Result<bool> {
+        Ok(self.kv().get(self.state.keys.area(StoreArea::Requests).pack(request_id))?.is_some())
+    }
+}
+
+fn request_id_of(attempt: u64) -> Vec<u8> {
+    pack(("lodger.token", attempt))
 }
 
 pub(super) fn expired(cause: &str) -> Error {

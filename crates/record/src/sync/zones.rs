@@ -65,7 +65,7 @@ impl Reader<'_> {
         Ok(ZoneChanges {
             deleted,
             changed: changed.into_iter().collect(),
-            token: progress.seal(scope),
+            token: self.issue(progress, scope),
         })
     }
 
@@ -98,7 +98,7 @@ impl Reader<'_> {
             let zone: String = unpack(&lane.packed).or_corrupt("a zone's name")?;
             let type_id: TypeId =
                 Unpacker::new(&lane.first_value).read().or_corrupt("the change feed")?;
-            if !self.state.header.schema.is_retired(type_id.0)
+            if self.state.stored_schema.type_numbered(type_id).is_ok()
                 || self.has_entries(&zone, &[(area, Version::default())])?
             {
                 zones.push(zone);
@@ -124,11 +124,16 @@ impl Writer<'_> {
     /// Deletes a zone with its records, and returns whether it had any.
     ///
     /// That is atomic up to a [size](limits::ZONE_RECORDS_AT_ONCE). A larger zone refuses saves until
-    /// [`RecordStore::delete_zone`] or [`maintain`](crate::Database::maintain) has deleted the rest.
+    /// [`RecordStore::delete_zone`] or [maintenance](crate::Database::maintain) has deleted the rest.
     pub fn delete_zone(&mut self, zone: &str) -> Result<bool> {
         let state = Arc::clone(&self.state);
         let key = zone_key(&state, zone)?;
-        if !self.has_entries(zone, &[(StoreArea::Saves, Version::default())])? {
+        let saves = [(StoreArea::Saves, Version::default())];
+        let had_records = self.has_entries(zone, &saves)?;
+        // The records of a removed type go too, or a revert would bring a part of the zone back.
+        let hidden =
+            || FeedItems::after(self.kv(), &state, Some(zone), &saves, 1).with_hidden().next();
+        if !had_records && hidden().transpose()?.is_none() {
             return Ok(false);
         }
         self.as_one_write(|writer| {
@@ -137,7 +142,7 @@ impl Writer<'_> {
             let tx = writer.kv_mut()?;
             Tombstone { version: state.next_version(tx)?, time }.write(tx, &key)?;
             let rest = writer.empty_zone(zone, Version::default(), limits::ZONE_RECORDS_AT_ONCE)?;
-            writer.set_closing(zone, rest.is_some()).map(|()| true)
+            writer.set_closing(zone, rest.is_some()).map(|()| had_records)
         })
     }
 
@@ -155,7 +160,8 @@ impl Writer<'_> {
             Some(zone),
             &[(StoreArea::Saves, after)],
             StepLimit::USUAL.rows,
-        );
+        )
+        .with_hidden();
         for (deleted, entry) in
             entries.take(most + 1).collect::<Result<Vec<_>>>()?.into_iter().enumerate()
         {

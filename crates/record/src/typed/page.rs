@@ -41,7 +41,8 @@ token_type! {
 /// The most work that one call may do. A page that runs out ends early, with a continuation.
 ///
 /// A call always takes at least one step, so it can overshoot by one record, or by one key for
-/// each index range that it merges.
+/// each index range that it merges. If it needs an index that is still being built, it first spends up
+/// to as much on that build, and fails with `IndexUnavailable` if that isn't enough.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Budget {
@@ -69,6 +70,11 @@ impl Budget {
     /// Limits the time.
     pub fn time(self, time: Duration) -> Self {
         Self { time: Some(time), ..self }
+    }
+
+    /// Returns the same, with no more time than this.
+    pub(crate) fn within(self, most: Duration) -> Self {
+        self.time(self.time.map_or(most, |time| time.min(most)))
     }
 }
 

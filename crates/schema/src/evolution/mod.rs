@@ -94,7 +94,7 @@ fn heir_of(
             "two record types are renamed from it; keep one".to_owned()
         }
         None if !is_among(before, &new.whole.removed, &new.whole.package) => format!(
-            "the record type is gone; to delete its records, add option (lodger.schema).removed = {name:?}, \
+            "the record type is gone; to remove its records, add option (lodger.schema).removed = {name:?}, \
              or to keep them, give its new message option (lodger.record).renamed_from = {name:?}"
         ),
         _ => return Ok(heir),

@@ -24,7 +24,7 @@ impl Index<'_> {
         let log = Log::read(self, tx.snapshot(), manifest.folded, extent)?;
         let end = log.end;
         let weight = log.weight;
-        if weight < policy.shortest_log {
+        if weight < policy.shortest_log && !(policy.folds_any_replacement && log.replaces_any) {
             return Ok(0);
         }
         let View { segments, logged } = View::new(self, tx.snapshot(), manifest, log)?;

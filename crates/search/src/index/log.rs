@@ -117,6 +117,8 @@ pub(super) struct Log {
     /// The last committed row that was read, or where the reading began.
     pub(super) end: Mark,
     pub(super) weight: usize,
+    /// Whether any entry removes or replaces a document.
+    pub(super) replaces_any: bool,
 }
 
 /// How much of the log to read.
@@ -135,7 +137,7 @@ impl Log {
         after: Mark,
         extent: Extent,
     ) -> Result<Self> {
-        let mut log = Self { changes: Vec::new(), end: after, weight: 0 };
+        let mut log = Self { changes: Vec::new(), end: after, weight: 0, replaces_any: false };
         for row in reader.range(index.layout.log_after(after)).expecting(128) {
             let (key, row) = row?;
             let mark = index.layout.mark(&key)?;
@@ -150,6 +152,7 @@ impl Log {
             while !input.is_empty() {
                 let change = Change::decode(&row, &mut input)?;
                 log.weight += weight(change.key.len() + change.body.len(), change.replaces);
+                log.replaces_any |= change.replaces;
                 log.changes.push(change);
             }
         }

@@ -60,6 +60,10 @@ impl Manifest {
         Summary { id: self.next_id, contents, ..Summary::default() }
     }
 
+    pub(super) fn last_id(&self) -> u64 {
+        self.next_id
+    }
+
     /// Starts the merges that the policy asks for.
     pub(super) fn start_merges(&mut self) {
         loop {

@@ -12,6 +12,7 @@
 //!   searches depends on that part of the log alone, so it conflicts with writers and never with
 //!   upkeep. Steps of upkeep conflict with each other, on the manifest.
 
+mod erase;
 mod fold;
 mod log;
 mod manifest;
@@ -25,8 +26,9 @@ mod view;
 
 use lodger_kv::{Reader, Subspace, Transaction};
 
+pub use self::erase::Erasure;
 use self::manifest::Manifest;
-pub use self::search::{Hit, Hits, Order};
+pub use self::search::{After, Hit, Hits, Order};
 
 use crate::layout::Layout;
 use crate::segment::{Segment, SegmentWriter, Summary};
@@ -52,24 +54,22 @@ impl<'a> Index<'a> {
 
     /// Indexes `new` under `key`, and returns whether [upkeep](Self::upkeep) is due.
     ///
-    /// `old` must be the document that the index has under `key`, if any. Transactions that write
+    /// `replaces` must say whether the index has a document under `key`. Transactions that write
     /// the same key must conflict by other means, as they do if they read the record first.
     pub fn put(
         &self,
         tx: &mut Transaction,
         key: &[u8],
-        old: Option<&Document>,
+        replaces: bool,
         new: &Document,
     ) -> Result<bool> {
         self.config.check_fingerprint(new.fingerprint())?;
-        if old == Some(new) {
-            return Ok(false);
-        }
-        self.append(tx, key, old.is_some(), Some(new))
+
+        self.append(tx, key, replaces, Some(new))
     }
 
     /// Takes out the document under `key`, and returns whether [upkeep](Self::upkeep) is due.
-    pub fn remove(&self, tx: &mut Transaction, key: &[u8], _old: &Document) -> Result<bool> {
+    pub fn remove(&self, tx: &mut Transaction, key: &[u8]) -> Result<bool> {
         self.append(tx, key, true, None)
     }
 

@@ -16,12 +16,15 @@ const SEGMENT_BYTES: u64 = 64 << 20;
 pub(super) struct Policy {
     /// A log of less weight is left alone, so that a tiny index is only its log.
     pub(super) shortest_log: usize,
+    /// Whether a shorter one is folded too, if it removes or replaces a document.
+    pub(super) folds_any_replacement: bool,
     /// About how much a step of upkeep folds, and how much it merges.
     pub(super) step_bytes: usize,
 }
 
 impl Policy {
-    pub(super) const DEFAULT: Self = Self { shortest_log: USUAL_LOG / 4, step_bytes: 2 << 20 };
+    pub(super) const DEFAULT: Self =
+        Self { shortest_log: USUAL_LOG / 4, folds_any_replacement: false, step_bytes: 2 << 20 };
 }
 
 /// Decides by lot, because counting would cost every write a read and a key that all writers share.

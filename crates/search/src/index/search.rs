@@ -5,7 +5,7 @@ use lodger_kv::Transaction;
 use super::Index;
 use super::log::Change;
 use super::view::{Overlaid, View};
-use crate::matching::{Bm25, Matcher, Plan, Postings};
+use crate::matching::{Bm25, Matcher, Plan, Postings, Statistics};
 use crate::postings::Doc;
 use crate::segment::{Keys, SEGMENT_DOCS};
 use crate::{Error, ErrorKind, Query, Result, limits};
@@ -36,6 +36,18 @@ pub struct Hits {
     pub hits: Vec<Hit>,
     /// Whether more hits follow these.
     pub more: bool,
+    /// What they were scored by.
+    pub statistics: Statistics,
+}
+
+/// Where an earlier page has ended.
+#[derive(Clone, Copy, Debug)]
+pub struct After<'a> {
+    /// Its last hit.
+    pub hit: &'a Hit,
+    /// Its statistics, so that a document which hasn't changed keeps its score. With `None`, the
+    /// index is counted again.
+    pub statistics: Option<&'a Statistics>,
 }
 
 impl Index<'_> {
@@ -47,10 +59,11 @@ impl Index<'_> {
         tx: &Transaction,
         query: &Query,
         order: Order,
-        after: Option<&Hit>,
+        after: Option<After<'_>>,
         limit: usize,
     ) -> Result<Hits> {
-        let after = after.map(|hit| Cursor::new(hit, order)).transpose()?;
+        let carried = after.and_then(|after| after.statistics);
+        let after = after.map(|after| Cursor::new(after.hit, order)).transpose()?;
         let plan = Plan::new(self.config, query)?;
         let view = View::read(self, tx)?;
         let parts: Vec<_> = view.parts().collect();
@@ -59,8 +72,13 @@ impl Index<'_> {
         }
         let postings: Vec<_> = parts.iter().map(|it| it.postings(&plan)).collect::<Result<_>>()?;
         postings.iter().filter(|_| tx.is_remote()).try_for_each(Postings::prefetch_blocks)?;
+        let statistics = match (order, carried) {
+            (Order::Key, _) => Statistics::default(),
+            (Order::Relevance, Some(carried)) => carried.clone(),
+            (Order::Relevance, None) => Statistics::gather(self.config, &plan, &postings)?,
+        };
         let bm25 = match order {
-            Order::Relevance => Some(Bm25::new(self.config, &plan, &postings)?),
+            Order::Relevance => Some(Bm25::new(&plan, &statistics).ok_or_else(invalid_cursor)?),
             Order::Key => None,
         };
 
@@ -73,7 +91,7 @@ impl Index<'_> {
                 after.as_ref().map(|after| after.first_rank(part, ranks.clone())).transpose()?;
             best.push(top.of(ranks.filter(|&rank| first.is_none_or(|first| rank >= first))));
         }
-        page(&parts, best, limit)
+        Ok(Hits { statistics, ..page(&parts, best, limit)? })
     }
 
     /// Returns how many documents match. It reads no keys and scores nothing.
@@ -140,7 +158,7 @@ fn page(parts: &[Part<'_>], best: Vec<Vec<Rank>>, limit: usize) -> Result<Hits> 
     hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.key.cmp(&b.key)));
     let more = hits.len() > limit;
     hits.truncate(limit);
-    Ok(Hits { hits, more })
+    Ok(Hits { hits, more, ..Hits::default() })
 }
 
 /// A score and a document, packed so that the best of a part sorts first.
@@ -171,8 +189,7 @@ impl<'a> Cursor<'a> {
     fn new(hit: &'a Hit, order: Order) -> Result<Self> {
         let score = if order == Order::Key { 0.0 } else { hit.score };
         if !score.is_finite() || score.is_sign_negative() || hit.key.len() > limits::KEY_BYTES {
-            let message = "the hit to continue after didn't come from a search; start again";
-            return Err(Error::new(ErrorKind::InvalidCursor, message));
+            return Err(invalid_cursor());
         }
         Ok(Self { score, key: &hit.key })
     }
@@ -182,6 +199,11 @@ impl<'a> Cursor<'a> {
         let ties = ranks.any(|rank| rank.score() == self.score);
         Ok(Rank::new(self.score, if ties { part.first_after(self.key)? } else { 0 }))
     }
+}
+
+fn invalid_cursor() -> Error {
+    let message = "the hit to continue after didn't come from this search; start again";
+    Error::new(ErrorKind::InvalidCursor, message)
 }
 
 /// Documents that are numbered in key order.

@@ -2,7 +2,8 @@
 //!
 //! A page starts after the score and key of a hit, so a score must not change by one bit when
 //! segments are merged. The statistics are therefore exact integers, and the scores of a query's
-//! phrases are added in fixed point, where the order doesn't matter.
+//! phrases are added in fixed point, where the order doesn't matter. Writes do change the
+//! statistics, so later pages are scored by those of the first.
 
 use std::ops::AddAssign;
 
@@ -42,28 +43,47 @@ pub(crate) struct Bm25 {
     penalty_per_word: f64,
 }
 
+/// What an index held when a search was first scored.
+///
+/// It is the number of documents, their number of words, the bits of each field's weight, and for each
+/// word of the query the number of documents that have it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Statistics(pub Vec<u64>);
+
+impl Statistics {
+    /// Counts in all the parts of an index. A word is as rare as its stem.
+    pub(crate) fn gather(config: &Config, plan: &Plan, parts: &[Postings<'_>]) -> Result<Self> {
+        let docs = parts.iter().map(|part| part.totals().documents).sum();
+        let words = parts.iter().map(|part| part.totals().words).sum();
+        let mut counts = vec![docs, words];
+        counts.extend(config.fields.iter().map(|field| u64::from(field.weight.to_bits())));
+        let mut known = vec![None; plan.patterns.len()];
+        for slot in plan.phrases.iter().flat_map(|phrase| &phrase.slots) {
+            let stem = slot.patterns[0];
+            let count = || parts.iter().map(|part| part.frequency(stem)).sum::<Result<u64>>();
+            let with = known[stem].map_or_else(count, Ok)?;
+            known[stem] = Some(with);
+            counts.push(with);
+        }
+        Ok(Self(counts))
+    }
+}
+
 impl Bm25 {
-    /// Gathers statistics from all the parts of an index.
-    pub(crate) fn new(config: &Config, plan: &Plan, parts: &[Postings<'_>]) -> Result<Self> {
-        let docs: u64 = parts.iter().map(|part| part.totals().documents).sum();
-        let words: u64 = parts.iter().map(|part| part.totals().words).sum();
-        let mut idfs = vec![None; plan.patterns.len()];
-        let mut idf = |pattern: usize| -> Result<f64> {
-            if let Some(idf) = idfs[pattern] {
-                return Ok(idf);
-            }
-            let with = parts.iter().map(|part| part.frequency(pattern)).sum::<Result<u64>>()?;
-            let odds = (docs.saturating_sub(with) as f64 + 0.5) / (with as f64 + 0.5);
-            Ok(*idfs[pattern].insert(odds.ln_1p()))
-        };
-        // A phrase is as rare as its words together, and a word as rare as its stem.
+    /// Returns `None` if the statistics are those of another query.
+    pub(crate) fn new(plan: &Plan, statistics: &Statistics) -> Option<Self> {
+        let (&[docs, words], mut rest) = statistics.0.split_first_chunk()?;
+        let weights = rest.split_off(..plan.fields)?;
+        let idf =
+            |&with: &u64| ((docs.saturating_sub(with) as f64 + 0.5) / (with as f64 + 0.5)).ln_1p();
+        // A phrase is as rare as its words together.
         let ceilings = plan.phrases.iter().map(|phrase| {
-            let idf = phrase.slots.iter().map(|slot| idf(slot.patterns[0])).sum::<Result<f64>>()?;
-            Ok(idf * (K1 + 1.0) * SCALE)
+            let idf: f64 = rest.split_off(..phrase.slots.len())?.iter().map(idf).sum();
+            Some(idf * (K1 + 1.0) * SCALE)
         });
-        Ok(Self {
-            ceilings: ceilings.collect::<Result<_>>()?,
-            weights: config.fields.iter().map(|field| field.weight.into()).collect(),
+        Some(Self {
+            ceilings: ceilings.collect::<Option<_>>()?,
+            weights: weights.iter().map(|&bits| f32::from_bits(bits as u32).into()).collect(),
             penalty_per_word: K1 * B * docs as f64 / words.max(1) as f64,
         })
     }

@@ -10,6 +10,7 @@ mod places;
 mod plan;
 mod source;
 
+pub use self::bm25::Statistics;
 pub(crate) use self::bm25::{Bm25, Score};
 pub(crate) use self::places::Place;
 pub(crate) use self::plan::Plan;

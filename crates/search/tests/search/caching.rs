@@ -58,7 +58,7 @@ fn removals_that_were_rolled_back_leave_no_trace() {
     shelf.fill(0..200, |number| if number < 2 { "pair" } else { "other" }.into());
     for (removed, left) in [(b"00000", "00001"), (b"00001", "00000")] {
         let mut tx = shelf.db.begin().unwrap();
-        shelf.index().remove(&mut tx, removed, &shelf.body("pair")).unwrap();
+        shelf.index().remove(&mut tx, removed).unwrap();
         assert_eq!(shelf.find_in(&tx, &Query::parse("pair")).unwrap(), [left]);
     }
     assert_eq!(shelf.find("pair").len(), 2);
@@ -75,12 +75,9 @@ fn a_writer_with_another_cache_is_seen_at_once_and_old_snapshots_stay() {
     writer.fill(0..400, text);
     let mut snapshots = Vec::new();
     for number in 0..60 {
-        let (key, old) = (format!("{number:05}"), writer.body(&text(number)));
+        let key = format!("{number:05}");
         let new = writer.body("edited");
-        writer
-            .db
-            .try_transact(|tx| writer.index().put(tx, key.as_bytes(), Some(&old), &new))
-            .unwrap();
+        writer.db.try_transact(|tx| writer.index().put(tx, key.as_bytes(), true, &new)).unwrap();
         writer.settle();
         snapshots.push(writer.db.begin().unwrap());
         for tx in snapshots.iter().rev().step_by(7) {

@@ -16,11 +16,9 @@ fn top_ten(shelf: &Shelf, query: &str) -> Usage {
 fn a_put_writes_one_key_and_reads_none() {
     let shelf = Shelf::new(Analyzer::default());
     shelf.fill(0..100, |_| "some words".into());
-    let (mut tx, old, new) =
-        (shelf.db.begin().unwrap(), shelf.body("some words"), shelf.body("a b"));
-    shelf.index().put(&mut tx, b"00001", Some(&old), &old).unwrap();
-    assert_eq!(tx.usage(), Usage::default());
-    shelf.index().put(&mut tx, b"00001", Some(&old), &new).unwrap();
+    let mut tx = shelf.db.begin().unwrap();
+    let new = shelf.body("a b");
+    shelf.index().put(&mut tx, b"00001", true, &new).unwrap();
     assert_eq!((tx.usage().requests, tx.usage().keys_written), (0, 1));
 }
 
@@ -67,14 +65,12 @@ fn many_edits_take_as_many_requests_as_few() {
     let requests = |edits: usize| {
         let shelf = Shelf::uncached();
         shelf.fill(0..1500, |_| "old".into());
-        let (mut tx, old, new) = (shelf.db.begin().unwrap(), shelf.body("old"), shelf.body("new"));
+        let mut tx = shelf.db.begin().unwrap();
+        let new = shelf.body("new");
         for number in (0..1500).step_by(1500 / edits) {
             // As a record's version does.
             tx.next_stamp().unwrap();
-            shelf
-                .index()
-                .put(&mut tx, format!("{number:05}").as_bytes(), Some(&old), &new)
-                .unwrap();
+            shelf.index().put(&mut tx, format!("{number:05}").as_bytes(), true, &new).unwrap();
         }
         let writing = tx.usage().requests;
         tx.commit().unwrap();
@@ -115,11 +111,11 @@ fn endless_edits_take_bounded_room_and_removals_give_it_back() {
         for tenth in 0..10 {
             let mut tx = shelf.db.begin().unwrap();
             for number in (tenth..500).step_by(10) {
-                let (key, old) = (format!("{number:05}"), shelf.body(&text(number, round - 1)));
+                let key = format!("{number:05}");
                 let new = shelf.body(&text(number, round));
                 match round {
-                    21 => shelf.index().remove(&mut tx, key.as_bytes(), &old).unwrap(),
-                    _ => shelf.index().put(&mut tx, key.as_bytes(), Some(&old), &new).unwrap(),
+                    21 => shelf.index().remove(&mut tx, key.as_bytes()).unwrap(),
+                    _ => shelf.index().put(&mut tx, key.as_bytes(), true, &new).unwrap(),
                 };
             }
             tx.commit().unwrap();

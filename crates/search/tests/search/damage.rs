@@ -18,7 +18,7 @@ fn varied() -> (Shelf, Vec<(Vec<u8>, Document)>) {
     let mut documents: Vec<_> = (0..200).map(document).collect();
     for (at, (key, old)) in documents.iter_mut().enumerate().step_by(2).take(80) {
         let new = shelf.body("common edited");
-        shelf.db.try_transact(|tx| shelf.index().put(tx, key, Some(old), &new)).unwrap();
+        shelf.db.try_transact(|tx| shelf.index().put(tx, key, true, &new)).unwrap();
         *old = new;
         if at == 120 {
             shelf.settle();

@@ -91,12 +91,12 @@ fn the_longest_keys_can_be_folded_and_replaced() {
     let (index, document) = (shelf.index(), shelf.body("a"));
     // Zero bytes take twice the room in a tuple.
     let key = |last, length| [vec![0; length - 1], vec![last]].concat();
-    let put = |key: Vec<u8>| shelf.db.try_transact(|tx| index.put(tx, &key, None, &document));
+    let put = |key: Vec<u8>| shelf.db.try_transact(|tx| index.put(tx, &key, false, &document));
     for last in 0..100 {
         put(key(last, limits::KEY_BYTES)).unwrap();
     }
     shelf.settle();
-    shelf.db.try_transact(|tx| index.remove(tx, &key(7, limits::KEY_BYTES), &document)).unwrap();
+    shelf.db.try_transact(|tx| index.remove(tx, &key(7, limits::KEY_BYTES))).unwrap();
     assert_eq!(shelf.find("a").len(), 99);
     assert_refused(put(key(0, limits::KEY_BYTES + 1)), "key");
 }

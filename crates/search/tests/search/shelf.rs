@@ -46,7 +46,7 @@ impl Shelf {
     }
 
     pub(crate) fn put(&self, tx: &mut Transaction, key: &str, text: &str) -> bool {
-        self.index().put(tx, key.as_bytes(), None, &self.body(text)).unwrap()
+        self.index().put(tx, key.as_bytes(), false, &self.body(text)).unwrap()
     }
 
     pub(crate) fn save(&self, key: &str, text: &str) {

@@ -111,8 +111,8 @@ fn an_index_goes_on_in_a_database_with_lower_versions() {
     shelf.db.transact(|tx| rows.iter().try_for_each(|(key, value)| tx.set(key, value))).unwrap();
 
     let moved = Index::new(&shelf.config, subspace(), 1);
-    let (old, new) = (shelf.body("before"), shelf.body("after"));
-    shelf.db.try_transact(|tx| moved.put(tx, b"logged", Some(&old), &new)).unwrap();
+    let new = shelf.body("after");
+    shelf.db.try_transact(|tx| moved.put(tx, b"logged", true, &new)).unwrap();
     let count = |word| shelf.db.try_read(|tx| moved.count(tx, &Query::word(word))).unwrap();
     assert_eq!(["before", "after", "common"].map(count), [0, 1, 50]);
 }
@@ -122,16 +122,17 @@ fn scores_come_from_one_index_alone_and_follow_weights() {
     let shelf = shelf();
     shelf.save("body", "plan");
     let title = shelf.config.analyze([(TITLE, "plan")]).unwrap();
-    shelf.db.try_transact(|tx| shelf.index().put(tx, b"title", None, &title)).unwrap();
+    shelf.db.try_transact(|tx| shelf.index().put(tx, b"title", false, &title)).unwrap();
     let search = |after: Option<&Hit>| {
         let query = Query::word("plan");
+        let after = after.map(|hit| lodger_search::After { hit, statistics: None });
         shelf.db.try_read(|tx| shelf.index().search(tx, &query, Order::Relevance, after, 9))
     };
     let alone = search(None).unwrap();
     assert_eq!(shelf.find("plan"), ["title", "body"]);
 
     let neighbour = Index::new(&shelf.config, Subspace::new("shelf\0"), 0);
-    shelf.db.try_transact(|tx| neighbour.put(tx, b"x", None, &shelf.body("plan b"))).unwrap();
+    shelf.db.try_transact(|tx| neighbour.put(tx, b"x", false, &shelf.body("plan b"))).unwrap();
     assert_eq!(search(None).unwrap(), alone);
 
     let forged = Hit { key: Vec::new(), score: f32::NAN };

@@ -169,6 +169,9 @@ fn maintenance_goes_on_past_damaged_stores_and_names_them() {
     stores[2].write(|tx| tx.delete::<Player>(("north", 0))).unwrap();
     let token = stores[2].read(|tx| tx.changes(&lodger::Feed::new().limit(1), None)).unwrap().token;
     stores[2].write(|tx| tx.delete::<Player>(("north", 3))).unwrap();
+    for store in &stores[..2] {
+        store.write(|tx| tx.delete::<Player>(("north", 0))).unwrap();
+    }
     plant(&db, "a", HEADER, garble);
     plant(&db, "b", HEADER, |_| None);
 
@@ -176,6 +179,7 @@ fn maintenance_goes_on_past_damaged_stores_and_names_them() {
     assert_fails(stores[2].changes(Some(&token)), ErrorKind::TokenExpired, &["purged"]);
     assert!(db.delete_tenant(["a"]).unwrap() && db.delete_tenant(["b"]).unwrap());
     assert_eq!(db.maintain().unwrap().stores_swept, 2);
+    assert_eq!(db.maintenance_failures().unwrap(), []);
 }
 
 #[test]

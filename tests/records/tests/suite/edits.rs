@@ -234,3 +234,58 @@ fn a_batch_parsed_again_from_json_is_the_same_request() {
         |()| store.apply(&Batch::new([Edit::insert(&parsed())]).request_id("r")).unwrap().is_repeat;
     assert_eq!([(); 3].map(is_repeat), [false, true, true]);
 }
+
+#[test]
+fn a_quota_holds_however_many_save_at_once() {
+    let store = new_store();
+    store.write(|tx| tx.set_quota(Some(1000))).unwrap();
+    // All have checked the quota before any commits.
+    let barrier = std::sync::Barrier::new(8);
+    let save = |year: i64| {
+        let mut is_first = true;
+        store.write(|tx| {
+            let league = "x".repeat(300);
+            match year % 2 {
+                0 => tx.save(&season(year, &league)),
+                _ => tx.save(&games::Player { id: year as u32, bio: league, ..Default::default() }),
+            }?;
+            if std::mem::take(&mut is_first) {
+                barrier.wait();
+            }
+            Ok(())
+        })
+    };
+    let outcomes = std::thread::scope(|scope| {
+        [1, 2, 3, 4, 5, 6, 7, 8]
+            .map(|year| scope.spawn(move || save(year)))
+            .map(|it| it.join().unwrap())
+    });
+    let refusals =
+        Vec::from_iter(outcomes.into_iter().filter_map(|it| it.err().map(|error| error.kind())));
+    assert_eq!(refusals, [ErrorKind::QuotaExceeded; 5]);
+}
+
+#[test]
+fn a_quota_can_be_lifted_or_lowered_in_a_transaction_that_saves() {
+    let store = new_store();
+    store.write(|tx| tx.set_quota(Some(20))).unwrap();
+    let write = store.write(|tx| {
+        tx.save(&season(1, "short"))?;
+        tx.set_quota(None)?;
+        tx.save(&season(2, &"long".repeat(20)))?;
+        tx.set_quota(Some(1))
+    });
+    assert!(write.is_ok() && load(&store, 2).is_some());
+}
+
+#[test]
+fn an_insert_and_a_save_are_different_requests() {
+    let store = new_store();
+    let edits = [Edit::insert(&season(1, "")), Edit::save(&season(1, ""))];
+    let apply =
+        |edit: usize, id: &str| store.apply(&Batch::new([edits[edit].clone()]).request_id(id));
+    for (first, id) in [(0, "a"), (1, "b")] {
+        assert_eq!([(); 2].map(|()| apply(first, id).unwrap().is_repeat), [false, true]);
+        assert_eq!(apply(1 - first, id).unwrap_err().kind(), ErrorKind::InvalidArgument);
+    }
+}

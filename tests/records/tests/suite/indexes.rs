@@ -280,7 +280,7 @@ fn threads_that_create_and_fill_one_store_keep_every_index_exact() {
 }
 
 #[test]
-fn a_changed_analyzer_fails_searches_until_the_index_is_rebuilt() {
+fn the_first_search_after_an_analyzer_has_changed_builds_the_index_again() {
     let folder = tempfile::tempdir().unwrap();
     let index = IndexDef::new("prose", Kind::Text).key(["prose"]).analyzer("app.first");
     let schema = super::things_with(index);
@@ -306,10 +306,6 @@ fn a_changed_analyzer_fails_searches_until_the_index_is_rebuilt() {
     drop(store);
 
     let store = keeping(3);
-    assert!(
-        hits(&store).unwrap_err().kind() == ErrorKind::AnalyzerChanged
-            && !store.verify().unwrap().is_empty()
-    );
-    store.write(|tx| tx.rebuild_index("prose")).unwrap();
+    assert!(!store.verify().unwrap().is_empty());
     assert_eq!((hits(&store).unwrap(), store.verify().unwrap()), (1, vec![]));
 }

@@ -4,10 +4,12 @@
 mod cluster;
 mod damage;
 mod edits;
+mod erasure;
 mod evolution;
 mod formats;
 mod indexes;
 mod layers;
+mod maintenance;
 mod manual;
 mod model;
 mod names;
@@ -23,18 +25,52 @@ mod transfers;
 mod verify;
 mod zones;
 
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
 use lodger_build::{Builder, IndexDef, RecordDef};
 
 /// Opens an empty database on the embedded engine, or with `LODGER_ENGINE=postgres` on that one.
 fn database() -> lodger::Database {
     // On a busy machine, the largest transactions here come near the default age limit.
-    database_with(lodger::Database::options().max_age(std::time::Duration::from_secs(600)))
+    database_with(lodger::Database::options().max_age(Duration::from_secs(600)))
 }
 
+/// The test says when its maintenance happens.
 fn database_with(options: lodger::Options) -> lodger::Database {
+    maintained_database(options.maintain_in_background(false))
+}
+
+fn maintained_database(options: lodger::Options) -> lodger::Database {
     match lodger_servers::chosen_url() {
         Some(url) => options.open(url).unwrap(),
         None => options.durability(lodger::Durability::Relaxed).temporary().unwrap(),
+    }
+}
+
+/// A clock that the test can put forward.
+#[derive(Clone, Default)]
+struct Clock(std::sync::Arc<std::sync::atomic::AtomicU64>);
+
+impl Clock {
+    fn options(&self) -> lodger::Options {
+        let hours = self.0.clone();
+        let ahead = move || Duration::from_secs(3600 * hours.load(Relaxed));
+        lodger::Database::options().clock(move || std::time::SystemTime::now() + ahead())
+    }
+
+    fn skip_hours(&self, hours: u64) {
+        self.0.fetch_add(hours, Relaxed);
+    }
+}
+
+/// Waits for a thread of the database's to make something true.
+#[track_caller]
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(120), "it never happened");
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

@@ -243,3 +243,52 @@ fn deleting_by_filter_follows_the_order_and_limit() {
     assert_eq!(pages(&store, Player::query()), [(vec![0, 1, 2, 3, 4, 5, 8], Stop::End)]);
     assert_eq!(store.verify().unwrap(), []);
 }
+
+#[test]
+fn a_search_by_relevance_gives_each_record_once_whatever_else_is_written() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut random = |id: u32| {
+        let words = (0..rng.u8(1..30)).map(|_| ["fox ", "hen ", "dog "][rng.usize(..3)]);
+        Player { bio: String::from_iter(words) + "fox", ..player(id) }
+    };
+    let store = store_of(&crate::database(), "a", Vec::from_iter((0..218).map(&mut random)));
+    let search = || Player::WORDS.matching("fox OR hen");
+    let ids =
+        |page: Page<lodger::Hit<Player>>| Vec::from_iter(page.into_iter().map(|hit| hit.record.id));
+    let expected = ids(store.read(|tx| tx.search(search())).unwrap());
+
+    let mut seen = Vec::new();
+    let mut after = None;
+    for id in (1000..1100).step_by(2) {
+        let page = store.read(|tx| tx.search(search().limit(10).after(after))).unwrap();
+        after = page.next.clone();
+        seen.extend(ids(page));
+        if after.is_none() {
+            break;
+        }
+        store.save(&random(id)).unwrap();
+        store.save(&Player { bio: "other ".repeat(500), ..player(id + 1) }).unwrap();
+    }
+    seen.retain(|&id| id < 1000);
+    assert_eq!((after, seen), (None, expected));
+}
+
+#[test]
+fn a_continuation_shows_nothing_of_the_key_that_it_holds_not_even_its_length() {
+    use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+
+    let db = crate::database();
+    let continuation = |store: &str, league: &str| {
+        let store =
+            store_of(&db, store, (0..3).map(|id| Player { league: league.into(), ..player(id) }));
+        let page = store
+            .query(Player::query().filter(Player::BIO.eq("none")).budget(Budget::new().keys(1)));
+        BASE64_URL_SAFE_NO_PAD.decode(page.unwrap().next.unwrap().as_str()).unwrap()
+    };
+    let [one, same, short] = [("a", "confidential"), ("b", "confidential"), ("c", "c")]
+        .map(|(store, league)| continuation(store, league));
+    assert!(
+        !one.windows(4).any(|part| part == b"conf" || same.windows(4).any(|other| other == part))
+    );
+    assert_eq!(one.len(), short.len());
+}

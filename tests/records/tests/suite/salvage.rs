@@ -15,7 +15,11 @@ use tempfile::{TempDir, tempdir};
 use crate::damage::{HEADER, PLAYERS, assert_fails, filled, garble, plant};
 
 fn open(folder: impl AsRef<Path>) -> Database {
-    Database::options().durability(Durability::Relaxed).open(folder).unwrap()
+    Database::options()
+        .maintain_in_background(false)
+        .durability(Durability::Relaxed)
+        .open(folder)
+        .unwrap()
 }
 
 fn store(db: &Database, name: &str) -> RecordStore {

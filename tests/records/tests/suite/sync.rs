@@ -201,3 +201,20 @@ fn a_token_expires_if_a_commit_that_it_covers_is_lost() {
     assert_eq!(refusal(&store, &lost.token), ErrorKind::TokenExpired);
     assert_eq!(shown(&store.changes(Some(&kept)).unwrap()), ["+4"]);
 }
+
+#[test]
+fn a_token_from_a_transaction_that_does_not_commit_expires() {
+    let store = new_store();
+    store.write(|tx| (1..=3).try_for_each(|year| tx.save(&season(year)))).unwrap();
+    // The first batch has none of the transaction's changes, but has passed the place of one.
+    for limit in [1, 10] {
+        let mut token = None;
+        let aborted: lodger::Result<()> = store.write(|tx| {
+            tx.save(&season(1))?;
+            token = Some(tx.changes(&Feed::new().limit(limit), None)?.token);
+            Err(lodger::Error::new(ErrorKind::Cancelled, "never mind"))
+        });
+        aborted.unwrap_err();
+        assert_eq!(store.changes(token.as_ref()).unwrap_err().kind(), ErrorKind::TokenExpired);
+    }
+}

@@ -22,6 +22,8 @@ fn player(id: u32) -> Player {
     }
 }
 
+const DUE: i32 = -14;
+
 #[test]
 fn a_missing_or_changed_key_is_found_and_mended_in_every_part_of_a_store() {
     fastrand::seed(1);
@@ -49,7 +51,10 @@ fn a_missing_or_changed_key_is_found_and_mended_in_every_part_of_a_store() {
         let mut elements = Unpacker::new(&key);
         let (_, part): (u64, i32) = elements.read().unwrap();
         let area = elements.read().ok().filter(|_| part >= 2);
-        samples.insert((part, area), (key.clone(), value));
+        // That a store has something to erase follows from none of its other keys.
+        if part != DUE || !samples.contains_key(&(DUE, None)) {
+            samples.insert((part, area), (key.clone(), value));
+        }
     }
     let header = samples.remove(&(-1, None));
     assert!(header.is_some() && samples.len() > 25, "{:?}", samples.keys());
@@ -107,6 +112,10 @@ fn a_missing_or_changed_key_is_found_and_mended_in_every_part_of_a_store() {
 }
 
 fn open(folder: &TempDir) -> RecordStore {
-    let db = Database::options().durability(Durability::Relaxed).open(folder.path()).unwrap();
+    let db = Database::options()
+        .maintain_in_background(false)
+        .durability(Durability::Relaxed)
+        .open(folder.path())
+        .unwrap();
     RecordStore::open(&db, ["a"], games::schema()).unwrap()
 }

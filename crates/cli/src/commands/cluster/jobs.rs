@@ -67,6 +67,9 @@ impl Worker {
         let Worked { jobs, copies, bytes, .. } =
             cluster.work(self.rate.into_iter().fold(work, Work::bytes_per_second))?;
         drop(bar);
+        if jobs > 0 {
+            out.after_success(cluster.sweep_deleted().map(drop))?;
+        }
         let sentence =
             format!("Finished {}, and copied {}.", counted(jobs, "job"), HumanBytes(bytes));
         out.answer(&json!({"jobs": jobs, "copies": copies, "bytes": bytes}), sentence)

@@ -72,6 +72,12 @@ impl History {
         self.commits.push_back(Commit { version, written, weight, missed_by });
     }
 
+    /// Whether a snapshot that lacks the commit with this version is still open.
+    pub(super) fn is_missed(&mut self, version: u64) -> bool {
+        self.trim();
+        self.forgotten < version
+    }
+
     /// Forgets commits that every live snapshot holds. Going oldest first, each needs to ask only
     /// about one snapshot: any older one would have stopped us earlier.
     pub(super) fn trim(&mut self) {

@@ -19,6 +19,7 @@ mod disk;
 mod files;
 mod folder;
 mod history;
+mod interrupt;
 mod migration;
 mod queue;
 mod recovery;
@@ -31,11 +32,14 @@ mod versions;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 
 use self::cache::Cache;
 use self::committer::{Committer, Queued};
+use self::compaction::Compaction;
 use self::files::mark::Mark;
 use self::folder::Folder;
 use self::history::History;
@@ -133,7 +137,11 @@ impl Engine for FjallEngine {
     }
 
     fn compact(&self) -> Result<()> {
-        compaction::compact(self, &self.committer)
+        Compaction::new(self, Arc::default()).compact()
+    }
+
+    fn erase(&self, patience: Duration, stop: &Arc<AtomicBool>) -> Result<()> {
+        Compaction::new(self, Arc::clone(stop)).erase(patience)
     }
 
     fn disk_bytes(&self) -> Result<u64> {
@@ -179,8 +187,6 @@ impl Drop for OpenFolder {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::conflict::{KeySet, Span};
     use crate::{ErrorKind, limits};

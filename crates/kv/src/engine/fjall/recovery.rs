@@ -35,7 +35,7 @@ use super::state::{self, State};
 use crate::Damage;
 
 /// The folder under `data/` for the bytes that are cut from journals.
-const SET_ASIDE: &str = "set-aside";
+pub(super) const SET_ASIDE: &str = "set-aside";
 
 /// fjall panics when its sequence numbers reach twice this.
 const MAX_SEQNO: u64 = 1 << 62;

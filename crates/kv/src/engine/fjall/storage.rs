@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use fjall::config::{CompressionPolicy, PartitioningPolicy, PinningPolicy};
@@ -12,6 +13,7 @@ use fjall::{CompressionType, KeyspaceCreateOptions, PersistMode, Slice};
 use super::cache::Cache;
 use super::diagnosis::{self, damaged, failed};
 use super::files::{self, journal, mark};
+use super::interrupt::{self, Interrupts};
 use super::trees::View;
 use super::{recovery, versions};
 use crate::{Bytes, Error, ErrorKind, KeyRange, Options, Result};
@@ -144,8 +146,12 @@ impl Storage {
         }
     }
 
-    pub(super) fn merge_tables(&self) -> Result<()> {
-        let merged = self.keyspace.major_compact().map_err(|error| failed("compact", error));
+    pub(super) fn merge_tables(&self, stop: &Arc<AtomicBool>) -> Result<()> {
+        let merged = interrupt::unless_stopped(stop, || self.keyspace.major_compact());
+        if stop.load(Relaxed) {
+            return Err(Error::closed());
+        }
+        let merged = merged.map_err(|error| failed("compact", error));
         merged.map_err(|error| diagnosis::of_read(&self.keyspace, &KeyRange::from(..), error))
     }
 
@@ -175,6 +181,7 @@ fn open_database(path: &Path, options: &Options) -> Result<fjall::Database> {
     fjall::Database::builder(path)
         .cache_size(Cache::block_bytes(options.cache_bytes))
         .worker_threads(workers())
+        .with_compaction_filter_factories(Arc::new(|_| Some(Arc::new(Interrupts))))
         // Recovery checks a compressed entry by compressing it again, which another lz4 may do differently.
         .journal_compression(CompressionType::None)
         .open()

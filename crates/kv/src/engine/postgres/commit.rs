@@ -137,6 +137,9 @@ fn want_operands(session: &mut Session, request: &CommitRequest) {
             session.hint(Hint::Key(key.clone()));
         }
     }
+    for key in request.ceilings.iter().flat_map(|ceiling| &ceiling.keys) {
+        session.hint(Hint::Key(key.clone()));
+    }
 }
 
 /// A partition has to be known before it can be locked, and the version only after.

@@ -97,6 +97,10 @@ impl Engine for PostgresEngine {
         tables.iter().flatten().map(|table| link::column(table, 0).map(i64::unsigned_abs)).sum()
     }
 
+    fn most_transactions(&self) -> usize {
+        self.server.pool_size()
+    }
+
     fn is_remote(&self) -> bool {
         true
     }

@@ -62,6 +62,10 @@ impl Server {
         Ok(Self { pool, ordinary, last_trim: Mutex::default(), meter, driver })
     }
 
+    pub(super) fn pool_size(&self) -> usize {
+        self.pool.manager().address.pool_size
+    }
+
     /// Takes one round trip.
     pub(super) fn exchange(
         &self,

@@ -12,12 +12,14 @@ use super::lifecycle::{FULL, Replica, commit};
 use super::log::{Entries, LogEntry, Position};
 use crate::admin::transfer;
 use crate::error::{Error, Result};
+use crate::format::agenda::{self, Chore, Task};
+use crate::format::areas::StoreArea;
 use crate::format::ids::Epoch;
 use crate::format::layout::DatabaseArea;
 use crate::kv;
-use crate::kv::Bytes;
 use crate::kv::tuple::Packed;
 use crate::kv::unstable::Replication;
+use crate::kv::{Bytes, Subspace};
 use crate::schema::store_schema::StoreSchema;
 use crate::steps::{Step, StepLimit};
 use crate::store::role::{Duty, Part, fenced};
@@ -225,6 +227,22 @@ impl Replica {
                 Duty::Filling(epoch, next.as_deref().unwrap_or(FULL).to_vec()),
             )?;
         }
+        self.follow_agenda(tx)?;
         Ok(Applied { position, bytes: Some(tx.usage().bytes_written) })
+    }
+
+    /// Each node has an agenda of its own, so that it can become the home, and erases its own files.
+    fn follow_agenda(&self, tx: &mut kv::Transaction) -> Result<()> {
+        let noted = self.keys.area(StoreArea::Due);
+        if tx.recording(&noted).is_empty() {
+            return Ok(());
+        }
+        // One batch can hold a deletion and the whole visit that it has led to.
+        let erase = Chore::Erase.due_key(&self.keys);
+        if !tx.recording(&Subspace::from_bytes(&erase[..])).is_empty() && tx.get(&erase)?.is_none()
+        {
+            Task { chore: Chore::Erase, since: self.db.now(), store: self.id }.add(tx)?;
+        }
+        agenda::list_noted(tx, self.id)
     }
 }

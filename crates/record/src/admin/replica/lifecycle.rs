@@ -67,7 +67,7 @@ impl NewStore {
     /// Describes an empty store. Its schema must be in the catalog of each node.
     pub fn new(schema: &Schema) -> Result<Self> {
         let definition = Arc::clone(schema.definition()?);
-        Ok(Self { header: Header { is_clustered: true, ..Header::new(&definition) }, definition })
+        Ok(Self { header: Header { is_clustered: true, ..Header::new(&definition)? }, definition })
     }
 }
 
@@ -85,7 +85,8 @@ impl Replica {
         epoch: Epoch,
         new_store: &NewStore,
     ) -> Result<Self> {
-        let state = StoreState::plan(db, &new_store.definition, new_store.header.clone())?;
+        let NewStore { header, definition } = new_store;
+        let state = StoreState::plan(db, header.clone(), |_| Ok(Arc::clone(definition)))?;
         let replica = Self::new(db, path, state.id);
         replica.take_place(epoch, Duty::Copy, |tx| state.create(tx, path))?;
         Ok(replica)
@@ -332,7 +333,7 @@ fn vacate(db: &Database, tx: &mut kv::Transaction, path: &TenantPath, epoch: Epo
     tx.clear(replica_key(path))?;
     tx.clear(Part::State.key(&replica.keys))?;
     tenants::unlist(tx, path)?;
-    tenants::discard(tx, id)
+    tenants::discard(tx, id, db.now())
 }
 
 /// The directory relies on whatever a replica has agreed to.

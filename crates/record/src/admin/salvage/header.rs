@@ -71,7 +71,7 @@ pub(super) fn guess(
     let samples = samples(tx, keys, &in_use)?;
     let mut best: Option<(&Arc<Definition>, Assignment)> = None;
     for candidate in candidates {
-        let assignment = assign(&db.0.catalog.compile(candidate, &[], None)?.types, &samples);
+        let assignment = assign(&db.0.catalog.compile_new(candidate)?.types, &samples);
         if best.as_ref().is_none_or(|(_, best)| assignment.fit > best.fit) {
             best = Some((candidate, assignment));
         }

@@ -23,6 +23,7 @@ use lodger_schema::Definition;
 use self::directory::Census;
 use self::doubt::Doubt;
 use crate::error::Result;
+use crate::format::agenda::{Chore, Task};
 use crate::format::spare;
 use crate::format::tenants::TenantPath;
 use crate::kv;
@@ -122,6 +123,8 @@ fn mend(db: &Database, losses: kv::Losses, supplied: &[Arc<Definition>]) -> Resu
     let mut failures = Failures::default();
     db.sweep(None, Stepper::TO_THE_END, &mut failures)?;
     failures.finish()?;
+    // The damage may have cost the agenda some tasks.
+    db.0.kv.try_transact(|tx| Task::of_database(Chore::Survey, db.now()).add(tx))?;
     db.flush()?;
     Ok(mender.report)
 }

@@ -64,7 +64,7 @@ pub(super) fn check(db: &Database, state: &StoreState, doubt: &Doubt) -> Result<
     let mut check =
         Check { db, state, doubt, victims: BTreeMap::new(), incarnation: Incarnation::IMPORTED };
     check.each_listed(StoreArea::Deletions, Check::deletion)?;
-    for record_type in &state.stored_schema.types {
+    for record_type in state.all_types() {
         let records = state.keys.records(record_type.id);
         Stepper::TO_THE_END.change_each(&db.0.kv, records.range(), |tx, key, stored| {
             check.record(tx, record_type, records.strip(key)?, stored)
@@ -89,7 +89,7 @@ impl Check<'_> {
         Stepper::TO_THE_END.change_each(&self.db.0.kv, lanes.range(), |tx, place, owner| {
             if let Ok((_zone, version)) = lanes.unpack::<(String, Version)>(place)
                 && let Ok((type_id, Packed(key))) = unpack(owner)
-                && let Ok(record_type) = state.stored_schema.type_numbered(type_id)
+                && let Ok(record_type) = state.type_numbered(type_id)
             {
                 self.incarnation = self.incarnation.max(version.incarnation);
                 visit(self, tx, Listed { record_type, key, version })?;
@@ -179,7 +179,7 @@ impl Check<'_> {
     fn exact_losses(&self) -> Result<Vec<String>> {
         let mut losses = Vec::new();
         for (&(type_id, fault), Victims { count, first_key, last_key }) in &self.victims {
-            let record_type = self.state.stored_schema.type_numbered(type_id)?;
+            let record_type = self.state.type_numbered(type_id)?;
             let [first, last] = [first_key, last_key].map(|key| name(record_type, key));
             let which = match count {
                 1 => format!("{} {first} is", record_type.name()),
@@ -202,9 +202,7 @@ impl Check<'_> {
         let keys = &self.state.keys;
         let is_lost = |area| self.doubt.touches(&keys.area(area));
         let mut losses = Vec::new();
-        for record_type in
-            self.state.stored_schema.types.iter().filter(|_| is_lost(StoreArea::Saves))
-        {
+        for record_type in self.state.all_types().filter(|_| is_lost(StoreArea::Saves)) {
             let records = keys.records(record_type.id);
             let parts = self.doubt.within(records.range());
             let Some(hull) = parts.reduce(|low, high| KeyRange::from(low.start()..high.end()))

@@ -19,7 +19,7 @@ use crate::steps::Stepper;
 use crate::store::failures::Failures;
 use crate::store::header::Header;
 use crate::store::state::StoreState;
-use crate::store::sweep::{self, Garbage};
+use crate::store::sweep::Garbage;
 use crate::store::{Build, RecordStore};
 
 const SUPPLY_THE_SCHEMA: &str = "salvage again, and give it the schema";
@@ -118,7 +118,7 @@ impl Mender<'_> {
                 .losses
                 .push(format!("records of an unknown type are left out; {SUPPLY_THE_SCHEMA}"));
         }
-        let rest = stored.unwrap_or_else(|| Header::new(&guess.definition));
+        let rest = stored.map_or_else(|| Header::new(&guess.definition), Ok)?;
         Ok(Some((Header { schema: guess.store_schema, ..rest }, guess.definition)))
     }
 
@@ -138,6 +138,17 @@ impl Mender<'_> {
             {
                 header.schema.reverted_from = None;
             }
+            for removed in std::mem::take(&mut header.schema.removed) {
+                header.schema.removed.extend(Catalog::has(tx, &removed.schema)?.then_some(removed));
+            }
+            // Its successor is built before anybody can ask.
+            for index in Vec::from_iter(header.schema.building()) {
+                header
+                    .schema
+                    .predecessor_of(index)
+                    .into_iter()
+                    .for_each(|it| header.schema.drop_predecessor(it));
+            }
             self.db.0.catalog.adopt(tx, std::slice::from_ref(&definition))?;
             tenants::list(tx, path, Listing::Here(*id))?;
             Ok(tx.set(keys.header(), header.encode())?)
@@ -147,9 +158,10 @@ impl Mender<'_> {
         let mut failures = Failures::default();
         self.db.sweep(Some(*id), Stepper::TO_THE_END, &mut failures)?;
         failures.finish()?;
+        let store = RecordStore::open_existing(self.db, path)?;
         for unused in self.read(|tx| header::ids_in_use(tx, keys))? {
             if header.schema.is_retired(unused) {
-                self.write(|tx| sweep::discard_part(tx, *id, Garbage::Index(IndexId(unused))))?;
+                store.write(|tx| tx.discard(Garbage::Index(IndexId(unused))))?;
             }
         }
         self.read(|tx| StoreState::load(self.db, tx, *id))

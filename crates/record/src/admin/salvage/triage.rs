@@ -93,7 +93,7 @@ impl Mender<'_> {
     pub(super) fn discard(&self, id: StoreId, path: Option<&TenantPath>) -> Result<()> {
         self.write(|tx| {
             path.map_or(Ok(()), |path| tenants::unlist(tx, path))?;
-            tenants::discard(tx, id)
+            tenants::discard(tx, id, self.db.now())
         })
     }
 

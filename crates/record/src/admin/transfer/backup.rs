@@ -103,7 +103,7 @@ impl<W: Write> Backup<W> {
             let db = store.database();
             let path = store.path();
             db.0.kv.try_read_for(limits::LONG_READ, |tx| {
-                let state = Reader::new(Access::Shared(tx), store, 0)?.state;
+                let state = Reader::new(Access::Shared(tx), store, None)?.state;
                 if !state.exists() {
                     return Err(tenants::not_found(path));
                 }

@@ -48,7 +48,10 @@ pub(crate) fn versions(
     let catalog = &db.0.catalog;
     let store_schema = &state.header.schema;
     let mut versions = catalog.versions(tx, state.stored_schema.definition.family())?;
-    for hash in [&store_schema.hash].into_iter().chain(&store_schema.reverted_from) {
+    let of_hidden_types = store_schema.removed.iter().map(|removed| &removed.schema);
+    for hash in
+        [&store_schema.hash].into_iter().chain(&store_schema.reverted_from).chain(of_hidden_types)
+    {
         if versions.iter().all(|version| version.hash()[..] != **hash) {
             versions.push(catalog.definition(tx, hash)?);
         }
@@ -81,7 +84,7 @@ pub(super) fn manifest(
 
 /// Returns how many records a store has, by its counters.
 pub(super) fn count_records(tx: &kv::Transaction, state: &StoreState) -> Result<u64> {
-    Ok(total(tx.snapshot(), state, &state.stored_schema.types)?.records)
+    Ok(total(tx.snapshot(), state, state.all_types())?.records)
 }
 
 /// A copy follows the feed, so an entry that is missing there would cost a record.
@@ -104,7 +107,9 @@ pub(super) fn next_chunk(
 
     // The changes, in feed order.
     let areas = [StoreArea::Saves, StoreArea::Deletions].map(|area| (area, position.last_change));
-    let entries = FeedItems::after(tx, state, None, &areas, CHUNK.rows + 1).take(CHUNK.rows + 1);
+    let entries = FeedItems::after(tx, state, None, &areas, CHUNK.rows + 1)
+        .with_hidden()
+        .take(CHUNK.rows + 1);
     let entries: Vec<FeedItem<'_>> = entries.collect::<Result<_>>()?;
     let key = |entry: &FeedItem<'_>| {
         if entry.is_save {

@@ -8,6 +8,7 @@ use super::chunk::{Chunk, ExportedChange, Manifest};
 use super::export;
 use crate::admin::imports::{self, discard_import, importing, outcome_key};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::agenda;
 use crate::format::areas::StoreArea;
 use crate::format::envelope::Envelope;
 use crate::format::tenants::{self, Listing, TenantPath};
@@ -80,10 +81,10 @@ impl Import {
         let decode = |encoded: &Vec<u8>| Schema::decode(encoded)?.definition().cloned();
         let versions: Vec<Arc<Definition>> =
             manifest.schemas.iter().map(decode).collect::<Result<_>>()?;
-        let definition =
-            match versions.iter().find(|version| version.hash()[..] == store_schema.hash) {
-                Some(definition) => Arc::clone(definition),
-                None => db.0.kv.try_read(|tx| db.0.catalog.definition(tx, &store_schema.hash))?,
+        let definition_of =
+            |hash: &[u8]| match versions.iter().find(|version| version.hash() == hash) {
+                Some(definition) => Ok(Arc::clone(definition)),
+                None => db.0.kv.try_read(|tx| db.0.catalog.definition(tx, hash)),
             };
         let mut header = Header {
             schema: store_schema,
@@ -93,7 +94,7 @@ impl Import {
             ..Header::default()
         };
         header.reincarnate()?;
-        let state = StoreState::plan(db, &definition, header)?;
+        let state = StoreState::plan(db, header, definition_of)?;
         db.0.kv.try_transact(|tx| {
             tx.set_durability(Durability::Relaxed);
             // Until a moving store is here, nobody may take the path for free and start an empty one.
@@ -190,14 +191,18 @@ impl Import {
             let tx = writer.kv_mut()?;
             tx.set_durability(durability);
             if let Some(Listing::Here(replaced)) = check_place(tx, path, replacing)? {
-                tenants::discard(tx, replaced)?;
+                tenants::discard(tx, replaced, self.store.database().now())?;
             }
             tx.clear(imports::key(path))?;
             if tx.get(self.bookmark_key())?.is_some() {
                 tx.clear(self.bookmark_key())?;
                 tx.set(outcome_key(ours.incarnation_id), pack(true))?;
             }
-            state.create(tx, path)
+            state.create(tx, path)?;
+            agenda::list_noted(tx, state.id)?;
+            writer.reader.state = Arc::clone(&state);
+            writer.upgrade()?;
+            writer.schedule_whatever_waits()
         })
     }
 
@@ -225,7 +230,7 @@ fn overtaken() -> Error {
 }
 
 fn prefetch(tx: &Writer<'_>, change: &ExportedChange) -> Result<()> {
-    let record_type = tx.program_schema().type_numbered(change.record_type())?;
+    let record_type = tx.state.type_numbered(change.record_type())?;
     let key = if change.is_save() {
         record_type.key_of(&StoredRecord::open(&change.stored[..].into())?.fields()?)?
     } else {
@@ -237,8 +242,8 @@ fn prefetch(tx: &Writer<'_>, change: &ExportedChange) -> Result<()> {
 
 /// `is_live` if the source is being written while it is read.
 fn replay(tx: &mut Writer<'_>, change: &ExportedChange, is_live: bool) -> Result<()> {
-    let schema = Arc::clone(tx.program_schema());
-    let record_type = schema.type_numbered(change.record_type())?;
+    let state = Arc::clone(&tx.state);
+    let record_type = state.type_numbered(change.record_type())?;
     if !change.is_save() {
         let Tombstone { version, time } = Tombstone::decode(&change.stored)?;
         let old = tx.expect(record_type, &change.deleted, Expect::Anything)?;
@@ -261,7 +266,7 @@ fn replay(tx: &mut Writer<'_>, change: &ExportedChange, is_live: bool) -> Result
         let Some(stale) = error.attachment::<Holder>().filter(|_| is_live) else {
             return Err(error);
         };
-        let old = tx.expect(schema.type_numbered(stale.type_id)?, &stale.key, Expect::Present)?;
+        let old = tx.expect(state.type_numbered(stale.type_id)?, &stale.key, Expect::Present)?;
         tx.replace(stale.type_id, &stale.key, old, None, VersionSource::Unrecorded)?;
     }
 }

@@ -303,7 +303,7 @@ impl<'a> Mover<'a> {
         match tenants::find(tx, &self.path)? {
             Some(Listing::Elsewhere) => Ok(()),
             _ if fenced.is_current(tx)? => {
-                tenants::discard(tx, fenced.id)?;
+                tenants::discard(tx, fenced.id, self.source.now())?;
                 tenants::list(tx, &self.path, Listing::Elsewhere)
             }
             _ => Err(replaced()),

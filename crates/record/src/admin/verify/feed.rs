@@ -35,7 +35,7 @@ pub(super) fn check(tx: &kv::Transaction, state: &StoreState) -> Result<Vec<Stri
         )
     };
     let saves = |emit: Emit<'_>| {
-        state.stored_schema.types.iter().try_for_each(|record_type| {
+        state.all_types().try_for_each(|record_type| {
             for_each_record(tx, &state.keys, record_type.id, |record| {
                 expect(emit, StoreArea::Saves, record_type, record.key, record.envelope.version)
             })
@@ -94,7 +94,7 @@ impl RecordStore {
                 None => tx.amend_feed(marker, None, tokens),
             }
         })?;
-        state.stored_schema.types.iter().try_for_each(|record_type| {
+        state.all_types().try_for_each(|record_type| {
             self.mend_rows(state.id, &keys.records(record_type.id), |tx, state, key, _| {
                 latest(tx.kv(), state, keys.all().strip(key)?)?
                     .map_or(Ok(()), |found| tx.insert_again(state, &found, tokens))
@@ -149,8 +149,7 @@ fn latest<'a>(
     owner: &'a [u8],
 ) -> Result<Option<Latest<'a>>> {
     let Ok((type_id, Packed(key))) = unpack(owner) else { return Ok(None) };
-    let record_type =
-        state.stored_schema.type_numbered(type_id).ok().filter(|it| it.unpack_key(key).is_ok());
+    let record_type = state.type_numbered(type_id).ok().filter(|it| it.unpack_key(key).is_ok());
     let Some(record_type) = record_type.filter(|_| key.len() <= crate::limits::PRIMARY_KEY_BYTES)
     else {
         return Ok(None);

@@ -1,5 +1,6 @@
 //! Checking a store's indexes, feed and counters against its records.
 
+mod due;
 mod feed;
 mod repair;
 
@@ -61,7 +62,9 @@ impl RecordStore {
     }
 
     fn findings(&self) -> Result<Vec<Finding>> {
-        self.long_read(|tx, state| {
+        self.long_read(|store| {
+            let tx = store.kv();
+            let state = &*store.state;
             let mut findings = Vec::new();
             let mut add = |part: Part, index: Option<&String>, messages: Result<Vec<String>>| {
                 let messages = match messages {
@@ -83,6 +86,7 @@ impl RecordStore {
                 let messages = match check {
                     Check::Feed => feed::check(tx, state),
                     Check::Usage => check_usage(tx, state),
+                    Check::Due => due::check(store),
                 };
                 add(Part::Area(check), None, messages)?;
             }
@@ -97,13 +101,9 @@ impl RecordStore {
     }
 
     /// Reads the store with no limit on the time.
-    fn long_read<T>(
-        &self,
-        read: impl FnOnce(&kv::Transaction, &StoreState) -> Result<T>,
-    ) -> Result<T> {
+    fn long_read<T>(&self, read: impl FnOnce(&Reader<'_>) -> Result<T>) -> Result<T> {
         self.database().0.kv.try_read_for(crate::limits::LONG_READ, |tx| {
-            let state = Reader::new(Access::Shared(tx), self, 0)?.state;
-            read(tx, &state)
+            read(&Reader::new(Access::Shared(tx), self, None)?)
         })
     }
 }
@@ -118,7 +118,7 @@ fn is_finding(error: &Error) -> bool {
 
 fn check_records(tx: &kv::Transaction, state: &StoreState) -> Result<Vec<String>> {
     let mut problems = Vec::new();
-    for record_type in &state.stored_schema.types {
+    for record_type in state.all_types() {
         let records = state.keys.records(record_type.id);
         for row in tx.range(&records) {
             let (key, stored) = row?;
@@ -144,7 +144,7 @@ fn check_index(
 
 fn check_usage(tx: &kv::Transaction, state: &StoreState) -> Result<Vec<String>> {
     let expected = |emit: Emit<'_>| {
-        for record_type in &state.stored_schema.types {
+        for record_type in state.all_types() {
             let counters = recount(tx, state, record_type)?;
             if !counters.is_zero() {
                 emit(&state.keys.usage(record_type.id), digest_of_counters(&counters), &|| {

@@ -34,7 +34,7 @@ struct Correction {
 impl RecordStore {
     /// [Verifies](Self::verify) the store, mends what can be computed from the records, and verifies it again.
     ///
-    /// A damaged index is [built afresh](Build::afresh), and can't be read meanwhile. Mending the feed
+    /// A damaged index is [built afresh](Build::afresh), and calls that need it wait meanwhile. Mending the feed
     /// expires all sync tokens. A damaged record stays, as does an application's own index that keeps history.
     pub fn repair(&self) -> Result<Repair> {
         self.at_home(Self::repair_here)
@@ -57,6 +57,7 @@ impl RecordStore {
                 Part::Records => {}
                 Part::Area(Check::Feed) => store.mend_feed(&state, Tokens::Expire)?,
                 Part::Area(Check::Usage) => store.mend_usage()?,
+                Part::Area(Check::Due) => store.mend_due()?,
                 Part::Index(id) => {
                     let Some(index) = state.stored_schema.index_numbered(id) else { continue };
                     if let Err(error) = store.mend_index(&state, index) {
@@ -117,9 +118,11 @@ impl RecordStore {
 
     /// Writers have added to the counters since the snapshot, so they get the difference that it shows.
     fn mend_usage(&self) -> Result<()> {
-        let (header, fixes) = self.long_read(|tx, state| {
+        let (header, fixes) = self.long_read(|store| {
+            let tx = store.kv();
+            let state = &*store.state;
             let mut fixes: Vec<Correction> = Vec::new();
-            for record_type in &state.stored_schema.types {
+            for record_type in state.all_types() {
                 let key = state.keys.usage(record_type.id);
                 let mut difference = recount(tx, state, record_type)?;
                 let stored = Counters::decode(tx.get(&key)?.as_deref());

@@ -9,7 +9,8 @@ pub use self::path::TenantPath;
 use super::layout::{DatabaseArea, StoreKeys};
 use super::spare;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
-use crate::format::ids::StoreId;
+use crate::format::agenda::{Chore, Task};
+use crate::format::ids::{StoreId, Timestamp};
 use crate::kv::Subspace;
 use crate::kv::tuple::{pack, unpack};
 use crate::{kv, limits};
@@ -67,8 +68,11 @@ pub(crate) fn path_in(area: &Subspace, key: &[u8]) -> Result<TenantPath> {
 /// Ends a store, and leaves its keys to the sweep.
 ///
 /// Every transaction on a store reads its header, so those that are under way will conflict.
-pub(crate) fn discard(tx: &mut kv::Transaction, store: StoreId) -> Result<()> {
+pub(crate) fn discard(tx: &mut kv::Transaction, store: StoreId, now: Timestamp) -> Result<()> {
     tx.clear(StoreKeys::new(store).header())?;
+    for chore in [Chore::Sweep, Chore::Erase] {
+        Task { chore, since: now, store }.add(tx)?;
+    }
     Ok(tx.set(DatabaseArea::Trash.space().pack(store), [])?)
 }
 

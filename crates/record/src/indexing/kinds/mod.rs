@@ -20,7 +20,7 @@ use self::aggregate::{Aggregation, End, Ever, Extreme, Totals};
 use self::custom::Custom;
 use self::rank::Rank;
 use self::value::Ordered;
-use super::{Change, Extensions, IndexContext, IndexKind, Update, UpkeepDue};
+use super::{Change, CompiledIndex, Extensions, IndexContext, IndexKind, Update, UpkeepDue};
 use crate::error::{Error, Result};
 use crate::kv;
 
@@ -40,6 +40,18 @@ pub(crate) trait CompiledKind: IndexKind + Any {
     /// returns whether there is more.
     fn upkeep(&self, _: &mut kv::Transaction, _: IndexContext<'_>, _: &UpkeepDue) -> Result<bool> {
         Ok(false)
+    }
+
+    /// Takes one step in removing what it still holds of deleted records, and returns where to go on
+    /// unless it has ended. The first `place` is empty.
+    fn erase(
+        &self,
+        _: &mut kv::Transaction,
+        _: IndexContext<'_>,
+        _: &CompiledIndex,
+        _place: &[u8],
+    ) -> Result<Option<Vec<u8>>> {
+        Ok(None)
     }
 
     /// How its keys lie, if a query can read them in order.
@@ -111,7 +123,7 @@ fn compile_text(_: &Index, _: &Extensions) -> Result<Arc<dyn CompiledKind>> {
     Err(Error::new(crate::error::ErrorKind::Unregistered, message))
 }
 
-/// One of our kinds that this program can't keep. Its store can still be read and backed up.
+/// A text index that this program can't keep. Its store can still be read and backed up.
 struct Unusable(Error);
 
 impl IndexKind for Unusable {
@@ -122,6 +134,28 @@ impl IndexKind for Unusable {
 
 impl CompiledKind for Unusable {
     fn check_usable(&self) -> Result<()> {
+        Err(self.0.clone())
+    }
+
+    #[cfg(feature = "search")]
+    fn erase(
+        &self,
+        tx: &mut kv::Transaction,
+        context: IndexContext<'_>,
+        index: &CompiledIndex,
+        place: &[u8],
+    ) -> Result<Option<Vec<u8>>> {
+        text::erase(tx, context, index, place)
+    }
+
+    #[cfg(not(feature = "search"))]
+    fn erase(
+        &self,
+        _: &mut kv::Transaction,
+        _: IndexContext<'_>,
+        _: &CompiledIndex,
+        _: &[u8],
+    ) -> Result<Option<Vec<u8>>> {
         Err(self.0.clone())
     }
 }

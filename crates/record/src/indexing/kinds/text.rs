@@ -1,7 +1,7 @@
 //! TEXT indexes: each group is one index of `lodger-search`, under `group`.
 
 use lodger_schema::{Index, is_custom};
-use lodger_search::{Analyzer, Config, Document, Field};
+use lodger_search::{Analyzer, Config, Document, Erasure, Field};
 
 use crate::error::{Error, Result};
 use crate::format::groups::groups;
@@ -13,8 +13,12 @@ use crate::indexing::{
 };
 use crate::kv;
 use crate::kv::Subspace;
-use crate::kv::tuple::Packed;
+use crate::kv::tuple::{Packed, pack, unpack};
 use crate::record::wire::{self, Datum, Fields, PathTree};
+use crate::steps::StepLimit;
+
+/// Each text of a record, with the number of its field in the index.
+type Texts<'r> = Vec<(usize, &'r str)>;
 
 pub(crate) struct Text {
     pub(crate) config: Config,
@@ -42,8 +46,7 @@ impl Text {
         Ok(Self { config, fields })
     }
 
-    /// Returns each text of a record, with the number of its field in the index.
-    pub(crate) fn texts<'r>(&self, record: &Fields<'r>) -> Result<Vec<(usize, &'r str)>> {
+    pub(crate) fn texts<'r>(&self, record: &Fields<'r>) -> Result<Texts<'r>> {
         let mut texts = Vec::with_capacity(self.fields.len());
         for (number, field) in self.fields.iter().enumerate() {
             for datum in field.rows(record)? {
@@ -92,35 +95,30 @@ impl IndexKind for Text {
     fn prepare<'a>(&self, change: &Change<'a>, update: &mut Update<'a>) -> Result<()> {
         let Change { context, index, key, .. } = *change;
         let text = index.text()?;
-        let placed = |record: Option<&Fields<'_>>| -> Result<Option<(Vec<u8>, Document)>> {
-            index
-                .text_group(record)?
-                .zip(record)
-                .map(|(group, record)| Ok((group, text.document(record)?)))
-                .transpose()
+        let placed = |record: Option<&'a Fields<'a>>| -> Result<Option<(Vec<u8>, Texts<'a>)>> {
+            let group = index.text_group(record)?;
+            group.zip(record).map(|(group, record)| Ok((group, text.texts(record)?))).transpose()
         };
         let mut old = placed(change.old)?;
         let new = placed(change.new)?;
-        let replaced = old
-            .take_if(|(old, _)| new.as_ref().is_some_and(|(new, _)| new == old))
-            .map(|(_, document)| document);
+        // Texts are compared and not their words, since another analyzer may have indexed the old ones.
+        if old == new {
+            return Ok(());
+        }
+        let replaces =
+            old.take_if(|(old, _)| new.as_ref().is_some_and(|(new, _)| new == old)).is_some();
         let due = move |is_due: bool, group| is_due.then_some(UpkeepDue { index: index.id, group });
-        if let Some((group, document)) = old {
+        if let Some((group, _)) = old {
             update.then_maybe_due(move |tx, _| {
-                Ok(due(text.open(context, index.id, &group).remove(tx, key, &document)?, group))
+                Ok(due(text.open(context, index.id, &group).remove(tx, key)?, group))
             });
         }
-        if let Some((group, document)) = new {
+        if let Some((group, texts)) = new {
+            let document = text.config.analyze(texts)?;
             update.then_maybe_due(move |tx, _| {
-                Ok(due(
-                    text.open(context, index.id, &group).put(
-                        tx,
-                        key,
-                        replaced.as_ref(),
-                        &document,
-                    )?,
-                    group,
-                ))
+                let is_due =
+                    text.open(context, index.id, &group).put(tx, key, replaces, &document)?;
+                Ok(due(is_due, group))
             });
         }
         Ok(())
@@ -177,4 +175,54 @@ impl CompiledKind for Text {
     ) -> Result<bool> {
         Ok(self.open(context, due.index, &due.group).upkeep(tx)?)
     }
+
+    fn erase(
+        &self,
+        tx: &mut kv::Transaction,
+        context: IndexContext<'_>,
+        index: &CompiledIndex,
+        place: &[u8],
+    ) -> Result<Option<Vec<u8>>> {
+        erase(tx, context, index, place)
+    }
+}
+
+/// Goes through the groups in turn. Its place is the last that is done, and how far another has got.
+///
+/// It needs no analyzer, so the command can erase in any store.
+pub(super) fn erase(
+    tx: &mut kv::Transaction,
+    context: IndexContext<'_>,
+    index: &CompiledIndex,
+    place: &[u8],
+) -> Result<Option<Vec<u8>>> {
+    let (mut done, mut last_segment, mut under_way): (
+        Option<Vec<u8>>,
+        Option<u64>,
+        Option<Vec<u8>>,
+    ) = if place.is_empty() { Default::default() } else { unpack(place)? };
+    let space = context.keys.index(index.id);
+
+    for _ in 0..StepLimit::SHORT.rows {
+        let next =
+            || groups(tx, space.clone(), index.def.group_len, done.clone()).next().transpose();
+        let group = match under_way.take() {
+            Some(group) => group,
+            None => match next()? {
+                Some(group) => group.packed,
+                None => return Ok(None),
+            },
+        };
+        let subspace = group_space(context, index.id, &group);
+        let config = Config::for_erasure(tx, &subspace, index.def.key().len())?;
+        let postings = lodger_search::Index::new(&config, subspace, context.incarnation.0);
+        if let Some(erasure) = postings.erase(tx, Erasure { last_segment: last_segment.take() })? {
+            return Ok(Some(pack((done, erasure.last_segment, Some(group)))));
+        }
+        done = Some(group);
+        if tx.usage().bytes_written >= StepLimit::SHORT.bytes as u64 {
+            break;
+        }
+    }
+    Ok(Some(pack((done, last_segment, under_way))))
 }

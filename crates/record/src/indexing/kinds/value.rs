@@ -17,6 +17,7 @@ use crate::format::ids::TypeId;
 use crate::indexing::kinds::{CompiledKind, TableLayout};
 use crate::indexing::{Change, Entries, Entry, IndexKind, Update};
 use crate::kv::tuple::{Packed, Unpacker, pack};
+use crate::record::numbered::NumberedType;
 use crate::record::wire::{self, Fields};
 
 pub(crate) struct Ordered {
@@ -55,7 +56,7 @@ impl IndexKind for Ordered {
         let shared_owner =
             index.def.shared.then(|| pack((change.record_type.id, change.primary_key())));
         let owner = shared_owner.as_deref().unwrap_or(change.key);
-        let is_unique = |entry: &Entry| self.is_unique && !entry.is_null() && !entry.group_has_null;
+        let is_unique = |entry: &Entry| self.is_unique && entry.can_collide();
 
         for entry in &removed {
             update.clear((entry.columns(), Packed(if is_unique(entry) { &[] } else { owner })));
@@ -90,20 +91,30 @@ impl<'a> UniqueValue<'a> {
     }
 }
 
-fn violation(change: &Change<'_>, columns: &[u8], stored: &[u8]) -> Result<Error> {
+/// `stored` is the entry that has the same `columns`.
+pub(crate) fn violation(change: &Change<'_>, columns: &[u8], stored: &[u8]) -> Result<Error> {
     let mut owner = Unpacker::new(UniqueValue::decode(stored)?.owner);
     let owner_type = if change.index.def.shared {
         change.context.type_numbered(owner.read().or_corrupt("an entry of a shared index")?)?
     } else {
         change.record_type
     };
+    Ok(duplicate(change, columns, owner_type, owner.rest()))
+}
+
+pub(crate) fn duplicate(
+    change: &Change<'_>,
+    columns: &[u8],
+    owner_type: &NumberedType,
+    owner: &[u8],
+) -> Error {
     let message = format!(
         "{} is a duplicate: {} already has {} in the unique {}",
         change.record_type.describe(change.key),
-        owner_type.describe(owner.rest()),
+        owner_type.describe(owner),
         wire::describe(&change.index.def.columns, columns),
         change.index,
     );
-    Ok(Error::new(ErrorKind::UniqueViolation, message)
-        .attach(Holder { type_id: owner_type.id, key: owner.rest().to_vec() }))
+    Error::new(ErrorKind::UniqueViolation, message)
+        .attach(Holder { type_id: owner_type.id, key: owner.to_vec() })
 }

@@ -59,26 +59,26 @@ impl<R: Row> Records<R> {
         let budget = Budget::new().bytes(8 << 20).time(Duration::from_secs(1));
         let rows = self.allowed.min(BATCH_ROWS);
         Ok(match std::mem::replace(&mut self.phase, Phase::Finished) {
-            Phase::Unplanned => self.plan(reader)?,
+            Phase::Unplanned => {
+                reader.with_indexes(self.request.paging.budget, |tx| self.plan(tx))?
+            }
             Phase::Paging => {
                 self.request.paging.limit = Some(rows);
                 self.request.paging.budget = budget;
-                let page = reader.page(&self.request)?;
+                // A batch's budget is no reason to give up waiting for an index.
+                let page = reader.with_indexes(Budget::new(), |tx| tx.page_here(&self.request))?;
                 self.batch = page.items.into();
                 self.request.paging.after = page.next;
                 if self.request.paging.after.is_some() { Phase::Paging } else { Phase::Finished }
             }
             Phase::Sorted { keys, done } if done < keys.len() => {
-                let plan = planner::plan::<R>(reader, &self.request, Need::Records)?;
                 let batch = &keys[done..keys.len().min(done + rows)];
-                let loaded = reader.visit_sorted(
-                    &plan,
-                    batch,
-                    &Meter::new(budget),
-                    &mut |wanted, _, record| {
+                let loaded = reader.with_indexes(Budget::new(), |tx| {
+                    let plan = planner::plan::<R>(tx, &self.request, Need::Records)?;
+                    tx.visit_sorted(&plan, batch, &Meter::new(budget), &mut |wanted, _, record| {
                         wanted.present(record).map(|row| self.batch.push_back(row))
-                    },
-                )?;
+                    })
+                })?;
                 Phase::Sorted { keys, done: done + loaded }
             }
             Phase::Sorted { .. } | Phase::Finished => Phase::Finished,

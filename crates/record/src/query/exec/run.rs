@@ -30,13 +30,9 @@ impl Reader<'_> {
     /// Returns the first record that a query finds.
     pub fn first<R: Row>(&self, query: impl Into<Query<R>>) -> Result<Option<R>> {
         let request = query.into().limit(1).request;
-        let mut first = None;
-        let plan = planner::plan::<R>(self, &request, Need::Records)?;
-        let end = self.run(&plan, &request, false, &mut |wanted, _, record| {
-            wanted.present(record).map(|row| first = Some(row))
-        })?;
-        complete(end)?;
-        Ok(first)
+        self.fold::<R, Option<R>>(&request, Need::Records, |first, wanted, _, record| {
+            wanted.present(record).map(|row| *first = Some(row))
+        })
     }
 
     /// Returns how many records a query finds, up to its limit. It loads none if an index can tell.
@@ -51,33 +47,55 @@ impl Reader<'_> {
             let records = self.count_all(&planner::record_types::<R>(self, &request)?)?;
             return Ok(records.saturating_sub(request.skip).min(request.paging.rows() as u64));
         }
-        let plan = planner::plan::<R>(self, &request, Need::Keys)?;
-        let mut count = 0;
-        let mut add_one = |_: &Wanted<'_>, _: &[u8], _: Loaded<'_>| {
-            count += 1;
+        self.fold::<R, u64>(&request, Need::Keys, |count, _, _, _| {
+            *count += 1;
             Ok(())
-        };
-        complete(self.run(&plan, &request, false, &mut add_one)?)?;
-        Ok(count)
+        })
     }
 
     /// Describes how [`query`](Self::query) would run, for people to read.
     pub fn explain<R: Row>(&self, query: impl Into<Query<R>>) -> Result<String> {
-        Ok(planner::plan::<R>(self, &query.into().request, Need::Records)?.to_string())
+        let request = query.into().request;
+        self.with_indexes(request.paging.budget, |tx| {
+            Ok(planner::plan::<R>(tx, &request, Need::Records)?.to_string())
+        })
     }
 
     pub(crate) fn keys_matching<R: Row>(&self, query: &Query<R>) -> Result<Vec<(TypeId, Vec<u8>)>> {
-        let plan = planner::plan::<R>(self, &query.request, Need::Keys)?;
-        let mut keys = Vec::new();
-        let mut keep = |wanted: &Wanted<'_>, key: &[u8], _: Loaded<'_>| {
+        self.fold::<R, Vec<_>>(&query.request, Need::Keys, |keys, wanted, key, _| {
             keys.push((wanted.record_type.id, key.to_vec()));
             Ok(())
-        };
-        complete(self.run(&plan, &query.request, false, &mut keep)?)?;
-        Ok(keys)
+        })
+    }
+
+    /// Folds all rows into a value, for calls that have no page to cut short.
+    fn fold<R: Row, T: Default>(
+        &self,
+        request: &Request,
+        need: Need,
+        add: impl Fn(&mut T, &Wanted<'_>, &[u8], Loaded<'_>) -> Result<()>,
+    ) -> Result<T> {
+        self.with_indexes(request.paging.budget, |tx| {
+            let plan = planner::plan::<R>(tx, request, need)?;
+            let mut value = T::default();
+            let mut visit = |wanted: &Wanted<'_>, key: &[u8], record: Loaded<'_>| {
+                add(&mut value, wanted, key, record)
+            };
+            match tx.run(&plan, request, false, &mut visit)? {
+                None | Some(Cut { stop: Stop::Limit, .. }) => Ok(value),
+                Some(_) => Err(Error::new(
+                    ErrorKind::TooLarge,
+                    "the query's budget ran out before it had an answer",
+                )),
+            }
+        })
     }
 
     pub(crate) fn page<R: Row>(&self, request: &Request) -> Result<Page<R>> {
+        self.with_indexes(request.paging.budget, |tx| tx.page_here(request))
+    }
+
+    pub(super) fn page_here<R: Row>(&self, request: &Request) -> Result<Page<R>> {
         let plan = planner::plan::<R>(self, request, Need::Records)?;
         let mut rows = Vec::new();
         let start = self.resume(&plan, request)?;
@@ -93,7 +111,7 @@ impl Reader<'_> {
         Ok(match end {
             None => Page::last(rows),
             Some(Cut { stop, resume }) => {
-                self.cut_page(rows, stop, (request, &plan), (&plan.usable, resume))
+                self.cut_page(rows, stop, (request, &plan), (&plan.usable, resume))?
             }
         })
     }
@@ -251,16 +269,5 @@ impl Wanted<'_> {
             record.body = output.apply(&Fields::parse(&record.body)?)?.into();
         }
         record.decode()
-    }
-}
-
-/// For calls that have no page to cut short.
-fn complete(end: Option<Cut>) -> Result<()> {
-    match end {
-        None | Some(Cut { stop: Stop::Limit, .. }) => Ok(()),
-        Some(_) => Err(Error::new(
-            ErrorKind::TooLarge,
-            "the query's budget ran out before it had an answer",
-        )),
     }
 }

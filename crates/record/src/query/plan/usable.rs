@@ -4,7 +4,7 @@
 //! choose from, and an index that has become readable since is left out until the paging ends.
 
 use crate::format::ids::IndexId;
-use crate::format::token::Scope;
+
 use crate::kv;
 use crate::kv::tuple::{Pack, Unpack, Unpacker, pack, unpack};
 use crate::store::Reader;
@@ -22,7 +22,8 @@ impl Usable {
         let schema = &reader.state.header.schema;
         let mut usable =
             Self { next_id: schema.next_id, unreadable: schema.unreadable().collect() };
-        if let Some(earlier) = after.and_then(|token| Scope::peek::<Self>(&token.0)) {
+        usable.unreadable.extend(&reader.state.stale);
+        if let Some(earlier) = after.and_then(|token| reader.peek_place::<Self>(token)) {
             usable.next_id = usable.next_id.min(earlier.next_id);
             usable.unreadable.extend(earlier.unreadable);
             usable.unreadable.sort_unstable();

@@ -1,5 +1,6 @@
 //! The functions that a key or filter can apply to fields, such as `fold`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use caseless::Caseless;
@@ -24,6 +25,14 @@ pub(super) fn find(name: &str, functions: &KeyFunctions) -> KeyFunction {
         });
     }
     functions.get(name).unwrap_or_else(|missing| Arc::new(move |_| Err(missing.clone())))
+}
+
+/// Returns the version of each built-in function whose results may differ from those in format 1.
+/// A store keeps them, and builds its indexes again when one changes.
+pub(crate) fn versions() -> BTreeMap<String, String> {
+    const OF_FORMAT_1: ((u64, u64, u64), (u8, u8, u8)) = ((16, 0, 0), (18, 0, 0));
+    let tables = (caseless::UNICODE_VERSION, unicode_normalization::UNICODE_VERSION);
+    BTreeMap::from_iter((tables != OF_FORMAT_1).then(|| (FOLD.to_owned(), format!("{tables:?}"))))
 }
 
 /// Unicode's compatibility caseless matching (definition D146), with the result composed.

@@ -8,7 +8,7 @@ mod canonical;
 mod datum;
 mod extractor;
 mod fields;
-mod function;
+pub(crate) mod function;
 mod guard;
 mod projection;
 mod tree;

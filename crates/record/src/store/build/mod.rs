@@ -18,6 +18,8 @@
 //! A record that the index refuses, such as a duplicate, has its mark stored. It stays the builder's,
 //! who tries it again at the end, and the index isn't readable until no mark is left.
 //!
+//! Meanwhile a call that needs the index is [waiting] for it, and so is a save that could break a [unique] one.
+//!
 //! # Example
 //!
 //! A COUNT index is added to a store with the records `a` to `f`. The first step only notes the range
@@ -37,16 +39,19 @@
 mod progress;
 mod status;
 mod step;
+mod unique;
+mod waiting;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use self::progress::writer_must_index;
+pub(crate) use self::progress::{fault_key, writer_must_index};
 pub use self::status::IndexStatus;
 use self::step::{Outcome, Review};
+pub(crate) use self::waiting::{Builders, Scratch, Unready, Wait};
 use super::failures::Failures;
-use super::sweep::{self, Garbage};
+use super::sweep::Garbage;
 use super::{RecordStore, Writer};
 use crate::error::Result;
 use crate::format::ids::IndexId;
@@ -79,7 +84,7 @@ impl<'a> Build<'a> {
         Self { index: Some(name.into()), ..Self::pending() }
     }
 
-    /// Discards what one index holds, and builds it again. It can't be read meanwhile.
+    /// Discards what one index holds, and builds it again. Calls that need it wait meanwhile.
     ///
     /// `MIN_EVER` and `MAX_EVER` forget the records that are gone.
     pub fn afresh(name: impl Into<String>) -> Self {
@@ -144,17 +149,9 @@ impl RecordStore {
         let mut refusal = Ok(());
         stepper.run(Review::default(), |review| {
             let began = Instant::now();
-            let mut most = usual * 2;
-            let (outcome, status) = self.write(|tx| {
-                // A step that has lost to a writer tries a shorter one.
-                most = most.div_ceil(2);
-                let outcome = tx.step(id, most, &review)?;
-                if matches!(outcome, Outcome::Advanced(..)) {
-                    tx.set_durability(Durability::Relaxed);
-                }
-                let status = build.observer.as_ref().map(|_| tx.status_by_id(id)).transpose()?;
-                Ok((outcome, status.flatten()))
-            })?;
+            let is_observed = build.observer.is_some();
+            let status = |tx: &Writer<'_>| if is_observed { tx.status_by_id(id) } else { Ok(None) };
+            let (outcome, status) = self.commit_step(id, usual, &review, status)?;
             if let Some((observer, status)) = build.observer.as_mut().zip(status) {
                 observer(&status)?;
             }
@@ -171,6 +168,27 @@ impl RecordStore {
             Ok(None)
         })?;
         Ok(refusal)
+    }
+
+    /// Takes a step in a transaction of its own, and shows that to `look`.
+    fn commit_step<T>(
+        &self,
+        id: IndexId,
+        most: usize,
+        review: &Review,
+        look: impl Fn(&Writer<'_>) -> Result<T>,
+    ) -> Result<(Outcome, T)> {
+        let _turn = self.database().0.builders.take_turn(self.path());
+        let mut most = most * 2;
+        self.write(|tx| {
+            // A step that has lost to a writer tries a shorter one.
+            most = most.div_ceil(2);
+            let outcome = tx.step(id, most, review)?;
+            if matches!(outcome, Outcome::Advanced(..)) {
+                tx.set_durability(Durability::Relaxed);
+            }
+            Ok((outcome, look(tx)?))
+        })
     }
 }
 
@@ -189,7 +207,10 @@ impl Writer<'_> {
     pub fn disable_index(&mut self, name: &str) -> Result<()> {
         match self.held_index(name)? {
             index if self.state_of(&index) == IndexState::Disabled => Ok(()),
-            index => self.renew(index.id, IndexState::Disabled).map(drop),
+            index => self.as_one_write(|tx| {
+                tx.drop_predecessor_of(index.id)?;
+                tx.renew(index.id, IndexState::Disabled).map(drop)
+            }),
         }
     }
 
@@ -231,6 +252,26 @@ impl Writer<'_> {
         }
     }
 
+    /// Empties an index whose contents are of no more use, unless it has gone, and begins its build.
+    pub(crate) fn start_afresh(&mut self, id: IndexId) -> Result<()> {
+        if self.state.header.schema.is_retired(id.0) {
+            return Ok(());
+        }
+        if let Some(successor) = self.state.header.schema.successor_of(id) {
+            return self.drop_predecessor_of(successor);
+        }
+        let renewed = self.renew(id, IndexState::WriteOnly)?;
+        self.build_if_small(renewed)
+    }
+
+    fn drop_predecessor_of(&mut self, id: IndexId) -> Result<()> {
+        let Some(predecessor) = self.state.header.schema.predecessor_of(id) else { return Ok(()) };
+        let mut store_schema = self.state.header.schema.clone();
+        store_schema.drop_predecessor(predecessor);
+        self.change_store_schema(store_schema)?;
+        self.discard(Garbage::Index(predecessor))
+    }
+
     /// Gives an index a new id, which it returns, and leaves what it held to the sweep.
     pub(crate) fn renew(&mut self, id: IndexId, index_state: IndexState) -> Result<IndexId> {
         self.as_one_write(|tx| {
@@ -238,13 +279,17 @@ impl Writer<'_> {
             let mut store_schema = state.header.schema.clone();
             let renewed = store_schema.renew(&state.stored_schema.definition, id, index_state);
             tx.change_store_schema(store_schema)?;
-            sweep::discard_part(tx.kv_mut()?, state.id, Garbage::Index(id))?;
+            tx.discard(Garbage::Index(id))?;
             Ok(renewed)
         })
     }
 
+    /// Returns the index that the store's schema declares, whichever answers for it.
     fn held_index(&self, name: &str) -> Result<Arc<CompiledIndex>> {
         let (_, index) = self.program_schema().index_named(name)?;
+        let successor = self.state.header.schema.successor_of(index.id);
+        let index =
+            successor.and_then(|id| self.state.stored_schema.index_numbered(id)).unwrap_or(index);
         if self.state_of(index) == IndexState::Absent {
             self.check_readable(index)?;
         }

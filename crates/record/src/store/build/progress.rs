@@ -56,6 +56,26 @@ pub(super) fn space(state: &StoreState, index: IndexId) -> Subspace {
     state.keys.area(StoreArea::Builds).child(index)
 }
 
+/// What an index notes beside its marks lies under a null, before them.
+fn notes(state: &StoreState, index: IndexId) -> Subspace {
+    space(state, index).child(None::<()>)
+}
+
+/// Returns the keys of all marks.
+pub(super) fn marks(state: &StoreState, index: IndexId) -> KeyRange {
+    space(state, index).range().intersect(notes(state, index).range().end()..)
+}
+
+/// Where an index says why its last upkeep has failed.
+pub(crate) fn fault_key(state: &StoreState, index: IndexId) -> Vec<u8> {
+    notes(state, index).pack(0)
+}
+
+/// Where a [unique](super::unique) index has the keys of the records that it has refused.
+pub(super) fn claims(state: &StoreState, index: IndexId) -> Subspace {
+    notes(state, index).child(1)
+}
+
 impl Progress {
     pub(super) fn decode_stored(stored: Option<kv::Bytes>) -> Result<Option<Self>> {
         stored

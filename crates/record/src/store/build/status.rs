@@ -1,5 +1,6 @@
 //! The states of indexes.
 
+use super::Unready;
 use super::progress::{self, Progress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::ids::IndexId;
@@ -24,6 +25,8 @@ pub struct IndexStatus {
     pub built: u64,
     /// How many of those it has refused, as a unique index does duplicates.
     pub refused: u64,
+    /// Why its last upkeep has failed, if it has. A text index is then still right, but slows down.
+    pub error: Option<String>,
 }
 
 impl Reader<'_> {
@@ -43,13 +46,9 @@ impl Reader<'_> {
     pub(crate) fn check_readable(&self, index: &CompiledIndex) -> Result<()> {
         let cause = match self.state_of(index) {
             IndexState::Readable => return Ok(()),
-            IndexState::WriteOnly => {
-                "is write-only until its build has finished; see RecordStore::build, or `lodger index build`"
-            }
+            IndexState::WriteOnly => return Err(Unready::unbuilt(index)),
             IndexState::Disabled => "is disabled; build it to use it again",
-            IndexState::Absent if self.state.is_behind => {
-                "is new, and the store has yet to be upgraded"
-            }
+            IndexState::Absent if self.state.is_behind => return Err(Unready::unbuilt(index)),
             IndexState::Absent => "has been dropped or redefined by a newer schema",
         };
         Err(Error::new(ErrorKind::IndexUnavailable, format!("the {index} {cause}")))
@@ -66,9 +65,16 @@ impl Reader<'_> {
         let members = schema.indexes().filter(|(_, member)| member.def.name == index.def.name);
         let records =
             total(reader, &self.state, members.map(|(record_type, _)| record_type))?.records;
-        let stored = reader.get(progress::space(&self.state, index.id).prefix())?;
+        // A predecessor has the status of what it answers for.
+        let id = self.state.header.schema.successor_of(index.id).unwrap_or(index.id);
+        let space = progress::space(&self.state, id);
+        let fault = progress::fault_key(&self.state, id);
+        let mut found = reader.get_many(&[space.prefix(), &fault])?;
+        let error =
+            found.pop().flatten().map(|message| String::from_utf8_lossy(&message).into_owned());
+        let stored = found.pop().flatten();
         let progress = Progress::decode_stored(stored)?.unwrap_or_default();
-        let state = self.state_of(index);
+        let state = self.state.index_state(id);
         Ok(IndexStatus {
             name: index.def.name.clone(),
             kind: index.def.kind_name().to_owned(),
@@ -80,6 +86,7 @@ impl Reader<'_> {
                 progress.passed.min(records)
             },
             refused: progress.refused,
+            error,
         })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use prost::Message;
 
 use super::progress::{self, Progress, UnbuiltRange};
+use super::unique;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::ids::{IndexId, TypeId};
 use crate::indexing::{Change, Update};
@@ -59,6 +60,7 @@ impl Writer<'_> {
                 self.change_header(|header| {
                     header.schema.set_index_state(id, IndexState::Readable)
                 })?;
+                self.drop_predecessor_of(id)?;
                 return Ok(Outcome::Finished);
             }
             Some(mut progress) => {
@@ -109,7 +111,7 @@ impl Writer<'_> {
         let limit = self.usage().bytes_written + StepLimit::SHORT.bytes as u64;
         for (key, stored) in &rows {
             let key = records.strip(key)?;
-            if self.add(state, id, unbuilt.type_id(), key, stored)?.is_err() {
+            if self.add(state, id, unbuilt.type_id(), key, stored, false)?.is_err() {
                 self.kv_mut()?.set(marks.pack(Packed(key)), [])?;
                 progress.refused += 1;
             }
@@ -136,7 +138,7 @@ impl Writer<'_> {
     ) -> Result<Outcome> {
         let space = progress::space(state, id);
         let untried: KeyRange =
-            space.range().after(review.last_mark.as_deref().unwrap_or(space.prefix()));
+            progress::marks(state, id).after(review.last_mark.as_deref().unwrap_or(space.prefix()));
         let marks: Vec<(Bytes, Bytes)> =
             self.kv().range(untried).limit(most).collect::<kv::Result<_>>()?;
         if marks.is_empty() {
@@ -148,7 +150,9 @@ impl Writer<'_> {
             let (type_id, Packed(key)) =
                 space.unpack(&mark).or_corrupt("the progress of a build")?;
             let stored = self.kv().get(state.keys.record(type_id, key))?;
-            match stored.map_or(Ok(Ok(())), |stored| self.add(state, id, type_id, key, &stored))? {
+            match stored
+                .map_or(Ok(Ok(())), |stored| self.add(state, id, type_id, key, &stored, true))?
+            {
                 Ok(()) => {
                     self.kv_mut()?.clear(&mark)?;
                     progress.refused = progress.refused.saturating_sub(1);
@@ -167,7 +171,7 @@ impl Writer<'_> {
         Ok(Outcome::Advanced(tried, review))
     }
 
-    /// Indexes one record. The inner error is a refusal, after which nothing has been written.
+    /// Indexes one record. The inner error is a refusal, after which the index has nothing of it.
     ///
     /// A damaged record is in no index, and is for `verify` to report.
     fn add(
@@ -177,6 +181,7 @@ impl Writer<'_> {
         type_id: TypeId,
         key: &[u8],
         stored: &Bytes,
+        is_retry: bool,
     ) -> Result<Result<()>> {
         let mut members = state.stored_schema.members(id);
         let (record_type, index) =
@@ -186,11 +191,15 @@ impl Writer<'_> {
             let change = Change { context, record_type, index, key, old: None, new: Some(fields) };
             let mut update = Update::default();
             match change.prepare(&mut update).and_then(|()| update.check_all(self.kv())) {
-                Ok(()) => self.apply(state, update).map(Ok),
-                Err(error) if matches!(error.kind(), ErrorKind::Expired | ErrorKind::Storage) => {
-                    Err(error)
+                Ok(()) if is_retry => {
+                    unique::release(state, &change, &mut update);
+                    self.apply(state, update).map(Ok)
                 }
-                Err(refusal) => Ok(Err(refusal)),
+                Ok(()) => self.apply(state, update).map(Ok),
+                Err(error) if error.is_about_storage() => Err(error),
+                Err(refusal) => {
+                    unique::claim(self.kv_mut()?, state, &change).map(|()| Err(refusal))
+                }
             }
         })?;
         Ok(added.unwrap_or(Ok(())))

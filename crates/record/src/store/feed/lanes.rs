@@ -25,6 +25,7 @@ pub(crate) struct FeedItem<'h> {
 pub(crate) struct FeedItems<'t, 'h> {
     state: &'h StoreState,
     lanes: Vec<(Subspace, StoreArea, Peekable<kv::Scan<'t>>)>,
+    shows_hidden: bool,
 }
 
 /// Returns the lanes that make up a zone, or else the whole store.
@@ -32,7 +33,7 @@ pub(super) fn lanes(state: &StoreState, area: StoreArea, zone: Option<&str>) -> 
     let lane = |lane: &[u8]| state.keys.area(area).child(Packed(lane));
     match zone {
         Some(zone) => vec![lane(&pack(zone))],
-        None if state.stored_schema.types.iter().any(|record_type| record_type.def().has_zone) => {
+        None if state.all_types().any(|record_type| record_type.def().has_zone) => {
             vec![lane(DEFAULT_ZONE), lane(ALL_OTHER_ZONES)]
         }
         None => vec![lane(DEFAULT_ZONE)],
@@ -84,7 +85,12 @@ impl<'t, 'h> FeedItems<'t, 'h> {
                 scans.push((lane, area, rest.peekable()));
             }
         }
-        Self { state, lanes: scans }
+        Self { state, lanes: scans, shows_hidden: false }
+    }
+
+    /// Includes the records of removed types, which no client gets.
+    pub(crate) fn with_hidden(self) -> Self {
+        Self { shows_hidden: true, ..self }
     }
 
     fn advance(&mut self) -> Result<Option<FeedItem<'h>>> {
@@ -93,8 +99,9 @@ impl<'t, 'h> FeedItems<'t, 'h> {
             let (_, value) = scan.next().or_corrupt(FEED)??;
             let (type_id, Packed(key)): (TypeId, _) = unpack(&value).or_corrupt(FEED)?;
             // The entries of a removed type stay until they are swept.
-            if !self.state.header.schema.is_retired(type_id.0) {
-                let record_type = self.state.stored_schema.type_numbered(type_id)?;
+            let schema = &self.state.header.schema;
+            if !schema.is_retired(type_id.0) && (self.shows_hidden || !schema.is_hidden(type_id)) {
+                let record_type = self.state.type_numbered(type_id)?;
                 let key = value.tail(value.len() - key.len());
                 return Ok(Some(FeedItem {
                     version,

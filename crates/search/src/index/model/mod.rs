@@ -11,6 +11,7 @@ use lodger_kv::{Database, Subspace, Transaction};
 use quickcheck::{Arbitrary, Gen, QuickCheck};
 
 use self::naive::{FIELDS, Naive, Texts};
+use super::log::{Extent, Log};
 use super::manifest::Manifest;
 use super::policy::Policy;
 use crate::{Analyzer, Config, Document, Field, Hit, Index, Order, Phrase, Query};
@@ -90,15 +91,15 @@ impl<'a> World<'a> {
             .skip(usize::from(number == 0))
             .map(|it| it - b'0')
             .collect();
-        let old = self.docs.remove(&key).map(|texts| self.analyze(&texts));
-        if let Some(old) = old.as_ref().filter(|_| self.rng.u8(..3) == 0) {
-            self.index.remove(tx, &key, old).unwrap();
+        let old = self.docs.remove(&key);
+        if old.is_some() && self.rng.u8(..3) == 0 {
+            self.index.remove(tx, &key).unwrap();
             return;
         }
         let count = self.rng.usize(..4);
         let texts =
             (0..count).map(|_| (self.rng.usize(..3), words(&mut self.rng, 0..=9))).collect();
-        self.index.put(tx, &key, old.as_ref(), &self.analyze(&texts)).unwrap();
+        self.index.put(tx, &key, old.is_some(), &self.analyze(&texts)).unwrap();
         self.docs.insert(key, texts);
     }
 
@@ -113,7 +114,7 @@ impl<'a> World<'a> {
     }
 
     fn upkeep(&self, step_bytes: usize) -> bool {
-        let policy = Policy { shortest_log: 1, step_bytes };
+        let policy = Policy { shortest_log: 1, step_bytes, ..Policy::DEFAULT };
         self.db.try_transact(|tx| self.index.upkeep_with(tx, policy)).unwrap()
     }
 
@@ -158,8 +159,8 @@ impl<'a> World<'a> {
         let limit = expected.len() / 3 + 1;
         let mut seen = Vec::new();
         loop {
-            let page =
-                self.db.try_read(|tx| self.index.search(tx, &query, order, seen.last(), limit));
+            let after = seen.last().map(|hit| crate::After { hit, statistics: None });
+            let page = self.db.try_read(|tx| self.index.search(tx, &query, order, after, limit));
             let page = page.unwrap();
             seen.extend(page.hits);
             assert_eq!(page.more, seen.len() < expected.len(), "{query}");
@@ -168,6 +169,21 @@ impl<'a> World<'a> {
             }
             self.upkeep(step_bytes);
         }
+    }
+
+    /// Afterwards the index has no document but its present ones.
+    fn check_erasure(&self) {
+        let mut erasure = Some(crate::Erasure::default());
+        while let Some(place) = erasure {
+            erasure = self.db.try_transact(|tx| self.index.erase(tx, place)).unwrap();
+        }
+        let manifest = self.manifest();
+        let read =
+            |tx: &Transaction| Log::read(&self.index, tx.reader(), manifest.folded, Extent::Whole);
+        let log = self.db.try_read(read).unwrap();
+        let in_segments: usize =
+            manifest.segments.iter().map(|segment| segment.docs as usize).sum();
+        assert_eq!((in_segments + log.changes.len(), log.replaces_any), (self.docs.len(), false));
     }
 
     fn check_storage(&self) {
@@ -194,6 +210,9 @@ fn random_edits_and_queries_match_a_naive_scan() {
             world.write(edits);
             for _ in 0..world.rng.u8(..4) {
                 world.upkeep(step_bytes);
+            }
+            if world.rng.u8(..8) == 0 {
+                world.check_erasure();
             }
             world.check_paging(step_bytes);
             world.check_storage();

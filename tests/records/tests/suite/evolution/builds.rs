@@ -8,7 +8,7 @@ use lodger_tests::games::{self, Player};
 
 use super::{assert_refused, state, stop_after};
 
-fn player(id: u32, rng: &mut Rng) -> Player {
+pub(super) fn player(id: u32, rng: &mut Rng) -> Player {
     Player {
         league: ["north", "south"][id as usize % 2].into(),
         id,
@@ -21,7 +21,7 @@ fn player(id: u32, rng: &mut Rng) -> Player {
     }
 }
 
-fn filled(players: u32) -> RecordStore {
+pub(super) fn filled(players: u32) -> RecordStore {
     let store = RecordStore::open(&crate::database(), ["a"], games::schema()).unwrap();
     store
         .write(|tx| {
@@ -32,7 +32,7 @@ fn filled(players: u32) -> RecordStore {
 }
 
 /// Leaves an index write-only, after some steps of a new build.
-fn begin(store: &RecordStore, index: &str, steps: u32) {
+pub(super) fn begin(store: &RecordStore, index: &str, steps: u32) {
     assert_refused(
         store.build(Build::afresh(index).on_progress(stop_after(steps))),
         ErrorKind::Cancelled,
@@ -127,12 +127,11 @@ fn a_unique_index_names_its_duplicates_and_is_readable_once_they_are_gone() {
         })
         .unwrap();
     begin(&store, nicks, 2);
-    // One new duplicate meets the built part, and the other is left for the build to find.
-    assert_refused(store.write(|tx| tx.save(&named(4, "n6"))), ErrorKind::UniqueViolation, &[]);
-    store.write(|tx| tx.save(&named(399, "n8"))).unwrap();
+    // One new duplicate meets the built part, and the other waits for the rest.
+    assert_refused(store.save(&named(4, "n6")), ErrorKind::UniqueViolation, &[]);
+    assert_refused(store.save(&named(399, "n398")), ErrorKind::UniqueViolation, &[]);
 
-    let duplicates =
-        ["3 records", "(\"north\", 300)", "(\"north\", 0)", "(\"n2\")", "(\"south\", 399)"];
+    let duplicates = ["2 records", "(\"north\", 300)", "(\"north\", 0)", "(\"n2\")"];
     assert_refused(store.build(Build::pending()), ErrorKind::UniqueViolation, &duplicates);
     assert_eq!(state(&store, nicks), IndexState::WriteOnly);
     assert_eq!(
@@ -140,55 +139,45 @@ fn a_unique_index_names_its_duplicates_and_is_readable_once_they_are_gone() {
         2
     );
 
-    store
-        .write(|tx| tx.delete::<Player>(("north", 0)).and(tx.delete::<Player>(("north", 302))))
-        .unwrap();
+    // The key of a refused record is taken, though the index lacks it. So is one that it is given.
+    store.write(|tx| tx.delete::<Player>(("north", 0))).unwrap();
+    assert_refused(store.save(&named(6, "n0")), ErrorKind::UniqueViolation, &["(\"north\", 300)"]);
+    assert_refused(store.save(&named(300, "n6")), ErrorKind::UniqueViolation, &["(\"north\", 6)"]);
+    store.save(&named(300, "new")).unwrap();
+    assert_refused(store.save(&named(6, "new")), ErrorKind::UniqueViolation, &[]);
+    store.save(&named(6, "n0")).unwrap();
+
     assert_refused(store.build(Build::pending()), ErrorKind::UniqueViolation, &["1 record;"]);
-    store.write(|tx| tx.save(&named(399, "free"))).unwrap();
+    store.save(&named(302, "free")).unwrap();
     assert_eq!(store.database().maintain().unwrap().indexes_built, 1);
     assert_eq!((state(&store, nicks), store.verify().unwrap()), (IndexState::Readable, vec![]));
 }
 
 #[test]
-fn naming_an_index_that_is_not_readable_is_an_error_and_the_planner_passes_it_over() {
+fn naming_a_disabled_index_is_an_error_and_the_planner_passes_it_over() {
     let store = filled(300);
     let by_badge = || Player::query().filter(Player::BADGES.contains("b1"));
     let expected = store.read(|tx| tx.count(by_badge())).unwrap();
-    for cause in ["disabled", "write-only"] {
-        for name in ["player_badges_value", "by_level", "board", "words", "per_league"] {
-            if cause == "disabled" {
-                store.write(|tx| tx.disable_index(name)).unwrap()
-            } else {
-                begin(&store, name, 2)
-            }
-        }
-        let outcomes = store.read(|tx| {
-            assert!(
-                tx.count(by_badge())? == expected
-                    && !tx.explain(by_badge())?.contains("player_badges_value")
-            );
-            Ok([
-                tx.count(by_badge().using("player_badges_value")),
-                tx.count(Player::BY_LEVEL),
-                tx.rank(Player::BOARD, 1),
-                tx.count_hits(Player::WORDS.matching("w1")),
-                tx.count(Player::query().filter(!Player::WORDS.matches("w1"))),
-                tx.aggregate(Player::PER_LEAGUE.group("north")),
-            ])
-        });
-        outcomes
-            .unwrap()
-            .into_iter()
-            .for_each(|outcome| assert_refused(outcome, ErrorKind::IndexUnavailable, &[cause]));
+    for name in ["player_badges_value", "by_level", "board", "words", "per_league"] {
+        store.write(|tx| tx.disable_index(name)).unwrap();
     }
-}
-
-#[test]
-fn a_query_that_needs_an_index_is_told_of_one_that_is_being_built() {
-    let store = filled(300);
-    begin(&store, "player_badges_value", 1);
-    let query = Player::query().filter(Player::BADGES.contains("b1")).forbid_full_scan();
-    assert_refused(store.query(query), ErrorKind::IndexNeeded, &["player_badges_value", "built"]);
+    let outcomes = store.read(|tx| {
+        assert_eq!(tx.count(by_badge())?, expected);
+        assert!(!tx.explain(by_badge())?.contains("player_badges_value"));
+        Ok([
+            tx.count(by_badge().using("player_badges_value")),
+            tx.count(Player::BY_LEVEL),
+            tx.rank(Player::BOARD, 1),
+            tx.count_hits(Player::WORDS.matching("w1")),
+            tx.count(Player::query().filter(!Player::WORDS.matches("w1"))),
+            tx.aggregate(Player::PER_LEAGUE.group("north")),
+        ])
+    });
+    for outcome in outcomes.unwrap() {
+        assert_refused(outcome, ErrorKind::IndexUnavailable, &["disabled"]);
+    }
+    let refused = store.query(by_badge().forbid_full_scan());
+    assert_refused(refused, ErrorKind::IndexNeeded, &["player_badges_value", "built"]);
 }
 
 #[test]

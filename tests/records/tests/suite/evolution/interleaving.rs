@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use lodger::{
-    Aggregate, AnyRecord, Build, Database, Durability, ErrorKind, IndexState, RankIndex, RecordKey,
-    RecordStore, Scan, Schema, TextIndex,
+    Aggregate, AnyRecord, Build, Database, Durability, ErrorKind, Field, IndexState, Query,
+    RankIndex, RecordKey, RecordStore, Scan, Schema, TextIndex,
 };
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
@@ -23,18 +23,20 @@ const FIELDS: [&str; 6] = [
 ];
 
 /// Each index, and the first and last version that have it.
-const INDEXES: [(&str, usize, usize); 12] = [
+const INDEXES: [(&str, usize, usize); 14] = [
     ("name: 'by_a' key: 'a'", 0, 1),
     ("name: 'by_a' key: ['a', 'b desc'] covering: 'text'", 2, 4),
     ("name: 'words' kind: TEXT key: 'text'", 1, 2),
     ("name: 'words' kind: TEXT key: 'text' analyzer: 'english'", 3, 4),
     ("name: 'top' kind: RANK key: 'a'", 0, 0),
-    ("name: 'top' kind: RANK key: 'a'", 2, 4),
+    ("name: 'top' kind: RANK key: 'a'", 2, 2),
+    ("name: 'top' kind: RANK key: 'a' dense: true", 3, 4),
     ("name: 'dense' kind: RANK key: 'c' dense: true", 2, 4),
     ("name: 'count' kind: COUNT group: 'a'", 1, 4),
     ("name: 'sum' kind: SUM group: 'b' key: 'a'", 1, 4),
     ("name: 'max' kind: MAX group: 'a' key: 'd'", 4, 4),
-    ("name: 'unique' kind: UNIQUE key: 'u'", 3, 4),
+    ("name: 'unique' kind: UNIQUE key: 'u'", 3, 3),
+    ("name: 'unique' kind: UNIQUE key: 'u' covering: 'text'", 4, 4),
     ("name: 'ever' kind: MAX_EVER key: 'a'", 1, 4),
 ];
 
@@ -62,7 +64,12 @@ fn item(id: i32, version: usize, rng: &mut Rng) -> Map<String, Value> {
 }
 
 fn open(folder: &TempDir) -> Database {
-    Database::options().durability(Durability::Relaxed).open(folder.path()).unwrap()
+    // The folder is copied while it is open.
+    Database::options()
+        .maintain_in_background(false)
+        .durability(Durability::Relaxed)
+        .open(folder.path())
+        .unwrap()
 }
 
 /// All that the recomputable indexes of the last version can tell.
@@ -84,6 +91,32 @@ fn answers(store: &RecordStore) -> String {
         ))
     });
     format!("{:?}", answers.unwrap())
+}
+
+/// Whichever index answers for `name`, and however far it is built, it has every record.
+fn check_size(store: &RecordStore, name: &str, model: &BTreeMap<i32, Map<String, Value>>) {
+    let none = Vec::<lodger::Value>::new;
+    let with_u = model.values().filter(|item| item.contains_key("u")).count();
+    let (found, expected) = store
+        .read(|tx| {
+            Ok(match name {
+                "by_a" => (tx.count(Scan::index("by_a"))?, model.len()),
+                "unique" => (
+                    tx.count(Query::of(["Item"]).using("unique").filter(Field::named("u").ge(0)))?,
+                    with_u,
+                ),
+                "top" => (tx.count_ranked(RankIndex::named("top").group(none()))?, model.len()),
+                "words" => (
+                    tx.count_hits(
+                        TextIndex::named(name.to_owned()).group(none()).matching("runs"),
+                    )?,
+                    model.len(),
+                ),
+                _ => (0, 0),
+            })
+        })
+        .unwrap();
+    assert_eq!(found, expected as u64, "{name}");
 }
 
 fn run(seed: u64, versions: &[Schema]) {
@@ -125,6 +158,10 @@ fn run(seed: u64, versions: &[Schema]) {
                 store
                     .write(|tx| tx.delete::<AnyRecord>(RecordKey::new("Item", [id])))
                     .map(|was| assert_eq!(was, model.remove(&id).is_some()))
+            }
+            (..72, Some(index)) if index.state != IndexState::Disabled => {
+                check_size(&store, &index.name, &model);
+                Ok(())
             }
             (..88, _) => store.build(Build::pending().on_progress(stop_after(rng.u32(1..7)))),
             (..90, Some(index)) => store.write(|tx| tx.disable_index(&index.name)),

@@ -3,14 +3,17 @@
 mod builds;
 mod interleaving;
 mod older_programs;
+mod removed_types;
 mod rules;
+mod successors;
 mod upgrades;
+mod waiting;
 
 use lodger::{AnyRecord, Error, ErrorKind, IndexState, Query, RecordStore, Result, Schema};
 use serde_json::Value;
 
 /// Compiles a file of the package `app`. It is proto3 unless it says otherwise.
-fn schema(text: &str) -> Schema {
+pub(crate) fn schema(text: &str) -> Schema {
     let syntax = if text.starts_with("syntax") { "" } else { "syntax = 'proto3';" };
     let package = if text.contains("package ") { "" } else { "package app;" };
     let import = if text.contains("options.proto") { "" } else { "import 'lodger/options.proto';" };
@@ -24,7 +27,11 @@ fn schema(text: &str) -> Schema {
         .unwrap()
 }
 
-fn save(store: &RecordStore, name: &str, records: impl IntoIterator<Item = Value>) -> Result<()> {
+pub(crate) fn save(
+    store: &RecordStore,
+    name: &str,
+    records: impl IntoIterator<Item = Value>,
+) -> Result<()> {
     let parse =
         |json: Value| AnyRecord::from_json(&store.schema(), name, &json.to_string()).unwrap();
     let records = Vec::from_iter(records.into_iter().map(parse));
@@ -35,7 +42,7 @@ fn all(store: &RecordStore, name: &str) -> Result<Vec<Value>> {
     store.iter(Query::of([name])).map(|record| Ok(serde_json::to_value(record?).unwrap())).collect()
 }
 
-fn state(store: &RecordStore, index: &str) -> IndexState {
+pub(crate) fn state(store: &RecordStore, index: &str) -> IndexState {
     let indexes = store.read(|tx| tx.indexes()).unwrap();
     indexes.iter().find(|status| status.name == index).unwrap().state
 }

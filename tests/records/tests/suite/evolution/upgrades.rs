@@ -68,8 +68,7 @@ fn a_handle_upgrades_a_store_that_an_older_program_has_made_since() {
         assert_eq!(snapshot.store(&new)?.query(Query::of(["Note"]))?.items.len(), 3);
         snapshot.store(&new)?.count(titled("t1"))
     });
-    assert_refused(in_snapshot, ErrorKind::IndexUnavailable, &["yet to be upgraded"]);
-    assert_eq!(new.read(|tx| tx.count(titled("t1"))).unwrap(), 1);
+    assert_eq!((in_snapshot.unwrap(), held(&new)), (1, v2()));
 }
 
 #[test]
@@ -236,68 +235,6 @@ fn a_new_type_joins_a_shared_index_as_it_is_and_one_that_leaves_has_it_rebuilt()
     let alone = open(&db, "a", schema(&(member("B") + "option (lodger.schema).removed = 'A';")));
     save(&alone, "B", [json!({"title": "7"})]).unwrap();
     assert_eq!(alone.verify().unwrap(), []);
-}
-
-#[test]
-fn a_removed_type_goes_from_the_feed_the_zones_and_the_quota_and_expires_tokens() {
-    let (kept, draft) = (
-        "message Note { string z = 1 ZONE; int32 id = 2 KEY; }",
-        "message Draft { string z = 1 ZONE; int32 id = 2 KEY; }",
-    );
-    for drafts in [3, 9000] {
-        let (db, other) = (crate::database(), crate::database());
-        let old = open(&db, "a", schema(&format!("{kept} {draft}")));
-        save(&old, "Note", [json!({"z": "kept"})]).unwrap();
-        save(&old, "Draft", (0..drafts).map(|id| json!({"z": "gone", "id": id}))).unwrap();
-        old.write(|tx| tx.delete_where(Query::of(["Draft"]).limit(1))).unwrap();
-        let token = old.changes(None).unwrap().token;
-
-        let new =
-            open(&db, "a", schema(&format!("{kept} option (lodger.schema).removed = 'Draft';")));
-        assert_refused(new.changes(Some(&token)), ErrorKind::TokenExpired, &[]);
-        assert_refused(
-            all(&old, "Draft"),
-            ErrorKind::IncompatibleSchema,
-            &["app.Draft", "removed"],
-        );
-        let batch = old.changes(None).unwrap();
-        assert_eq!((batch.changes.len(), batch.more), (1, false));
-        assert_eq!(
-            new.read(|tx| Ok((tx.zones()?, tx.sizes()?.len()))).unwrap(),
-            (vec!["kept".to_owned()], 1)
-        );
-        assert_eq!(new.verify().unwrap(), []);
-
-        let again =
-            open(&db, "a", schema(&format!("{kept} message Draft {{ bytes id = 1 KEY; }}")));
-        assert_eq!(all(&again, "Draft").unwrap().len(), 0);
-        db.maintain().unwrap();
-        let keys_read = again
-            .read(|tx| tx.changes(&Default::default(), None).map(|_| tx.usage().keys_read))
-            .unwrap();
-        assert!(keys_read < 10 && again.verify().unwrap().is_empty(), "{keys_read}");
-        db.move_tenant(["a"], &other).unwrap();
-        assert!(
-            open(&other, "a", new.schema()).changes(Some(&batch.token)).unwrap().changes.is_empty()
-        );
-    }
-}
-
-#[test]
-fn a_damaged_record_goes_with_its_type() {
-    let kept = "message Note { int32 id = 1 KEY; }";
-    for drafts in [3, 9000] {
-        let db = crate::database();
-        let old = open(&db, "a", schema(&format!("{kept} message Draft {{ int32 id = 1 KEY; }}")));
-        save(&old, "Draft", (0..drafts).map(|id| json!({"id": id}))).unwrap();
-        crate::damage::plant(&db, "a", 0, crate::damage::garble);
-
-        open(&db, "a", schema(&format!("{kept} option (lodger.schema).removed = 'Draft';")));
-        db.maintain().unwrap();
-        let store = lodger::kv::Subspace::new(1);
-        let rows = lodger::unstable::keys_of(&db).read(|tx| tx.range(&store).rows()).unwrap();
-        assert_eq!(rows.len(), 1, "only the header is left: {rows:?}");
-    }
 }
 
 #[test]

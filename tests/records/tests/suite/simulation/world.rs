@@ -292,6 +292,7 @@ impl World {
         *db = None;
         *db = Some(
             Database::options()
+                .maintain_in_background(false)
                 .durability(Durability::Relaxed)
                 .clock(clock)
                 .open(self.url.as_ref().filter(|_| node == 0).map_or(folder.path(), AsRef::as_ref))

@@ -143,7 +143,7 @@ impl SkipList {
         Ok(path)
     }
 
-    fn descend(&self, tx: &kv::Transaction, item: &[u8]) -> Result<Vec<Turn>> {
+    pub(super) fn descend(&self, tx: &kv::Transaction, item: &[u8]) -> Result<Vec<Turn>> {
         let mut path = Vec::new();
         while let Some((id, node)) = self.node_below(tx, &path)? {
             path.push(Turn { id, run: node.run_holding(item), node });

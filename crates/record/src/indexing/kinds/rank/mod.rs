@@ -4,6 +4,7 @@
 //! neighbouring items. A dense index has a second list, of the scores alone.
 
 mod audit;
+mod erase;
 mod list;
 mod node;
 mod reshape;
@@ -14,7 +15,7 @@ pub(crate) use self::list::SkipList;
 
 use crate::error::Result;
 use crate::indexing::kinds::{CompiledKind, TableLayout};
-use crate::indexing::{Audit, Change, Entry, IndexKind, Update};
+use crate::indexing::{Audit, Change, CompiledIndex, Entry, IndexContext, IndexKind, Update};
 use crate::kv;
 use crate::kv::Subspace;
 use crate::kv::tuple::{Packed, pack};
@@ -45,6 +46,16 @@ pub(crate) struct Rank {
 impl CompiledKind for Rank {
     fn table(&self) -> Option<TableLayout> {
         Some(TableLayout { area: Some(ENTRIES), omits_nulls: true, is_unique: false })
+    }
+
+    fn erase(
+        &self,
+        tx: &mut kv::Transaction,
+        context: IndexContext<'_>,
+        index: &CompiledIndex,
+        place: &[u8],
+    ) -> Result<Option<Vec<u8>>> {
+        erase::step(tx, &context.keys.index(index.id), index.def.group_len, place)
     }
 }
 

@@ -42,6 +42,11 @@ impl Node {
         self.runs.get(run).filter(|_| run > 0).map(|run| &self.starts[run.start.clone()])
     }
 
+    pub(super) fn set_start(&mut self, run: usize, start: &[u8]) {
+        self.runs[run].start = self.starts.len()..self.starts.len() + start.len();
+        self.starts.extend_from_slice(start);
+    }
+
     pub(super) fn run_holding(&self, item: &[u8]) -> usize {
         self.runs[1..].partition_point(|run| &self.starts[run.start.clone()] <= item)
     }

@@ -177,18 +177,18 @@ impl SkipList {
     }
 
     /// The ranges that we fence are right only while the nodes that bound them stay as they are.
-    fn depend_on(&self, tx: &kv::Transaction, path: &[Turn]) {
+    pub(super) fn depend_on(&self, tx: &kv::Transaction, path: &[Turn]) {
         for key in path.iter().map(|turn| self.nodes.pack(turn.id)) {
             tx.add_read_conflict(&key..=&key);
         }
     }
 
-    fn fence(&self, tx: &mut kv::Transaction, range: KeyRange) {
+    pub(super) fn fence(&self, tx: &mut kv::Transaction, range: KeyRange) {
         tx.add_read_conflict(range.clone());
         tx.add_write_conflict(range);
     }
 
-    fn store(&self, tx: &mut kv::Transaction, id: u64, node: &Node) -> Result<()> {
+    pub(super) fn store(&self, tx: &mut kv::Transaction, id: u64, node: &Node) -> Result<()> {
         Ok(tx.set(self.nodes.pack(id), node.encode())?)
     }
 }

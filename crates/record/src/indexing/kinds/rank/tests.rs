@@ -37,6 +37,20 @@ fn assert_agrees(tx: &kv::Transaction, model: &BTreeSet<Vec<u8>>) {
     assert_eq!(list().select(tx, model.len() as u64).unwrap(), None);
 }
 
+/// Afterwards every run starts with a part of an item that is there.
+fn erase(db: &kv::Database, model: &BTreeSet<Vec<u8>>) {
+    let mut place = Some(Vec::new());
+    while let Some(from) = place {
+        place = db.try_transact(|tx| super::erase::step(tx, &Subspace::new(1), 1, &from)).unwrap();
+    }
+    for (_, stored) in db.read(|tx| tx.range(&list().nodes).rows()).unwrap() {
+        let node = super::node::Node::decode(&stored).unwrap();
+        for start in (0..node.runs.len()).filter_map(|run| node.start(run)) {
+            assert!(model.range(start.to_vec()..).next().unwrap().starts_with(start));
+        }
+    }
+}
+
 #[test]
 fn ranks_and_positions_are_those_of_a_sorted_set() {
     fn holds(seed: u64, commits: Vec<Vec<u8>>) {
@@ -84,6 +98,9 @@ fn whatever_commits_among_overlapping_writers_keeps_the_counts_exact() {
             }
             if step % 100 == 0 {
                 assert_agrees(&db.begin().unwrap(), &model);
+            }
+            if step % 37 == 0 {
+                erase(&db, &model);
             }
         }
     }

@@ -52,7 +52,10 @@ impl Cluster {
 
     /// Deletes a tenant with all its copies, and returns whether there was one.
     pub fn delete_tenant(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<bool> {
-        self.coordinator().remove(&TenantPath::new(path), Removal::Delete)
+        let coordinator = self.coordinator();
+        let path = TenantPath::new(path);
+        let existed = coordinator.remove(&path, Removal::Delete)?;
+        coordinator.load.forget(&coordinator.directory, &path).map(|()| existed)
     }
 
     /// [Verifies](RecordStore::verify) each live copy of a tenant, and compares the others with its home.

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use lodger::kv::tuple::{pack, unpack};
 use lodger::kv::{self, Atomic, Counters};
-use lodger::{Result, TenantPath};
+use lodger::{Result, TenantPath, unstable};
 use parking_lot::Mutex;
 
 use crate::clock::Moment;
@@ -26,6 +26,9 @@ use crate::{Node, damaged};
 const MOST_TALLIES: usize = 16_384;
 const TENANTS_LISTED: usize = 256;
 const HALF_LIFE_MS: f64 = 600_000.0;
+
+/// A tenant leaves the list once its calls have faded to this.
+const FEWEST_OPERATIONS: f64 = 0.01;
 
 /// What a node holds and has done.
 #[derive(Clone, Debug)]
@@ -116,15 +119,32 @@ impl Load {
                 let sums = all.entry((*tenant).clone()).or_default();
                 *sums = [0, 1].map(|place| sums[place] + counts[place] as f64);
             }
-            let mut all = Vec::from_iter(
-                all.into_iter()
-                    .map(|(tenant, [operations, bytes])| (tenant.to_string(), operations, bytes)),
-            );
-            all.sort_by(|a, b| b.1.total_cmp(&a.1));
-            Ok(tx.set(
-                pack(("load", "top")),
-                pack((Moment::now().0, &all[..all.len().min(TENANTS_LISTED)])),
-            )?)
+            let load = |(tenant, [operations, bytes]): (_, [f64; 2])| TenantLoad {
+                tenant,
+                operations,
+                bytes,
+            };
+            write_top(tx, all.into_iter().map(load).collect())
+        })
+    }
+
+    /// Takes a deleted tenant's path off the list. Another process may yet report it, until that has faded.
+    pub(crate) fn forget(&self, directory: &Directory, tenant: &TenantPath) -> Result<()> {
+        let mut unreported = self.0.lock();
+        let its: Vec<_> =
+            unreported.tallies.extract_if(.., |tally| tally.tenant == *tenant).collect();
+        for tally in its {
+            unreported.take(&tally);
+        }
+        drop(unreported);
+        directory.write(directory.first_part(), |tx| {
+            let mut loads = top(tx)?;
+            let Some(place) = loads.iter().position(|load| load.tenant == *tenant) else {
+                return Ok(());
+            };
+            loads.remove(place);
+            unstable::erase_later(directory.first_part(), tx)?;
+            write_top(tx, loads)
         })
     }
 
@@ -144,6 +164,16 @@ impl Unreported {
         let sums = self.nodes.entry(node.to_owned()).or_default();
         *sums = [sums[0] + counts[0], sums[1] + counts[1]];
     }
+}
+
+fn write_top(tx: &mut kv::Transaction, mut loads: Vec<TenantLoad>) -> Result<()> {
+    loads.retain(|load| load.operations >= FEWEST_OPERATIONS);
+    loads.sort_by(|a, b| b.operations.total_cmp(&a.operations));
+    let rows = loads
+        .iter()
+        .take(TENANTS_LISTED)
+        .map(|it| (it.tenant.to_string(), it.operations, it.bytes));
+    Ok(tx.set(pack(("load", "top")), pack((Moment::now().0, Vec::from_iter(rows))))?)
 }
 
 pub(crate) fn top(tx: &kv::Transaction) -> Result<Vec<TenantLoad>> {

@@ -49,6 +49,8 @@ mod steps;
 mod store;
 mod sync;
 mod typed;
+#[cfg(test)]
+mod unicode_tests;
 pub mod unstable;
 
 pub use admin::maintenance::{Maintainer, Maintenance, MaintenanceFailure};

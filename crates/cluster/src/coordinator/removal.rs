@@ -81,6 +81,8 @@ impl Coordinator {
                 let marker = TenantEntry::left_in(entry.epoch);
                 let marker = TenantEntry { is_being_replaced: entry.is_being_replaced, ..marker };
                 *now = entry.has_left.then_some(marker);
+                // Its job was to finish this, and holds its path.
+                tx.clear(directory::tenants("job").pack(path.segments()))?;
             }
             unstable::erase_later(self.directory.part_for(path.segments()), tx)?;
             let highest = Atomic::Max(entry.epoch.0.cast_signed());

@@ -1,7 +1,7 @@
 //! What is deleted leaves the files. These tests search the folder for it.
 //!
 //! Tables are compressed, and keys and terms share their starts with their neighbours. So each secret is
-//! random letters, of which the end is looked for.
+//! random letters, of which the middle is looked for. Compression still hides a few by chance.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -15,8 +15,9 @@ use crate::evolution::{save, schema};
 use crate::{Clock, eventually};
 
 fn secret(seed: u32) -> String {
-    let mut rng = Rng::with_seed(seed.into());
-    String::from_iter((0..24).map(|_| rng.lowercase()))
+    // Seeds that lie close together would give secrets that resemble each other.
+    let mut rng = Rng::with_seed(u64::from(seed).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    String::from_iter((0..28).map(|_| rng.lowercase()))
 }
 
 /// Its secret is in the record, and in a text, a value and a unique index, and an aggregate's group.
@@ -45,7 +46,8 @@ fn bytes_under(path: &Path) -> Vec<u8> {
 
 /// Returns how many of these secrets any file has.
 fn found(folder: impl AsRef<Path>, seeds: impl IntoIterator<Item = u32>) -> usize {
-    let ends: HashSet<Vec<u8>> = seeds.into_iter().map(|seed| secret(seed)[12..].into()).collect();
+    let ends: HashSet<Vec<u8>> =
+        seeds.into_iter().map(|seed| secret(seed)[12..24].into()).collect();
     let bytes = bytes_under(folder.as_ref());
     let words = bytes.split(|byte| !byte.is_ascii_lowercase()).flat_map(|word| word.windows(12));
     HashSet::<&[u8]>::from_iter(words.filter(|window| ends.contains(*window))).len()
@@ -80,14 +82,15 @@ fn a_deleted_record_zone_or_tenant_is_in_no_file_after_maintain() {
     store.save(&Player { id: 602, ..player("kept", 700) }).unwrap();
     let bytes = db.disk_bytes().unwrap();
     let doomed = || [5, 300, 601, 602, 700, 9000].into_iter().chain(1000..1100).chain(2000..2600);
-    assert_eq!(found(&folder, doomed()), 706);
+    assert!(found(&folder, doomed()) > 690 && found(&folder, [5, 300, 601, 602, 700, 9000]) == 6);
 
     for id in [5, 300, 601, 602] {
         store.write(|tx| tx.delete::<Player>(("kept", id))).unwrap();
     }
     assert!(store.delete_zone("zone").unwrap() && db.delete_tenant(&path).unwrap());
     db.maintain().unwrap();
-    assert_eq!((found(&folder, doomed()), found(&folder, 0..600)), (0, 598));
+    assert_eq!(found(&folder, doomed()), 0);
+    assert!(found(&folder, 0..600) > 580);
     assert!(db.disk_bytes().unwrap() < bytes * 6 / 10);
     assert_eq!(store.verify().unwrap(), []);
 
@@ -200,8 +203,6 @@ fn every_node_of_a_cluster_erases_and_so_does_its_directory() {
     cluster.maintain().unwrap();
     assert_eq!(found(&folder, [7, 500].into_iter().chain(1000..1010)), 0);
     assert_eq!(found(&folder, [9000]), 0);
-    assert_eq!(
-        (found(folder.path().join("node3"), 0..200), cluster.verify(["a"]).unwrap()),
-        (199, vec![])
-    );
+    assert!(found(folder.path().join("node3"), 0..200) > 190);
+    assert_eq!(cluster.verify(["a"]).unwrap(), []);
 }

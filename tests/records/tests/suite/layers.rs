@@ -52,7 +52,7 @@ fn no_module_of_the_record_crate_names_a_later_one() {
     for file in sources(root.clone()) {
         let inside = file.strip_prefix(&root).unwrap();
         let module = inside.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
-        if ["lib", "fuzz"].contains(&module) {
+        if ["lib", "fuzz", "unicode_tests"].contains(&module) {
             continue;
         }
         let place = ORDER.iter().position(|known| *known == module).expect(module);

@@ -9,7 +9,7 @@ use lodger_schema::Kind;
 
 use super::Unready;
 use super::progress::{self, Progress};
-use crate::error::{OrCorrupt, Result};
+use crate::error::{ErrorKind, OrCorrupt, Result};
 use crate::indexing::audit::records::for_each_record;
 use crate::indexing::kinds::value::{duplicate, violation};
 use crate::indexing::{Change, Entries, Entry, Update, Write};
@@ -34,9 +34,16 @@ impl Writer<'_> {
         if index.def.kind != Kind::Unique || !is_building || state.header.is_importing {
             return Ok(());
         }
-        // A record that the index can't take has no claims, and can still be mended.
-        let keys = |record| index.entries(record).unwrap_or_default();
-        let Entries { removed, added, .. } = Entries::between(keys(change.old), keys(change.new));
+        if change.old.zip(change.new).is_some_and(|(old, new)| index.sees_no_change(old, new)) {
+            return Ok(());
+        }
+        // An old record whose key is too large has no claims, and can still be mended.
+        let old = index.entries(change.old).or_else(|error| match error.kind() {
+            ErrorKind::Unregistered => Err(error),
+            _ => Ok(Vec::new()),
+        });
+        let keys = old.and_then(|old| Ok(Entries::between(old, index.entries(change.new)?)));
+        let Entries { removed, added, .. } = keys.map_err(|error| error.within(index))?;
         let added = Vec::from_iter(added.into_iter().filter(Entry::can_collide));
         let is_builders = !progress::writer_must_index(
             self.kv(),
@@ -60,7 +67,7 @@ impl Writer<'_> {
             if self.tx_state.has_changed_schema {
                 self.search_for_duplicate(state, change, &added)?;
             }
-            return Err(self.wait_outside(Unready::unbuilt(index), Budget::new()));
+            return Err(self.wait_outside(Unready::unchecked(index), Budget::new()));
         }
         for entry in &added {
             self.check_unclaimed(state, change, entry)?;

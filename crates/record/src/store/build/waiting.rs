@@ -42,10 +42,19 @@ const SPARE_TRANSACTIONS: usize = 2;
 /// An index that a call needs, and can't read yet.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Unready {
-    /// In the program's schema.
     name: String,
-    /// Its id, if it is whole, but another analyzer has written to it.
-    spoilt: Option<IndexId>,
+    need: Need,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    /// Of the index that the program's schema has under the name.
+    Build,
+    /// The same, after emptying the one with this id, which another analyzer has written to.
+    #[cfg_attr(not(feature = "search"), expect(dead_code, reason = "only text has an analyzer"))]
+    Rebuild(IndexId),
+    /// Of the unique index with this id, which an older program may not know.
+    Uniqueness(IndexId),
 }
 
 /// What a transaction has been given up for.
@@ -81,8 +90,16 @@ enum Site {
 
 impl Unready {
     pub(super) fn unbuilt(index: &CompiledIndex) -> Error {
+        Self::error(index, Need::Build)
+    }
+
+    pub(super) fn unchecked(unique: &CompiledIndex) -> Error {
+        Self::error(unique, Need::Uniqueness(unique.id))
+    }
+
+    fn error(index: &CompiledIndex, need: Need) -> Error {
         let message = format!("the {index} is write-only until its build has finished");
-        let unready = Self { name: index.def.name.clone(), spoilt: None };
+        let unready = Self { name: index.def.name.clone(), need };
         Error::new(ErrorKind::IndexUnavailable, message).attach(unready)
     }
 
@@ -91,7 +108,7 @@ impl Unready {
     pub(crate) fn if_spoilt(index: &CompiledIndex, error: impl Into<Error>) -> Error {
         match error.into() {
             error if error.kind() == ErrorKind::AnalyzerChanged => {
-                error.attach(Self { name: index.def.name.clone(), spoilt: Some(index.id) })
+                error.attach(Self { name: index.def.name.clone(), need: Need::Rebuild(index.id) })
             }
             error => error,
         }
@@ -156,7 +173,11 @@ impl Drop for Waiting<'_> {
 impl RecordStore {
     fn help(&self, index: &Unready, meter: &Meter) -> Result<()> {
         let id = self.write(|tx| {
-            index.spoilt.map_or(Ok(()), |id| tx.start_afresh(id))?;
+            match index.need {
+                Need::Build => {}
+                Need::Rebuild(spoilt) => tx.start_afresh(spoilt)?,
+                Need::Uniqueness(id) => return Ok(id),
+            }
             Ok(tx.held_index(&index.name)?.id)
         })?;
         index.build(meter, |most, review| {
@@ -251,7 +272,7 @@ impl Reader<'_> {
             index.table_layout().is_some() && self.state_of(index) == IndexState::WriteOnly
         };
         let index = self.program_schema().indexes().map(|(_, index)| index).find(may_serve)?;
-        Some(Unready { name: index.def.name.clone(), spoilt: None })
+        Some(Unready { name: index.def.name.clone(), need: Need::Build })
     }
 
     /// Returns where the index will be found.
@@ -272,7 +293,7 @@ impl Reader<'_> {
         let mut writer = Writer::new(reader, &mut tx_state);
         writer.upgrade()?;
         for (index, _) in needed.iter().filter(|(_, site)| *site == Site::Scratch) {
-            if index.spoilt.is_some() {
+            if let Need::Rebuild(_) = index.need {
                 let answering = writer.program_schema().index_named(&index.name)?.1.id;
                 writer.start_afresh(answering)?;
             }

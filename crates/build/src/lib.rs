@@ -70,7 +70,8 @@ impl Builder {
         self
     }
 
-    /// Says that a record type of an earlier version is gone, so that stores delete its records.
+    /// Says that a record type of an earlier version is gone. Stores hide its records, and delete
+    /// them once they no longer keep deletions of that age.
     pub fn removed(mut self, record_type: impl Into<String>) -> Self {
         self.declared.removed.push(record_type.into());
         self

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::imports::discard_import;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::agenda::{Chore, Task};
 use crate::format::layout::DatabaseArea;
 use crate::format::tenants::{self, Listing, TenantPath};
 use crate::kv::{KeyRange, Subspace};
@@ -58,7 +59,10 @@ impl Database {
             discard_import(self, tx, &path)?;
             let Some(listing) = tenants::find(tx, &path)? else { return Ok(false) };
             tenants::unlist(tx, &path)?;
-            let Listing::Here(store) = listing else { return Ok(false) };
+            let Listing::Here(store) = listing else {
+                // Its path was all that was left here.
+                return Task::of_database(Chore::Erase, self.now()).add(tx).map(|()| false);
+            };
             if StoreState::load(self, tx, store).is_ok_and(|state| state.header.successor.is_some())
             {
                 return Err(Error::new(

@@ -24,7 +24,7 @@
 //! ```
 
 use super::areas::StoreArea;
-use super::ids::{StoreId, Timestamp};
+use super::ids::{self, StoreId, Timestamp};
 use super::layout::{DatabaseArea, StoreKeys};
 use super::tenants::TenantPath;
 use crate::error::{OrCorrupt, Result};
@@ -64,8 +64,16 @@ pub(crate) struct Task {
 /// A store's note that the agenda has a task for it.
 pub(crate) struct Due {
     pub(crate) since: Timestamp,
-    pub(crate) is_claimed: bool,
+    /// Tells a claim from the next, so that a slow visit doesn't end one that has seen more.
+    claim: Option<u64>,
     pub(crate) path: TenantPath,
+}
+
+/// A visit that has begun. Those that begin with no writer between them share one.
+#[derive(Clone, Copy)]
+pub(crate) struct Claim {
+    id: u64,
+    pub(crate) since: Timestamp,
 }
 
 impl Chore {
@@ -111,10 +119,10 @@ impl Task {
         // A row that is damaged must not stop the store's writers.
         let stored = tx.snapshot().get(self.chore.due_key(&keys))?;
         let due = stored.and_then(|stored| Due::decode(&stored).ok());
-        if due.is_some_and(|due| !due.is_claimed && due.since <= self.since) {
+        if due.is_some_and(|due| due.claim.is_none() && due.since <= self.since) {
             return Ok(false);
         }
-        let due = Due { since: self.since, is_claimed: false, path: path.clone() };
+        let due = Due { since: self.since, claim: None, path: path.clone() };
         due.write(tx, &keys, self.chore).map(|()| true)
     }
 }
@@ -128,37 +136,41 @@ impl Due {
         tx.get(chore.due_key(keys))?.map(|stored| Self::decode(&stored)).transpose()
     }
 
-    /// Begins a visit, and returns since when the work has waited, if there is any.
+    /// Begins a visit, if there is any work.
     pub(crate) fn claim(
         tx: &mut kv::Transaction,
         keys: &StoreKeys,
         chore: Chore,
-    ) -> Result<Option<Timestamp>> {
+    ) -> Result<Option<Claim>> {
         let Some(due) = Self::read(tx, keys, chore)? else { return Ok(None) };
-        let since = due.since;
-        if !due.is_claimed {
+        let claim = Claim { id: due.claim.unwrap_or_else(ids::random), since: due.since };
+        if due.claim.is_none() {
             tx.add_write_conflict(chore.fence(keys));
-            Self { is_claimed: true, ..due }.write(tx, keys, chore)?;
+            Self { claim: Some(claim.id), ..due }.write(tx, keys, chore)?;
         }
-        Ok(Some(since))
+        Ok(Some(claim))
     }
 
     /// Ends a visit. The row stays if a writer has listed the store again.
-    pub(crate) fn release(tx: &mut kv::Transaction, keys: &StoreKeys, chore: Chore) -> Result<()> {
-        if Self::read(tx, keys, chore)?.is_some_and(|due| due.is_claimed) {
+    pub(crate) fn release(
+        tx: &mut kv::Transaction,
+        keys: &StoreKeys,
+        chore: Chore,
+        claim: Claim,
+    ) -> Result<()> {
+        if Self::read(tx, keys, chore)?.is_some_and(|due| due.claim == Some(claim.id)) {
             tx.clear(chore.due_key(keys))?;
         }
         Ok(())
     }
 
     fn decode(stored: &[u8]) -> Result<Self> {
-        let (since, is_claimed, segments): (_, _, Vec<String>) =
-            unpack(stored).or_corrupt(AGENDA)?;
-        Ok(Self { since, is_claimed, path: TenantPath::new(segments) })
+        let (since, claim, segments): (_, _, Vec<String>) = unpack(stored).or_corrupt(AGENDA)?;
+        Ok(Self { since, claim, path: TenantPath::new(segments) })
     }
 
     fn write(&self, tx: &mut kv::Transaction, keys: &StoreKeys, chore: Chore) -> Result<()> {
-        Ok(tx.set(chore.due_key(keys), pack((self.since, self.is_claimed, self.path.segments())))?)
+        Ok(tx.set(chore.due_key(keys), pack((self.since, self.claim, self.path.segments())))?)
     }
 }
 

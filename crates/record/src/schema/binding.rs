@@ -21,7 +21,7 @@ pub(super) struct IndexOptions {
     #[prost(bool, tag = "1")]
     dense: bool,
     #[prost(bool, tag = "2")]
-    shared: bool,
+    pub(super) shared: bool,
     #[prost(string, tag = "3")]
     analyzer: String,
     #[prost(bool, tag = "4")]

@@ -60,6 +60,11 @@ impl Comparison<'_> {
         members(self.wanted, name).iter().any(|&(place, _)| !self.is_new(place))
     }
 
+    /// Whether just one type has the wanted index at this place.
+    pub(super) fn has_one_member(&self, place: usize) -> bool {
+        members(self.wanted, &self.wanted.index_names()[place]).len() == 1
+    }
+
     fn is_new(&self, place: usize) -> bool {
         self.counterparts[place].is_none() && self.revived.iter().all(|&(at, _)| at != place)
     }

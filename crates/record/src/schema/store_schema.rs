@@ -224,7 +224,10 @@ impl StoreSchema {
         let mut changed = Self { hash: comparison.wanted.hash().to_vec(), ..self.clone() };
         changed.building.retain(|id| ids.contains(id));
         changed.disabled.retain(|id| ids.contains(id));
-        changed.predecessors.retain(|it| ids.contains(&it.successor));
+        changed.predecessors.retain(|it| {
+            let place = ids[types..].iter().position(|&id| id == it.successor);
+            place.is_some_and(|place| it.options.shared || comparison.has_one_member(place))
+        });
         changed.removed.retain(|it| !ids.contains(&it.id));
 
         // Number what is new.

@@ -33,9 +33,7 @@ impl RecordStore {
             total += purged.as_ref().map_or(0, |purged| purged.count);
             Ok(purged.map(|purged| purged.last))
         })?;
-        if total > 0 {
-            self.write(|tx| tx.purge_zone_deletions())?;
-        }
+        self.write(|tx| tx.purge_zone_deletions())?;
         stepper.run(Version::default(), |last| self.write(|tx| tx.purge_requests(last, before)))?;
         Ok(total)
     }
@@ -99,7 +97,11 @@ impl Writer<'_> {
             let (key, tombstone) = row?;
             old.extend((Tombstone::decode(&tombstone)?.version < purged).then_some(key));
         }
-        old.iter().try_for_each(|key| Ok(self.kv_mut()?.clear(key)?))
+        for key in old {
+            self.kv_mut()?.clear(key)?;
+            self.schedule_now(Chore::Erase);
+        }
+        Ok(())
     }
 
     /// Returns the last one purged.

@@ -50,7 +50,11 @@ impl Index<'_> {
                 budget = budget.saturating_sub(self.uncached().merge(tx, &mut manifest, budget)?);
             }
         }
-        if manifest != before {
+        let is_empty = is_done && manifest.segments.is_empty() && manifest.merges.is_empty();
+        if is_empty && manifest != Manifest::default() {
+            // Its key would still name the index's group.
+            tx.clear(self.layout.manifest())?;
+        } else if manifest != before {
             manifest.write(self, tx)?;
         }
         Ok((!is_done).then_some(erasure))

@@ -206,3 +206,62 @@ fn every_node_of_a_cluster_erases_and_so_does_its_directory() {
     assert!(found(folder.path().join("node3"), 0..200) > 190);
     assert_eq!(cluster.verify(["a"]).unwrap(), []);
 }
+
+#[test]
+fn a_text_index_forgets_a_group_with_its_last_record() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = open(&folder);
+    let grouped = schema(
+        "message Note { option (lodger.record).index = { name: 'it' kind: TEXT group: 'folder' key: 'text' }; int32 id = 1 KEY; string folder = 2; string text = 3; }",
+    );
+    let store = RecordStore::open(&db, ["a"], grouped).unwrap();
+    let note = |id: u32| serde_json::json!({"id": id, "folder": secret(id / 1500), "text": "x"});
+    for _ in 0..2 {
+        save(&store, "Note", (0..1502).map(note)).unwrap();
+        assert_eq!((found(&folder, 0..2), store.verify().unwrap()), (2, vec![]));
+        let key = |id: i32| lodger::RecordKey::new("Note", [id]);
+        store
+            .write(|tx| {
+                (0..1502).try_for_each(|id| tx.delete::<lodger::AnyRecord>(key(id)).map(drop))
+            })
+            .unwrap();
+        db.maintain().unwrap();
+        assert_eq!(found(&folder, 0..2), 0);
+    }
+}
+
+#[test]
+fn records_leave_the_files_each_day_while_an_index_keeps_failing() {
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Clock::default();
+    let db = clock.options().open(&folder).unwrap();
+    let notes = schema(
+        "message Note { int32 id = 1 KEY; string title = 2 [(lodger.index) = TEXT]; string body = 3; }",
+    );
+    let store = RecordStore::open(&db, ["a"], notes).unwrap();
+    let note = |id: u32| serde_json::json!({"id": id, "title": "x", "body": secret(id)});
+    save(&store, "Note", (0..2).map(note)).unwrap();
+    let manifest = lodger::kv::tuple::pack((1, 1, 0));
+    lodger::unstable::keys_of(&db).transact(|tx| tx.set(&manifest, [0])).unwrap();
+    for id in 0..2 {
+        let key = lodger::RecordKey::new("Note", [id]);
+        store.write(|tx| tx.delete::<lodger::AnyRecord>(key.clone())).unwrap();
+        clock.skip_hours(24);
+        eventually(|| db.stats().rewrites > id.into());
+        assert_eq!((found(&folder, [id]), db.maintenance_failures().unwrap().len()), (0, 1));
+    }
+}
+
+#[test]
+fn so_does_the_path_of_a_tenant_that_has_moved_away_once_it_is_deleted() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = open(&folder);
+    let path = [secret(1)];
+    fill(&RecordStore::open(&db, &path, games::schema()).unwrap(), "l", 0..1);
+    db.move_tenant(&path, &Database::temporary().unwrap()).unwrap();
+    db.maintain().unwrap();
+    assert_eq!(found(&folder, [1]), 1);
+    db.delete_tenant(&path).unwrap();
+    db.maintain().unwrap();
+    assert_eq!(found(&folder, [1]), 0);
+}

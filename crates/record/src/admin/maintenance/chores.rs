@@ -13,25 +13,26 @@ use crate::store::state::StoreState;
 use crate::store::{Build, RecordStore, Writer};
 
 impl RecordStore {
-    /// Does a chore, unless somebody else has done it.
+    /// Does a chore, unless somebody else has done it. An erasure is done only once `trim_logs` is.
     pub(super) fn visit(
         &self,
         chore: Chore,
         stepper: Stepper<'_>,
         done: &mut Maintenance,
+        trim_logs: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
-        let (state, since) = self.write_relaxed(|tx| {
+        let (state, claim) = self.write_relaxed(|tx| {
             let state = Arc::clone(&tx.state);
-            let since = Due::claim(tx.kv_mut()?, &state.keys, chore)?;
-            Ok((state, since))
+            let claim = Due::claim(tx.kv_mut()?, &state.keys, chore)?;
+            Ok((state, claim))
         })?;
-        let Some(since) = since else { return Ok(()) };
+        let Some(claim) = claim else { return Ok(()) };
 
         let outcome = match chore {
             Chore::Finish => self.finish(&state, stepper, done),
             Chore::Purge => self.purge_old(stepper, done),
             Chore::Sweep => self.sweep(stepper),
-            Chore::Erase => self.erase(stepper),
+            Chore::Erase => self.erase(stepper).and(trim_logs()),
             Chore::Survey | Chore::Rewrite => Ok(()),
         };
         stepper.check()?;
@@ -40,9 +41,9 @@ impl RecordStore {
             if tx.state.id != state.id {
                 return Ok(());
             }
-            Due::release(tx.kv_mut()?, &state.keys, chore)?;
+            Due::release(tx.kv_mut()?, &state.keys, chore, claim)?;
             let again = match chore {
-                _ if outcome.is_err() => Some(since),
+                _ if outcome.is_err() => Some(claim.since),
                 Chore::Purge => tx.oldest_purgeable()?,
                 _ => None,
             };
@@ -77,19 +78,23 @@ impl RecordStore {
         Ok(())
     }
 
+    /// Goes on past an index that fails.
     fn erase(&self, stepper: Stepper<'_>) -> Result<()> {
         let indexes: Vec<IndexId> =
             self.read(|tx| Ok(tx.state.kept_indexes().map(|index| index.id).collect()))?;
-        for id in indexes {
-            let step = |place: Vec<u8>| self.write_relaxed(|tx| tx.erase_step(id, &place));
-            match stepper.run(Vec::new(), step) {
-                Err(error) if error.kind() == ErrorKind::AnalyzerChanged => {
-                    self.write(|tx| tx.start_afresh(id))?;
-                }
-                erased => erased?,
+        let erased =
+            indexes.into_iter().map(|id| self.erase_in(id, stepper)).fold(Ok(()), Result::and);
+        erased.and(self.sweep(stepper))
+    }
+
+    fn erase_in(&self, id: IndexId, stepper: Stepper<'_>) -> Result<()> {
+        let step = |place: Vec<u8>| self.write_relaxed(|tx| tx.erase_step(id, &place));
+        match stepper.run(Vec::new(), step) {
+            Err(error) if error.kind() == ErrorKind::AnalyzerChanged => {
+                self.write(|tx| tx.start_afresh(id))
             }
+            erased => erased,
         }
-        self.sweep(stepper)
     }
 
     fn write_relaxed<T>(&self, mut work: impl FnMut(&mut Writer<'_>) -> Result<T>) -> Result<T> {

@@ -206,11 +206,9 @@ impl<'a> Pass<'a> {
         };
         let path = tenant.insert(due.path);
         let store = self.open(path)?;
-        store.at_home(|home| home.visit(task.chore, self.stepper, &mut self.done))?;
-        match self.homes.filter(|_| store.is_routed() && task.chore == Chore::Erase) {
-            Some(homes) => homes.trim_logs(path),
-            None => Ok(()),
-        }
+        let homes = self.homes.filter(|_| store.is_routed());
+        let trim_logs = || homes.map_or(Ok(()), |homes| homes.trim_logs(path));
+        store.at_home(|home| home.visit(task.chore, self.stepper, &mut self.done, &trim_logs))
     }
 
     pub(super) fn sweep_store(&mut self, only: Option<StoreId>) -> Result<()> {
@@ -282,13 +280,13 @@ impl<'a> Pass<'a> {
     ) -> Result<()> {
         let now = self.db.now();
         let until = self.write(|tx| {
-            let earlier = Setback::read(tx, task)?;
-            // The records themselves leave the files in time, even if an index fails.
-            let is_new = earlier.message.is_none() || self.occasion == Occasion::Request;
-            if task.chore == Chore::Erase && error.is_some() && is_new {
+            let mut setback = Setback::read(tx, task)?.followed_by(now, tenant.clone(), error);
+            // The records themselves leave the files in time, however long their indexes take.
+            let is_time = setback.next_rewrite <= now || self.occasion == Occasion::Request;
+            if task.chore == Chore::Erase && is_time {
                 ask_for_rewrite(tx, task.since)?;
+                setback.next_rewrite = now.saturating_add(ERASURE_DELAY);
             }
-            let setback = earlier.followed_by(now, tenant.clone(), error);
             setback.write(tx, task).map(|()| setback.until)
         })?;
         self.next_due = self.next_due.min(until);

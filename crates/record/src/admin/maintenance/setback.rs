@@ -35,6 +35,8 @@ pub(super) struct Setback {
     /// `None` unless the last attempt has failed.
     pub(super) message: Option<String>,
     pub(super) tenant: Option<TenantPath>,
+    /// When an erasure that is held up may next have the files rewritten.
+    pub(super) next_rewrite: Timestamp,
 }
 
 impl Database {
@@ -73,12 +75,16 @@ impl Setback {
             attempts: self.attempts.saturating_add(1),
             message: error.map(Error::to_string),
             tenant,
+            ..self
         }
     }
 
     pub(super) fn write(&self, tx: &mut kv::Transaction, task: Task) -> Result<()> {
         let segments = self.tenant.as_ref().map_or(&[][..], TenantPath::segments);
-        Ok(tx.set(key(task), pack((self.until, self.attempts, &self.message, segments)))?)
+        Ok(tx.set(
+            key(task),
+            pack((self.until, self.attempts, &self.message, self.next_rewrite, segments)),
+        )?)
     }
 
     pub(super) fn clear(tx: &mut kv::Transaction, task: Task) -> Result<()> {
@@ -93,10 +99,10 @@ impl Setback {
     }
 
     fn decode(stored: &[u8]) -> Result<Self> {
-        let (until, attempts, message, segments): (_, _, _, Vec<String>) =
+        let (until, attempts, message, next_rewrite, segments): (_, _, _, _, Vec<String>) =
             unpack(stored).or_corrupt(AGENDA)?;
         let tenant = (!segments.is_empty()).then(|| TenantPath::new(segments));
-        Ok(Self { until, attempts, message, tenant })
+        Ok(Self { until, attempts, message, tenant, next_rewrite })
     }
 }
 

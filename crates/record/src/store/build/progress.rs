@@ -109,3 +109,13 @@ pub(crate) fn writer_must_index(
     }
     Ok(is_ours)
 }
+
+/// Returns whether the build has looked at every record. That never changes back, so it needs no conflict.
+pub(super) fn has_passed_all(
+    tx: &kv::Transaction,
+    state: &StoreState,
+    id: IndexId,
+) -> Result<bool> {
+    let stored = tx.snapshot().get(space(state, id).prefix())?;
+    Ok(Progress::decode_stored(stored)?.is_some_and(|progress| progress.unbuilt.is_empty()))
+}

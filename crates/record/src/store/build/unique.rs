@@ -8,7 +8,7 @@
 use lodger_schema::Kind;
 
 use super::Unready;
-use super::progress::{self, Progress};
+use super::progress;
 use crate::error::{ErrorKind, OrCorrupt, Result};
 use crate::indexing::audit::records::for_each_record;
 use crate::indexing::kinds::value::{duplicate, violation};
@@ -62,8 +62,7 @@ impl Writer<'_> {
             return Ok(());
         }
 
-        let stored = self.kv().snapshot().get(progress::space(state, index.id).prefix())?;
-        if Progress::decode_stored(stored)?.is_none_or(|progress| !progress.unbuilt.is_empty()) {
+        if !progress::has_passed_all(self.kv(), state, index.id)? {
             if self.tx_state.has_changed_schema {
                 self.search_for_duplicate(state, change, &added)?;
             }

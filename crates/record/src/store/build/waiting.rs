@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::progress;
 use super::step::{Outcome, Review};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::areas::StoreArea;
@@ -180,9 +181,14 @@ impl RecordStore {
             }
             Ok(tx.held_index(&index.name)?.id)
         })?;
-        index.build(meter, |most, review| {
+        let built = index.build(meter, |most, review| {
             self.commit_step(id, most, review, |tx| Ok(tx.usage().bytes_read))
-        })
+        });
+        // Old duplicates keep the index from being read, but not from checking saves.
+        let is_enough = built.is_err()
+            && index.need == Need::Uniqueness(id)
+            && self.read(|tx| progress::has_passed_all(tx.kv(), &tx.state, id))?;
+        if is_enough { Ok(()) } else { built }
     }
 }
 
@@ -297,10 +303,18 @@ impl Reader<'_> {
                 let answering = writer.program_schema().index_named(&index.name)?.1.id;
                 writer.start_afresh(answering)?;
             }
-            let id = writer.held_index(&index.name)?.id;
-            index.build(meter, |most, review| Ok((writer.step(id, most, review)?, 0)))?;
+            writer.build_uncommitted(index, meter)?;
         }
-        writer.go_back_to(self)?;
+        if writer.go_back_to(self)? {
+            // An index that keeps history can't be taken back.
+            for (index, _) in needed {
+                let held = writer.held_index(&index.name)?;
+                if held.keeps_history()? {
+                    writer.start_afresh(held.id)?;
+                    writer.build_uncommitted(index, meter)?;
+                }
+            }
+        }
         let state = writer.reader.state;
         Ok(Scratch { tx, state })
     }
@@ -312,8 +326,14 @@ impl Reader<'_> {
 }
 
 impl Writer<'_> {
-    /// Gives every record that has changed since an `earlier` snapshot its state from then.
-    fn go_back_to(&mut self, earlier: &Reader<'_>) -> Result<()> {
+    fn build_uncommitted(&mut self, index: &Unready, meter: &Meter) -> Result<()> {
+        let id = self.held_index(&index.name)?.id;
+        index.build(meter, |most, review| Ok((self.step(id, most, review)?, 0)))
+    }
+
+    /// Gives every record that has changed since an `earlier` snapshot its state from then, and
+    /// returns whether there was any.
+    fn go_back_to(&mut self, earlier: &Reader<'_>) -> Result<bool> {
         let then = head(earlier.kv(), &earlier.state)?;
         if self.state.id != earlier.state.id || self.state.header.last_purged > then {
             let message = "the store has changed too much while its index was built; try again";
@@ -350,7 +370,7 @@ impl Writer<'_> {
                 VersionSource::Given(record.envelope),
             )?;
         }
-        Ok(())
+        Ok(!changes.is_empty())
     }
 }
 

@@ -133,3 +133,19 @@ fn a_program_that_lacks_the_old_analyzer_does_without_the_old_index() {
     save(&store, "Note", [json!({"id": 5000, "text": "runs"})]).unwrap();
     assert_eq!(hits(&store, "runs").unwrap(), 1101);
 }
+
+#[test]
+fn an_index_of_one_type_stops_answering_when_a_second_joins_its_successor() {
+    let db = crate::database();
+    deploy(&db, "key: 'stars'", "key: 'stars' shared: true");
+    let index = "option (lodger.record).index = { name: 'it' key: 'stars' shared: true };";
+    let fields = "int32 id = 1 KEY; string text = 2; int32 stars = 3;";
+    let both =
+        schema(&format!("message Note {{ {index} {fields} }} message Task {{ {index} {fields} }}"));
+    let store = RecordStore::open(&db, ["a"], both).unwrap();
+    save(&store, "Task", [json!({"id": 0})]).unwrap();
+    store.write(|tx| tx.delete::<AnyRecord>(RecordKey::new("Task", [0]))).unwrap();
+    let unrated = Query::of(["Note"]).filter(Field::named("stars").eq(0)).forbid_full_scan();
+    assert_eq!(store.read(|tx| tx.count(unrated)).unwrap(), 100);
+    assert_eq!(store.verify().unwrap(), []);
+}

@@ -219,3 +219,34 @@ fn programs_with_two_versions_of_an_analyzer_each_get_their_own_answers() {
     save(&store, "Note", (2000..3000).map(note)).unwrap();
     assert_eq!(state(&store, "it"), IndexState::WriteOnly);
 }
+
+#[test]
+fn a_snapshot_gets_the_extreme_of_its_own_moment() {
+    let db = crate::database();
+    with_people(&db);
+    let oldest = schema(
+        "message Person { option (lodger.record).index = { name: 'it' kind: MAX_EVER key: 'id' }; int32 id = 1 KEY; optional string mail = 2; int32 age = 3; }",
+    );
+    let store = RecordStore::open(&db, ["a"], oldest).unwrap();
+    let highest =
+        |tx: &Reader<'_>| tx.aggregate(lodger::Aggregate::named("it").group(Vec::<Value>::new()));
+    let then = store.read(|tx| {
+        save(&store, "Person", [json!({"id": 5000})])?;
+        highest(tx)
+    });
+    assert_eq!([then.unwrap(), store.read(highest).unwrap()], [1000, 5000].map(Value::from));
+}
+
+#[test]
+fn old_duplicates_in_one_unique_index_refuse_no_save_that_waits_for_another() {
+    let db = crate::database();
+    let pair = |index: &str| {
+        schema(&format!(
+            "message Pair {{ int32 id = 1 KEY; int32 a = 2 {index}; int32 b = 3 {index}; }}"
+        ))
+    };
+    let old = RecordStore::open(&db, ["a"], pair("")).unwrap();
+    save(&old, "Pair", (0..1001).map(|id| json!({"id": id, "a": id / 2, "b": id / 2}))).unwrap();
+    let new = RecordStore::open(&db, ["a"], pair("[(lodger.index) = UNIQUE]")).unwrap();
+    save(&new, "Pair", [json!({"id": 2000, "a": 2000, "b": 2000})]).unwrap();
+}

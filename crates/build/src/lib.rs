@@ -16,6 +16,7 @@
 mod error;
 mod generate;
 mod handles;
+mod lowering;
 mod names;
 mod sources;
 

@@ -12,11 +12,12 @@ use prost_reflect::{DescriptorPool, FileDescriptor};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
 use crate::Error;
+use crate::lowering::{Refusal, lower};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// protox parses by recursion, and would run out of stack.
-const MAX_NESTING: usize = 64;
+pub(crate) const MAX_NESTING: usize = 64;
 
 /// Compiled files, with the text of those that came from disk.
 pub(crate) struct Sources {
@@ -170,6 +171,9 @@ impl FileResolver for Resolver {
         let source = read(&path).map_err(|error| {
             protox::Error::new(Error::new(format!("can't read {}: {error}", path.display())))
         })?;
+        let source = lower(&source).map_err(|Refusal { line, cause }| {
+            protox::Error::new(Error::new(format!("{}:{line}: {cause}", path.display())))
+        })?;
         let file = File::from_source(name, &source);
         self.texts.borrow_mut().insert(name.to_owned(), Text { path, source });
         file
@@ -209,12 +213,6 @@ fn describe(error: &protox::Error, texts: &BTreeMap<String, Text>) -> Error {
             text.path.display(),
             message.strip_prefix(name).unwrap_or(&format!(": {message}"))
         );
-        if error.is_parse()
-            && text.source.lines().any(|line| line.trim_start().starts_with("edition"))
-        {
-            message +=
-                "; protobuf editions are not supported, so use syntax = \"proto3\" or \"proto2\"";
-        }
     }
     Error::new(message)
 }

@@ -65,7 +65,7 @@ fn a_wrong_key_or_file_is_refused_with_its_cause() {
         ),
         (format!("{HEAD}message A {{ {KEY}\n\nstring = 2; }}"), "app.proto:6", "expected"),
         (format!("{HEAD}message A {{ string id = 1; }}"), "app.proto", "primary_key"),
-        ("edition = \"2023\";\nmessage A {}".to_owned(), "app.proto", "editions"),
+        ("edition = \"2024\";\nmessage A {}".to_owned(), "app.proto:1", "editions"),
     ];
     for (file, place, cause) in cases {
         let error = encode(file).unwrap_err().to_string();

@@ -27,9 +27,8 @@ pub(crate) fn lines(text: &str) -> String {
 
 /// Returns compact JSON with no control codes in it.
 pub(crate) fn json(value: &impl Serialize) -> Result<String> {
-    let unprintable = |cause: &dyn std::error::Error| {
-        Error::new(ErrorKind::InvalidRecord, format!("a record has no JSON form: {cause}"))
-    };
+    let unprintable =
+        |cause: &dyn std::error::Error| Error::new(ErrorKind::InvalidRecord, cause.to_string());
     let mut text = Vec::new();
     value
         .serialize(&mut serde_json::Serializer::with_formatter(&mut text, Escaping))

@@ -8,11 +8,12 @@ mod building;
 mod commands;
 mod escape;
 mod failure;
-mod input;
+
 mod output;
 mod paging;
 mod place;
 mod proto;
+mod source;
 mod sql;
 
 use std::process::ExitCode;
@@ -53,7 +54,7 @@ fn main() -> ExitCode {
     };
     let mut out = Output::new(cli.json);
     let outcome = cli.command.run(&mut out);
-    match outcome.and(out.flush()) {
+    match outcome.and(out.finish()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(cli.json),
     }

@@ -41,6 +41,7 @@ mod format;
 #[cfg(test)]
 mod fuzz;
 mod indexing;
+mod json;
 pub mod limits;
 mod query;
 mod record;

@@ -1,5 +1,5 @@
-//! What `lodger-cluster` needs of a database. **Unstable:** any release may change all of it, which is
-//! why that crate pins this one exactly. Applications need none of it.
+//! What `lodger-cluster` and `lodger-import` need of this crate. **Unstable:** any release may change all
+//! of it, which is why they pin this one exactly. Applications need none of it.
 
 use std::sync::Arc;
 
@@ -100,4 +100,45 @@ pub fn share_schema(schema: &Schema, authority: &Database, node: &Database) -> R
         catalog.versions(tx, definition.family())
     })?;
     node.0.kv.try_transact(|tx| node.0.catalog.adopt(tx, &versions))
+}
+
+/// What an importer needs.
+pub mod import {
+    use lodger_schema::RecordType;
+
+    use crate::error::Result;
+    pub use crate::json::{
+        Decimal, Dialect, Json, find_field, loosely, parse_float, parse_timestamp, quoted,
+        timestamp_at,
+    };
+    use crate::schema::{Schema, find_type};
+    use crate::store::database::Database;
+    use crate::store::{RecordStore, Writer};
+    use crate::typed::AnyRecord;
+
+    /// Returns the definition of the type with this short or full name.
+    pub fn record_type<'s>(schema: &'s Schema, name: &str) -> Result<&'s RecordType> {
+        let records = schema.definition()?.records();
+        Ok(&records[find_type(records, name)?])
+    }
+
+    /// Does what [`AnyRecord::from_json`] does, in a dialect.
+    pub fn read_record(
+        schema: &Schema,
+        record_type: &str,
+        json: &Json<'_>,
+        dialect: &mut dyn Dialect,
+    ) -> Result<AnyRecord> {
+        AnyRecord::from_dialect(schema, record_type, json, dialect)
+    }
+
+    /// Saves records, and returns how many have replaced another.
+    pub fn save_counting(tx: &mut Writer<'_>, records: &[&AnyRecord]) -> Result<u64> {
+        tx.save_counting(records)
+    }
+
+    /// Returns the database whose transactions the store can join. One of a cluster has none.
+    pub fn shared_database(store: &RecordStore) -> Option<&Database> {
+        (!store.is_routed()).then(|| store.database())
+    }
 }

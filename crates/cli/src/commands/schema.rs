@@ -1,4 +1,4 @@
-//! `lodger schema`: checks, shows and applies schemas.
+//! `lodger schema`: infers, checks, shows and applies schemas.
 
 use std::path::PathBuf;
 
@@ -8,14 +8,17 @@ use serde_json::json;
 
 use crate::address::Db;
 use crate::building::Throttle;
+use crate::escape;
 use crate::failure::{Result, reword};
-use crate::output::{Form, Output, counted};
+use crate::output::{Form, Output, counted, progress};
 use crate::place::Place;
 use crate::proto::ImportPath;
+use crate::source::SourceOptions;
 
-/// Check, show and apply schemas
+/// Infer, check, show and apply schemas
 #[derive(Subcommand)]
 pub(crate) enum Schema {
+    Infer(Infer),
     Check(Check),
     Show(Show),
     Apply(Apply),
@@ -24,9 +27,36 @@ pub(crate) enum Schema {
 impl Schema {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         match self {
+            Self::Infer(command) => command.run(out),
             Self::Check(command) => command.run(out),
             Self::Show(command) => command.run(out),
             Self::Apply(command) => command.run(out),
+        }
+    }
+}
+
+/// Print a commented schema for a SQLite, CSV, TSV or JSON file
+///
+/// A SQLite file gets a message for each table, with its keys and indexes. Any other gets one, which is
+/// named after the file, or by --table.
+#[derive(Args)]
+#[command(after_help = "Example:\n  lodger schema infer app.sqlite > app.proto")]
+pub(crate) struct Infer {
+    /// The file to read, which can be gzipped, or - for standard input
+    file: PathBuf,
+
+    #[command(flatten)]
+    source: SourceOptions,
+}
+
+impl Infer {
+    fn run(self, out: &mut Output) -> Result<()> {
+        let spinner = progress::spinner("Reading every row".to_owned());
+        let proto = lodger_import::infer_schema(self.source.open(&self.file)?)?;
+        drop(spinner);
+        match out.form {
+            Form::Document => out.json_line(&json!({"proto": proto})),
+            Form::Lines | Form::Table => out.line(&escape::lines(&proto)),
         }
     }
 }

@@ -28,20 +28,23 @@ impl<'o> List<'o> {
     }
 
     pub(crate) fn push(&mut self, row: &impl Serialize) -> Result<()> {
+        let json = match escape::json(row) {
+            Ok(json) => json,
+            Err(error) => return self.out.pass_over(error),
+        };
         let is_first = std::mem::replace(&mut self.is_empty, false);
         match self.out.form {
-            Form::Lines => self.out.json_line(row),
+            Form::Lines => self.out.line(&json),
             Form::Document => {
-                let row = escape::json(row)?;
                 if is_first {
                     self.open_document()?
                 } else {
                     self.out.write(",")?
                 }
-                self.out.write(&row)
+                self.out.write(&json)
             }
             Form::Table => {
-                self.held.push(Row::of(self.name, row)?);
+                self.held.push(Row::of(self.name, &json));
                 if self.held.len() == ROWS_HELD { self.print_held() } else { Ok(()) }
             }
         }

@@ -12,7 +12,7 @@ use serde::Serialize;
 pub(crate) use list::List;
 
 use crate::escape;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, reword};
 
 const ROWS_IN_A_TABLE: usize = 50;
 
@@ -26,6 +26,8 @@ pub(crate) enum Form {
 pub(crate) struct Output {
     pub(crate) form: Form,
     stdout: BufWriter<StdoutLock<'static>>,
+    /// Why the first row that was passed over couldn't be printed, and how many there were.
+    unprinted: Option<(lodger::Error, u64)>,
 }
 
 impl Output {
@@ -35,7 +37,11 @@ impl Output {
             (false, true) => Form::Table,
             (false, false) => Form::Lines,
         };
-        Self { form, stdout: BufWriter::with_capacity(64 << 10, io::stdout().lock()) }
+        Self {
+            form,
+            stdout: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
+            unprinted: None,
+        }
     }
 
     /// Returns how many rows to print. Only a person gets fewer than all without asking.
@@ -54,7 +60,9 @@ impl Output {
     /// Prints the fields of one object, in full.
     pub(crate) fn object(&mut self, object: &impl Serialize) -> Result<()> {
         match self.form {
-            Form::Table => self.line(&table::upright(table::Row::of("value", object)?)),
+            Form::Table => {
+                self.line(&table::upright(table::Row::of("value", &escape::json(object)?)))
+            }
             Form::Lines | Form::Document => self.json_line(object),
         }
     }
@@ -88,11 +96,29 @@ impl Output {
         self.stdout.write_all(text.as_bytes()).map_err(Failure::of_output)
     }
 
+    /// Names a row that can't be printed. The command goes on, and fails at its end.
+    pub(crate) fn pass_over(&mut self, error: lodger::Error) -> Result<()> {
+        let Some((_, count)) = &mut self.unprinted else {
+            self.unprinted = Some((error, 1));
+            return Ok(());
+        };
+        *count += 1;
+        writeln!(io::stderr(), "error: {}", escape::line(&error.to_string()))
+            .map_err(Failure::of_output)
+    }
+
+    pub(crate) fn finish(&mut self) -> Result<()> {
+        self.flush()?;
+        let Some((first, count)) = self.unprinted.take() else { return Ok(()) };
+        let rest = format!("all but {} were printed", counted(count, "record"));
+        Err(reword(&first, |cause| format!("{cause}; {rest}")).into())
+    }
+
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.stdout.flush().map_err(Failure::of_output)
     }
 
-    fn line(&mut self, text: &str) -> Result<()> {
+    pub(crate) fn line(&mut self, text: &str) -> Result<()> {
         self.write(text)?;
         self.write("\n")
     }

@@ -3,8 +3,7 @@
 use std::fmt;
 
 use comfy_table::{ContentArrangement, Table, presets};
-use lodger::Result;
-use serde::Serialize;
+
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -19,10 +18,9 @@ pub(super) struct Row(Vec<(String, String)>);
 
 impl Row {
     /// Gives each field of an object a column. Anything else gets one, under `heading`.
-    pub(super) fn of(heading: &str, value: &impl Serialize) -> Result<Self> {
-        let json = escape::json(value)?;
-        let fields = serde_json::Deserializer::from_str(&json).deserialize_map(Fields);
-        Ok(fields.unwrap_or_else(|_| Self(vec![(heading.to_owned(), cell(&json))])))
+    pub(super) fn of(heading: &str, json: &str) -> Self {
+        let fields = serde_json::Deserializer::from_str(json).deserialize_map(Fields);
+        fields.unwrap_or_else(|_| Self(vec![(heading.to_owned(), cell(json))]))
     }
 
     fn get(&self, column: &str) -> &str {
@@ -104,7 +102,7 @@ mod tests {
     use super::*;
 
     fn row(json: &str) -> Row {
-        Row::of("value", &serde_json::from_str::<&RawValue>(json).unwrap()).unwrap()
+        Row::of("value", json)
     }
 
     fn words(table: &str) -> Vec<&str> {

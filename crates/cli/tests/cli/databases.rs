@@ -29,7 +29,7 @@ fn only_import_creates_a_database() {
 fn an_import_that_saves_nothing_leaves_no_database() {
     let desk = Desk::new();
     desk.write("bad.proto", "message {");
-    desk.write("good", "{}");
+    desk.write("good", r#"{"id": 0}"#);
     desk.write("malformed", "{oops}");
     desk.write("oversized", format!("{{\"title\":\"{}\"}}", "x".repeat(5000)));
     for (arguments, kind, phrase) in [
@@ -50,7 +50,7 @@ fn an_import_that_saves_nothing_leaves_no_database() {
 #[test]
 fn a_url_never_becomes_a_folder_or_shows_its_password() {
     let desk = Desk::new();
-    desk.write("in", "{}");
+    desk.write("in", r#"{"id": 0}"#);
     let url = "postgres://ann:secret@127.0.0.1/shop?pool_size=none";
     let refusal = desk.refusal(&format!("import {url} t Item in --schema shop.proto"), &[]);
     refusal.is("InvalidArgument", &["pool_size"]);
@@ -60,7 +60,7 @@ fn a_url_never_becomes_a_folder_or_shows_its_password() {
 #[test]
 fn a_folder_of_other_files_is_left_alone() {
     let desk = Desk::new();
-    desk.write("photos/in", "{}");
+    desk.write("photos/in", r#"{"id": 0}"#);
     desk.refusal("import photos t Item photos/in --schema shop.proto", &[])
         .is("UnsupportedFormat", &["other files"]);
     assert_eq!(fs::read_dir(desk.path("photos")).unwrap().count(), 1);

@@ -21,7 +21,7 @@ fn state(listing: &Value, index: &str) -> Value {
 
 #[test]
 fn check_compares_two_versions() {
-    let desk = desk([json!({})]);
+    let desk = desk([json!({"id": 0})]);
     let checked = desk.json("schema check new.proto --against shop.proto", &[]);
     assert_eq!(checked["effects"], json!([{"kind": "builds_index", "name": "one_each"}]));
     desk.refusal("schema check shop.proto --against new.proto", &[])
@@ -47,7 +47,7 @@ fn apply_stops_at_duplicates_and_goes_on_once_they_are_gone() {
 #[test]
 fn an_older_schema_imports_as_the_older_program_and_goes_back_only_with_revert() {
     let desk = desk([json!({"id": 1})]);
-    desk.import("u", "Item", [json!({})]);
+    desk.import("u", "Item", [json!({"id": 0})]);
     desk.write("in", lines([json!({"id": 1, "colour": "red"})]));
     desk.json("import db t Item in --schema new.proto", &[]);
     desk.import("t", "Item", [json!({"id": 1, "name": "edited"})]);

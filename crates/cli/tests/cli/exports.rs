@@ -35,3 +35,65 @@ fn a_condition_narrows_the_export() {
     assert_eq!(ids(&desk.json("export db t Item --where id>3", &[])), [4, 5]);
     assert_eq!(desk.json("export db t Item --where false", &[]), json!([]));
 }
+
+#[test]
+fn with_no_type_it_gives_all_of_a_users_records() {
+    let desk = Desk::with_five_items();
+    desk.import("t/archive", "Item", [json!({"id": 9})]);
+    let all = desk.piped("export db t");
+    assert!(
+        all.lines().count() == 5 && all.starts_with(r#"{"type":"shop.Item","record":{"id":-1,"#),
+        "{all}"
+    );
+    desk.write("all", &all);
+    desk.json("import db copy all --schema shop.proto", &[]);
+    assert_eq!(desk.piped("export db copy"), all);
+
+    let under = desk.json("export db t --under", &[]);
+    assert_eq!((ids(&under), &under[5]["tenant"]), (vec![-1, 2, 3, 4, 5, 9], &json!("t/archive")));
+    assert_eq!(desk.refusal("export db t --format csv", &[]).code, 2);
+}
+
+/// An earlier release has saved records that nest too deep to be loaded.
+#[test]
+fn a_record_that_cannot_be_printed_is_named_and_hides_no_other() {
+    let desk = Desk::new();
+    let tree = "message Tree { int32 id = 1 [(lodger.primary_key) = true]; Tree inner = 2; bytes pad = 3; }";
+    desk.write("shop.proto", format!("syntax = 'proto3'; import 'lodger/options.proto'; {tree}"));
+    desk.import(
+        "t",
+        "Tree",
+        [json!({"id": 1}), json!({"id": 2, "pad": "QUFB".repeat(20)}), json!({"id": 3})],
+    );
+    let db = lodger::Database::open(desk.path("db")).unwrap();
+    lodger::unstable::keys_of(&db)
+        .transact(|tx| {
+            let rows = tx.range(&lodger::kv::Subspace::new(1)).rows()?;
+            let (key, stored) = rows.iter().find(|(_, value)| value.ends_with(b"AAAA")).unwrap();
+            let nest = |inner: Vec<u8>, _| {
+                let mut outer = Vec::new();
+                lodger::prost::encoding::bytes::encode(2, &inner, &mut outer);
+                outer
+            };
+            tx.set(key, [&stored[..], &(0..120).fold(Vec::new(), nest)].concat())
+        })
+        .unwrap();
+    drop(db);
+
+    for (command, lines) in [
+        ("export db t Tree", 2),
+        ("export db t", 2),
+        ("export db t Tree --format csv", 3),
+        ("query db t Tree", 2),
+        ("changes db t", 2),
+    ] {
+        let output = desk.command(command, &[]).output().unwrap();
+        let errors = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(
+            (output.status.code(), output.stdout.split(|&it| it == b'\n').count() - 1),
+            (Some(1), lines),
+            "{command}: {errors}"
+        );
+        assert!(errors.contains("Tree (2) can't be printed"), "{command}: {errors}");
+    }
+}

@@ -29,7 +29,7 @@ fn a_prefix_is_whole_segments() {
 #[test]
 fn deleting_under_a_path_takes_whole_segments_and_maintain_erases_their_text() {
     let desk = desk_with(&["user/ben", "user/benny"]);
-    desk.import("user/ben/notes", "Item", [json!({"desc": "qzjxvkwpfy"})]);
+    desk.import("user/ben/notes", "Item", [json!({"id": 0, "desc": "qzjxvkwpfy"})]);
     let is_in_files = || holds(&desk.path("db"), b"jxvkwpfy");
     desk.refusal("tenants db --delete-under", &[""]).is("InvalidArgument", &["one segment"]);
     assert_eq!(desk.json("tenants db --delete-under user/ben", &[]), json!({"deleted": 2}));

@@ -48,7 +48,7 @@ impl<'t> Writer<'t> {
 
     /// Stores a record, in place of any with the same primary key.
     pub fn save(&mut self, record: &impl ToRecord) -> Result<()> {
-        self.put(record, Expect::Anything)
+        self.put(record, Expect::Anything).map(drop)
     }
 
     /// Saves each record in turn, up to the first that is refused. On PostgreSQL that takes fewer
@@ -57,15 +57,22 @@ impl<'t> Writer<'t> {
         &mut self,
         records: impl IntoIterator<Item = &'r R>,
     ) -> Result<()> {
-        let records = Vec::from_iter(records);
+        self.save_counting(&Vec::from_iter(records)).map(drop)
+    }
+
+    /// Also returns how many of the records have replaced another.
+    pub(crate) fn save_counting<R: ToRecord>(&mut self, records: &[&R]) -> Result<u64> {
+        let mut replaced = 0;
         for records in records.chunks(PREFETCHED_RECORDS) {
             if self.kv().is_remote() {
                 // A record with no key is refused when its turn comes.
                 records.iter().for_each(|record| drop(self.prefetch_for(*record)));
             }
-            records.iter().try_for_each(|record| self.save(*record))?;
+            for record in records {
+                replaced += u64::from(self.put(*record, Expect::Anything)?);
+            }
         }
-        Ok(())
+        Ok(replaced)
     }
 
     fn prefetch_for(&self, record: &impl ToRecord) -> Result<()> {
@@ -76,12 +83,12 @@ impl<'t> Writer<'t> {
 
     /// Stores a record that must be new, or fails with `AlreadyExists`.
     pub fn insert(&mut self, record: &impl ToRecord) -> Result<()> {
-        self.put(record, Expect::Absent)
+        self.put(record, Expect::Absent).map(drop)
     }
 
     /// Replaces a record that must exist, or fails with `NotFound`.
     pub fn update(&mut self, record: &impl ToRecord) -> Result<()> {
-        self.put(record, Expect::Present)
+        self.put(record, Expect::Present).map(drop)
     }
 
     /// Deletes the record with this primary key, and returns whether there was one.
@@ -99,7 +106,8 @@ impl<'t> Writer<'t> {
         }
     }
 
-    fn put<R: ToRecord>(&mut self, record: &R, expect: Expect) -> Result<()> {
+    /// Returns whether there was a record with its key.
+    fn put<R: ToRecord>(&mut self, record: &R, expect: Expect) -> Result<bool> {
         let schema = Arc::clone(self.program_schema());
         let record_type = schema.type_shaped(record.record_type())?;
         let body = record.to_encoded();
@@ -116,8 +124,9 @@ impl<'t> Writer<'t> {
             None => (&*body, fields),
         };
         let new = NewRecord { body, fields: &fields };
+        let is_replacement = old.is_some();
         self.replace(record_type.id, &key, old, Some(new), VersionSource::Now)?;
-        Ok(())
+        Ok(is_replacement)
     }
 
     pub(crate) fn remove(&mut self, type_id: TypeId, key: &[u8]) -> Result<bool> {

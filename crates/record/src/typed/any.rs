@@ -5,15 +5,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use lodger_schema::{Definition, Path, RecordType, Value};
-use prost::Message;
-use prost_reflect::{Cardinality, DynamicMessage, ReflectMessage, SerializeOptions};
+use prost_reflect::MessageDescriptor;
 
 use super::row::{Loaded, sealed, too_deep};
 use super::{Record, Row, ToRecord};
-use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::json::{self, Dialect, Json, Printed, Standard};
 use crate::kv::Bytes;
 use crate::record::key::RecordKey;
-use crate::record::wire::{Fields, PathTree, sort_maps};
+use crate::record::wire::message::{Depth, Message};
+use crate::record::wire::{Fields, PathTree, canonical};
 use crate::schema::compiled::{CompiledType, TypeRef};
 use crate::schema::{Schema, find_type};
 use crate::typed::Stored;
@@ -21,6 +22,7 @@ use crate::typed::Stored;
 /// A record of any type, for code that has no generated types or handles several at once.
 ///
 /// It serializes by proto3's JSON mapping, with the field names of the `.proto` and default values shown.
+/// [`from_json`](Self::from_json) reads that back to the same bits.
 ///
 /// ```
 /// # use lodger::*;
@@ -41,24 +43,27 @@ pub struct AnyRecord {
 }
 
 impl AnyRecord {
-    /// Reads a record from proto3's JSON mapping. Fields go by either spelling of their names.
+    /// Reads a record from proto3's JSON mapping. A number is stored exactly or refused, except that a
+    /// fraction becomes the nearest `float` or `double`.
+    ///
+    /// It also takes other forms that have just one meaning: names in another case, 0 and 1 for a bool,
+    /// a number for a string, a list or a message as JSON text, and MongoDB's wrappers.
     pub fn from_json(schema: &Schema, record_type: &str, json: &str) -> Result<Self> {
-        Self::build(schema, record_type, |def| {
-            let mut input = serde_json::Deserializer::from_str(json);
-            let mut track = serde_path_to_error::Track::new();
-            let tracked = serde_path_to_error::Deserializer::new(&mut input, &mut track);
-            let message = DynamicMessage::deserialize(def.message.clone(), tracked);
-            message
-                .and_then(|message| input.end().map(|()| message))
-                .map_err(|error| describe_json_error(&error, &track.path()))
-        })
+        Self::from_dialect(schema, record_type, &Json::parse(json)?, &mut Standard)
+    }
+
+    pub(crate) fn from_dialect(
+        schema: &Schema,
+        record_type: &str,
+        json: &Json<'_>,
+        dialect: &mut dyn Dialect,
+    ) -> Result<Self> {
+        Self::build(schema, record_type, |message| json::read(message, json, dialect))
     }
 
     /// Reads a record from protobuf's binary encoding.
     pub fn from_protobuf(schema: &Schema, record_type: &str, encoded: &[u8]) -> Result<Self> {
-        Self::build(schema, record_type, |def| {
-            DynamicMessage::decode(def.message.clone(), encoded).map_err(|error| error.to_string())
-        })
+        Self::build(schema, record_type, |message| canonical(message, encoded))
     }
 
     /// Returns the full name of the record's type.
@@ -118,68 +123,31 @@ impl AnyRecord {
             .collect())
     }
 
-    /// Encoding again gives each field once, as the readers of encoded records expect.
     fn build(
         schema: &Schema,
         name: &str,
-        read: impl FnOnce(&RecordType) -> Result<DynamicMessage, String>,
+        encode: impl FnOnce(&MessageDescriptor) -> Result<Vec<u8>>,
     ) -> Result<Self> {
         let definition = Arc::clone(schema.definition()?);
         let place = find_type(definition.records(), name)?;
-        let message = read(&definition.records()[place])
-            .and_then(|message| check_required(&message).map(|()| message))
-            .map_err(|cause| Error::new(ErrorKind::InvalidRecord, cause))?;
-        let encoded = sort_maps(&message.descriptor(), &message.encode_to_vec())?.into();
+        let encoded = encode(&definition.records()[place].message)?.into();
         Ok(Self { definition, place, encoded })
     }
 
     fn def(&self) -> &RecordType {
         &self.definition.records()[self.place]
     }
-
-    fn to_dynamic(&self) -> Result<DynamicMessage> {
-        DynamicMessage::decode(self.def().message.clone(), self.encoded())
-            .or_corrupt("a stored record")
-    }
 }
 
 /// Refuses an encoded record that could never be loaded.
 pub(crate) fn check_depth(record_type: &CompiledType, encoded: &[u8]) -> Result<()> {
-    if record_type.can_nest_deeply
-        && DynamicMessage::decode(record_type.def().message.clone(), encoded).is_err()
-    {
-        return Err(too_deep(record_type.name()));
-    }
-    Ok(())
+    if record_type.can_nest_deeply { check_nesting(record_type.def(), encoded) } else { Ok(()) }
 }
 
-/// Names the field in place of serde_json's line and column, which count from the record's start.
-fn describe_json_error(error: &serde_json::Error, path: &serde_path_to_error::Path) -> String {
-    let text = error.to_string();
-    let place = format!(" at line {} column {}", error.line(), error.column());
-    let cause: String = text.strip_suffix(&place).unwrap_or(&text).chars().take(500).collect();
-    // After an error between two fields, the path ends in a `?` for the name that it expected.
-    match path.to_string().trim_end_matches(['.', '?']) {
-        "" => cause,
-        field => format!("field {field:?}: {cause}"),
-    }
-}
-
-fn check_required(message: &DynamicMessage) -> Result<(), String> {
-    fn check_value(value: &prost_reflect::Value) -> Result<(), String> {
-        match value {
-            prost_reflect::Value::Message(message) => check_required(message),
-            prost_reflect::Value::List(values) => values.iter().try_for_each(check_value),
-            prost_reflect::Value::Map(values) => values.values().try_for_each(check_value),
-            _ => Ok(()),
-        }
-    }
-    let descriptor = message.descriptor();
-    let mut required =
-        descriptor.fields().filter(|field| field.cardinality() == Cardinality::Required);
-    match required.find(|field| !message.has_field(field)) {
-        Some(field) => Err(format!("the required field {:?} is missing", field.full_name())),
-        None => message.fields().try_for_each(|(_, value)| check_value(value)),
+fn check_nesting(def: &RecordType, encoded: &[u8]) -> Result<()> {
+    match canonical(&def.message, encoded) {
+        Err(error) if error.kind() == ErrorKind::TooLarge => Err(too_deep(def.message.full_name())),
+        _ => Ok(()),
     }
 }
 
@@ -208,15 +176,22 @@ impl sealed::Encode for AnyRecord {
         self.encoded().into()
     }
 
-    fn check_loadable(&self, _: &[u8]) -> Result<()> {
-        self.to_dynamic().map(drop).map_err(|_| too_deep(self.record_type()))
+    fn check_loadable(&self, encoded: &[u8]) -> Result<()> {
+        check_nesting(self.def(), encoded)
     }
 }
 
 impl serde::Serialize for AnyRecord {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
-        self.to_dynamic().map_err(serde::ser::Error::custom)?.serialize_with_options(out, &options)
+        let unprintable = |cause: &dyn fmt::Display| {
+            let key =
+                self.key().map_or_else(|_| self.record_type().to_owned(), |key| key.to_string());
+            serde::ser::Error::custom(format_args!("{key} can't be printed: {cause}"))
+        };
+        let descriptor = &self.def().message;
+        let message = &Message::parse(descriptor, &self.encoded).map_err(|it| unprintable(&it))?;
+        let printed = Printed { descriptor, message, depth: Depth::default() };
+        printed.serialize(out).map_err(|error| unprintable(&error))
     }
 }
 
@@ -224,8 +199,9 @@ impl serde::Serialize for AnyRecord {
 impl PartialEq for AnyRecord {
     fn eq(&self, other: &Self) -> bool {
         let same_fields = || {
-            let theirs = DynamicMessage::decode(self.def().message.clone(), other.encoded());
-            self.to_dynamic().is_ok_and(|ours| theirs.is_ok_and(|theirs| ours == theirs))
+            let [ours, theirs] =
+                [self, other].map(|it| canonical(&self.def().message, &it.encoded).ok());
+            ours.is_some() && ours == theirs
         };
         self.record_type() == other.record_type()
             && (self.encoded == other.encoded || same_fields())

@@ -4,13 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each may name only itself and those before it.
-const ORDER: [&str; 15] = [
+const ORDER: [&str; 16] = [
     "error",
     "limits",
     "steps",
     "background",
     "format",
     "record",
+    "json",
     "indexing",
     "schema",
     "typed",

@@ -58,10 +58,6 @@ impl<'a> Fields<'a> {
         &from[..from.partition_point(|field| field.number == number)]
     }
 
-    pub(super) fn by_number(&self) -> impl Iterator<Item = &[Field<'a>]> {
-        self.0.chunk_by(|a, b| a.number == b.number)
-    }
-
     pub(super) fn values(&self, number: u32) -> impl Iterator<Item = Wire<'a>> {
         self.get(number).iter().map(|field| field.value)
     }
@@ -85,7 +81,7 @@ impl<'a> Fields<'a> {
 }
 
 impl<'a> Wire<'a> {
-    fn take(form: WireType, number: u32, input: &mut &'a [u8]) -> Result<Self> {
+    pub(super) fn take(form: WireType, number: u32, input: &mut &'a [u8]) -> Result<Self> {
         let len = match form {
             WireType::Varint => {
                 return encoding::decode_varint(input).map(Self::Number).or_corrupt(RECORD);
@@ -95,11 +91,12 @@ impl<'a> Wire<'a> {
             WireType::LengthDelimited => {
                 prost::decode_length_delimiter(&mut *input).or_corrupt(RECORD)?
             }
-            // No path enters a group, so it only has to be passed over.
             WireType::StartGroup | WireType::EndGroup => {
+                let start = *input;
                 encoding::skip_field(form, number, input, DecodeContext::default())
                     .or_corrupt(RECORD)?;
-                return Ok(Self::Bytes(&[]));
+                let len = start.len() - input.len() - encoding::key_len(number);
+                return Ok(Self::Bytes(&start[..len]));
             }
         };
         let bytes = input.split_off(..len).or_corrupt(RECORD)?;
@@ -109,14 +106,14 @@ impl<'a> Wire<'a> {
         })
     }
 
-    pub(super) fn bytes(self) -> Result<&'a [u8]> {
+    pub(crate) fn bytes(self) -> Result<&'a [u8]> {
         match self {
             Self::Bytes(bytes) => Ok(bytes),
             Self::Number(_) => None.or_corrupt(RECORD),
         }
     }
 
-    pub(super) fn number(self) -> Result<u64> {
+    pub(crate) fn number(self) -> Result<u64> {
         match self {
             Self::Number(number) => Ok(number),
             Self::Bytes(_) => None.or_corrupt(RECORD),

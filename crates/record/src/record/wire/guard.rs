@@ -15,7 +15,7 @@ use prost_reflect::{
 };
 
 use super::fields::RECORD;
-use super::{Fields, sort_maps};
+use super::{Fields, canonical};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 
 pub(crate) struct Guard {
@@ -48,7 +48,7 @@ impl Guard {
         }
         let mut given = decode(given)?;
         carry(&stored, &mut given, &self.theirs)?;
-        sort_maps(&self.theirs, &given.encode_to_vec()).map(Some)
+        canonical(&self.theirs, &given.encode_to_vec()).map(Some)
     }
 }
 
@@ -145,7 +145,7 @@ fn pair_up(old: &[Value], new: &[Value]) -> Result<Vec<Option<usize>>> {
             let mut known = element.clone();
             forget_unknown(&mut known);
             let known = known.as_message().or_corrupt(RECORD)?;
-            equal.entry(sort_maps(&known.descriptor(), &known.encode_to_vec())?).or_default()[side]
+            equal.entry(canonical(&known.descriptor(), &known.encode_to_vec())?).or_default()[side]
                 .push(place);
         }
     }

@@ -10,13 +10,14 @@ mod extractor;
 mod fields;
 pub(crate) mod function;
 mod guard;
+pub(crate) mod message;
 mod projection;
 mod tree;
 
-pub(crate) use self::canonical::sort_maps;
+pub(crate) use self::canonical::{Encoder, canonical, check_required};
 pub(crate) use self::datum::{Datum, describe, operand, pack_columns, unpack_value, unpack_values};
 pub(crate) use self::extractor::Extractor;
-pub(crate) use self::fields::Fields;
+pub(crate) use self::fields::{Fields, Wire};
 pub(crate) use self::function::KeyFunctions;
 pub(crate) use self::guard::Guard;
 pub(crate) use self::projection::Projection;

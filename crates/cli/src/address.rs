@@ -35,6 +35,11 @@ impl Db {
         self.open_with(options())
     }
 
+    /// For a server, which is the application: it maintains the database as any other would.
+    pub(crate) fn open_to_serve(&self, keep_deletions: Duration) -> Result<Place> {
+        self.open_with(Database::options().keep_deletions(keep_deletions))
+    }
+
     /// For the commands that do a cluster's work themselves, at the rate that they are given.
     pub(crate) fn open_cluster(&self) -> Result<Cluster> {
         Cluster::options().databases(options()).repair_in_background(false).open(&self.location)

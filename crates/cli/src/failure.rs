@@ -30,6 +30,7 @@ impl Failure {
     }
 
     pub(crate) fn report(self, as_json: bool) -> ExitCode {
+        let expiry = if let Self::Failed(error) = &self { error.expiry() } else { None };
         let (code, kind, message, for_people) = match self {
             Self::PipeClosed => return ExitCode::SUCCESS,
             Self::Usage(help) if !help.use_stderr() => {
@@ -47,7 +48,10 @@ impl Failure {
                 (1, error.kind(), message, line)
             }
         };
-        let document = json!({"error": {"kind": format!("{kind:?}"), "message": message}});
+        let mut document = json!({"error": {"kind": format!("{kind:?}"), "message": message}});
+        if let Some(expiry) = expiry {
+            document["error"]["reason"] = json!(format!("{expiry:?}"));
+        }
         let text = if as_json { escape::json(&document).unwrap_or(for_people) } else { for_people };
         // With standard error gone, the exit code is all that is left to say it with.
         let _ = writeln!(io::stderr(), "{text}");
@@ -69,6 +73,10 @@ pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
     let is_missing = error.kind() == io::ErrorKind::NotFound;
     let kind = if is_missing { ErrorKind::NotFound } else { ErrorKind::Storage };
     Error::new(kind, format!("can't read {}: {error}", path.display()))
+}
+
+pub(crate) fn read(path: &Path) -> lodger::Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| unreadable(path, &error))
 }
 
 /// Returns an error of the same kind, with its message set in a longer one.

@@ -54,6 +54,9 @@ impl Cluster {
     pub fn delete_tenant(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Result<bool> {
         let coordinator = self.coordinator();
         let path = TenantPath::new(path);
+        if coordinator.directory.entry(&path)?.is_some() {
+            lodger::unstable::note_deletion(self.directory(), &path)?;
+        }
         let existed = coordinator.remove(&path, Removal::Delete)?;
         coordinator.load.forget(&coordinator.directory, &path).map(|()| existed)
     }

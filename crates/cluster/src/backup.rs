@@ -38,6 +38,7 @@ impl Cluster {
                 backup.omit(None, error)?;
             }
         }
+        unstable::keys_of(self.directory()).try_read(|tx| backup.add_deleted(tx))?;
         backup.finish()
     }
 
@@ -93,6 +94,7 @@ impl Cluster {
                 moved.push(path.clone());
                 Ok(())
             }
+            Extra::Deleted(hashes) => unstable::restore_deletions(self.directory(), hashes),
             Extra::DirectoryRow(key, value) => stage_row(&stage, key, value),
         };
         // It is an error for a partial backup too, whose stores are still worth having.

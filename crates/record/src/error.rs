@@ -70,6 +70,24 @@ pub enum ErrorKind {
     OutcomeUnknown,
     /// The future for this call was dropped, or what it waited on has closed.
     Cancelled,
+    /// The user may not do that, or hasn't proved who they are.
+    PermissionDenied,
+    /// The store that a device syncs with has been deleted on the server.
+    TenantDeleted,
+}
+
+/// Why a sync token has expired, which says what its holder should do with its copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Expiry {
+    /// The store has forgotten deletions that the holder lacks, but has lost nothing. The holder reads
+    /// it again, and drops the records that don't come.
+    Purged,
+    /// The store may have lost changes, in a restore, a salvage or a crash. The holder may have the last
+    /// copy of some, and must not drop it.
+    Lost,
+    /// The store has been deleted.
+    StoreDeleted,
 }
 
 /// An error with a [kind](ErrorKind) and a message that names the cause.
@@ -116,6 +134,11 @@ impl Error {
     /// Returns the place in its [`Batch`](crate::Batch) of the edit that failed, from zero.
     pub fn item(&self) -> Option<usize> {
         self.0.item
+    }
+
+    /// After `TokenExpired` from a feed, returns why.
+    pub fn expiry(&self) -> Option<Expiry> {
+        self.attachment().copied()
     }
 
     /// Whether reading or writing has failed, so that it says nothing about the record at hand.

@@ -60,7 +60,7 @@ pub use admin::salvage::{Loss, Salvage};
 pub use admin::tenants::Tenants;
 pub use admin::transfer::{BackupContents, Move, Restore};
 pub use admin::verify::{Problem, Repair};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Expiry, Result};
 pub use format::tenants::TenantPath;
 pub use format::version::Version;
 /// The ordered key-value store underneath.
@@ -82,7 +82,10 @@ pub use store::database::Database;
 pub use store::options::Options;
 pub use store::stats::Stats;
 pub use store::{Build, IndexStatus, Reader, RecordStore, Size, Snapshot, Transaction, Writer};
-pub use sync::{Applied, Batch, Change, Changes, Edit, Feed, SyncToken, ZoneChanges};
+pub use sync::{
+    Applied, Batch, Change, Changes, Conflict, ConflictReason, Edit, Feed, Live, SyncToken,
+    ZoneChanges,
+};
 pub use typed::page::{Budget, Continuation, Page, Stop};
 pub use typed::{
     AnyRecord, Arg, Columns, Enum, Field, FieldName, Filter, FromValue, ListField, MapField,

@@ -1,4 +1,4 @@
-//! What `lodger-cluster` and `lodger-import` need of this crate. **Unstable:** any release may change all
+//! What `lodger-cluster`, `lodger-import` and `lodger-sync` need of this crate. **Unstable:** any release may change all
 //! of it, which is why they pin this one exactly. Applications need none of it.
 
 use std::sync::Arc;
@@ -27,6 +27,16 @@ pub use crate::store::{Attempt, Intent, Router};
 /// Returns the key-value store of a database. Keys that start with a string are free for others.
 pub fn keys_of(db: &Database) -> &kv::Database {
     &db.0.kv
+}
+
+/// Notes that a store is being deleted from the cluster with this directory.
+pub fn note_deletion(directory: &Database, path: &TenantPath) -> Result<()> {
+    directory.note_deleted(&[tenants::deleted::hash(path)])
+}
+
+/// Takes over such notes from a backup.
+pub fn restore_deletions(directory: &Database, hashes: &[Vec<u8>]) -> Result<()> {
+    directory.note_deleted(hashes)
 }
 
 /// Returns the options of the key-value store.
@@ -140,5 +150,39 @@ pub mod import {
     /// Returns the database whose transactions the store can join. One of a cluster has none.
     pub fn shared_database(store: &RecordStore) -> Option<&Database> {
         (!store.is_routed()).then(|| store.database())
+    }
+}
+
+/// The two sides of the sync protocol, without any network.
+pub mod sync {
+    use crate::error::Result;
+    use crate::json;
+    use crate::record::wire::message::{Depth, Message, invalid};
+    use crate::steps::Stepper;
+    use crate::store::RecordStore;
+    pub use crate::sync::device::{Merge, Resolution, Resolver, Session, Totals, Transport};
+    pub use crate::sync::hub::{Access, Gate, Heads, PUSH_EDITS, Proposal, look, pull, push};
+    pub use crate::sync::messages;
+    use prost_reflect::MessageDescriptor;
+
+    /// Reads any message from JSON, and leaves out fields that it doesn't have.
+    pub fn from_json(descriptor: &MessageDescriptor, text: &str) -> Result<Vec<u8>> {
+        json::read(
+            descriptor,
+            &json::Json::parse(text)?,
+            &mut json::Standard { ignores_unknown: true },
+        )
+    }
+
+    /// Prints any message as JSON.
+    pub fn to_json(descriptor: &MessageDescriptor, encoded: &[u8]) -> Result<Vec<u8>> {
+        let message = &Message::parse(descriptor, encoded)?;
+        let printed = json::Printed { descriptor, message, depth: Depth::default() };
+        serde_json::to_vec(&printed).map_err(|error| invalid(error.to_string()))
+    }
+
+    /// Purges all of one store's deletions, with none of the rest of maintenance.
+    pub fn purge(store: &RecordStore) -> Result<u64> {
+        store.purge(store.database().now(), Stepper::TO_THE_END)
     }
 }

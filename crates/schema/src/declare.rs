@@ -74,6 +74,9 @@ pub(crate) struct SchemaDecl {
     /// What short names are relative to.
     #[prost(string, tag = "100")]
     pub(crate) package: String,
+    /// The [`MergeRule`](crate::MergeRule) of each field that has one, by its full name.
+    #[prost(btree_map = "string, int32", tag = "101")]
+    pub(crate) merge_rules: std::collections::BTreeMap<String, i32>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
-use prost_reflect::{DescriptorPool, FileDescriptor, MessageDescriptor, Value};
+use prost_reflect::{DescriptorPool, FieldDescriptor, FileDescriptor, MessageDescriptor, Value};
 use prost_types::FileDescriptorProto;
 
 use crate::declare::{RecordDecl, SchemaDecl};
-use crate::{Declared, Error, Index, RecordDef, RecordType, Site, digest, options, unknown};
+use crate::{
+    Declared, Error, Index, MergeRule, RecordDef, RecordType, Site, digest, merge, options, unknown,
+};
 
 /// A valid schema.
 #[derive(Clone, Debug)]
@@ -47,9 +49,11 @@ impl Definition {
         }
         let included = with_imports(roots);
         let mut records = Vec::new();
+        let mut merge_rules = BTreeMap::new();
         for message in
             pool.all_messages().filter(|message| included.contains(message.parent_file().name()))
         {
+            merge::read(&message, &mut merge_rules)?;
             let mut decl = options::read(&message)?;
             for RecordDef(more) in
                 declared.records.iter().filter(|more| more.0.message == message.full_name())
@@ -62,7 +66,8 @@ impl Definition {
             }
         }
         let files = || pool.files().filter(|file| included.contains(file.name()));
-        let whole = options::read_package(package, files(), declared)?;
+        let whole =
+            SchemaDecl { merge_rules, ..options::read_package(package, files(), declared)? };
         let files = files().map(|file| FileDescriptorProto {
             source_code_info: None,
             ..file.file_descriptor_proto().clone()
@@ -101,6 +106,18 @@ impl Definition {
     /// Returns the name that all versions of the schema share.
     pub fn family(&self) -> &str {
         &self.whole.family
+    }
+
+    /// Returns whether a record type has been renamed from this full name.
+    pub fn was_called(&self, record: &RecordType, name: &str) -> bool {
+        let short = name.strip_prefix(&*self.whole.package).and_then(|rest| rest.strip_prefix('.'));
+        record.renamed_from.iter().any(|former| former == name || Some(&**former) == short)
+    }
+
+    /// Returns how a device joins two edits of a field.
+    pub fn merge_rule(&self, field: &FieldDescriptor) -> MergeRule {
+        let number = self.whole.merge_rules.get(field.full_name());
+        number.and_then(|&number| MergeRule::try_from(number).ok()).unwrap_or_default()
     }
 
     /// Returns the name of each index once, in order.

@@ -13,6 +13,10 @@ pub(crate) fn of_schema(whole: &SchemaDecl, records: &[RecordType]) -> [u8; 16] 
     let mut facts = Facts::default();
     facts.add("family", &whole.family);
     facts.add_set("removed", &whole.removed);
+    whole
+        .merge_rules
+        .iter()
+        .for_each(|(field, rule)| facts.add("merge", format!("{field} {rule}")));
     for record in records {
         facts.add("record", record.message.full_name());
         facts.add_messages(&record.message);

@@ -46,6 +46,8 @@ pub struct Index {
     pub shared: bool,
     pub analyzer: String,
     pub stop_words: bool,
+    /// Never declared. A device sets it, since its unique indexes get the server's changes in any order.
+    pub holds_duplicates: bool,
     /// One for each column of the key.
     pub weights: Vec<f32>,
 }
@@ -76,6 +78,7 @@ impl Index {
                 decl.analyzer.clone()
             },
             stop_words: decl.stop_words,
+            holds_duplicates: false,
             weights: if decl.weights.is_empty() {
                 vec![1.0; decl.key.len()]
             } else {

@@ -30,7 +30,7 @@ pub(crate) fn read_package(
         )));
     }
     let family = families.pop().unwrap_or_else(|| package.to_owned());
-    Ok(SchemaDecl { family, removed, package: package.to_owned() })
+    Ok(SchemaDecl { family, removed, package: package.to_owned(), ..SchemaDecl::default() })
 }
 
 /// Returns what the message's options declare, which may be nothing.

@@ -6,6 +6,7 @@ mod changes;
 mod cluster;
 mod compact;
 mod completions;
+mod conflicts;
 mod delete;
 mod export;
 mod get;
@@ -20,8 +21,11 @@ mod restore;
 mod salvage;
 mod schema;
 mod search;
+mod serve;
 mod stats;
+mod sync;
 mod tenants;
+mod token;
 mod verify;
 
 use clap::Subcommand;
@@ -40,6 +44,10 @@ pub(crate) enum Command {
     Aggregate(aggregate::Aggregate),
     Search(search::Search),
     Changes(changes::Changes),
+    Serve(serve::Serve),
+    Token(token::Token),
+    Sync(sync::Sync),
+    Conflicts(conflicts::Conflicts),
     Tenants(tenants::Tenants),
     Stats(stats::Stats),
     Move(move_store::Move),
@@ -72,6 +80,10 @@ impl Command {
             Self::Aggregate(command) => command.run(out),
             Self::Search(command) => command.run(out),
             Self::Changes(command) => command.run(out),
+            Self::Serve(command) => command.run(out),
+            Self::Token(command) => command.run(out),
+            Self::Sync(command) => command.run(out),
+            Self::Conflicts(command) => command.run(out),
             Self::Tenants(command) => command.run(out),
             Self::Stats(command) => command.run(out),
             Self::Move(command) => command.run(out),

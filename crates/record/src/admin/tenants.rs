@@ -6,6 +6,7 @@ use super::imports::discard_import;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::agenda::{Chore, Task};
 use crate::format::layout::DatabaseArea;
+use crate::format::tenants::deleted;
 use crate::format::tenants::{self, Listing, TenantPath};
 use crate::kv::{KeyRange, Subspace};
 use crate::steps::StepLimit;
@@ -59,6 +60,7 @@ impl Database {
             discard_import(self, tx, &path)?;
             let Some(listing) = tenants::find(tx, &path)? else { return Ok(false) };
             tenants::unlist(tx, &path)?;
+            deleted::note(tx, &deleted::hash(&path))?;
             let Listing::Here(store) = listing else {
                 // Its path was all that was left here.
                 return Task::of_database(Chore::Erase, self.now()).add(tx).map(|()| false);

@@ -20,7 +20,7 @@ pub(crate) enum Export {
     Rebuilt,
     /// It is copied as it grows, beside the changes.
     Followed,
-    /// It is copied whole at the end, while writers wait. So it must be small.
+    /// It is copied whole at the end, while writers wait. So it must be small in a server's store.
     Copied,
     /// It means nothing in another database.
     Dropped,
@@ -73,6 +73,7 @@ macro_rules! areas {
 const MOVES: &str = "the history of its moves and restores may be incomplete";
 const ZONES: &str = "it may have forgotten that zones were deleted";
 const REQUESTS: &str = "it may have forgotten request ids";
+const DEVICE: &str = "it may have lost unsent edits or conflicts of this device";
 
 areas! {
     //                 export    sweep      check               loss
@@ -90,6 +91,12 @@ areas! {
     Replica      = -12: Dropped,  Store,     None,               None;
     Epochs       = -13: Dropped,  Store,     None,               None;
     Due          = -14: Dropped,  Store,     Some(Check::Due),   None;
+    LastPushes   = -15: Copied,   Store,     None,               Some(REQUESTS);
+    Returns      = -16: Dropped,  Type,      None,               None;
+    Device       = -17: Copied,   Store,     None,               Some(DEVICE);
+    Outbox       = -18: Copied,   Type,      None,               Some(DEVICE);
+    Tags         = -19: Copied,   Type,      None,               Some(DEVICE);
+    Conflicts    = -20: Copied,   Type,      None,               Some(DEVICE);
 }
 
 impl StoreArea {

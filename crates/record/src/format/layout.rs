@@ -15,6 +15,7 @@
 //! | `0, REPLICAS, segment...` | on a cluster's node: the id of the store's [copy](crate::admin::replica), whole or not |
 //! | `0, ABSENT, ...` | never written: where a store that doesn't exist is read |
 //! | `0, AGENDA, chore, time, store id` | nothing; the store has had [work](super::agenda) of that kind since then |
+//! | `0, DELETED_TENANTS, hash of a path` | nothing; a store with that path has been [deleted](super::tenants::deleted) |
 //! | `0, SETBACKS, store id, chore` | when that work may be tried again, and why it has failed |
 //!
 //! The last partition has [spares](super::spare) of some of those.
@@ -43,6 +44,12 @@
 //! | `store, REPLICA, ...` | in a cluster: this copy's role and [log](crate::admin::replica) |
 //! | `store, EPOCHS` | in a cluster: the node of the present incarnation, and where the last epochs ended |
 //! | `store, DUE, chore` | the time of its row in the agenda, whether a visit has begun, its path |
+//! | `store, LAST_PUSHES, slot` | what the last push of a device has answered |
+//! | `store, RETURNS, type, primary key` | which lost version a device has returned |
+//! | `store, DEVICE, 0` and `1` | on a device: how far it has synced, and the push that is under way |
+//! | `store, OUTBOX, type, primary key` | on a device: the [mark](crate::store::outbox) of an unsent edit |
+//! | `store, TAGS, type, primary key` | on a device: the server's tag |
+//! | `store, CONFLICTS, type, number` | on a device: a conflict |
 //!
 //! Each area has its [rules](super::areas). Lanes are explained in [`feed`](crate::store::feed).
 
@@ -64,6 +71,7 @@ pub(crate) enum DatabaseArea {
     Absent = 8,
     Agenda = 9,
     Setbacks = 10,
+    DeletedTenants = 11,
 }
 
 impl DatabaseArea {
@@ -115,7 +123,12 @@ impl StoreKeys {
     }
 
     pub(crate) fn deleted(&self, type_id: TypeId, primary_key: &[u8]) -> Vec<u8> {
-        self.0.pack((StoreArea::Deleted as i32, type_id, Packed(primary_key)))
+        self.beside(StoreArea::Deleted, type_id, primary_key)
+    }
+
+    /// Returns a record's key in an area that has a row for some records.
+    pub(crate) fn beside(&self, area: StoreArea, type_id: TypeId, primary_key: &[u8]) -> Vec<u8> {
+        self.0.pack((area as i32, type_id, Packed(primary_key)))
     }
 
     pub(crate) fn usage(&self, type_id: TypeId) -> Vec<u8> {

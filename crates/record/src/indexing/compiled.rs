@@ -57,6 +57,11 @@ impl CompiledIndex {
         })
     }
 
+    /// A device's unique index isn't, since the server's changes come in any order.
+    pub(crate) fn is_strictly_unique(&self) -> bool {
+        self.def.kind == lodger_schema::Kind::Unique && !self.def.holds_duplicates
+    }
+
     pub(crate) fn kind(&self) -> Result<&dyn CompiledKind> {
         self.kind.as_deref().map_err(Error::clone)
     }

@@ -27,8 +27,11 @@ pub trait Dialect {
     fn value_at(&mut self, _path: &[u32]) {}
 }
 
-/// Takes only proto3's own times and fields.
-pub(crate) struct Standard;
+/// Takes only proto3's own times.
+#[derive(Default)]
+pub(crate) struct Standard {
+    pub(crate) ignores_unknown: bool,
+}
 
 impl Dialect for Standard {
     fn time(&mut self, text: &str) -> Result<Timestamp, String> {
@@ -36,7 +39,7 @@ impl Dialect for Standard {
     }
 
     fn unknown_field(&mut self, cause: &dyn Fn() -> String) -> Result<(), String> {
-        Err(cause())
+        if self.ignores_unknown { Ok(()) } else { Err(cause()) }
     }
 }
 

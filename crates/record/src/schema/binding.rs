@@ -12,6 +12,7 @@ pub(crate) struct Binding {
     pub(super) ids: Vec<u32>,
     /// The indexes, by id, that are stored with other options than the schema gives them.
     pub(super) stand_ins: Vec<(u32, IndexOptions)>,
+    pub(super) is_device: bool,
 }
 
 /// What it takes to keep and read an index, beside its kind, key, group and conditions. It can do
@@ -32,12 +33,12 @@ impl Binding {
     /// Has one type of `definition`, and nothing else.
     pub(crate) fn of_one_type(definition: &Definition, place: usize, id: u32) -> Self {
         let ids = (0..count(definition) as usize).map(|at| if at == place { id } else { ABSENT });
-        Self { ids: ids.collect(), stand_ins: Vec::new() }
+        Self { ids: ids.collect(), ..Self::default() }
     }
 
     /// Returns `declared` as the store has it under `id`.
     pub(super) fn as_stored(&self, id: u32, declared: &Index) -> Index {
-        let declared = declared.clone();
+        let declared = Index { holds_duplicates: self.is_device, ..declared.clone() };
         let Some((_, options)) = self.stand_ins.iter().find(|(stand_in, _)| *stand_in == id) else {
             return declared;
         };

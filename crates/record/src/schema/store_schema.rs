@@ -42,6 +42,10 @@ pub(crate) struct StoreSchema {
     /// The [versions](function::versions) of the built-in functions that its keys were made with.
     #[prost(btree_map = "string, string", tag = "9")]
     pub(crate) function_versions: BTreeMap<String, String>,
+    /// Whether the store is a device's copy of a server's. Its edits then go into the outbox, and its
+    /// unique indexes can hold duplicates.
+    #[prost(bool, tag = "10")]
+    pub(crate) is_device: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -98,7 +102,7 @@ impl StoreSchema {
 
     /// Binds the store's own schema to the indexes that it declares, built or not.
     pub(crate) fn binding(&self) -> Binding {
-        Binding { ids: self.ids.clone(), stand_ins: Vec::new() }
+        Binding { ids: self.ids.clone(), stand_ins: Vec::new(), is_device: self.is_device }
     }
 
     /// Binds it to those that answer.
@@ -119,7 +123,7 @@ impl StoreSchema {
                 stand_ins.extend(options.map(|options| (index_ids[place], options)));
             }
         }
-        self.with_predecessors(Binding { ids, stand_ins })
+        self.with_predecessors(Binding { ids, stand_ins, is_device: self.is_device })
     }
 
     fn with_predecessors(&self, mut binding: Binding) -> Binding {

@@ -28,21 +28,25 @@
 
 use std::sync::Arc;
 
+use lodger_schema::Kind;
+
 use super::feed::{FeedEntry, Tombstone, set_value};
 use super::quota::size_change;
 use super::state::StoreState;
-use super::{Writer, build};
+use super::{Writer, build, outbox};
 use crate::error::Result;
 use crate::format::agenda::Chore;
 use crate::format::envelope::Envelope;
 use crate::format::ids::{Timestamp, TypeId};
 use crate::format::version::Version;
+use crate::indexing::kinds::value::check_unique;
 use crate::indexing::{Change, Update};
 use crate::kv;
 use crate::kv::Atomic;
 use crate::kv::unstable::set_ceiling;
 use crate::record::stored::StoredRecord;
 use crate::record::wire::Fields;
+use crate::schema::IndexState;
 use crate::schema::compiled::CompiledType;
 use crate::typed::Loaded;
 
@@ -50,11 +54,23 @@ use crate::typed::Loaded;
 #[derive(Clone, Copy)]
 pub(crate) enum VersionSource {
     Now,
+    /// It happens now, to a record that was created earlier and is out of the store for a moment.
+    Restored {
+        created: Timestamp,
+    },
+    /// A device takes it from the server. It gets no mark in the outbox, and nothing here refuses it.
+    Pulled(Option<Times>),
     /// It happened elsewhere.
     Given(Envelope),
     /// Deletes without a feed entry. A move uses this to drop a stale record that holds a unique
     /// key; the newer version arrives later.
     Unrecorded,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Times {
+    pub(crate) created: Timestamp,
+    pub(crate) modified: Timestamp,
 }
 
 /// A record that is to be saved.
@@ -86,13 +102,16 @@ impl Writer<'_> {
         if new.is_some() {
             feed_entry.check_zone_is_open(&state.header)?;
         }
-        let ceiling = self.check_quota(&state, &growth)?;
+        let is_pulled = matches!(source, VersionSource::Pulled(_));
+        let is_edit_on_device =
+            state.header.schema.is_device && !is_pulled && !state.header.is_importing;
+        let ceiling = if is_pulled { None } else { self.check_quota(&state, &growth)? };
         let old_fields = old.as_ref().map(|old| Fields::parse(&old.body)).transpose()?;
         let new_fields = new.map(|new| new.fields);
         let mut update =
             prepare_indexes(self.kv(), &state, record_type, key, old_fields.as_ref(), new_fields)?;
         update.check_all(self.kv())?;
-        if state.header.has_unfinished_work() {
+        if state.header.has_unfinished_work() || is_edit_on_device {
             for index in &record_type.indexes {
                 let context = state.index_context();
                 let change = Change {
@@ -104,6 +123,10 @@ impl Writer<'_> {
                     new: new_fields,
                 };
                 self.guard_unique(&state, &change, &mut update)?;
+                let is_readable = state.index_state(index.id) == IndexState::Readable;
+                if is_edit_on_device && is_readable && index.def.kind == Kind::Unique {
+                    check_unique(self.kv(), &change)?;
+                }
             }
         }
 
@@ -113,6 +136,10 @@ impl Writer<'_> {
             let previous = old.as_ref().and_then(|old| old.envelope);
             let envelope = writer.next_envelope(&state, previous, source)?;
             let tx = writer.kv_mut()?;
+            if is_edit_on_device {
+                let old = old.as_ref().map(|old| &*old.body);
+                outbox::mark(tx, &state.keys, (type_id, key), old, body.is_none())?;
+            }
             let record_key = state.keys.record(type_id, key);
             feed_entry.remove(tx, previous.map(|previous| previous.version))?;
             if let Some(body) = body {
@@ -135,12 +162,16 @@ impl Writer<'_> {
             if body.is_none() {
                 writer.schedule_deletion(envelope.modified, old.is_some());
             }
-            writer.apply(&state, update)?;
+            writer.write_indexes(&state, update)?;
             Ok(envelope.version)
         })
     }
 
-    pub(crate) fn apply(&mut self, state: &Arc<StoreState>, update: Update<'_>) -> Result<()> {
+    pub(crate) fn write_indexes(
+        &mut self,
+        state: &Arc<StoreState>,
+        update: Update<'_>,
+    ) -> Result<()> {
         for due in update.apply(self.kv_mut()?)? {
             self.tx_state.upkeep.add(self.reader.store, state, due);
         }
@@ -164,11 +195,14 @@ impl Writer<'_> {
             return Ok(envelope);
         }
         let now = self.store.database().now();
-        Ok(Envelope {
-            version: state.next_version(self.kv_mut()?)?,
-            created: previous.map_or(now, |previous| previous.created),
-            modified: now,
-        })
+        let Times { created, modified } = match source {
+            VersionSource::Pulled(Some(times)) => times,
+            VersionSource::Restored { created } => Times { created, modified: now },
+            _ => {
+                Times { created: previous.map_or(now, |previous| previous.created), modified: now }
+            }
+        };
+        Ok(Envelope { version: state.next_version(self.kv_mut()?)?, created, modified })
     }
 }
 

@@ -47,6 +47,9 @@ impl Writer<'_> {
             let version = state.next_version(tx)?;
             entry.insert_deletion(tx, Tombstone { version, time })?;
             tx.clear(&record_key)?;
+            if state.header.schema.is_device {
+                super::outbox::mark(tx, &state.keys, (type_id, key), Some(&[]), true)?;
+            }
 
             let counters = recount(tx, &state, record_type)?;
             tx.clear(state.keys.usage(type_id))?;

@@ -104,7 +104,7 @@ impl Writer<'_> {
             }
             if !revived.is_empty() {
                 // Clients have read past their records.
-                writer.expire_tokens()?;
+                writer.void_tokens()?;
             }
             for index in old.kept_indexes().filter(|it| store_schema.is_retired(it.id.0)) {
                 writer.discard(Garbage::Index(index.id))?;
@@ -146,7 +146,7 @@ impl Writer<'_> {
         // The end of the feed mustn't move back when the entries are swept.
         let end = head(self.kv(), &self.state)?;
         self.change_header(|header| header.last_purged = end)?;
-        self.expire_tokens()?;
+        self.void_tokens()?;
         let now = self.store.database().now();
         self.schedule(Chore::Purge, now);
         Ok(Some(RemovedType {

@@ -10,8 +10,9 @@ use super::transaction::TxState;
 use super::{Access, Reader};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::agenda::Chore;
-use crate::format::areas::StoreArea;
-use crate::format::ids::{IncarnationId, TypeId};
+use crate::record::wire::unknown::keep_unknown;
+
+use crate::format::ids::TypeId;
 use crate::format::version::Version;
 use crate::kv::Durability;
 use crate::record::wire::Fields;
@@ -81,6 +82,11 @@ impl<'t> Writer<'t> {
         Ok(())
     }
 
+    /// Creates the store, unless it exists. Otherwise its first save does that.
+    pub fn create(&mut self) -> Result<()> {
+        self.ensure_created().map(drop)
+    }
+
     /// Stores a record that must be new, or fails with `AlreadyExists`.
     pub fn insert(&mut self, record: &impl ToRecord) -> Result<()> {
         self.put(record, Expect::Absent).map(drop)
@@ -118,7 +124,7 @@ impl<'t> Writer<'t> {
         let fields = Fields::parse(&body)?;
         let key = record_type.key_of(&fields)?;
         let old = self.expect(record_type, &key, expect)?;
-        let carried = with_newer_fields(old.as_ref(), &key, &body)?;
+        let carried = self.with_newer_fields(old.as_ref(), &key, &body)?;
         let (body, fields) = match &carried {
             Some(carried) => (&carried[..], Fields::parse(carried)?),
             None => (&*body, fields),
@@ -211,13 +217,6 @@ impl<'t> Writer<'t> {
         Ok(())
     }
 
-    /// With a new id and no history, the store knows no token.
-    pub(crate) fn expire_tokens(&mut self) -> Result<()> {
-        let history = self.ensure_created()?.keys.area(StoreArea::History);
-        self.kv_mut()?.clear_range(&history)?;
-        self.change_header(|header| header.incarnation_id = IncarnationId::random())
-    }
-
     /// Replaces the store's schema or ids. A new schema must be in the catalog.
     pub(crate) fn change_store_schema(&mut self, schema: StoreSchema) -> Result<()> {
         self.change_header(|header| header.schema = schema)?;
@@ -242,29 +241,33 @@ impl<'t> Writer<'t> {
         outcome
     }
 
+    /// Returns `given` with whatever a newer schema has stored in the record that it replaces.
+    pub(crate) fn with_newer_fields(
+        &self,
+        old: Option<&Loaded<'_>>,
+        key: &[u8],
+        given: &[u8],
+    ) -> Result<Option<Vec<u8>>> {
+        let Some(old) = old else { return Ok(None) };
+        let guarded = old.record_type.guard.as_ref().map(|guard| guard.carry(&old.body, given));
+        let mut carried =
+            guarded.transpose().map_err(|it| it.within(old.record_type.describe(key)))?.flatten();
+        if self.state.header.schema.is_device {
+            // The newer schema may be on another device, so nothing here says what it has.
+            let descriptor = &self.state.type_numbered(old.record_type.id)?.def().message;
+            carried = keep_unknown(descriptor, &old.body, carried.as_deref().unwrap_or(given))?
+                .or(carried);
+        }
+        limits::check_bytes("record", carried.as_ref().map_or(0, Vec::len), limits::RECORD_BYTES)?;
+        Ok(carried)
+    }
+
     pub(crate) fn kv_mut(&mut self) -> Result<&mut kv::Transaction> {
         match &mut self.reader.kv {
             Access::Exclusive(kv) => Ok(kv),
             Access::Shared(_) => Err(Error::invalid("a snapshot can't be written to")),
         }
     }
-}
-
-/// Returns `given` with whatever a newer schema has stored in the record that it replaces.
-pub(crate) fn with_newer_fields(
-    old: Option<&Loaded<'_>>,
-    key: &[u8],
-    given: &[u8],
-) -> Result<Option<Vec<u8>>> {
-    let Some((old, guard)) = old.and_then(|old| Some((old, old.record_type.guard.as_ref()?)))
-    else {
-        return Ok(None);
-    };
-    let carried = guard
-        .carry(&old.body, given)
-        .map_err(|error| error.within(old.record_type.describe(key)))?;
-    limits::check_bytes("record", carried.as_ref().map_or(0, Vec::len), limits::RECORD_BYTES)?;
-    Ok(carried)
 }
 
 impl<'t> Deref for Writer<'t> {

@@ -18,6 +18,8 @@ use crate::store::state::StoreState;
 use crate::store::{RecordStore, Writer};
 use crate::{kv, limits};
 
+const DEVICE_SLOTS: u32 = 256;
+
 const REQUEST: &str = "a remembered request";
 
 /// Edits that happen together or not at all.
@@ -62,13 +64,16 @@ struct Remembered {
 
 /// Tells a repeat from other edits under the same request id.
 #[derive(Clone, Copy)]
-struct EditsHash {
+pub(super) struct EditsHash {
     exact: u64,
     /// What a request that is remembered from format 1 has. It takes an insert for a save.
     of_format_1: u64,
 }
 
 impl EditsHash {
+    pub(super) fn just(hash: u64) -> Self {
+        Self { exact: hash, of_format_1: hash }
+    }
     fn of(edits: &[Edit]) -> Self {
         let of_format_1 = xxh3_64(&pack(edits));
         let inserts = Vec::from_iter(edits.iter().map(|edit| u8::from(edit.is_insert())));
@@ -101,26 +106,7 @@ impl Batch {
 impl RecordStore {
     /// Makes all edits of a batch in one transaction. If one fails, the error [says which](Error::item).
     pub fn apply(&self, batch: &Batch) -> Result<Applied> {
-        let id = batch.request_id.as_deref();
-        limits::check_bytes("request id", id.map_or(0, <[u8]>::len), limits::REQUEST_ID_BYTES)?;
-        let request = id.map(|id| (id, EditsHash::of(&batch.edits)));
-        let (applied, receipt) = self.write(|tx| {
-            let receipt = tx.kv_mut()?.receipt();
-            if request.is_some() {
-                tx.prefetch_due([Chore::Purge]);
-            }
-            if let Some(versions) =
-                request.map(|(id, hash)| tx.recall(id, hash)).transpose()?.flatten()
-            {
-                return Ok((Applied { versions, is_repeat: true }, receipt));
-            }
-            let edits = batch.edits.iter().enumerate();
-            let versions: Vec<Option<Version>> = edits
-                .map(|(item, edit)| tx.edit_for_version(edit).map_err(|error| error.at_item(item)))
-                .collect::<Result<_>>()?;
-            request.map(|(id, hash)| tx.remember(id, hash.exact, &versions)).transpose()?;
-            Ok((Applied { versions, is_repeat: false }, receipt))
-        })?;
+        let (applied, receipt) = self.write(|tx| Ok((tx.apply(batch)?, tx.kv_mut()?.receipt())))?;
         Ok(Applied {
             versions: completed(applied.versions, receipt.version().unwrap_or_default()),
             ..applied
@@ -128,7 +114,8 @@ impl RecordStore {
     }
 }
 
-fn completed(versions: Vec<Option<Version>>, commit: u64) -> Vec<Option<Version>> {
+/// Gives the pending versions their commit.
+pub(super) fn completed(versions: Vec<Option<Version>>, commit: u64) -> Vec<Option<Version>> {
     let complete = |version: Version| {
         if version.is_pending() {
             Version { stamp: Versionstamp::new(commit, version.stamp.order()), ..version }
@@ -140,7 +127,64 @@ fn completed(versions: Vec<Option<Version>>, commit: u64) -> Vec<Option<Version>
 }
 
 impl Writer<'_> {
-    fn recall(&self, id: &[u8], hash: EditsHash) -> Result<Option<Vec<Option<Version>>>> {
+    /// Makes all edits of a batch in this transaction, whose commit gives them their real versions.
+    ///
+    /// If one fails, the error [says which](Error::item), and after any other the transaction can't commit.
+    pub fn apply(&mut self, batch: &Batch) -> Result<Applied> {
+        let id = batch.request_id.as_deref();
+        limits::check_bytes("request id", id.map_or(0, <[u8]>::len), limits::REQUEST_ID_BYTES)?;
+        let request = id.map(|id| (id, EditsHash::of(&batch.edits)));
+        if let Some((id, hash)) = request {
+            self.prefetch_due([Chore::Purge]);
+            if let Some(versions) = self.recall(id, hash)? {
+                return Ok(Applied { versions, is_repeat: true });
+            }
+        }
+        self.as_one_write(|tx| {
+            let edits = batch.edits.iter().enumerate();
+            let versions: Vec<Option<Version>> = edits
+                .map(|(item, edit)| tx.edit_for_version(edit).map_err(|error| error.at_item(item)))
+                .collect::<Result<_>>()?;
+            request.map(|(id, hash)| tx.remember(id, hash.exact, &versions)).transpose()?;
+            Ok(Applied { versions, is_repeat: false })
+        })
+    }
+
+    /// Keeps a device's last answer past any purge, since the device may be away for longer. Devices
+    /// share a few slots, so that nobody can fill a store with them.
+    pub(super) fn remember_last(
+        &mut self,
+        device: u32,
+        id: &[u8],
+        versions: &[Option<Version>],
+    ) -> Result<()> {
+        let state = self.ensure_created()?;
+        let tx = self.kv_mut()?;
+        let version = state.next_version(tx)?;
+        let answer =
+            Subspace::default().pack_stamped(version.incarnation, version.stamp, (id, versions));
+        set_value(tx, &last_push_key(&state, device), version, &answer)
+    }
+
+    pub(super) fn recall_last(
+        &self,
+        device: u32,
+        id: &[u8],
+    ) -> Result<Option<Vec<Option<Version>>>> {
+        // Only the request's own row has to conflict, or devices that share a slot would.
+        let Some(stored) = self.kv().snapshot().get(last_push_key(&self.state, device))? else {
+            return Ok(None);
+        };
+        let (version, last_id, versions): (Version, Vec<u8>, _) =
+            unpack(&stored).or_corrupt(REQUEST)?;
+        Ok((last_id == id).then(|| completed(versions, version.stamp.version())))
+    }
+
+    pub(super) fn recall(
+        &self,
+        id: &[u8],
+        hash: EditsHash,
+    ) -> Result<Option<Vec<Option<Version>>>> {
         let key = self.state.keys.area(StoreArea::Requests).pack(id);
         let Some(stored) = self.kv().get(key)? else { return Ok(None) };
         let Remembered { version, edits_hash, versions, .. } = Remembered::decode(&stored)?;
@@ -168,6 +212,10 @@ impl Writer<'_> {
             id,
         )?)
     }
+}
+
+fn last_push_key(state: &StoreState, device: u32) -> Vec<u8> {
+    state.keys.area(StoreArea::LastPushes).pack(device % DEVICE_SLOTS)
 }
 
 /// A request that the store remembers.

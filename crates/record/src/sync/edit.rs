@@ -13,7 +13,7 @@ use crate::limits;
 use crate::record::expr::Values;
 use crate::record::wire::Fields;
 use crate::schema::compiled::TypeRef;
-use crate::store::{Expect, NewRecord, VersionSource, Writer, with_newer_fields};
+use crate::store::{Expect, NewRecord, VersionSource, Writer};
 use crate::typed::{Arg, Row, ToRecord, check_depth, values_of};
 
 /// A save or delete with conditions, for [`Writer::edit`] or a [`Batch`](super::Batch).
@@ -119,8 +119,10 @@ impl Writer<'_> {
             )?),
             _ => given.cloned(),
         };
-        let carried =
-            body.as_ref().map(|body| with_newer_fields(old.as_ref(), &key, body)).transpose()?;
+        let carried = body
+            .as_ref()
+            .map(|body| self.with_newer_fields(old.as_ref(), &key, body))
+            .transpose()?;
         let body = carried.flatten().or(body);
         limits::check_bytes("record", body.as_ref().map_or(0, Vec::len), limits::RECORD_BYTES)?;
         let fields = body.as_deref().map(Fields::parse).transpose()?;

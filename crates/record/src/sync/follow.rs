@@ -4,8 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{Changes, Feed, SyncToken};
 use crate::error::Result;
-use crate::format::areas::StoreArea;
-use crate::format::tenants;
+
 use crate::kv::Watch;
 use crate::store::RecordStore;
 
@@ -83,19 +82,12 @@ impl RecordStore {
             if batch.more || !batch.changes.is_empty() {
                 return Ok(Look { batch, watch: None });
             }
-            let keys = &tx.state.keys;
-            let watch = if tx.exists() {
-                // The feed lies just before the header, which a deletion or a move writes.
-                tx.kv().watch(keys.area(StoreArea::Deletions).prefix()..=&keys.header()[..])?
-            } else {
-                tx.kv().watch_key(tenants::key(self.path()))?
-            };
-            Ok(Look { batch, watch: Some(watch) })
+            Ok(Look { batch, watch: Some(tx.watch_feed()?) })
         })
     }
 }
 
 /// A home that has been given up never hears of another change, or fails. The next read finds out.
-fn wait_in_cluster(watch: &Watch, longest: Duration) {
+pub(super) fn wait_in_cluster(watch: &Watch, longest: Duration) {
     drop(watch.wait(longest.min(Duration::from_secs(1))));
 }

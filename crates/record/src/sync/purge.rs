@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::requests_after;
+use super::{hub, requests_after};
 use crate::error::{OrCorrupt, Result};
 use crate::format::agenda::Chore;
 use crate::format::areas::StoreArea;
@@ -13,7 +13,7 @@ use crate::format::ids::Timestamp;
 use crate::format::version::Version;
 use crate::steps::{StepLimit, Stepper};
 use crate::store::feed::{FeedEntry, FeedItems, Tombstone};
-use crate::store::{Reader, RecordStore, Writer};
+use crate::store::{Reader, RecordStore, Writer, outbox};
 
 const AT_ONCE: usize = StepLimit::USUAL.rows;
 
@@ -81,6 +81,11 @@ impl Writer<'_> {
         for entry in &old {
             FeedEntry::new(&state.keys, entry.record_type, &entry.key)?
                 .remove(self.kv_mut()?, None)?;
+            let id = (entry.record_type.id, &*entry.key);
+            hub::forget_return(self.kv_mut()?, &state.keys, id)?;
+            if state.header.schema.is_device {
+                outbox::forget(self.kv_mut()?, &state.keys, id)?;
+            }
         }
         self.change_header(|header| header.last_purged = last.max(purged))?;
         // Their keys were all that was left of those records.

@@ -3,7 +3,7 @@
 //! A token's holder has every change up to a *position*, except of records that had changed again by
 //! the time it read, as those had moved further down the feed. So the token relies on the store's
 //! whole history up to the end of the feed at that time, which it has *seen*. If that commit is no
-//! longer part of the store's lineage (`lineage.rs`), the holder may have things that the store
+//! longer part of the store's lineage ([`lineage`]), the holder may have things that the store
 //! lacks, and the only true answer is `TokenExpired`. The same goes if a deletion that it still
 //! needs has been purged.
 //!
@@ -27,18 +27,18 @@
 //! the deletion at 50 is purged before the second read. Deletions up to `began` don't matter to it:
 //! those records were gone before the device had any.
 
-use super::lineage;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Expiry, Result};
 use crate::format::areas::StoreArea;
 use crate::format::ids::{Incarnation, IncarnationId};
+use crate::format::tenants::deleted;
 use crate::format::token::{self, Scope, token_type};
 use crate::format::version::Version;
 use crate::kv;
 use crate::kv::Versionstamp;
 use crate::kv::tuple::{Pack, Unpack, Unpacker, pack};
-use crate::store::Reader;
 use crate::store::role::Role;
 use crate::store::state::StoreState;
+use crate::store::{Reader, lineage};
 
 token_type! {
     /// Says which changes a client has. It belongs to one store and one [`Feed`](super::Feed).
@@ -80,7 +80,11 @@ impl Progress {
             return Ok(None);
         }
         if !reader.exists() {
-            return Err(expired("the store has been deleted"));
+            return Err(if deleted::is_noted(reader.kv(), reader.store.path())? {
+                expired(Expiry::StoreDeleted, "the store has been deleted")
+            } else {
+                expired(Expiry::Lost, "the store is gone")
+            });
         }
         let state = &*reader.state;
         let is_copy = state.role == Role::Copy;
@@ -96,19 +100,26 @@ impl Progress {
     }
 
     pub(crate) fn check(&self, tx: &kv::Transaction, state: &StoreState) -> Result<()> {
-        match lineage::has_history(tx, state, self.issuer, self.seen)? {
+        match lineage::kept(tx, state, self.issuer, self.seen)? {
             None if state.header.successor == Some(self.issuer) => Err(Error::new(
                 ErrorKind::Moved,
                 "the store has moved to the database that issued this token",
             )),
             None => Err(expired(
-                "the store has been made anew, restored, repaired, given older records or rid of a record type",
+                Expiry::Lost,
+                "the store has been made anew, restored, repaired or given older records",
             )),
-            Some(false) => Err(expired("changes that it covers were lost in a crash or a restore")),
-            Some(true) if self.position.max(self.began) < state.header.last_purged => {
-                Err(expired("deletions since then have been purged"))
+            Some(kept) if kept.until != Some(self.seen) => Err(expired(
+                Expiry::Lost,
+                "changes that it covers were lost in a crash or a restore",
+            )),
+            Some(kept) if kept.voids_tokens => {
+                Err(expired(Expiry::Purged, "a record type has been removed or brought back"))
             }
-            Some(true) => Ok(()),
+            Some(_) if self.position.max(self.began) < state.header.last_purged => {
+                Err(expired(Expiry::Purged, "deletions since then have been purged"))
+            }
+            Some(_) => Ok(()),
         }
     }
 
@@ -145,7 +156,10 @@ impl Reader<'_> {
         if attempt == self.attempt() || self.remembers(&request_id_of(attempt))? {
             return Ok(());
         }
-        Err(expired("the transaction that it was taken in has not committed, or was lost"))
+        Err(expired(
+            Expiry::Lost,
+            "the transaction that it was taken in has not committed, or was lost",
+        ))
     }
 
     fn remembers(&self, request_id: &[u8]) -> Result<bool> {
@@ -157,11 +171,14 @@ fn request_id_of(attempt: u64) -> Vec<u8> {
     pack(("lodger.token", attempt))
 }
 
-pub(super) fn expired(cause: &str) -> Error {
-    Error::new(
-        ErrorKind::TokenExpired,
-        format!("the sync token has expired, because {cause}; start again with no token"),
-    )
+pub(super) fn expired(expiry: Expiry, cause: &str) -> Error {
+    let advice = match expiry {
+        Expiry::Purged => "; start again with no token",
+        Expiry::Lost => "; start again with no token, but keep the records that the store lacks",
+        Expiry::StoreDeleted => "",
+    };
+    let message = format!("the sync token has expired, because {cause}{advice}");
+    Error::new(ErrorKind::TokenExpired, message).attach(expiry)
 }
 
 /// The usual token is at the end of the feed, and holds one version.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::SyncToken;
 use super::token::{Progress, expired};
-use crate::error::{Error, ErrorKind, OrCorrupt, Result};
+use crate::error::{Error, ErrorKind, Expiry, OrCorrupt, Result};
 use crate::format::areas::StoreArea;
 use crate::format::groups::groups;
 use crate::format::ids::TypeId;
@@ -75,7 +75,7 @@ impl Reader<'_> {
             return Ok(());
         };
         Err(if self.has_entries(zone, &[(StoreArea::Saves, deletion)])? {
-            expired("its zone has been deleted and made again")
+            expired(Expiry::Purged, "its zone has been deleted and made again")
         } else {
             Error::new(
                 ErrorKind::ZoneDeleted,

@@ -49,7 +49,7 @@ impl AnyRecord {
     /// It also takes other forms that have just one meaning: names in another case, 0 and 1 for a bool,
     /// a number for a string, a list or a message as JSON text, and MongoDB's wrappers.
     pub fn from_json(schema: &Schema, record_type: &str, json: &str) -> Result<Self> {
-        Self::from_dialect(schema, record_type, &Json::parse(json)?, &mut Standard)
+        Self::from_dialect(schema, record_type, &Json::parse(json)?, &mut Standard::default())
     }
 
     pub(crate) fn from_dialect(

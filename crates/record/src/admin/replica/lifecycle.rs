@@ -20,12 +20,12 @@ use crate::schema::Schema;
 use crate::store::Reader;
 use crate::store::database::Database;
 use crate::store::header::Header;
+use crate::store::lineage::Ending;
 use crate::store::role::{
     Duty, Mandate, Part, REPLICA, ReadCheck, ReplicaState, fenced, find_replica, replica_key,
     superseded,
 };
 use crate::store::state::StoreState;
-use crate::sync::Ending;
 
 /// How many epochs back a writer can learn what became of its commit.
 const EPOCHS_KEPT: usize = 8;

@@ -5,13 +5,14 @@ use std::io::Write;
 
 use super::chunk::RawRow;
 use super::export;
-use super::frames::{DirectoryRows, Frame, FrameWriter, Moved, Omission};
+use super::frames::{Deleted, DirectoryRows, Frame, FrameWriter, Moved, Omission};
 use crate::admin::stores::{FailureLog, for_each_store};
 use crate::admin::transfer::export::NextChunk;
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::layout::DatabaseArea;
 use crate::format::tenants::{self, Listing, TenantPath};
 use crate::schema::catalog::SchemaHash;
+use crate::steps::StepLimit;
 use crate::steps::Stepper;
 use crate::store::database::Database;
 use crate::store::failures::Failures;
@@ -52,7 +53,8 @@ impl Database {
         self.0.kv.try_read_for(limits::LONG_READ, |tx| {
             let keys = tx.range(&DatabaseArea::Tenants.space());
             let paths = keys.map(|row| tenants::path_of(&row?.0));
-            backup.add_each(paths, |backup, path| backup.add_listed(self, tx, path))
+            backup.add_each(paths, |backup, path| backup.add_listed(self, tx, path))?;
+            backup.add_deleted(tx)
         })?;
         backup.finish()
     }
@@ -68,6 +70,19 @@ impl<W: Write> Backup<W> {
     /// Notes that a store lives in another database.
     pub fn add_moved(&mut self, path: &TenantPath) -> Result<()> {
         self.frames.write(Frame::Moved(Moved { path: path.segments().to_vec() }))
+    }
+
+    /// Notes which stores have been deleted from a database, or from the cluster whose directory it is.
+    pub fn add_deleted(&mut self, tx: &kv::Transaction) -> Result<()> {
+        let space = DatabaseArea::DeletedTenants.space();
+        let mut rows = tx.range(&space).map(|row| space.unpack(&row?.0));
+        loop {
+            match rows.by_ref().take(StepLimit::LONG.rows).collect::<kv::Result<Vec<Vec<u8>>>>() {
+                Ok(hashes) if hashes.is_empty() => return Ok(()),
+                Ok(hashes) => self.frames.write(Frame::Deleted(Deleted { hashes }))?,
+                Err(error) => return self.omit(None, error.into()),
+            }
+        }
     }
 
     /// Writes keys and values of a cluster's directory.

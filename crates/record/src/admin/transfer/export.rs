@@ -17,9 +17,10 @@ use crate::schema::catalog::SchemaHash;
 use crate::steps::StepLimit;
 use crate::store::database::Database;
 use crate::store::feed::{FEED, FeedItem, FeedItems, Tombstone};
+use crate::store::lineage::Ending;
 use crate::store::state::StoreState;
 use crate::store::total;
-use crate::sync::{Ending, requests_after};
+use crate::sync::requests_after;
 
 /// Its bytes are few, since the index entries of a record can be many times its size.
 const CHUNK: StepLimit = StepLimit::USUAL;

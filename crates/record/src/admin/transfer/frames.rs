@@ -4,7 +4,8 @@
 //! checksum (8 bytes), with numbers big-endian. Each checksum is the XXH3 of its frame, seeded with
 //! the one before, so frames that are missing or out of order show too. For each store there is a
 //! manifest and then its chunks, or a note that it has moved away. An omission takes back whatever
-//! has been written of its store. A cluster adds rows of its directory. An empty frame ends the file.
+//! has been written of its store. Deleted stores leave a hash each.
+//! A cluster adds rows of its directory. An empty frame ends the file.
 
 use std::io::{self, Read, Write};
 
@@ -34,6 +35,15 @@ pub(super) enum Frame {
     Omission(Omission),
     #[prost(message, tag = "5")]
     Directory(DirectoryRows),
+    #[prost(message, tag = "6")]
+    Deleted(Deleted),
+}
+
+/// The hashes of the paths of deleted stores.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Deleted {
+    #[prost(bytes = "vec", repeated, tag = "1")]
+    pub(super) hashes: Vec<Vec<u8>>,
 }
 
 /// ID sequences and lookup keys, as a cluster's directory stores them.
@@ -61,7 +71,7 @@ pub(super) struct Omission {
 
 #[derive(Clone, PartialEq, Message)]
 struct Encoded {
-    #[prost(oneof = "Frame", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "Frame", tags = "1, 2, 3, 4, 5, 6")]
     frame: Option<Frame>,
 }
 

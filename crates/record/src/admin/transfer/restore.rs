@@ -42,6 +42,8 @@ pub struct Restore {
 pub enum Extra<'a> {
     /// A path whose store lives in another database.
     Moved(&'a TenantPath),
+    /// The hashes of the paths of deleted stores.
+    Deleted(&'a [Vec<u8>]),
     /// A key and a value of a cluster's directory.
     DirectoryRow(&'a [u8], &'a [u8]),
 }
@@ -160,9 +162,16 @@ impl Database {
     pub fn restore_with(&self, input: impl Read + Seek, plan: &Restore) -> Result<u64> {
         let mut keep = |extra: Extra<'_>| match extra {
             Extra::Moved(path) => self.mark_moved(path),
+            Extra::Deleted(hashes) => self.note_deleted(hashes),
             Extra::DirectoryRow(..) => Ok(()),
         };
         stage(self, input, plan, &mut keep)?
+    }
+
+    pub(crate) fn note_deleted(&self, hashes: &[Vec<u8>]) -> Result<()> {
+        self.0
+            .kv
+            .try_transact(|tx| hashes.iter().try_for_each(|hash| tenants::deleted::note(tx, hash)))
     }
 
     /// A store that has the path here stays: it may be the very one that moved.
@@ -219,7 +228,7 @@ fn inspect(
                 contents.has_cluster_keys = true;
                 None
             }
-            Some(Frame::Moved(_)) | None => None,
+            Some(Frame::Moved(_) | Frame::Deleted(_)) | None => None,
         };
         if let Some(whole) = std::mem::replace(&mut open, next).filter(|path| plan.takes(path)) {
             check_path(&whole)?;
@@ -264,7 +273,10 @@ impl Restoring<'_> {
                         (self.extras)(Extra::DirectoryRow(&row.key, &row.value))?;
                     }
                 }
-                Frame::Moved(_) | Frame::Directory(_) | Frame::Omission(_) => {}
+                Frame::Deleted(deleted) if self.plan.only.is_none() => {
+                    (self.extras)(Extra::Deleted(&deleted.hashes))?
+                }
+                Frame::Moved(_) | Frame::Directory(_) | Frame::Deleted(_) | Frame::Omission(_) => {}
             }
         }
         self.activate();

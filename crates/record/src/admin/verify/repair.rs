@@ -109,7 +109,7 @@ impl RecordStore {
                     let mut update = Update::default();
                     Change { context, record_type, index, key, old: None, new: Some(fields) }
                         .prepare(&mut update)?;
-                    tx.apply(state, update)
+                    tx.write_indexes(state, update)
                 })?;
                 Ok(())
             })

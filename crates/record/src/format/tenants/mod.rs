@@ -1,5 +1,6 @@
 //! The map from tenant paths to store ids.
 
+pub(crate) mod deleted;
 mod ids;
 mod path;
 

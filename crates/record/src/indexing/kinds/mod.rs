@@ -99,7 +99,7 @@ pub(super) fn compile(def: &Index, extensions: &Extensions) -> Result<Arc<dyn Co
     }
     Ok(match def.kind {
         Kind::Value => Arc::new(Ordered { is_unique: false }),
-        Kind::Unique => Arc::new(Ordered { is_unique: true }),
+        Kind::Unique => Arc::new(Ordered { is_unique: !def.holds_duplicates }),
         Kind::Rank => Arc::new(Rank { is_dense: def.dense }),
         Kind::Text => compile_text(def, extensions).unwrap_or_else(|it| Arc::new(Unusable(it))),
         Kind::Count => Arc::new(Totals::Count),

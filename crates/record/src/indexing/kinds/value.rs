@@ -16,6 +16,7 @@ use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::ids::TypeId;
 use crate::indexing::kinds::{CompiledKind, TableLayout};
 use crate::indexing::{Change, Entries, Entry, IndexKind, Update};
+use crate::kv;
 use crate::kv::tuple::{Packed, Unpacker, pack};
 use crate::record::numbered::NumberedType;
 use crate::record::wire::{self, Fields};
@@ -28,6 +29,7 @@ pub(crate) struct Ordered {
 pub(crate) struct Holder {
     pub(crate) type_id: TypeId,
     pub(crate) key: Vec<u8>,
+    pub(crate) index: String,
 }
 
 /// The value of an entry of a unique index.
@@ -93,7 +95,22 @@ impl<'a> UniqueValue<'a> {
 
 /// `stored` is the entry that has the same `columns`.
 pub(crate) fn violation(change: &Change<'_>, columns: &[u8], stored: &[u8]) -> Result<Error> {
-    let mut owner = Unpacker::new(UniqueValue::decode(stored)?.owner);
+    held_by(change, columns, UniqueValue::decode(stored)?.owner)
+}
+
+/// Refuses a change that gives a unique index which [holds duplicates](lodger_schema::Index) another one.
+pub(crate) fn check_unique(tx: &kv::Transaction, change: &Change<'_>) -> Result<()> {
+    for entry in change.entries()?.added.iter().filter(|entry| entry.can_collide()) {
+        let holders = change.context.keys.index(change.index.id).child(entry.columns());
+        if let Some((key, _)) = tx.range(&holders).limit(1).next().transpose()? {
+            return Err(held_by(change, entry.columns().0, holders.strip(&key)?)?);
+        }
+    }
+    Ok(())
+}
+
+fn held_by(change: &Change<'_>, columns: &[u8], owner: &[u8]) -> Result<Error> {
+    let mut owner = Unpacker::new(owner);
     let owner_type = if change.index.def.shared {
         change.context.type_numbered(owner.read().or_corrupt("an entry of a shared index")?)?
     } else {
@@ -115,6 +132,9 @@ pub(crate) fn duplicate(
         wire::describe(&change.index.def.columns, columns),
         change.index,
     );
-    Error::new(ErrorKind::UniqueViolation, message)
-        .attach(Holder { type_id: owner_type.id, key: owner.to_vec() })
+    Error::new(ErrorKind::UniqueViolation, message).attach(Holder {
+        type_id: owner_type.id,
+        key: owner.to_vec(),
+        index: change.index.def.name.clone(),
+    })
 }

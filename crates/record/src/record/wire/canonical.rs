@@ -153,6 +153,14 @@ impl Encoder {
         Ok(())
     }
 
+    /// Writes a field that holds an encoded message.
+    pub(crate) fn message(&mut self, member: &Member, encoded: &[u8]) -> Result<()> {
+        self.nested(member, |encoder| {
+            encoder.out.extend_from_slice(encoded);
+            Ok(())
+        })
+    }
+
     /// Takes back the one field that `write` writes, if it is zero or empty.
     pub(crate) fn unless_default(
         &mut self,

@@ -8,7 +8,7 @@ use crate::error::{OrCorrupt, Result};
 pub(super) const RECORD: &str = "a stored record";
 
 /// A field's value as protobuf encodes it. Only the schema can say what it means.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Wire<'a> {
     /// A varint, or the bits of a fixed-width number.
     Number(u64),

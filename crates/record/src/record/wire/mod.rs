@@ -11,8 +11,10 @@ mod fields;
 pub(crate) mod function;
 mod guard;
 pub(crate) mod message;
+pub(crate) mod patch;
 mod projection;
 mod tree;
+pub(crate) mod unknown;
 
 pub(crate) use self::canonical::{Encoder, canonical, check_required};
 pub(crate) use self::datum::{Datum, describe, operand, pack_columns, unpack_value, unpack_values};

@@ -193,9 +193,9 @@ impl Writer<'_> {
             match change.prepare(&mut update).and_then(|()| update.check_all(self.kv())) {
                 Ok(()) if is_retry => {
                     unique::release(state, &change, &mut update);
-                    self.apply(state, update).map(Ok)
+                    self.write_indexes(state, update).map(Ok)
                 }
-                Ok(()) => self.apply(state, update).map(Ok),
+                Ok(()) => self.write_indexes(state, update).map(Ok),
                 Err(error) if error.is_about_storage() => Err(error),
                 Err(refusal) => {
                     unique::claim(self.kv_mut()?, state, &change).map(|()| Err(refusal))

@@ -5,8 +5,6 @@
 //! to a record that the index has refused. Those records have *claims* beside their marks, which
 //! writers keep and check, so a store with duplicates can be used and mended without getting more.
 
-use lodger_schema::Kind;
-
 use super::Unready;
 use super::progress;
 use crate::error::{ErrorKind, OrCorrupt, Result};
@@ -31,7 +29,7 @@ impl Writer<'_> {
     ) -> Result<()> {
         let index = change.index;
         let is_building = state.index_state(index.id) == IndexState::WriteOnly;
-        if index.def.kind != Kind::Unique || !is_building || state.header.is_importing {
+        if !index.is_strictly_unique() || !is_building || state.header.is_importing {
             return Ok(());
         }
         if change.old.zip(change.new).is_some_and(|(old, new)| index.sees_no_change(old, new)) {
@@ -136,7 +134,7 @@ pub(super) fn release(state: &StoreState, change: &Change<'_>, update: &mut Upda
 }
 
 fn claim_keys(state: &StoreState, change: &Change<'_>) -> impl Iterator<Item = Vec<u8>> {
-    let record = change.new.filter(|_| change.index.def.kind == Kind::Unique);
+    let record = change.new.filter(|_| change.index.is_strictly_unique());
     let entries = change.index.entries(record).unwrap_or_default().into_iter();
     entries.filter(Entry::can_collide).map(move |entry| claim_key(state, change, &entry))
 }

@@ -87,8 +87,12 @@ impl<'a> FeedEntry<'a> {
         Ok(Self { keys, type_id, primary_key, zone })
     }
 
+    pub(crate) fn is_in(&self, zone: &str) -> bool {
+        pack(zone) == self.zone
+    }
+
     pub(crate) fn check_zone_is_open(&self, header: &Header) -> Result<()> {
-        match header.closing_zones.iter().find(|zone| pack(zone) == self.zone) {
+        match header.closing_zones.iter().find(|zone| self.is_in(zone)) {
             Some(zone) => Err(Error::new(
                 ErrorKind::ZoneDeleted,
                 format!("the zone {zone:?} is being deleted; save again afterwards"),

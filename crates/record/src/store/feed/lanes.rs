@@ -7,11 +7,13 @@ use super::entry::{ALL_OTHER_ZONES, DEFAULT_ZONE};
 use crate::error::{OrCorrupt, Result};
 use crate::format::areas::StoreArea;
 use crate::format::ids::TypeId;
+use crate::format::tenants;
 use crate::format::version::Version;
 use crate::kv;
 use crate::kv::tuple::{Packed, pack, unpack};
 use crate::kv::{Bytes, Subspace, Versionstamp};
 use crate::schema::compiled::CompiledType;
+use crate::store::Reader;
 use crate::store::state::StoreState;
 
 pub(crate) struct FeedItem<'h> {
@@ -51,13 +53,44 @@ pub(crate) fn head(tx: &kv::Transaction, state: &StoreState) -> Result<Version> 
 pub(crate) fn last_between(
     tx: &kv::Transaction,
     state: &StoreState,
+    low: Version,
+    high: Version,
+) -> Result<Version> {
+    last_in_zone(tx, state, None, low, high)
+}
+
+impl Reader<'_> {
+    /// Returns the version of the last committed change of a zone, or with none of the store.
+    pub(crate) fn end_of_zone(&self, zone: Option<&str>) -> Result<Version> {
+        let header = &self.state.header;
+        let first_pending =
+            Version { incarnation: header.incarnation, stamp: Versionstamp::pending(0) };
+        last_in_zone(self.kv(), &self.state, zone, header.last_purged, first_pending)
+    }
+
+    /// Returns a watch for the next change of a record, or of the store as a whole.
+    pub(crate) fn watch_feed(&self) -> Result<kv::Watch> {
+        let keys = &self.state.keys;
+        Ok(if self.exists() {
+            // The feed lies just before the header, which a deletion or a move writes.
+            self.kv().watch(keys.area(StoreArea::Deletions).prefix()..=&keys.header()[..])
+        } else {
+            self.kv().watch_key(tenants::key(self.store.path()))
+        }?)
+    }
+}
+
+fn last_in_zone(
+    tx: &kv::Transaction,
+    state: &StoreState,
+    zone: Option<&str>,
     mut low: Version,
     high: Version,
 ) -> Result<Version> {
     // Each deletion leaves a hole among the saves, so knowing the last one spares us walking them.
     for lane in [StoreArea::Deletions, StoreArea::Saves]
         .into_iter()
-        .flat_map(|area| lanes(state, area, None))
+        .flat_map(|area| lanes(state, area, zone))
     {
         if let Some((key, _)) =
             tx.range(lane.pack(low)..lane.pack(high)).reverse().limit(1).next().transpose()?

@@ -1,0 +1,155 @@
+//! A store's earlier incarnations, and which of their commits it still has.
+//!
+//! While a store stays in one database, the engine knows which versions a crash took back. When it
+//! leaves, that knowledge goes with it, under `HISTORY, incarnation id`.
+
+use std::ops::Range;
+
+use crate::error::{OrCorrupt, Result};
+use crate::format::areas::StoreArea;
+use crate::format::ids::{Incarnation, IncarnationId};
+use crate::format::layout::StoreKeys;
+use crate::format::version::Version;
+use crate::kv;
+use crate::kv::Versionstamp;
+use crate::kv::tuple::{Packed, pack, unpack};
+use crate::store::Writer;
+use crate::store::feed::head;
+use crate::store::state::StoreState;
+
+const HISTORY: &str = "the store's history";
+
+/// How an incarnation ended.
+pub(crate) struct Ending {
+    /// Its last change, or that of an earlier one if it made none.
+    pub(crate) last: Version,
+    pub(crate) number: Incarnation,
+    /// Commits that it may have made and then lost.
+    gaps: Vec<Range<u64>>,
+    /// Whether its tokens have expired although its changes are all there.
+    voids_tokens: bool,
+}
+
+impl Ending {
+    /// Returns how its present incarnation would end, if it did now.
+    ///
+    /// Only the database that `is_issuer` of its versions knows the gaps. A copy in a cluster takes
+    /// them from the row that the home has written for the same incarnation.
+    pub(crate) fn here(tx: &kv::Transaction, state: &StoreState, is_issuer: bool) -> Result<Self> {
+        let last = head(tx, state)?;
+        let number = state.header.incarnation;
+        let mut gaps = if last.incarnation != number {
+            Vec::new()
+        } else if is_issuer {
+            tx.lost_versions(state.keys.header())?
+        } else {
+            Self::load(tx, state, state.header.incarnation_id)?.map_or_else(Vec::new, |it| it.gaps)
+        };
+        gaps.retain(|gap| gap.start < last.stamp.version());
+        Ok(Self { last, number, gaps, voids_tokens: false })
+    }
+
+    pub(crate) fn key(keys: &StoreKeys, incarnation: IncarnationId) -> Vec<u8> {
+        keys.area(StoreArea::History).pack(incarnation)
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let gaps = Vec::from_iter(self.gaps.iter().map(|gap| (gap.start, gap.end - gap.start)));
+        pack((self.last, self.number, self.voids_tokens.then_some(true).as_slice(), gaps))
+    }
+
+    fn decode(stored: &[u8]) -> Result<Self> {
+        let (last, number, Packed(rest)) = unpack(stored).or_corrupt(HISTORY)?;
+        let after_flag = rest.strip_prefix(&pack(true)[..]);
+        let gaps: Vec<(u64, u64)> = unpack(after_flag.unwrap_or(rest)).or_corrupt(HISTORY)?;
+        let gaps = gaps.into_iter().map(|(start, len)| start..start.saturating_add(len)).collect();
+        Ok(Self { last, number, gaps, voids_tokens: after_flag.is_some() })
+    }
+
+    fn load(tx: &kv::Transaction, state: &StoreState, id: IncarnationId) -> Result<Option<Self>> {
+        tx.get(Self::key(&state.keys, id))?.map(|stored| Self::decode(&stored)).transpose()
+    }
+
+    /// Returns those of the earlier incarnations, oldest first.
+    pub(crate) fn all(
+        tx: &kv::Transaction,
+        state: &StoreState,
+    ) -> Result<Vec<(IncarnationId, Self)>> {
+        let space = state.keys.area(StoreArea::History);
+        let mut endings = Vec::new();
+        for row in tx.range(&space) {
+            let (key, stored) = row?;
+            endings.push((space.unpack(&key).or_corrupt(HISTORY)?, Self::decode(&stored)?));
+        }
+        endings.retain(|(id, _)| *id != state.header.incarnation_id);
+        endings.sort_by_key(|(_, ending)| (ending.number, ending.last));
+        Ok(endings)
+    }
+}
+
+/// What the store has of the history that an incarnation had at some version.
+pub(crate) struct Kept {
+    /// The version itself if it has all of that, or else where the two part. `None` if nobody can say where.
+    pub(crate) until: Option<Version>,
+    pub(crate) voids_tokens: bool,
+}
+
+/// Returns `None` if the store doesn't descend from the incarnation `issuer` at all.
+pub(crate) fn kept(
+    tx: &kv::Transaction,
+    state: &StoreState,
+    issuer: IncarnationId,
+    seen: Version,
+) -> Result<Option<Kept>> {
+    if issuer != state.header.incarnation_id {
+        return Ok(Ending::load(tx, state, issuer)?.map(|ending| {
+            let before_gap =
+                before_gap(&ending.gaps, seen).filter(|_| seen.incarnation == ending.number);
+            let until = Some(before_gap.unwrap_or(seen).min(ending.last));
+            Kept { until, voids_tokens: ending.voids_tokens }
+        }));
+    }
+    let partition = state.keys.header();
+    let until = if !state.issues_versions(tx)? {
+        // This is a copy, which has the commits of its home up to some point.
+        Some(seen.min(head(tx, state)?))
+    } else if seen.incarnation < state.header.incarnation
+        || tx.includes_commit(&partition, seen.stamp.version())?
+    {
+        // What an incarnation took over from earlier ones was durable before it issued any token.
+        Some(seen)
+    } else {
+        before_gap(&tx.lost_versions(&partition)?, seen)
+    };
+    Ok(Some(Kept { until, voids_tokens: false }))
+}
+
+/// Returns the last version before the gap that `seen` lies in, if it lies in one.
+fn before_gap(gaps: &[Range<u64>], seen: Version) -> Option<Version> {
+    let gap = gaps.iter().find(|gap| gap.contains(&seen.stamp.version()))?;
+    Some(Version { stamp: Versionstamp::new(gap.start.saturating_sub(1), u32::MAX), ..seen })
+}
+
+impl Writer<'_> {
+    /// For a store that may have lost changes. With a new id and no history, it knows no token.
+    pub(crate) fn expire_tokens(&mut self) -> Result<()> {
+        let history = self.ensure_created()?.keys.area(StoreArea::History);
+        self.kv_mut()?.clear_range(&history)?;
+        self.change_header(|header| header.incarnation_id = IncarnationId::random())
+    }
+
+    /// Has every holder of a token read the store again, although that has lost nothing.
+    pub(crate) fn void_tokens(&mut self) -> Result<()> {
+        let state = self.ensure_created()?;
+        let tx = self.kv_mut()?;
+        let mut endings = Ending::all(tx, &state)?;
+        endings.push((
+            state.header.incarnation_id,
+            Ending::here(tx, &state, state.issues_versions(tx)?)?,
+        ));
+        for (id, ending) in endings {
+            tx.set(Ending::key(&state.keys, id), Ending { voids_tokens: true, ..ending }.encode())?;
+        }
+        self.change_header(|header| header.incarnation_id = IncarnationId::random())
+    }
+}

@@ -1,0 +1,124 @@
+//! What a device keeps beside each record: the server's tag, and a mark while it has unsent edits.
+//!
+//! The mark is written in the edit's own commit, so no crash can come between them. It holds the *base*:
+//! the record as the server had it under that tag. Later edits leave the base alone, so the outbox has
+//! a row for each record, however often that is edited.
+
+use prost::Message;
+
+use crate::error::{OrCorrupt, Result};
+use crate::format::areas::StoreArea;
+use crate::format::ids::TypeId;
+use crate::format::layout::StoreKeys;
+use crate::kv;
+
+/// A record's type and packed primary key.
+pub(crate) type RecordId<'k> = (TypeId, &'k [u8]);
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Mark {
+    /// `None` if the server had no such record.
+    #[prost(bytes = "vec", optional, tag = "1")]
+    pub(crate) base: Option<Vec<u8>>,
+    /// Tells a deletion from a record that a salvage has lost.
+    #[prost(bool, tag = "2")]
+    pub(crate) is_deleted: bool,
+    /// It was deleted and made again, so it is a new record and no edit of the base.
+    #[prost(bool, tag = "3")]
+    pub(crate) is_recreated: bool,
+    /// It was here before the store was a device's, and may be a copy of the server's own.
+    #[prost(bool, tag = "4")]
+    pub(crate) is_inherited: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Tag {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) tag: Vec<u8>,
+    #[prost(bool, tag = "2")]
+    pub(crate) is_deletion: bool,
+    /// How many pulls had begun from the start when the server last named the record.
+    #[prost(uint64, tag = "3")]
+    pub(crate) generation: u64,
+    /// Set until the version is returned to a server that has lost it: the number of that loss.
+    #[prost(uint32, optional, tag = "4")]
+    pub(crate) loss: Option<u32>,
+}
+
+/// A row that lies beside a record.
+pub(crate) trait Beside: Message + Default {
+    const AREA: StoreArea;
+
+    fn of(stored: &[u8]) -> Result<Self> {
+        Self::decode(stored).or_corrupt("what the device knows of a record")
+    }
+
+    fn read(
+        tx: &kv::Transaction,
+        keys: &StoreKeys,
+        (type_id, key): RecordId<'_>,
+    ) -> Result<Option<Self>> {
+        tx.get(keys.beside(Self::AREA, type_id, key))?.map(|stored| Self::of(&stored)).transpose()
+    }
+
+    fn write(
+        &self,
+        tx: &mut kv::Transaction,
+        keys: &StoreKeys,
+        (type_id, key): RecordId<'_>,
+    ) -> Result<()> {
+        Ok(tx.set(keys.beside(Self::AREA, type_id, key), self.encode_to_vec())?)
+    }
+
+    fn remove(
+        tx: &mut kv::Transaction,
+        keys: &StoreKeys,
+        (type_id, key): RecordId<'_>,
+    ) -> Result<()> {
+        Ok(tx.clear(keys.beside(Self::AREA, type_id, key))?)
+    }
+}
+
+impl Beside for Mark {
+    const AREA: StoreArea = StoreArea::Outbox;
+}
+
+impl Beside for Tag {
+    const AREA: StoreArea = StoreArea::Tags;
+}
+
+/// Notes a local edit of the record `old`.
+pub(super) fn mark(
+    tx: &mut kv::Transaction,
+    keys: &StoreKeys,
+    id: RecordId<'_>,
+    old: Option<&[u8]>,
+    is_deleted: bool,
+) -> Result<()> {
+    let mark = match Mark::read(tx, keys, id)? {
+        Some(mark) if mark.is_deleted == is_deleted => return Ok(()),
+        Some(mark) => Mark { is_deleted, is_recreated: !is_deleted, ..mark },
+        None => {
+            let is_synced = Tag::read(tx, keys, id)?.is_some_and(|tag| !tag.is_deletion);
+            let base = old.filter(|_| is_synced).map(<[u8]>::to_vec);
+            Mark {
+                base,
+                is_deleted,
+                is_recreated: false,
+                is_inherited: old.is_some() && !is_synced,
+            }
+        }
+    };
+    mark.write(tx, keys, id)
+}
+
+/// Follows the purge of a deletion, unless the server has yet to hear of that.
+pub(crate) fn forget(tx: &mut kv::Transaction, keys: &StoreKeys, id: RecordId<'_>) -> Result<()> {
+    let is_settled =
+        Tag::read(tx, keys, id)?.is_some_and(|tag| tag.is_deletion && tag.loss.is_none());
+    if is_settled && Mark::read(tx, keys, id)?.is_none() {
+        Tag::remove(tx, keys, id)
+    } else {
+        Ok(())
+    }
+}

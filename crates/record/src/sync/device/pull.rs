@@ -1,0 +1,105 @@
+//! Taking in a batch of the server's changes. The token is saved in the commit that applies them.
+
+use std::sync::Arc;
+
+use super::receive::Intake;
+use super::recovery::Sweep;
+use super::state::State;
+use super::{Session, Transport};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::areas::StoreArea;
+use crate::sync::messages::{PullRequest, PullResponse, ResetReason};
+
+/// With their index entries, so many may be too much for one transaction. Then it asks for fewer.
+pub(super) const CHANGES: u32 = 1000;
+
+enum Next {
+    More,
+    Done(Option<Sweep>),
+}
+
+impl Session {
+    pub(super) fn pull(
+        &mut self,
+        server: &mut dyn Transport,
+        state: &State,
+        zone: Option<String>,
+    ) -> Result<()> {
+        let token =
+            state.feeds.iter().find(|feed| feed.zone == zone).map(|feed| feed.token.clone());
+        let types = self
+            .store
+            .read(|tx| Ok(Vec::from_iter(tx.schema().record_types().map(str::to_owned))))?;
+        let mut request = PullRequest {
+            tenant: state.tenant.clone(),
+            history: state.history.clone(),
+            token: token.unwrap_or_default(),
+            zone,
+            types,
+            limit: CHANGES,
+        };
+        let next = loop {
+            let response = server.pull(&request)?;
+            match self.commit(Some(state), |_, intake| intake.take_in(&request, &response)) {
+                Err(error) if error.kind() == ErrorKind::TooLarge && request.limit > 1 => {
+                    request.limit /= 2
+                }
+                taken => break taken?,
+            }
+        };
+        match next {
+            None | Some(Next::More) => {}
+
+            Some(Next::Done(sweep)) => {
+                self.to_pull.pop_front();
+                self.sweep = sweep;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Intake<'_, '_> {
+    fn take_in(&mut self, request: &PullRequest, response: &PullResponse) -> Result<Next> {
+        if let Some(reset) = &response.reset {
+            if reset.reason() == ResetReason::Purged {
+                self.state.feed(&request.zone).token.clear();
+                return Ok(Next::More);
+            }
+            return self.note_loss(reset, &response.history).map(|()| Next::More);
+        }
+
+        // A pull from the start brings no deletions, so it is followed by a sweep.
+        let store = Arc::clone(&self.store);
+        let tags = store.keys.area(StoreArea::Tags);
+        if request.token.is_empty()
+            && self.tx.kv().range(&tags).limit(1).next().transpose()?.is_some()
+        {
+            self.state.generation += 1;
+            self.state.feed(&request.zone).unswept = Some(self.state.generation);
+        }
+        let named = |name: &str| store.stored_schema.types.iter().find(|it| it.name() == name);
+        for change in &response.changes {
+            // The store has been upgraded while the call was on its way.
+            let upgraded =
+                || Error::new(ErrorKind::Conflict, "the device's schema has changed; try again");
+            let record_type = named(&change.r#type).ok_or_else(upgraded)?;
+            self.check(record_type, change)?;
+            self.receive(record_type, change)?;
+        }
+        self.state.history.clone_from(&response.history);
+        let feed = self.state.feed(&request.zone);
+        feed.token.clone_from(&response.token);
+        if response.more {
+            return Ok(Next::More);
+        }
+        let types =
+            || response.types.iter().filter_map(|name| named(name)).map(|it| it.id).collect();
+        Ok(Next::Done(feed.unswept.map(|generation| Sweep {
+            generation,
+            zone: request.zone.clone(),
+            types: types(),
+            after: None,
+        })))
+    }
+}

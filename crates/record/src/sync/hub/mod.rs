@@ -1,0 +1,104 @@
+//! The server's side of the sync protocol, for one store. It keeps nothing between calls but the store.
+//!
+//! Every call first checks the device's [`history`]. A [`pull`] then reads the feed. A [`push`] applies
+//! edits whose tags still hold, and [`returns`] decides about versions that the store has lost. The hub
+//! never merges: it sends back what it has, and the device does that.
+
+mod history;
+mod pull;
+mod push;
+mod returns;
+
+pub use self::pull::{Heads, look, pull};
+pub use self::push::{PUSH_EDITS, push};
+pub(super) use self::returns::forget as forget_return;
+use super::messages::Change;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::envelope::Envelope;
+use crate::format::ids::Timestamp;
+use crate::format::tenants::deleted;
+use crate::format::version::Version;
+use crate::kv::tuple::pack;
+use crate::record::key::RecordKey;
+use crate::schema::compiled::CompiledType;
+use crate::store::{Reader, RecordStore, Writer};
+use crate::typed::AnyRecord;
+
+/// An answer ends with the record that takes it past this.
+const ANSWER_BYTES: usize = 4 << 20;
+
+/// What may be done with a store, or with a record type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// Nothing.
+    None,
+    /// Pulling.
+    Read,
+    /// Pulling and pushing.
+    Write,
+}
+
+/// An edit of a device, which has been made in the transaction but can still be refused.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Proposal {
+    /// The record's type and primary key.
+    pub key: RecordKey,
+    /// The record before the edit, unless it is new.
+    pub old: Option<AnyRecord>,
+    /// The record afterwards, unless it is deleted.
+    pub new: Option<AnyRecord>,
+}
+
+/// What the application decides about one user's call.
+pub trait Gate {
+    /// Takes the full name of a record type.
+    fn access(&self, record_type: &str) -> Access;
+
+    /// Is asked before a push that would create the store.
+    fn check_creation(&self) -> Result<()>;
+
+    /// Is asked about each edit once all of a push are made.
+    fn validate(&self, tx: &mut Writer<'_>, proposal: &Proposal) -> Result<()>;
+}
+
+/// Finds a type of the server's program by its full name, or by one that it had before.
+fn type_called<'r>(tx: &'r Reader<'_>, name: &str) -> Option<&'r CompiledType> {
+    let schema = tx.program_schema();
+    let had_name = |it: &&CompiledType| schema.definition.was_called(it.def(), name);
+    schema.types.iter().find(|it| it.name() == name).or_else(|| schema.types.iter().find(had_name))
+}
+
+/// `store` is the handle that the call came to. In a cluster, its directory has the note.
+fn was_deleted(store: &RecordStore, tx: &Reader<'_>) -> Result<bool> {
+    if store.is_routed() {
+        return store
+            .database()
+            .0
+            .kv
+            .try_read(|directory| deleted::is_noted(directory, store.path()));
+    }
+    deleted::is_noted(tx.kv(), store.path())
+}
+
+fn tenant_deleted() -> Error {
+    Error::new(ErrorKind::TenantDeleted, "the store has been deleted on the server")
+}
+
+/// With no `saved` record it is a deletion, and with no `version` one that has been forgotten.
+fn change(
+    name: &str,
+    key: &[u8],
+    version: Option<Version>,
+    saved: Option<(Envelope, &[u8])>,
+) -> Change {
+    let time = |time: Timestamp| time.to_system_time().map(Into::into);
+    Change {
+        r#type: name.to_owned(),
+        key: key.to_vec(),
+        tag: version.map(pack).unwrap_or_default(),
+        record: saved.map(|(_, body)| body.to_vec()),
+        created: saved.and_then(|(envelope, _)| time(envelope.created)),
+        modified: saved.and_then(|(envelope, _)| time(envelope.modified)),
+    }
+}

@@ -1,0 +1,92 @@
+//! Who may do what.
+
+use lodger::unstable::sync::{Access, Gate, Proposal};
+use lodger::{Error, ErrorKind, RecordStore, Result, TenantPath, Writer};
+
+use super::{Server, User};
+
+type Authorize = Box<dyn Fn(&User, &TenantPath) -> Result<Access> + Send + Sync>;
+type Validate = Box<dyn Fn(&User, &mut Writer<'_>, &Proposal) -> Result<()> + Send + Sync>;
+
+pub(super) struct Rules {
+    pub(super) authorize: Authorize,
+    pub(super) validate: Validate,
+    /// By the names of record types.
+    pub(super) restricted: Vec<(String, Access)>,
+}
+
+/// A user at a store that they reach.
+pub(super) struct Visit<'a> {
+    server: &'a Server,
+    user: &'a User,
+    access: Access,
+    pub(super) store: RecordStore,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        let authorize = Box::new(|user: &User, tenant: &TenantPath| Ok(user.own_access(tenant)));
+        Self { authorize, validate: Box::new(|_, _, _| Ok(())), restricted: Vec::new() }
+    }
+}
+
+impl<'a> Visit<'a> {
+    /// Its refusal is the same whether or not the store exists.
+    pub(super) fn begin(server: &'a Server, user: &'a User, tenant: &str) -> Result<Self> {
+        if tenant.len() > 3 * lodger::limits::TENANT_PATH_BYTES {
+            return Err(Error::new(ErrorKind::InvalidArgument, "the tenant's path is too long"));
+        }
+        let tenant: TenantPath = tenant.parse()?;
+        let access = (server.rules.authorize)(user, &tenant)?;
+        if access == Access::None {
+            let message = format!(
+                "the user {:?} has no access to the store {:?}",
+                user.subject,
+                tenant.to_string()
+            );
+            return Err(Error::new(ErrorKind::PermissionDenied, message));
+        }
+        Ok(Self {
+            server,
+            user,
+            access,
+            store: server.stores.open(&tenant, server.schema.clone())?,
+        })
+    }
+}
+
+impl Gate for Visit<'_> {
+    fn access(&self, record_type: &str) -> Access {
+        let restrictions =
+            self.server.rules.restricted.iter().filter(|(name, _)| name == record_type);
+        restrictions.fold(self.access, |access, (_, most)| access.min(*most))
+    }
+
+    /// A user's stores are those under the shortest start of this one's path that they may write.
+    fn check_creation(&self) -> Result<()> {
+        let denied = |message: String| Err(Error::new(ErrorKind::PermissionDenied, message));
+        if self.access < Access::Write {
+            return denied("the store doesn't exist, and this user can't create it".to_owned());
+        }
+        let segments = self.store.path().segments();
+        let mut home = self.store.path().clone();
+        for start in (1..segments.len()).map(|len| TenantPath::new(&segments[..len])) {
+            if (self.server.rules.authorize)(self.user, &start)? == Access::Write {
+                home = start;
+                break;
+            }
+        }
+        let most = self.server.limits.stores_per_user;
+        let stores = self
+            .server
+            .stores
+            .tenants_under(&home)
+            .take(most)
+            .try_fold(0, |count, it| it.map(|_| count + 1))?;
+        if stores < most { Ok(()) } else { denied(format!("a user can have {most} stores")) }
+    }
+
+    fn validate(&self, tx: &mut Writer<'_>, proposal: &Proposal) -> Result<()> {
+        (self.server.rules.validate)(self.user, tx, proposal)
+    }
+}

@@ -1,0 +1,34 @@
+//! Where a server finds its tenants.
+
+use lodger::{Database, RecordStore, Result, Schema, TenantPath};
+
+/// A [`Database`], or with the feature `cluster` a `Cluster`. An application that spreads its tenants
+/// over databases in its own way can implement it too.
+pub trait Stores: Send + Sync + 'static {
+    /// Returns the handle of a store, and doesn't create that.
+    fn open(&self, tenant: &TenantPath, schema: Schema) -> Result<RecordStore>;
+
+    /// Lists the stores whose paths start with `prefix`.
+    fn tenants_under(&self, prefix: &TenantPath) -> Box<dyn Iterator<Item = Result<TenantPath>>>;
+}
+
+impl Stores for Database {
+    fn open(&self, tenant: &TenantPath, schema: Schema) -> Result<RecordStore> {
+        RecordStore::open_lazily(self, tenant, schema)
+    }
+
+    fn tenants_under(&self, prefix: &TenantPath) -> Box<dyn Iterator<Item = Result<TenantPath>>> {
+        Box::new(Self::tenants_under(self, prefix))
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl Stores for lodger_cluster::Cluster {
+    fn open(&self, tenant: &TenantPath, schema: Schema) -> Result<RecordStore> {
+        self.store(tenant, schema)
+    }
+
+    fn tenants_under(&self, prefix: &TenantPath) -> Box<dyn Iterator<Item = Result<TenantPath>>> {
+        Box::new(Self::tenants_under(self, prefix.segments().to_vec()))
+    }
+}

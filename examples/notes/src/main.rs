@@ -1,0 +1,23 @@
+//! A notes app that syncs. `README.md` says how to run it.
+
+mod device;
+mod server;
+
+mod notes {
+    lodger::include_schema!("notes");
+}
+
+type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
+
+/// A real application would have its users sign in.
+const USER: &str = "ada";
+
+fn main() -> Outcome {
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    match &Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        ["server", folder] => server::run(folder, "127.0.0.1:7440"),
+        ["server", folder, address] => server::run(folder, address),
+        ["device", folder, link] => device::run(folder, link),
+        _ => Err("give `server FOLDER [ADDRESS]`, or `device FOLDER LINK`".into()),
+    }
+}

@@ -6,13 +6,14 @@ use std::path::Path;
 
 use lodger_build::{Builder, IndexDef, Kind, RecordDef};
 
-const PAGES: [&str; 9] = [
+const PAGES: [&str; 10] = [
     "README",
     "docs/records",
     "docs/evolution",
     "docs/queries",
     "docs/search",
     "docs/sync",
+    "docs/feed",
     "docs/rank",
     "docs/operations",
     "docs/names",

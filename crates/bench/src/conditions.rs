@@ -11,8 +11,8 @@ pub(crate) struct Conditions {
     /// Print a list of JSON objects in place of the table
     #[arg(long)]
     pub(crate) json: bool,
-    /// Run only this workload, or this row's variants. May be repeated. `postgres` starts a server, and
-    /// runs only if it is named
+    /// Run only this workload, or this row's variants. May be repeated. `postgres` and `sync` start
+    /// servers, and run only if they are named
     #[arg(long, value_name = "ID")]
     pub(crate) only: Vec<String>,
     /// Take 5 rounds of each workload rather than 15, at the same sizes

@@ -21,9 +21,14 @@ pub(crate) fn reset_peak_memory() -> Option<u64> {
 }
 
 fn status(name: &str) -> Option<u64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
+    Some(status_of(std::process::id(), name)? * 1024)
+}
+
+/// Returns a number that Linux tells of a process.
+pub(crate) fn status_of(process: u32, name: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix(name))?;
-    Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+    line.split_whitespace().next()?.parse().ok()
 }
 
 /// Returns the space that the files under `folder` take, logs included.

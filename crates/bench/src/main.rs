@@ -15,6 +15,7 @@ mod referee;
 mod report;
 mod runner;
 mod sides;
+mod syncing;
 mod text;
 mod workloads;
 
@@ -58,6 +59,11 @@ enum Command {
     Move(large::Args),
     /// Adds indexes to a large tenant under load, and measures the time, the memory and the writers' latency.
     AddIndex(large::Args),
+    /// Measures a first sync beside an import, and a server's memory and threads for idle devices.
+    SyncCosts(syncing::Args),
+    /// How a workload starts its sync server.
+    #[command(hide = true)]
+    Serve { folder: std::path::PathBuf },
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -72,6 +78,8 @@ fn main() -> anyhow::Result<ExitCode> {
         Some(Command::Fts5Parity(args)) => text::parity::run(&args),
         Some(Command::LandRush(args)) => land_rush::run(&args),
         Some(Command::Move(args)) => moving::run(&args),
+        Some(Command::Serve { folder }) => sides::devices::ours::serve(&folder),
+        Some(Command::SyncCosts(args)) => syncing::run(&args),
         Some(Command::TextSize(args)) => text::size::run(&args),
     }
 }

@@ -44,7 +44,8 @@ pub(crate) fn run(args: &Conditions) -> Result<ExitCode> {
             continue;
         }
         eprintln!("running {}", ids.join(", "));
-        let server = suite.needs_server().then(|| lodger_servers::Postgres::start(""));
+        let server =
+            suite.sides.contains(&Side::Postgres).then(|| lodger_servers::Postgres::start(""));
         let port = server.as_ref().map(lodger_servers::Postgres::port);
         let results = if args.lodger_only {
             let mut runner = Runner::alone(args, ids.clone(), port)?;

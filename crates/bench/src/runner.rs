@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::Write;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use lodger::Durability;
@@ -172,6 +172,26 @@ impl<'a> Runner<'a> {
         })
     }
 
+    /// Runs one round, with a pause before each operation that is not timed.
+    pub(crate) fn time_with_pauses<I>(
+        &mut self,
+        id: &str,
+        inputs: Vec<I>,
+        pause: Duration,
+        mut operation: impl FnMut(I) -> Result<()>,
+    ) -> Result<()> {
+        self.take_turn(id, |round| {
+            for input in inputs {
+                std::thread::sleep(pause);
+                let began = Instant::now();
+                operation(input)?;
+                round.latencies.push(nanos_since(began));
+            }
+            round.elapsed = round.latencies.iter().sum();
+            Ok(())
+        })
+    }
+
     /// Runs one round, with a thread for each list of inputs.
     pub(crate) fn time_threads<I: Send>(
         &mut self,
@@ -207,6 +227,8 @@ impl<'a> Runner<'a> {
         check: impl FnOnce(&Data) -> Result<Vec<Answer>>,
     ) -> Result<()> {
         let peak = footprint::peak_memory().zip(self.baseline);
+        // That side's work is done in other processes.
+        let peak = peak.filter(|_| self.side != Side::Pouch);
         let memory = peak.map(|(peak, baseline)| peak.saturating_sub(baseline));
         let disk = Some(footprint::disk(self.folder()) / self.tenants).filter(|&bytes| bytes > 0);
         let answers = if self.kept.is_none() { check(&self.data)? } else { Vec::new() };

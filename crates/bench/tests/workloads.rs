@@ -76,3 +76,9 @@ fn every_cliff_is_measured() {
     let report = printed(&["cliffs", "--scale", "0.001"]);
     assert_eq!(report.lines().filter(|line| !line.starts_with(' ')).count(), 12, "{report}");
 }
+
+#[test]
+fn lodgers_side_of_sync_runs() {
+    let outcomes = tiny(&["--lodger-only", "--only", "sync"]);
+    assert_eq!(ids(&outcomes), ["sync-first", "sync-push", "sync-live"]);
+}

@@ -1,14 +1,17 @@
-//! `names --memcached`, on real nodes.
+//! `names --memcached` and `serve`, on real servers.
 #![cfg(test)]
 
 #[allow(dead_code, reason = "the other tests of the command use the rest")]
 #[path = "cli/desk.rs"]
 mod desk;
+#[path = "cli/running.rs"]
+mod running;
 
-use lodger_servers::Memcached;
+use lodger_servers::{Memcached, Postgres};
 use serde_json::json;
 
 use crate::desk::Desk;
+use crate::running::sync;
 
 #[test]
 fn a_check_needs_one_of_the_named_nodes_and_a_rebuild_needs_all() {
@@ -24,4 +27,23 @@ fn a_check_needs_one_of_the_named_nodes_and_a_rebuild_needs_all() {
 
     nodes[1].kill();
     desk.refusal(check, &flag).is("Unavailable", &["memcached"]);
+}
+
+#[test]
+fn two_sync_servers_share_postgresql() {
+    let (desk, postgres) = (Desk::with_secret(), Postgres::start("fsync = off"));
+    let [(first, first_url), (_second, second_url)] =
+        [(); 2].map(|()| desk.serve(&postgres.url(), "127.0.0.1:0"));
+    let mut laptop = desk.start(&(sync("laptop", &second_url) + " --follow"));
+    assert_eq!(laptop.next()["pulled"], 0);
+
+    desk.edit("phone", [json!({"id": 1})]);
+    assert_eq!(desk.json(&sync("phone", &first_url), &[])["pushed"], 1);
+    assert_eq!(laptop.next()["pulled"], 1);
+
+    assert!(first.terminate());
+    desk.edit("phone", [json!({"id": 1, "name": "a"})]);
+    let counts = desk.json(&sync("phone", &second_url), &[]);
+    assert_eq!(counts, json!({"pushed": 1, "pulled": 0, "conflicts": 0}));
+    assert_eq!(laptop.next()["pulled"], 1);
 }

@@ -165,6 +165,11 @@ pub mod sync {
     pub use crate::sync::messages;
     use prost_reflect::MessageDescriptor;
 
+    /// Does what a repair of the feed does to tokens and devices.
+    pub fn expire_tokens(store: &RecordStore) -> Result<()> {
+        store.write(|tx| tx.expire_tokens())
+    }
+
     /// Reads any message from JSON, and leaves out fields that it doesn't have.
     pub fn from_json(descriptor: &MessageDescriptor, text: &str) -> Result<Vec<u8>> {
         json::read(

@@ -3,6 +3,7 @@
 mod device;
 mod server;
 
+#[allow(unreachable_pub, reason = "generated code is public")]
 mod notes {
     lodger::include_schema!("notes");
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use generator::Generator;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::schema::Package;
 
@@ -92,6 +92,7 @@ impl Data {
 fn read(path: &Path) -> Result<Vec<Package>> {
     let file = std::fs::read_to_string(path)
         .with_context(|| format!("can't read {} as unpacked JSON lines", path.display()))?;
+    let package = |line| package_from_json(&serde_json::from_str(line)?);
     let lines = (1..).zip(file.lines());
     let packages: Vec<_> = lines
         .map(|(at, line)| package(line).with_context(|| format!("line {at}")))
@@ -100,8 +101,21 @@ fn read(path: &Path) -> Result<Vec<Package>> {
     Ok(packages)
 }
 
-fn package(line: &str) -> Result<Package> {
-    let json: Value = serde_json::from_str(line)?;
+pub(crate) fn package_to_json(package: &Package) -> Value {
+    json!({
+        "name": package.name,
+        "version": package.version,
+        "section": package.section,
+        "maintainer": package.maintainer,
+        "size": package.size,
+        "installed_size": package.installed_size,
+        "description": package.description,
+        "depends": package.depends,
+        "tags": package.tags,
+    })
+}
+
+pub(crate) fn package_from_json(json: &Value) -> Result<Package> {
     let text = |name: &str| {
         json[name].as_str().map(str::to_owned).with_context(|| format!("it has no {name}"))
     };

@@ -18,7 +18,7 @@ use crate::workloads::Workload;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Outcome {
     id: String,
-    /// Lodger's speed over that of the fastest SQLite, or of plain tables in PostgreSQL, by their medians.
+    /// Lodger's speed over that of the fastest peer, by their medians.
     ratio: Option<f64>,
     target: f64,
     /// Which of `sides` that is.
@@ -45,7 +45,7 @@ impl Outcome {
     pub(crate) fn of(workload: &Workload, results: &[(Side, Vec<Round>)]) -> Self {
         let sides: Vec<_> =
             results.iter().map(|(side, rounds)| (*side, Figures::of(workload, rounds))).collect();
-        let peers = sides.iter().filter(|(side, _)| side.is_sqlite() || *side == Side::Postgres);
+        let peers = sides.iter().filter(|(side, _)| side.is_peer());
         let peer = peers.min_by(|(_, one), (_, other)| one.median_us.total_cmp(&other.median_us));
         Self {
             id: workload.id.to_owned(),

@@ -33,8 +33,8 @@ pub(crate) fn table(outcomes: &[Outcome]) -> String {
         });
         padded.collect::<String>() + "|\n"
     };
-    let is_remote = outcomes.iter().any(|it| it.peer == Some(Side::Postgres.to_string()));
-    let peer = if is_remote { "Peer" } else { "SQLite" };
+    let mut peers = outcomes.iter().filter_map(|outcome| outcome.peer.as_ref());
+    let peer = if peers.all(|peer| peer.starts_with("sqlite")) { "SQLite" } else { "Peer" };
     let head = line(&|column, _| HEADINGS[column].replace("SQLite", peer));
     let rule = line(&|column, width| "-".repeat(width - 1) + if column == 0 { "-" } else { ":" });
     let body = rows.iter().map(|row| line(&|column, _| row[column].clone()));

@@ -1,5 +1,6 @@
 //! The engines, each behind the same few calls.
 
+pub(crate) mod devices;
 mod floor;
 pub(crate) mod ours;
 pub(crate) mod postgres;
@@ -33,6 +34,8 @@ pub(crate) enum Side {
     SqliteFiles,
     /// Plain indexed tables.
     Postgres,
+    /// PouchDB, with CouchDB as its server.
+    Pouch,
     Fjall,
     Tantivy,
 }
@@ -40,6 +43,15 @@ pub(crate) enum Side {
 impl Side {
     pub(crate) fn is_sqlite(self) -> bool {
         matches!(self, Self::Sqlite | Self::SqliteClustered | Self::SqliteFiles)
+    }
+
+    /// Whether a ratio is taken to it, and it isn't only shown beside.
+    pub(crate) fn is_peer(self) -> bool {
+        !matches!(self, Self::Lodger | Self::Fjall | Self::Tantivy)
+    }
+
+    pub(crate) fn needs_server(self) -> bool {
+        matches!(self, Self::Postgres | Self::Pouch)
     }
 
     /// tantivy rounds the lengths of documents and scores a prefix word by word, so it can only be

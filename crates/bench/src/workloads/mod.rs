@@ -5,6 +5,7 @@ mod rank;
 mod reads;
 mod remote;
 mod search;
+mod sync;
 mod tenants;
 mod writes;
 
@@ -13,7 +14,9 @@ use lodger::Durability;
 
 use crate::data::Data;
 use crate::runner::Runner;
-use crate::sides::Side::{Fjall, Lodger, Postgres, Sqlite, SqliteClustered, SqliteFiles, Tantivy};
+use crate::sides::Side::{
+    Fjall, Lodger, Postgres, Pouch, Sqlite, SqliteClustered, SqliteFiles, Tantivy,
+};
 use crate::sides::{self, Indexes, Side, Store};
 
 /// The records in a commit of an import.
@@ -23,7 +26,7 @@ pub(crate) struct Workload {
     pub(crate) id: &'static str,
     /// The id that selects it together with its variants.
     row: &'static str,
-    /// Lodger's speed as a multiple of SQLite's.
+    /// Lodger's speed as a multiple of its peer's.
     pub(crate) target: f64,
     /// The records in one timed call, if the figures are for one of several.
     pub(crate) batch: usize,
@@ -113,12 +116,21 @@ pub(crate) const SUITES: &[Suite] = &[
         sides: &[Lodger, Postgres],
         run: remote::run,
     },
+    Suite {
+        workloads: &[
+            variant("sync", "sync-first", 10.0),
+            variant("sync", "sync-push", 10.0),
+            variant("sync", "sync-live", 3.0),
+        ],
+        sides: &[Lodger, Pouch],
+        run: sync::run,
+    },
 ];
 
 impl Suite {
     /// Such a suite runs only if it is named.
     pub(crate) fn needs_server(&self) -> bool {
-        self.sides.contains(&Postgres)
+        self.sides.iter().any(|side| side.needs_server())
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = &'static str> {

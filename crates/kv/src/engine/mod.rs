@@ -161,6 +161,9 @@ pub(crate) trait Snapshot: Any + Send + Sync {
     /// Whether the commit that was given `version` in the partition of `key` is part of this snapshot.
     fn includes(&self, key: &[u8], version: u64) -> Result<bool>;
 
+    /// The version of the last commit in the partition of `key` that is part of this snapshot.
+    fn latest(&self, key: &[u8]) -> Result<u64>;
+
     /// The versions below the last in the partition of `key` that belong to no commit in this snapshot.
     fn gaps(&self, key: &[u8]) -> Result<Vec<std::ops::Range<u64>>>;
 

@@ -117,6 +117,12 @@ impl Transaction {
         self.lease.with(|snapshot| snapshot.includes(key.as_ref(), version))
     }
 
+    /// Returns the latest version that [`includes_commit`](Self::includes_commit) affirms.
+    pub fn latest_commit(&self, key: impl AsRef<[u8]>) -> Result<u64> {
+        self.count_read(1, 0);
+        self.lease.with(|snapshot| snapshot.latest(key.as_ref()))
+    }
+
     /// Returns, in order, the versions up to the latest that [`includes_commit`](Self::includes_commit)
     /// denies. There is a range for each time that the database was opened and written.
     pub fn lost_versions(&self, key: impl AsRef<[u8]>) -> Result<Vec<std::ops::Range<u64>>> {

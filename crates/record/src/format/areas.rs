@@ -92,7 +92,7 @@ areas! {
     Epochs       = -13: Dropped,  Store,     None,               None;
     Due          = -14: Dropped,  Store,     Some(Check::Due),   None;
     LastPushes   = -15: Copied,   Store,     None,               Some(REQUESTS);
-    Returns      = -16: Dropped,  Type,      None,               None;
+    Returns      = -16: Copied,   Type,      None,               None;
     Device       = -17: Copied,   Store,     None,               Some(DEVICE);
     Outbox       = -18: Copied,   Type,      None,               Some(DEVICE);
     Tags         = -19: Copied,   Type,      None,               Some(DEVICE);

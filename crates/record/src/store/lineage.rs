@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::error::{OrCorrupt, Result};
+use crate::error::{ErrorKind, OrCorrupt, Result};
 use crate::format::areas::StoreArea;
 use crate::format::ids::{Incarnation, IncarnationId};
 use crate::format::layout::StoreKeys;
@@ -19,6 +19,19 @@ use crate::store::state::StoreState;
 
 const HISTORY: &str = "the store's history";
 
+/// Of the incarnations whose tokens have expired, it remembers so many.
+const MOST_EXPIRED: usize = 64;
+
+/// What has happened to the store since an incarnation, that its gaps don't tell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Intact,
+    /// Its tokens have expired, although its changes are all there.
+    Void,
+    /// A salvage or repair, at this version, has found that any change may be missing.
+    Holed(Version),
+}
+
 /// How an incarnation ended.
 pub(crate) struct Ending {
     /// Its last change, or that of an earlier one if it made none.
@@ -26,8 +39,7 @@ pub(crate) struct Ending {
     pub(crate) number: Incarnation,
     /// Commits that it may have made and then lost.
     gaps: Vec<Range<u64>>,
-    /// Whether its tokens have expired although its changes are all there.
-    voids_tokens: bool,
+    fate: Fate,
 }
 
 impl Ending {
@@ -46,7 +58,7 @@ impl Ending {
             Self::load(tx, state, state.header.incarnation_id)?.map_or_else(Vec::new, |it| it.gaps)
         };
         gaps.retain(|gap| gap.start < last.stamp.version());
-        Ok(Self { last, number, gaps, voids_tokens: false })
+        Ok(Self { last, number, gaps, fate: Fate::Intact })
     }
 
     pub(crate) fn key(keys: &StoreKeys, incarnation: IncarnationId) -> Vec<u8> {
@@ -55,15 +67,27 @@ impl Ending {
 
     pub(crate) fn encode(&self) -> Vec<u8> {
         let gaps = Vec::from_iter(self.gaps.iter().map(|gap| (gap.start, gap.end - gap.start)));
-        pack((self.last, self.number, self.voids_tokens.then_some(true).as_slice(), gaps))
+        let fate = match self.fate {
+            Fate::Intact => Vec::new(),
+            Fate::Void => pack(true),
+            Fate::Holed(at) => pack((false, at)),
+        };
+        pack((self.last, self.number, Packed(&fate), gaps))
     }
 
     fn decode(stored: &[u8]) -> Result<Self> {
         let (last, number, Packed(rest)) = unpack(stored).or_corrupt(HISTORY)?;
-        let after_flag = rest.strip_prefix(&pack(true)[..]);
-        let gaps: Vec<(u64, u64)> = unpack(after_flag.unwrap_or(rest)).or_corrupt(HISTORY)?;
+        let (fate, gaps) = match unpack(rest) {
+            Ok((true, Packed(gaps))) => (Fate::Void, gaps),
+            Ok((false, Packed(rest))) => {
+                let (at, Packed(gaps)) = unpack(rest).or_corrupt(HISTORY)?;
+                (Fate::Holed(at), gaps)
+            }
+            Err(_) => (Fate::Intact, rest),
+        };
+        let gaps: Vec<(u64, u64)> = unpack(gaps).or_corrupt(HISTORY)?;
         let gaps = gaps.into_iter().map(|(start, len)| start..start.saturating_add(len)).collect();
-        Ok(Self { last, number, gaps, voids_tokens: after_flag.is_some() })
+        Ok(Self { last, number, gaps, fate })
     }
 
     fn load(tx: &kv::Transaction, state: &StoreState, id: IncarnationId) -> Result<Option<Self>> {
@@ -89,9 +113,9 @@ impl Ending {
 
 /// What the store has of the history that an incarnation had at some version.
 pub(crate) struct Kept {
-    /// The version itself if it has all of that, or else where the two part. `None` if nobody can say where.
-    pub(crate) until: Option<Version>,
-    pub(crate) voids_tokens: bool,
+    /// The version itself if it has all of that, or else where the two part.
+    pub(crate) until: Version,
+    pub(crate) fate: Fate,
 }
 
 /// Returns `None` if the store doesn't descend from the incarnation `issuer` at all.
@@ -105,50 +129,78 @@ pub(crate) fn kept(
         return Ok(Ending::load(tx, state, issuer)?.map(|ending| {
             let before_gap =
                 before_gap(&ending.gaps, seen).filter(|_| seen.incarnation == ending.number);
-            let until = Some(before_gap.unwrap_or(seen).min(ending.last));
-            Kept { until, voids_tokens: ending.voids_tokens }
+            let until = before_gap.unwrap_or(seen).min(ending.last);
+            Kept { until, fate: ending.fate }
         }));
     }
     let partition = state.keys.header();
     let until = if !state.issues_versions(tx)? {
         // This is a copy, which has the commits of its home up to some point.
-        Some(seen.min(head(tx, state)?))
+        seen.min(head(tx, state)?)
     } else if seen.incarnation < state.header.incarnation
         || tx.includes_commit(&partition, seen.stamp.version())?
     {
         // What an incarnation took over from earlier ones was durable before it issued any token.
-        Some(seen)
+        seen
     } else {
-        before_gap(&tx.lost_versions(&partition)?, seen)
+        // The gap isn't recorded until the first commit after it.
+        let latest = last_of_commit(tx.latest_commit(&partition)?, seen);
+        before_gap(&tx.lost_versions(&partition)?, seen).unwrap_or(latest)
     };
-    Ok(Some(Kept { until, voids_tokens: false }))
+    Ok(Some(Kept { until, fate: Fate::Intact }))
 }
 
 /// Returns the last version before the gap that `seen` lies in, if it lies in one.
 fn before_gap(gaps: &[Range<u64>], seen: Version) -> Option<Version> {
     let gap = gaps.iter().find(|gap| gap.contains(&seen.stamp.version()))?;
-    Some(Version { stamp: Versionstamp::new(gap.start.saturating_sub(1), u32::MAX), ..seen })
+    Some(last_of_commit(gap.start.saturating_sub(1), seen))
+}
+
+fn last_of_commit(commit: u64, in_incarnation_of: Version) -> Version {
+    Version { stamp: Versionstamp::new(commit, u32::MAX), ..in_incarnation_of }
 }
 
 impl Writer<'_> {
-    /// For a store that may have lost changes. With a new id and no history, it knows no token.
+    /// For a store that may have lost any of its changes.
     pub(crate) fn expire_tokens(&mut self) -> Result<()> {
-        let history = self.ensure_created()?.keys.area(StoreArea::History);
-        self.kv_mut()?.clear_range(&history)?;
-        self.change_header(|header| header.incarnation_id = IncarnationId::random())
+        match self.end_incarnation(Fate::Holed) {
+            // With no history it knows no token either, but devices then list more conflicts.
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                let history = self.state.keys.area(StoreArea::History);
+                self.kv_mut()?.clear_range(&history)?;
+                self.change_header(|header| header.incarnation_id = IncarnationId::random())
+            }
+            ended => ended,
+        }
     }
 
     /// Has every holder of a token read the store again, although that has lost nothing.
     pub(crate) fn void_tokens(&mut self) -> Result<()> {
+        self.end_incarnation(|_| Fate::Void)
+    }
+
+    /// Gives the store a new id. `fate_at` gets the present version, and says what becomes of all earlier ids.
+    fn end_incarnation(&mut self, fate_at: fn(Version) -> Fate) -> Result<()> {
         let state = self.ensure_created()?;
         let tx = self.kv_mut()?;
         let mut endings = Ending::all(tx, &state)?;
-        endings.push((
-            state.header.incarnation_id,
-            Ending::here(tx, &state, state.issues_versions(tx)?)?,
-        ));
+        let present = Ending::here(tx, &state, state.issues_versions(tx)?)?;
+        let fate = fate_at(present.last);
+
+        // An import can come here for each record. An id under which nothing has changed needs no row.
+        let id = state.header.incarnation_id;
+        if endings.last().is_some_and(|(_, previous)| previous.last == present.last) {
+            tx.clear(Ending::key(&state.keys, id))?;
+        } else {
+            endings.push((id, present));
+        }
+        for (id, _) in endings.drain(..endings.len().saturating_sub(MOST_EXPIRED)) {
+            tx.clear(Ending::key(&state.keys, id))?;
+        }
         for (id, ending) in endings {
-            tx.set(Ending::key(&state.keys, id), Ending { voids_tokens: true, ..ending }.encode())?;
+            if ending.fate != fate && !matches!(ending.fate, Fate::Holed(_)) {
+                tx.set(Ending::key(&state.keys, id), Ending { fate, ..ending }.encode())?;
+            }
         }
         self.change_header(|header| header.incarnation_id = IncarnationId::random())
     }

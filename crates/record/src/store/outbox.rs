@@ -11,6 +11,7 @@ use crate::format::areas::StoreArea;
 use crate::format::ids::TypeId;
 use crate::format::layout::StoreKeys;
 use crate::kv;
+use crate::store::state::StoreState;
 
 /// A record's type and packed primary key.
 pub(crate) type RecordId<'k> = (TypeId, &'k [u8]);
@@ -26,9 +27,11 @@ pub(crate) struct Mark {
     /// It was deleted and made again, so it is a new record and no edit of the base.
     #[prost(bool, tag = "3")]
     pub(crate) is_recreated: bool,
-    /// It was here before the store was a device's, and may be a copy of the server's own.
-    #[prost(bool, tag = "4")]
-    pub(crate) is_inherited: bool,
+    /// The incarnation of the device's store in which the record began to differ from the base. The edit is
+    /// surely unsent only while that lasts, since the device may have gone on after a backup. It is
+    /// `None` if the record was here before the store was a device's, and may be a copy of the server's.
+    #[prost(uint32, optional, tag = "4")]
+    pub(crate) made_in: Option<u32>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -79,6 +82,13 @@ pub(crate) trait Beside: Message + Default {
     }
 }
 
+impl Mark {
+    /// Returns `made_in` for an edit of a base that is known to be the server's.
+    pub(crate) fn now(state: &StoreState) -> Option<u32> {
+        Some(state.header.incarnation.0)
+    }
+}
+
 impl Beside for Mark {
     const AREA: StoreArea = StoreArea::Outbox;
 }
@@ -90,23 +100,21 @@ impl Beside for Tag {
 /// Notes a local edit of the record `old`.
 pub(super) fn mark(
     tx: &mut kv::Transaction,
-    keys: &StoreKeys,
+    state: &StoreState,
     id: RecordId<'_>,
     old: Option<&[u8]>,
     is_deleted: bool,
 ) -> Result<()> {
+    let keys = &state.keys;
     let mark = match Mark::read(tx, keys, id)? {
         Some(mark) if mark.is_deleted == is_deleted => return Ok(()),
         Some(mark) => Mark { is_deleted, is_recreated: !is_deleted, ..mark },
         None => {
             let is_synced = Tag::read(tx, keys, id)?.is_some_and(|tag| !tag.is_deletion);
             let base = old.filter(|_| is_synced).map(<[u8]>::to_vec);
-            Mark {
-                base,
-                is_deleted,
-                is_recreated: false,
-                is_inherited: old.is_some() && !is_synced,
-            }
+            let is_inherited = old.is_some() && !is_synced;
+            let made_in = Mark::now(state).filter(|_| !is_inherited);
+            Mark { base, is_deleted, is_recreated: false, made_in }
         }
     };
     mark.write(tx, keys, id)

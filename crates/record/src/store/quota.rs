@@ -45,6 +45,12 @@ impl Reader<'_> {
         Ok(types.iter().zip(amounts).map(size).collect())
     }
 
+    /// Returns the bytes of all records, and makes no commit conflict.
+    pub(crate) fn stored_bytes(&self) -> Result<u64> {
+        let amounts = counts(self.kv().snapshot(), &self.state, &self.state.stored_schema.types)?;
+        Ok(amounts.iter().map(|amount| amount.bytes).sum())
+    }
+
     /// Returns the most bytes that the store's records may take, if there is a limit.
     pub fn quota(&self) -> Option<u64> {
         self.state.header.quota

@@ -138,7 +138,7 @@ impl Writer<'_> {
             let tx = writer.kv_mut()?;
             if is_edit_on_device {
                 let old = old.as_ref().map(|old| &*old.body);
-                outbox::mark(tx, &state.keys, (type_id, key), old, body.is_none())?;
+                outbox::mark(tx, &state, (type_id, key), old, body.is_none())?;
             }
             let record_key = state.keys.record(type_id, key);
             feed_entry.remove(tx, previous.map(|previous| previous.version))?;

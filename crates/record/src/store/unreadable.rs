@@ -48,7 +48,7 @@ impl Writer<'_> {
             entry.insert_deletion(tx, Tombstone { version, time })?;
             tx.clear(&record_key)?;
             if state.header.schema.is_device {
-                super::outbox::mark(tx, &state.keys, (type_id, key), Some(&[]), true)?;
+                super::outbox::mark(tx, &state, (type_id, key), Some(&[]), true)?;
             }
 
             let counters = recount(tx, &state, record_type)?;

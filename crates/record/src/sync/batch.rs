@@ -18,7 +18,7 @@ use crate::store::state::StoreState;
 use crate::store::{RecordStore, Writer};
 use crate::{kv, limits};
 
-const DEVICE_SLOTS: u32 = 256;
+const DEVICE_SLOTS: u32 = 4096;
 
 const REQUEST: &str = "a remembered request";
 

@@ -73,7 +73,7 @@ impl Writer<'_> {
             writer.tx_state.must_sync = true;
             if version <= end_of_feed {
                 // Some client may have read past this place.
-                writer.expire_tokens()?;
+                writer.void_tokens()?;
             }
             Ok(new.and(Some(version)))
         })

@@ -27,7 +27,8 @@ pub(super) fn merge(
         numbered.push(Vec::from_iter(steps.iter().map(|step| step.number)));
     }
     let paths = numbered.iter().map(Vec::as_slice);
-    let merged = patch::apply(descriptor, stored.unwrap_or_default(), given, paths)?;
+    let merged =
+        patch::apply(descriptor, stored.unwrap_or_default(), given, paths, patch::Rivals::Erase)?;
     if record_type.key_of(&Fields::parse(&merged)?)? != key {
         return Err(Error::invalid("the field mask would change the primary key"));
     }

@@ -36,9 +36,10 @@ use crate::format::version::Version;
 use crate::kv;
 use crate::kv::Versionstamp;
 use crate::kv::tuple::{Pack, Unpack, Unpacker, pack};
+use crate::store::Reader;
+use crate::store::lineage::{self, Fate, Kept};
 use crate::store::role::Role;
 use crate::store::state::StoreState;
-use crate::store::{Reader, lineage};
 
 token_type! {
     /// Says which changes a client has. It belongs to one store and one [`Feed`](super::Feed).
@@ -109,13 +110,17 @@ impl Progress {
                 Expiry::Lost,
                 "the store has been made anew, restored, repaired or given older records",
             )),
-            Some(kept) if kept.until != Some(self.seen) => Err(expired(
+            Some(Kept { fate: Fate::Holed(_), .. }) => {
+                Err(expired(Expiry::Lost, "the store has been salvaged or repaired"))
+            }
+            Some(kept) if kept.until != self.seen => Err(expired(
                 Expiry::Lost,
                 "changes that it covers were lost in a crash or a restore",
             )),
-            Some(kept) if kept.voids_tokens => {
-                Err(expired(Expiry::Purged, "a record type has been removed or brought back"))
-            }
+            Some(kept) if kept.fate == Fate::Void => Err(expired(
+                Expiry::Purged,
+                "the store has lost or regained a record type, or been given older records",
+            )),
             Some(_) if self.position.max(self.began) < state.header.last_purged => {
                 Err(expired(Expiry::Purged, "deletions since then have been purged"))
             }

@@ -158,10 +158,14 @@ impl Http {
         if let Some(known) = &*known {
             return Ok(known.clone());
         }
-        let mut value = HeaderValue::try_from(format!("Bearer {}", (self.source)()?.trim()))
-            .map_err(|_| {
-                Error::new(ErrorKind::PermissionDenied, "the JWT has characters that none can have")
-            })?;
+        // The session acts on the kinds of errors, so the function's own must not pass for the server's.
+        let jwt = (self.source)().map_err(|error| match error.kind() {
+            ErrorKind::Unavailable => error,
+            _ => Error::new(ErrorKind::PermissionDenied, format!("can't get a JWT: {error}")),
+        })?;
+        let mut value = HeaderValue::try_from(format!("Bearer {}", jwt.trim())).map_err(|_| {
+            Error::new(ErrorKind::PermissionDenied, "the JWT has characters that none can have")
+        })?;
         value.set_sensitive(true);
         Ok(known.insert(value).clone())
     }

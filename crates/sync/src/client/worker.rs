@@ -228,8 +228,9 @@ impl Calls {
         });
         let (http, shared) = (self.http.clone(), Arc::clone(&self.shared));
         let listen = move || {
-            let began = Instant::now();
+            let mut first_heard = None;
             let ended = http.watch(|heard| {
+                first_heard.get_or_insert_with(Instant::now);
                 shared.tell(|inbox| {
                     let counts = inbox.stream == number && !inbox.is_stopped;
                     if counts {
@@ -243,11 +244,8 @@ impl Calls {
                 .unwrap_or_else(|error| tracing::debug!(%error, "the stream of changes has ended"));
             shared.tell(|inbox| {
                 if inbox.stream == number {
-                    inbox.stream_failures = if began.elapsed() > SHORTEST_PAUSE {
-                        0
-                    } else {
-                        inbox.stream_failures + 1
-                    };
+                    let has_worked = first_heard.is_some_and(|it| it.elapsed() > SHORTEST_PAUSE);
+                    inbox.stream_failures = if has_worked { 0 } else { inbox.stream_failures + 1 };
                     inbox.reconnect_at = Instant::now() + pause_after(inbox.stream_failures);
                 }
             });

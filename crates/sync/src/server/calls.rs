@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
@@ -22,6 +22,18 @@ use super::{Shared, User};
 use crate::connect;
 
 const UNARY: &str = "application/";
+
+/// A call counts until its work is done, even if the client has gone, and until its answer is sent.
+struct Answer {
+    body: Vec<u8>,
+    _admission: Admission,
+}
+
+impl AsRef<[u8]> for Answer {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
+}
 
 pub(super) async fn pull(
     State(shared): State<Arc<Shared>>,
@@ -69,8 +81,6 @@ async fn unary<Q: Message + Default + 'static, A: Message + 'static>(
         let body = wire::read_body(body, limit).await?;
 
         let work = move |shared: &Shared| {
-            // It counts until the work is done, even if the client has gone.
-            let _admission = admission;
             let body = if is_gzipped { connect::decompress(&body, limit)? } else { body };
             let request = shared.protocol.decode(&format!("{method}Request"), codec, &body)?;
             let response = shared.protocol.encode(
@@ -79,7 +89,9 @@ async fn unary<Q: Message + Default + 'static, A: Message + 'static>(
                 &answer(shared, &user, request)?,
             )?;
             let compressed = takes_gzip.then(|| connect::compress(&response)).flatten();
-            Ok((compressed.is_some(), compressed.unwrap_or(response)))
+            let is_compressed = compressed.is_some();
+            let answer = Answer { body: compressed.unwrap_or(response), _admission: admission };
+            Ok((is_compressed, Bytes::from_owner(answer)))
         };
         let (is_compressed, body) = shared.work(work).await?;
         let encoding = is_compressed.then_some([(header::CONTENT_ENCODING, "gzip")]);

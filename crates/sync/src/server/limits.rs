@@ -64,13 +64,18 @@ struct Usage {
     /// When the calls so far would have been made, at just the allowed rate.
     paid_until: Instant,
     under_way: [usize; 2],
+    turn: Turn,
 }
+
+/// One commit wakes all streams of a user. They look in turns, or they would take every worker.
+type Turn = Arc<tokio::sync::Mutex<()>>;
 
 /// Counts a call or a stream while it lives.
 pub(super) struct Admission {
     users: Users,
     subject: String,
     kind: Use,
+    pub(super) turn: Turn,
 }
 
 impl Users {
@@ -87,10 +92,11 @@ impl Users {
             table.usage.retain(|_, usage| usage.paid_until > now || usage.under_way != [0; 2]);
             table.prune_at = 2 * table.usage.len() + 1024;
         }
-        let usage = table
-            .usage
-            .entry(subject.to_owned())
-            .or_insert(Usage { paid_until: now, under_way: [0; 2] });
+        let usage = table.usage.entry(subject.to_owned()).or_insert_with(|| Usage {
+            paid_until: now,
+            under_way: [0; 2],
+            turn: Turn::default(),
+        });
 
         let (most, what) = match kind {
             Use::Call => (limits.calls_per_user, "calls"),
@@ -106,7 +112,12 @@ impl Users {
         }
         usage.paid_until = paid_until;
         usage.under_way[kind as usize] += 1;
-        Ok(Admission { users: self.clone(), subject: subject.to_owned(), kind })
+        Ok(Admission {
+            users: self.clone(),
+            subject: subject.to_owned(),
+            kind,
+            turn: Arc::clone(&usage.turn),
+        })
     }
 }
 

@@ -30,6 +30,16 @@ impl Default for Rules {
     }
 }
 
+impl Rules {
+    /// A device acts on the kinds of errors, so a hook's own must not pass for the protocol's.
+    fn access(&self, user: &User, tenant: &TenantPath) -> Result<Access> {
+        (self.authorize)(user, tenant).map_err(|error| match error.kind() {
+            ErrorKind::PermissionDenied => error,
+            _ => Error::new(ErrorKind::Unavailable, format!("can't authorize a call: {error}")),
+        })
+    }
+}
+
 impl<'a> Visit<'a> {
     /// Its refusal is the same whether or not the store exists.
     pub(super) fn begin(server: &'a Server, user: &'a User, tenant: &str) -> Result<Self> {
@@ -37,7 +47,7 @@ impl<'a> Visit<'a> {
             return Err(Error::new(ErrorKind::InvalidArgument, "the tenant's path is too long"));
         }
         let tenant: TenantPath = tenant.parse()?;
-        let access = (server.rules.authorize)(user, &tenant)?;
+        let access = server.rules.access(user, &tenant)?;
         if access == Access::None {
             let message = format!(
                 "the user {:?} has no access to the store {:?}",
@@ -71,7 +81,7 @@ impl Gate for Visit<'_> {
         let segments = self.store.path().segments();
         let mut home = self.store.path().clone();
         for start in (1..segments.len()).map(|len| TenantPath::new(&segments[..len])) {
-            if (self.server.rules.authorize)(self.user, &start)? == Access::Write {
+            if self.server.rules.access(self.user, &start)? == Access::Write {
                 home = start;
                 break;
             }

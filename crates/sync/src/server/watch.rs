@@ -33,7 +33,8 @@ struct Watcher {
     codec: Codec,
     /// `None` until it has looked.
     seen: Option<Seen>,
-    _counted: (Admission, OpenStream),
+    admission: Admission,
+    _counted: OpenStream,
 }
 
 struct Seen {
@@ -101,13 +102,13 @@ impl Watcher {
             _ => return Err(wire::malformed("it isn't one frame").into()),
         };
         let request = shared.protocol.decode("WatchRequest", codec, message)?;
-        let _counted = (admission, shared.metrics.open_stream());
         Ok(Self {
             shared: Arc::clone(shared),
             asked: Arc::new((user, request)),
             codec,
             seen: None,
-            _counted,
+            admission,
+            _counted: shared.metrics.open_stream(),
         })
     }
 
@@ -142,7 +143,9 @@ impl Watcher {
     /// Returns whether the zones have changed. The user's access is checked each time.
     async fn look(&mut self) -> Result<bool, Failure> {
         let asked = Arc::clone(&self.asked);
+        let turn = Arc::clone(&self.admission.turn).lock_owned().await;
         let look = move |shared: &Shared| {
+            let _turn = turn;
             let (user, request) = &*asked;
             let store = Visit::begin(&shared.server, user, &request.tenant)?.store;
             let (heads, watch) = look(&store, &request.zones)?;

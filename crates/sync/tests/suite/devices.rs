@@ -1,10 +1,9 @@
 //! What can happen to a device and its server, one case at a time.
 
-use std::io::Cursor;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use lodger::ConflictReason::{Denied, Diverged, Duplicate, Invalid, Quota};
-use lodger::unstable::sync::purge;
-use lodger::{AnyRecord, Database, Error, ErrorKind, Expiry, Field, Query, RecordStore};
+use lodger::ConflictReason::{Denied, Duplicate, Invalid, Quota};
+use lodger::{AnyRecord, Error, ErrorKind, Field, Query, RecordStore};
 use lodger_cluster::Cluster;
 use lodger_sync::{Auth, Client, Server};
 use serde_json::{Value, json};
@@ -14,14 +13,8 @@ use crate::{
     save_all, schema,
 };
 
-fn numbered(ids: std::ops::Range<i32>) -> impl Iterator<Item = Value> {
+pub(crate) fn numbered(ids: std::ops::Range<i32>) -> impl Iterator<Item = Value> {
     ids.map(|id| json!({"id": id}))
-}
-
-fn back_up(db: &Database) -> Cursor<Vec<u8>> {
-    let mut backup = Vec::new();
-    db.backup(&mut backup).unwrap();
-    Cursor::new(backup)
 }
 
 const PUSHES: &str = "call_seconds_count{method=\"Push\",code=\"ok\"}";
@@ -43,105 +36,6 @@ fn a_store_that_was_filled_before_its_first_sync_is_sent_whole_and_a_copy_counts
     assert_eq!(all(&site.store), all(&copy));
     copy.database().maintain().unwrap();
     assert_eq!(copy.verify().unwrap(), []);
-}
-
-#[test]
-fn devices_return_what_a_restore_has_lost_and_the_highest_tag_wins() {
-    for order in [[0, 1], [1, 0]] {
-        let site = Site::new();
-        let devices = site.devices(numbered(1..5));
-        let backup = back_up(&site.db);
-        edit(&devices[0], 1, json!({"likes": 1}));
-        edit(&devices[0], 2, json!({"title": "lost"}));
-        edit(&devices[0], 9, json!({}));
-        delete(&devices[0], 3);
-        devices.iter().for_each(|device| drop(site.sync(device)));
-        edit(&devices[1], 1, json!({"likes": 2}));
-        site.sync(&devices[1]);
-        edit(&devices[1], 4, json!({"title": "unsent"}));
-
-        let token = site.store.changes(None).unwrap().token;
-        site.db.restore_overwriting(backup).unwrap();
-        assert_eq!(site.store.changes(Some(&token)).unwrap_err().expiry(), Some(Expiry::Lost));
-        edit(&site.store, 2, json!({"title": "since"}));
-        order.iter().chain(&order).for_each(|&place| drop(site.sync(&devices[place])));
-
-        let field = |id, name: &str| note(&site.store, id)[name].clone();
-        assert_eq!(
-            json!([
-                field(1, "likes"),
-                field(2, "title"),
-                field(3, "id"),
-                field(4, "title"),
-                field(9, "id")
-            ]),
-            json!(["2", "since", null, "unsent", 9])
-        );
-        for device in &devices {
-            assert_eq!(
-                (all(device), conflicts(device, "title")),
-                (all(&site.store), vec![(Diverged, json!("lost"))])
-            );
-        }
-    }
-}
-
-#[test]
-fn so_they_do_for_a_server_that_is_empty_or_salvaged_or_has_lost_its_last_commits() {
-    let [folder, cut, salvaged] = [(); 3].map(|()| tempfile::tempdir().unwrap());
-    let open = |folder: &std::path::Path| {
-        Site::with(Database::open(folder).unwrap(), true, |server| server)
-    };
-    let site = open(folder.path());
-    let [phone, _] = site.devices(numbered(0..3));
-    let copy = std::process::Command::new("cp")
-        .arg("-r")
-        .arg(folder.path().join("."))
-        .arg(cut.path())
-        .status();
-    assert!(copy.unwrap().success());
-    edit(&phone, 1, json!({"likes": 1}));
-    delete(&phone, 2);
-    site.sync(&phone);
-
-    let after_power_cut = open(cut.path());
-    after_power_cut.sync(&phone);
-    assert_eq!(all(&after_power_cut.store), all(&site.store));
-    drop(after_power_cut);
-
-    // Without its journal, a salvage can't say what it has lost.
-    let journal =
-        std::fs::OpenOptions::new().write(true).open(cut.path().join("data/0.jnl")).unwrap();
-    let bytes = std::fs::read(cut.path().join("data/0.jnl")).unwrap();
-    journal.set_len(bytes.iter().rposition(|&byte| byte != 0).unwrap() as u64 - 40).unwrap();
-    Database::salvage(cut.path(), salvaged.path().join("db")).unwrap();
-    for other in [open(&salvaged.path().join("db")), Site::new()] {
-        other.sync(&phone);
-        assert_eq!((all(&other.store), conflicts(&phone, "id")), (all(&site.store), vec![]));
-    }
-}
-
-#[test]
-fn a_deleted_account_stays_deleted_even_through_a_backup() {
-    let site = Site::new();
-    let [laptop, _] = site.devices(numbered(0..1));
-    let never_synced = device(true);
-    [&laptop, &never_synced].into_iter().for_each(|device| edit(device, 1, json!({})));
-    let token = site.store.changes(None).unwrap().token;
-    site.db.delete_tenant(ADA).unwrap();
-    assert_eq!(site.store.changes(Some(&token)).unwrap_err().expiry(), Some(Expiry::StoreDeleted));
-
-    let restored = Site::new();
-    restored.db.restore(back_up(&site.db)).unwrap();
-    for (site, device) in [(&site, &laptop), (&site, &never_synced), (&restored, &laptop)] {
-        assert_eq!(site.client().sync(device).unwrap_err().kind(), ErrorKind::TenantDeleted);
-        assert_eq!((site.db.tenants().count(), note(device, 1)["id"].clone()), (0, json!(1)));
-    }
-
-    // The name is given out again.
-    site.store.write(|tx| tx.create()).unwrap();
-    assert_eq!(site.client().sync(&laptop).unwrap_err().kind(), ErrorKind::TenantDeleted);
-    assert_eq!(site.sync(&device(true)).pulled, 0);
 }
 
 #[test]
@@ -234,29 +128,6 @@ fn renamed_removed_and_widened_types_misread_nothing() {
     assert_eq!(
         (all(&server).len(), all(&phone).len(), json!(all(&phone)[1])["n"].clone()),
         (3, 4, json!(5))
-    );
-}
-
-#[test]
-fn after_a_purge_deleted_records_stay_deleted_and_unsent_edits_are_kept() {
-    let site = Site::new();
-    let [phone, _] = site.devices(numbered(0..4));
-    let token = site.store.changes(None).unwrap().token;
-    [0, 1].into_iter().for_each(|id| delete(&site.store, id));
-    purge(&site.store).unwrap();
-    assert_eq!(site.store.changes(Some(&token)).unwrap_err().expiry(), Some(Expiry::Purged));
-
-    [1, 2, 9].into_iter().for_each(|id| edit(&phone, id, json!({"title": "unsent"})));
-    delete(&phone, 3);
-    purge(&phone).unwrap();
-    site.sync(&phone);
-    assert_eq!(
-        json!(all(&site.store)).as_array().unwrap().iter().map(|it| &it["id"]).collect::<Vec<_>>(),
-        [2, 9]
-    );
-    assert_eq!(
-        (all(&phone), conflicts(&phone, "id").len(), site.metric("resets_total")),
-        (all(&site.store), 1, 1)
     );
 }
 
@@ -415,23 +286,6 @@ fn a_device_follows_chosen_zones_and_can_add_one() {
 }
 
 #[test]
-fn a_device_keeps_its_outbox_and_conflicts_through_its_own_backup() {
-    let site = Site::new();
-    let [phone, laptop] = site.devices([json!({"id": 1, "slug": "a"})]);
-    [(&laptop, "theirs"), (&phone, "ours")]
-        .into_iter()
-        .for_each(|(it, title)| edit(it, 1, json!({"title": title})));
-    [&laptop, &phone].into_iter().for_each(|device| drop(site.sync(device)));
-    edit(&phone, 1, json!({"likes": 1}));
-
-    let db = database();
-    db.restore(back_up(phone.database())).unwrap();
-    let restored = RecordStore::open_existing(&db, ADA).unwrap();
-    assert_eq!((site.sync(&restored).pushed, conflicts(&restored, "title").len()), (1, 1));
-    assert_eq!((all(&restored), restored.verify().unwrap()), (all(&site.store), vec![]));
-}
-
-#[test]
 fn a_cluster_serves_devices_while_their_tenant_moves() {
     let folder = tempfile::tempdir().unwrap();
     let cluster = Cluster::local(&folder, 4).unwrap();
@@ -459,4 +313,49 @@ fn a_cluster_serves_devices_while_their_tenant_moves() {
         (client.sync(&phone).unwrap_err().kind(), cluster.tenants().count()),
         (ErrorKind::TenantDeleted, 0)
     );
+}
+
+#[test]
+fn an_older_device_erases_no_newer_member_of_a_oneof_unawares() {
+    let site = Site::new();
+    edit(&site.store, 1, json!({}));
+    let old = device(false);
+    site.sync(&old);
+    edit(&old, 1, json!({"room": "attic"}));
+    edit(&site.store, 1, json!({"phone": "555"}));
+    site.sync(&old);
+    assert_eq!(note(&site.store, 1)["phone"], "555");
+    assert_eq!(conflicts(&old, "room"), [(Invalid, json!("attic"))]);
+}
+
+#[test]
+fn a_merge_that_fails_holds_up_no_other_edit() {
+    let site = Site::new();
+    let [phone, _] = site.devices(numbered(0..2));
+    edit(&site.store, 0, json!({"title": "theirs"}));
+    [0, 1].into_iter().for_each(|id| edit(&phone, id, json!({"title": "ours"})));
+    let stranger = record(&phone, "Note", &json!({"id": 99}));
+    let faulty = site.client().resolve(move |_| lodger_sync::Resolution::keep(&stranger));
+    assert!(faulty.sync(&phone).unwrap_err().to_string().contains("another key"));
+    assert_eq!([0, 1].map(|id| note(&site.store, id)["title"].clone()), ["theirs", "ours"]);
+    assert_eq!(site.sync(&phone).conflicts, 1);
+}
+
+#[test]
+fn no_error_of_a_hook_or_of_the_jwts_source_costs_an_edit() {
+    for kind in [ErrorKind::TooLarge, ErrorKind::InvalidArgument, ErrorKind::TenantDeleted] {
+        let calls = AtomicU32::new(0);
+        let site = Site::with(database(), true, |server| {
+            // The first call is the pull.
+            server.authorize(move |user, tenant| match calls.fetch_add(1, Relaxed) {
+                1 | 2 => Err(Error::new(kind, "the hook's own")),
+                _ => Ok(user.own_access(tenant)),
+            })
+        });
+        let phone = device(true);
+        edit(&phone, 1, json!({}));
+        let signed_out = Client::refreshing(site.running.url(), move || Err(Error::new(kind, "")));
+        assert_eq!(signed_out.sync(&phone).unwrap_err().kind(), ErrorKind::PermissionDenied);
+        assert_eq!((site.sync(&phone).pushed, conflicts(&phone, "id")), (1, vec![]));
+    }
 }

@@ -6,6 +6,7 @@ mod background;
 mod devices;
 mod merges;
 mod protocol;
+mod recovery;
 mod simulation;
 
 use std::sync::LazyLock;
@@ -50,6 +51,12 @@ fn database() -> Database {
         .unwrap()
 }
 
+/// It is on the engine that `LODGER_ENGINE` chooses.
+fn server_database() -> Database {
+    let options = Database::options().maintain_in_background(false);
+    lodger_servers::chosen_url().map_or_else(database, |url| options.open(url).unwrap())
+}
+
 fn jwt(subject: &str) -> String {
     lodger_sync::sign(SECRET, subject, Duration::from_hours(1)).unwrap()
 }
@@ -63,7 +70,7 @@ struct Site {
 
 impl Site {
     fn new() -> Self {
-        Self::with(database(), true, |server| server)
+        Self::with(server_database(), true, |server| server)
     }
 
     fn with(db: Database, is_new: bool, configure: impl FnOnce(Server) -> Server) -> Self {

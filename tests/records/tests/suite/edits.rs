@@ -72,6 +72,23 @@ fn after_a_purge_an_absent_client_expires_and_cannot_bring_a_record_back() {
 }
 
 #[test]
+fn a_writer_applies_a_batch_together_with_its_other_work() {
+    let store = new_store();
+    let batch = Batch::new([Edit::insert(&season(1, "once"))]).request_id("r1");
+    let apply = |is_refused: bool| {
+        store.write(|tx| {
+            let applied = tx.apply(&batch)?;
+            tx.save(&season(2, "beside"))?;
+            let refusal = lodger::Error::new(ErrorKind::PermissionDenied, "no");
+            if is_refused { Err(refusal) } else { Ok(applied.is_repeat) }
+        })
+    };
+    assert!(apply(true).is_err() && load(&store, 1).is_none());
+    assert_eq!([apply(false).unwrap(), apply(false).unwrap()], [false, true]);
+    assert_eq!(store.apply(&batch).unwrap().versions, [load(&store, 1).map(|it| it.version)]);
+}
+
+#[test]
 fn a_batch_is_atomic_and_says_which_edit_failed() {
     let store = new_store();
     let error = store

@@ -87,6 +87,10 @@ impl Snapshot for FjallSnapshot {
         Ok(Batch { rows, ..stored })
     }
 
+    fn latest(&self, _: &[u8]) -> Result<u64> {
+        Ok(self.version)
+    }
+
     fn gaps(&self, _: &[u8]) -> Result<Vec<std::ops::Range<u64>>> {
         versions::gaps(self)
     }

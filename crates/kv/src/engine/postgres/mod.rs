@@ -123,6 +123,10 @@ impl Snapshot for PostgresSnapshot {
         Ok(self.0.lock().head(partition::of(key))?.includes(version))
     }
 
+    fn latest(&self, key: &[u8]) -> Result<u64> {
+        Ok(self.0.lock().head(partition::of(key))?.version)
+    }
+
     fn gaps(&self, key: &[u8]) -> Result<Vec<std::ops::Range<u64>>> {
         Ok(self.0.lock().head(partition::of(key))?.gaps().collect())
     }

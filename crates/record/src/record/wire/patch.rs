@@ -9,6 +9,14 @@ use crate::error::Result;
 /// Field numbers. Each but the last names one message, and no list or map.
 pub(crate) type FieldPath = Vec<u32>;
 
+/// What to do if a path sets one member of a oneof, and none names the member that is set.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rivals {
+    Erase,
+    /// The author of the paths may not know that member.
+    Refuse,
+}
+
 /// Returns whether two encodings have the same fields.
 pub(crate) fn is_same(
     descriptor: &MessageDescriptor,
@@ -68,25 +76,39 @@ pub(crate) fn apply<'p>(
     old: &[u8],
     new: &[u8],
     paths: impl IntoIterator<Item = &'p [u32]>,
+    rivals: Rivals,
 ) -> Result<Vec<u8>> {
     let mut paths = Vec::from_iter(paths);
     paths.sort_unstable();
     let mut encoder = Encoder::default();
     let sides = [Message::parse(descriptor, old)?, Message::parse(descriptor, new)?];
-    write_patched(&mut encoder, descriptor, sides, &paths, Depth::default())?;
+    write_patched(&mut encoder, descriptor, sides, &paths, rivals, Depth::default())?;
     canonical(descriptor, &encoder.out)
 }
 
-/// What is replaced comes last, so it wins in a oneof.
 fn write_patched(
     encoder: &mut Encoder,
     descriptor: &MessageDescriptor,
     [old, new]: [Message<'_>; 2],
     paths: &[&[u32]],
+    rivals: Rivals,
     depth: Depth,
 ) -> Result<()> {
     let is_named =
         |number: &u32| paths.binary_search_by_key(&Some(number), |path| path.first()).is_ok();
+    if rivals == Rivals::Refuse {
+        for oneof in descriptor.oneofs() {
+            let set = oneof.fields().find(|it| is_named(&it.number()) && new.has(it.number()));
+            let rival = oneof.fields().find(|it| !is_named(&it.number()) && old.has(it.number()));
+            if let (Some(set), Some(rival)) = (set, rival) {
+                let (set, rival) = (set.name(), rival.name());
+                return Err(invalid(format!(
+                    "setting {set} would erase {rival}, which the edit doesn't name"
+                )));
+            }
+        }
+    }
+    // What is replaced comes last, so it wins in a oneof.
     encoder
         .out
         .extend(old.numbers().filter(|it| !is_named(it)).flat_map(|it| old.encoded(it)).flatten());
@@ -104,7 +126,7 @@ fn write_patched(
                 let sides = [old.message(&member, &inner)?, new.message(&member, &inner)?];
                 let rest = Vec::from_iter(paths.iter().map(|path| &path[1..]));
                 encoder.nested(&member, |it| {
-                    write_patched(it, &inner, sides, &rest, depth.deeper()?)
+                    write_patched(it, &inner, sides, &rest, rivals, depth.deeper()?)
                 })?;
             }
             _ => {}

@@ -11,6 +11,9 @@ use super::patch::FieldPath;
 use super::{Encoder, canonical};
 use crate::error::Result;
 
+/// A record can have millions, each with a path that is longer than itself.
+const MOST_FOUND: usize = 1000;
+
 /// Which unknown fields to find.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Unknown {
@@ -43,7 +46,8 @@ pub(crate) fn find(
                 Some(_) => {}
                 None if which == Unknown::Newer
                     && descriptor.reserved_ranges().any(|it| it.contains(&number)) => {}
-                None => drop(found.insert(path.clone())),
+                None if found.len() < MOST_FOUND => drop(found.insert(path.clone())),
+                None => {}
             }
             path.pop();
         }

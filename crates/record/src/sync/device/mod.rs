@@ -6,33 +6,36 @@
 //!
 //! | If | Then |
 //! |---|---|
-//! | A push has no answer yet | It is sent again, unchanged. Until it has one, no base may move ([`push`]) |
+//! | A push has no answer yet | It is sent again, unchanged. Until it has one, no base may move ([`send`]) |
 //! | The store has just become a device's | Its records are put in the outbox ([`recovery`]) |
 //! | The server has lost changes | Their versions are found and returned |
 //! | A pull from the start has ended | The records that it didn't name are deleted |
 //! | A pull is due | It is taken in ([`pull`], [`receive`]) |
-//! | The outbox has edits | They are pushed |
+//! | The outbox has edits | A [`push`] is made of them, in a [`pass`] |
 //!
 //! Calls follow each other, so an answer is never older than what the device has. If two sessions work on
 //! one store, the [state](state) counts their steps, and an answer that another has overtaken is dropped.
 
 mod conflicts;
+mod pass;
 mod pull;
 mod push;
 mod receive;
 mod recovery;
+mod send;
 mod state;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 pub use self::conflicts::{Conflict, ConflictReason};
-use self::push::{Pass, Source};
+use self::pass::Pass;
+use self::push::Source;
 pub use self::receive::{Merge, Resolution};
 use self::recovery::Sweep;
 use self::state::{Flight, State};
 use super::messages::{PullRequest, PullResponse, PushRequest, PushResponse};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::format::ids::TypeId;
 use crate::format::tenants::TenantPath;
 use crate::kv::Watch;
@@ -44,7 +47,7 @@ pub trait Transport {
     /// Makes the call `Pull`.
     fn pull(&mut self, request: &PullRequest) -> Result<PullResponse>;
 
-    /// Makes the call `Push`. After `TooLarge` or `InvalidArgument` the server must not have applied it.
+    /// Makes the call `Push`. After `TooLarge` the server must not have applied it.
     fn push(&mut self, request: &PushRequest) -> Result<PushResponse>;
 }
 
@@ -76,7 +79,7 @@ pub struct Session {
     pass: Pass,
     /// The types of which the server's schema lacks some fields, or with `None` all.
     lacking: HashMap<TypeId, Option<BTreeSet<FieldPath>>>,
-    /// Why a pull has been given up, to be told once the outbox is sent.
+    /// Why a pull or a merge has been given up, to be told once the outbox is sent.
     held_up: Option<Error>,
     totals: Totals,
     job: Job,
@@ -151,13 +154,7 @@ impl Session {
         } else if self.sweep.is_some() {
             self.sweep()?;
         } else if let Some(zone) = self.to_pull.front().cloned() {
-            match self.pull(server, &state, zone) {
-                Err(error) if error.kind() == ErrorKind::IncompatibleSchema => {
-                    self.to_pull.pop_front();
-                    self.held_up = Some(error);
-                }
-                pulled => pulled?,
-            }
+            self.pull(server, &state, zone)?;
         } else if self.wants_push {
             self.prepare_push(&state, Source::Outbox)?;
         } else {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::receive::Intake;
 use super::recovery::Sweep;
-use super::state::State;
+use super::state::{Feed, State};
 use super::{Session, Transport};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::areas::StoreArea;
+use crate::kv::Subspace;
 use crate::sync::messages::{PullRequest, PullResponse, ResetReason};
 
 /// With their index entries, so many may be too much for one transaction. Then it asks for fewer.
@@ -44,12 +45,16 @@ impl Session {
                 Err(error) if error.kind() == ErrorKind::TooLarge && request.limit > 1 => {
                     request.limit /= 2
                 }
+                // What this device can't take in must not keep it from sending.
+                Err(error) if !error.is_about_storage() => {
+                    self.held_up = Some(error);
+                    break Some(Next::Done(None));
+                }
                 taken => break taken?,
             }
         };
         match next {
             None | Some(Next::More) => {}
-
             Some(Next::Done(sweep)) => {
                 self.to_pull.pop_front();
                 self.sweep = sweep;
@@ -71,14 +76,17 @@ impl Intake<'_, '_> {
 
         // A pull from the start brings no deletions, so it is followed by a sweep.
         let store = Arc::clone(&self.store);
-        let tags = store.keys.area(StoreArea::Tags);
-        if request.token.is_empty()
-            && self.tx.kv().range(&tags).limit(1).next().transpose()?.is_some()
-        {
+        if request.token.is_empty() && self.has_rows(&store.keys.area(StoreArea::Tags))? {
             self.state.generation += 1;
             self.state.feed(&request.zone).unswept = Some(self.state.generation);
         }
         let named = |name: &str| store.stored_schema.types.iter().find(|it| it.name() == name);
+        let served = Vec::from_iter(response.types.iter().filter_map(|it| Some(named(it)?.id)));
+        let feed = self.state.feed(&request.zone);
+        if served.iter().any(|id| feed.withheld.contains(&id.0)) {
+            *feed = Feed { zone: feed.zone.take(), ..Feed::default() };
+            return Ok(Next::More);
+        }
         for change in &response.changes {
             // The store has been upgraded while the call was on its way.
             let upgraded =
@@ -93,13 +101,19 @@ impl Intake<'_, '_> {
         if response.more {
             return Ok(Next::More);
         }
-        let types =
-            || response.types.iter().filter_map(|name| named(name)).map(|it| it.id).collect();
-        Ok(Next::Done(feed.unswept.map(|generation| Sweep {
-            generation,
-            zone: request.zone.clone(),
-            types: types(),
-            after: None,
-        })))
+        let Some(generation) = feed.unswept else { return Ok(Next::Done(None)) };
+
+        let mut withheld = Vec::new();
+        for other in store.stored_schema.types.iter().filter(|it| !served.contains(&it.id)) {
+            let tags = store.keys.area(StoreArea::Tags).child(other.id);
+            withheld.extend(self.has_rows(&tags)?.then_some(other.id.0));
+        }
+        self.state.feed(&request.zone).withheld = withheld;
+        let zone = request.zone.clone();
+        Ok(Next::Done(Some(Sweep { generation, zone, types: served, after: None })))
+    }
+
+    fn has_rows(&self, space: &Subspace) -> Result<bool> {
+        Ok(self.tx.kv().range(space).limit(1).next().transpose()?.is_some())
     }
 }

@@ -136,11 +136,8 @@ impl Intake<'_, '_> {
         match mark.filter(|_| !is_theirs) {
             Some(mark) => {
                 let base = change.record.clone();
-                Mark { base, is_deleted: kept.is_none(), is_inherited: false, ..mark }.write(
-                    self.tx.kv_mut()?,
-                    keys,
-                    id,
-                )?;
+                Mark { base, is_deleted: kept.is_none(), made_in: Mark::now(&self.store), ..mark }
+                    .write(self.tx.kv_mut()?, keys, id)?;
             }
             None if had_mark => Mark::remove(self.tx.kv_mut()?, keys, id)?,
             None => {}
@@ -176,7 +173,8 @@ impl Intake<'_, '_> {
             _ if mark.is_recreated && same(ours, theirs) => return Ok(Verdict::keep(theirs)),
             _ if mark.is_recreated => Verdict::keep(ours).against(theirs, ConflictReason::Deleted),
             (Some(ours), Some(theirs)) => {
-                let mut merger = Merger::new(record_type.definition(), !mark.is_inherited);
+                let is_surely_unsent = mark.made_in == Mark::now(&self.store);
+                let mut merger = Merger::new(record_type.definition(), is_surely_unsent);
                 let merged = merger
                     .record(descriptor, Sides { base: base.unwrap_or_default(), ours, theirs })?;
                 let conflict = merger

@@ -82,7 +82,7 @@ impl Intake<'_, '_> {
             if Mark::read(tx, &store.keys, id)?.is_none()
                 && Tag::read(tx, &store.keys, id)?.is_none()
             {
-                Mark { is_inherited: true, ..Mark::default() }.write(tx, &store.keys, id)?;
+                Mark::default().write(tx, &store.keys, id)?;
             }
         }
         self.state.has_unmarked = saves.len() == rows;

@@ -63,6 +63,10 @@ pub(super) struct Feed {
     /// The generation of a pull from the start, until the records that it didn't name are gone.
     #[prost(uint64, optional, tag = "3")]
     pub(super) unswept: Option<u64>,
+    /// The types that the last sweep had to leave out, since the server didn't send them. Once it does,
+    /// the pull begins from the start again.
+    #[prost(uint32, repeated, tag = "4")]
+    pub(super) withheld: Vec<u32>,
 }
 
 /// A push that the server may or may not have applied.

@@ -20,11 +20,10 @@
 
 use super::{tenant_deleted, was_deleted};
 use crate::error::{Error, Result};
-use crate::format::ids::{Incarnation, IncarnationId};
+use crate::format::ids::IncarnationId;
 use crate::format::version::Version;
-use crate::kv::Versionstamp;
 use crate::kv::tuple::{pack, unpack};
-use crate::store::lineage::{self, Ending};
+use crate::store::lineage::{self, Ending, Fate};
 use crate::store::{Reader, RecordStore};
 use crate::sync::messages::{Reset, ResetReason};
 
@@ -45,9 +44,8 @@ pub(super) enum Survival {
     Whole,
     /// The changes up to this one. All that the store has after it, it has made since.
     Until(Version),
-    /// After a salvage or a repair any change may be missing. Those before this incarnation are still
-    /// of the device's past.
-    Holed(Incarnation),
+    /// The same, but after a salvage or a repair any of those may be missing.
+    Holed(Version),
 }
 
 impl History {
@@ -105,13 +103,14 @@ impl History {
             return Ok(until(Version::default()));
         }
         for &(id, last) in self.chain.iter().rev() {
-            if let Some(end) = lineage::kept(tx.kv(), &tx.state, id, last)?.and_then(|it| it.until)
-            {
-                return Ok(until(end));
-            }
+            let Some(kept) = lineage::kept(tx.kv(), &tx.state, id, last)? else { continue };
+            return Ok(match (kept.fate, until(kept.until)) {
+                (Fate::Holed(at), Survival::Whole) => Survival::Holed(at),
+                (Fate::Holed(_), _) => Survival::Holed(kept.until),
+                (_, survival) => survival,
+            });
         }
-        let oldest = Ending::all(tx.kv(), &tx.state)?.first().map(|(_, ending)| ending.number);
-        Ok(Survival::Holed(oldest.unwrap_or(tx.state.header.incarnation)))
+        Ok(Survival::Holed(Version::default()))
     }
 
     /// Returns what a device has to do before anything else, and its history from then on.
@@ -131,19 +130,5 @@ impl History {
         };
         let reset = Reset { reason: ResetReason::Lost.into(), survived: pack(survived) };
         Ok(Some((reset, Self::default().continued(tx, survived)?)))
-    }
-}
-
-impl Survival {
-    /// Returns the last version that is surely of the same past as the lost `tag`.
-    pub(super) fn in_common_with(self, tag: Version) -> Version {
-        let end_of = |incarnation| Version { incarnation, stamp: Versionstamp::pending(u32::MAX) };
-        match self {
-            Self::Whole => end_of(Incarnation(u32::MAX)),
-            Self::Until(end) => end,
-            Self::Holed(oldest) => {
-                end_of(tag.incarnation.max(Incarnation(oldest.0.saturating_sub(1))))
-            }
-        }
     }
 }

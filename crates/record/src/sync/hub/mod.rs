@@ -19,6 +19,7 @@ use crate::format::ids::Timestamp;
 use crate::format::tenants::deleted;
 use crate::format::version::Version;
 use crate::kv::tuple::pack;
+use crate::limits;
 use crate::record::key::RecordKey;
 use crate::schema::compiled::CompiledType;
 use crate::store::{Reader, RecordStore, Writer};
@@ -26,6 +27,9 @@ use crate::typed::AnyRecord;
 
 /// An answer ends with the record that takes it past this.
 const ANSWER_BYTES: usize = 4 << 20;
+
+/// So many records may be loaded at once, however large they turn out to be.
+const FEW_RECORDS: usize = 4;
 
 /// What may be done with a store, or with a record type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +64,14 @@ pub trait Gate {
 
     /// Is asked about each edit once all of a push are made.
     fn validate(&self, tx: &mut Writer<'_>, proposal: &Proposal) -> Result<()>;
+}
+
+/// Returns how many of `wanted` records to load at once. Each load is a round trip to a database
+/// server, but nothing tells a record's size beforehand, apart from that of the whole store.
+fn loadable(tx: &Reader<'_>, wanted: usize) -> Result<usize> {
+    let is_safe =
+        wanted <= FEW_RECORDS || tx.stored_bytes()? <= (FEW_RECORDS * limits::RECORD_BYTES) as u64;
+    Ok(if is_safe { wanted.max(1) } else { FEW_RECORDS })
 }
 
 /// Finds a type of the server's program by its full name, or by one that it had before.

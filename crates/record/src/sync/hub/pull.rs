@@ -5,7 +5,9 @@
 //! reached the same place become one again.
 
 use super::history::History;
-use super::{ANSWER_BYTES, Access, Gate, change, tenant_deleted, type_called, was_deleted};
+use super::{
+    ANSWER_BYTES, Access, Gate, change, loadable, tenant_deleted, type_called, was_deleted,
+};
 use crate::error::{Error, ErrorKind, Expiry, Result};
 use crate::format::areas::StoreArea;
 use crate::format::ids::TypeId;
@@ -22,7 +24,6 @@ const USUAL_CHANGES: usize = 1000;
 const MOST_CHANGES: usize = 10_000;
 /// With those of the types that it doesn't want.
 const ENTRIES_WALKED: usize = 50_000;
-const LOADED_AT_ONCE: usize = 16;
 const MOST_NAMES: usize = 1000;
 const TOKEN_BYTES: usize = 128 << 10;
 
@@ -208,12 +209,8 @@ impl<'a> Pull<'a> {
                 self.response.more = true;
                 return Ok(position);
             }
-            // Each load is a round trip to a server, so small records come in ever larger numbers.
-            let fitting =
-                (ANSWER_BYTES - self.bytes) * self.response.changes.len() / self.bytes.max(1);
-            let count = room.min(fitting.clamp(1, LOADED_AT_ONCE + self.response.changes.len()));
             let mut batch = Vec::new();
-            while batch.len() < count
+            while batch.len() < room
                 && self.walked < ENTRIES_WALKED
                 && let Some(entry) = entries.next()
             {
@@ -232,6 +229,15 @@ impl<'a> Pull<'a> {
 
     /// Returns the last one that fitted, if not all did.
     fn load(&mut self, entries: &[FeedItem<'_>]) -> Result<Option<Version>> {
+        for some in entries.chunks(loadable(self.tx, entries.len())?) {
+            if let Some(last) = self.load_together(some)? {
+                return Ok(Some(last));
+            }
+        }
+        Ok(None)
+    }
+
+    fn load_together(&mut self, entries: &[FeedItem<'_>]) -> Result<Option<Version>> {
         let saves = entries.iter().filter(|entry| entry.is_save);
         let mut records =
             self.tx.fetch_indexed(saves.map(|it| (it.record_type, &*it.key)))?.into_iter();

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::history::History;
 use super::returns::{self, Origin, Verdict};
-use super::{ANSWER_BYTES, Access, Gate, Proposal, change, type_called};
+use super::{ANSWER_BYTES, Access, Gate, Proposal, change, loadable, type_called};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::ids::{Timestamp, TypeId};
 use crate::format::version::Version;
@@ -65,6 +65,7 @@ enum Stop {
 /// One edit, and what becomes of it.
 struct Plan<'a> {
     record_type: Option<&'a CompiledType>,
+    access: Access,
     key: Vec<u8>,
     old: Option<Loaded<'a>>,
     /// Of the record's last save or deletion.
@@ -120,7 +121,10 @@ pub fn push(store: &RecordStore, request: &PushRequest, gate: &dyn Gate) -> Resu
             if let Some(known) = push.foregone(tx)? {
                 return Ok(known);
             }
-            tx.remember(&push.id, push.hash, &[])?;
+            // A user who can only read leaves nothing in the store.
+            if request.edits.iter().any(|edit| push.access(tx, edit) == Access::Write) {
+                tx.remember(&push.id, push.hash, &[])?;
+            }
             Ok((Outcome::Rejected(rejections.clone()), history.clone(), tx.kv_mut()?.receipt()))
         })?,
     };
@@ -145,21 +149,30 @@ fn respond(outcome: Outcome, history: History, commit: u64) -> PushResponse {
 }
 
 impl Push<'_> {
+    fn access(&self, tx: &Writer<'_>, edit: &Edit) -> Access {
+        type_called(tx, &edit.r#type).map_or(Access::None, |it| self.gate.access(it.name()))
+    }
+
     /// Returns the outcome if the edits make no difference to it.
     fn foregone(&self, tx: &mut Writer<'_>) -> Result<Option<(Outcome, History, Receipt)>> {
         let receipt = tx.kv_mut()?.receipt();
-        if let Some((reset, history)) = self.history.check(self.store, tx)? {
-            return Ok(Some((Outcome::Reset(reset), history, receipt)));
-        }
-        let outcome = match tx.recall(&self.id, EditsHash::just(self.hash))? {
-            Some(versions) if versions.is_empty() => Outcome::Rejected(Vec::new()),
-            Some(versions) => Outcome::Applied(versions),
-            None => match tx.recall_last(self.request.device, &self.id)? {
-                Some(versions) => Outcome::Applied(versions),
-                None => return Ok(None),
-            },
+        let reset = self.history.check(self.store, tx)?;
+        let remembered = match tx.recall(&self.id, EditsHash::just(self.hash))? {
+            None => tx.recall_last(self.request.device, &self.id)?,
+            known => known,
         };
-        Ok(Some((outcome, self.history.continued(tx, self.history.seen())?, receipt)))
+        let outcome = remembered.map(|versions| match &versions[..] {
+            [] => Outcome::Rejected(Vec::new()),
+            _ => Outcome::Applied(versions),
+        });
+        let (outcome, history) = match (outcome, reset) {
+            // Or the device would send its edits again. Its old history gets it the reset next time.
+            (Some(applied @ Outcome::Applied(_)), Some(_)) => (applied, self.history.clone()),
+            (_, Some((reset, history))) => (Outcome::Reset(reset), history),
+            (Some(outcome), None) => (outcome, self.history.continued(tx, self.history.seen())?),
+            (None, None) => return Ok(None),
+        };
+        Ok(Some((outcome, history, receipt)))
     }
 
     fn attempt(&self, tx: &mut Writer<'_>) -> Result<(Outcome, History, Receipt), Stop> {
@@ -170,24 +183,23 @@ impl Push<'_> {
         let state = tx.ensure_created()?;
         let edits = &self.request.edits;
 
-        let types =
-            Vec::from_iter(edits.iter().map(|edit| type_called(tx, &edit.r#type).map(|it| it.id)));
         let mut plans = Vec::with_capacity(edits.len());
-        for (edit, id) in edits.iter().zip(types) {
-            let record_type = id.map(|id| state.type_numbered(id)).transpose()?;
-            record_type
-                .filter(|_| !edit.key.is_empty())
-                .into_iter()
-                .for_each(|it| tx.prefetch(it, &edit.key));
-            plans.push(Plan::new(record_type, edit));
+        for edit in edits {
+            let known = type_called(tx, &edit.r#type);
+            let record_type = known.map(|it| state.type_numbered(it.id)).transpose()?;
+            plans.push(Plan::new(record_type, self.access(tx, edit), edit));
         }
+        let at_once = loadable(tx, edits.len())?;
         let mut bytes = 0;
-        for (plan, edit) in plans.iter_mut().zip(edits) {
-            let planned = self.plan(tx, plan, edit);
-            plan.settle(tx, planned)?;
-            bytes += plan.new.as_ref().map_or(0, Vec::len)
-                + plan.old.as_ref().map_or(0, |it| it.body.len());
-            limits::check_bytes("sum of the push's records", bytes, RECORD_BYTES)?;
+        for (plans, edits) in plans.chunks_mut(at_once).zip(edits.chunks(at_once)) {
+            plans.iter().for_each(|plan| plan.prefetch(tx));
+            for (plan, edit) in plans.iter_mut().zip(edits) {
+                let planned = self.plan(tx, plan, edit);
+                plan.settle(tx, planned)?;
+                bytes += plan.new.as_ref().map_or(0, Vec::len);
+                bytes += plan.old.as_ref().map_or(0, |it| it.body.len());
+                limits::check_bytes("sum of the push's records", bytes, RECORD_BYTES)?;
+            }
         }
 
         apply_all(tx, &mut plans)?;
@@ -215,9 +227,7 @@ impl Push<'_> {
         let Some(record_type) = plan.record_type else {
             return plan.reject(TooNew, "the server's schema has no such record type");
         };
-        let access =
-            self.gate.access(type_called(tx, &edit.r#type).or_corrupt("a record type")?.name());
-        if access == Access::None {
+        if plan.access == Access::None {
             return plan.reject(Denied, "devices can't change records of this type");
         }
 
@@ -271,7 +281,7 @@ impl Push<'_> {
             }
             None => {}
         }
-        if access == Access::Read {
+        if plan.access == Access::Read {
             return plan.reject(Denied, "this user can read the record, but not change it");
         }
 
@@ -281,7 +291,8 @@ impl Push<'_> {
         let new = match &edit.fields[..] {
             [] => canonical(descriptor, given)?,
             fields => {
-                patch::apply(descriptor, old, given, fields.iter().map(|it| &it.numbers[..]))?
+                let paths = fields.iter().map(|it| &it.numbers[..]);
+                patch::apply(descriptor, old, given, paths, patch::Rivals::Refuse)?
             }
         };
         limits::check_bytes("record", new.len(), limits::RECORD_BYTES)?;
@@ -347,10 +358,11 @@ fn rejections(plans: Vec<Plan<'_>>, edits: &[Edit]) -> Vec<Rejection> {
 }
 
 impl<'a> Plan<'a> {
-    fn new(record_type: Option<&'a CompiledType>, edit: &Edit) -> Self {
+    fn new(record_type: Option<&'a CompiledType>, access: Access, edit: &Edit) -> Self {
         let (old, current, new, origin, rejection, version, displaced) = Default::default();
         Self {
             record_type,
+            access,
             key: edit.key.clone(),
             old,
             current,
@@ -359,6 +371,13 @@ impl<'a> Plan<'a> {
             rejection,
             version,
             displaced,
+        }
+    }
+
+    fn prefetch(&self, tx: &Writer<'_>) {
+        let is_read = self.access > Access::None && !self.key.is_empty();
+        if let Some(record_type) = self.record_type.filter(|_| is_read) {
+            tx.prefetch(record_type, &self.key);
         }
     }
 

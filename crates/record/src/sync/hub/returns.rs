@@ -44,11 +44,11 @@ pub(super) fn judge(
     tag: Version,
     history: &History,
 ) -> Result<Verdict> {
-    let survival = history.survival(tx)?;
-    let common = survival.in_common_with(tag);
-    if tag <= common && !matches!(survival, Survival::Holed(_)) {
-        return Ok(Verdict::Superseded);
-    }
+    let common = match history.survival(tx)? {
+        Survival::Until(common) if tag > common => common,
+        Survival::Holed(common) => common,
+        _ => return Ok(Verdict::Superseded),
+    };
     let origin = Origin { common, issuer: history.issuer_of(tag), tag };
 
     if let Some(stored) = tx.kv().get(tx.state.keys.beside(StoreArea::Returns, type_id, key))? {

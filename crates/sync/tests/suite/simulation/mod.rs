@@ -8,6 +8,7 @@
 mod model;
 
 use std::io::Cursor;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fastrand::Rng;
 use lodger::unstable::sync::messages::{PullRequest, PullResponse, PushRequest, PushResponse};
@@ -18,7 +19,7 @@ use lodger::{
 use serde_json::{Value, json};
 
 use self::model::{DIGITS, Model, in_full};
-use crate::{all, database, record, schema};
+use crate::{all, database, record, schema, server_database};
 
 const ACTIONS: u32 = 120;
 
@@ -206,13 +207,16 @@ impl World {
                 self.note_loss();
             }
             99 if exists && self.is_unlucky && self.rng.bool() => {
-                // As after a repair or a salvage, the store forgets its history.
+                hub::expire_tokens(&self.store).unwrap();
+                self.note_loss();
+            }
+            99 if exists => {
+                // An import behind the end of the feed.
                 let key =
                     RecordKey::new("Note", [lodger::Value::from("none"), self.rng.i32(..).into()]);
                 self.store
                     .write(|tx| tx.edit(&Edit::delete::<AnyRecord>(key.clone()).at_counter(1)))
                     .unwrap();
-                self.note_loss();
             }
             _ => {}
         }
@@ -258,7 +262,7 @@ impl World {
             .choice(["a", "b"])
             .filter(|_| self.devices[device].zones.is_empty())
             .unwrap_or("a");
-        let id = self.rng.i32(..2);
+        let id = self.rng.i32(0..2);
         let (name, blank) = match self.rng.u8(..8) {
             0 if is_new && self.devices[device].zones.is_empty() => ("Task", json!({"id": id})),
             _ => ("Note", json!({"folder": folder, "id": id, "tags": [], "likes": "0"})),
@@ -351,12 +355,17 @@ fn number(variable: &str) -> Option<u64> {
 
 #[test]
 fn devices_converge_and_every_edit_is_kept_superseded_or_listed() {
+    let usual = if lodger_servers::chosen_url().is_some() { 40 } else { 1000 };
     let seeds = number("LODGER_SEED")
-        .map_or(0..number("LODGER_SEEDS").unwrap_or(1000), |seed| seed..seed + 1);
+        .map_or(0..number("LODGER_SEEDS").unwrap_or(usual), |seed| seed..seed + 1);
     let threads = std::thread::available_parallelism().unwrap().get();
+    let has_failed = &AtomicBool::new(false);
     let run = |thread: usize| {
         for seeds in Vec::from_iter(seeds.clone().skip(thread).step_by(threads)).chunks(100) {
-            let databases = [(); 3].map(|()| database());
+            if has_failed.load(Relaxed) {
+                return;
+            }
+            let databases = [server_database(), server_database(), database()];
             // A database takes the version that it meets first for the older.
             for db in &databases {
                 RecordStore::open(db, ["first"], schema(false))
@@ -370,12 +379,9 @@ fn devices_converge_and_every_edit_is_kept_superseded_or_listed() {
                     (0..ACTIONS).for_each(|_| world.act());
                     world.finish()
                 }));
-                assert!(
-                    matches!(outcome, Ok(Ok(()))),
-                    "{}\nseed {seed}: {:?}",
-                    world.story.join("\n"),
-                    outcome.ok()
-                );
+                let has_passed = matches!(outcome, Ok(Ok(())));
+                has_failed.fetch_or(!has_passed, Relaxed);
+                assert!(has_passed, "{}\nseed {seed}: {:?}", world.story.join("\n"), outcome.ok());
             }
         }
     };

@@ -176,6 +176,10 @@ fn a_damaged_record_goes_with_its_type() {
         db.maintain().unwrap();
         let store = lodger::kv::Subspace::new(1);
         let rows = lodger::unstable::keys_of(&db).read(|tx| tx.range(&store).rows()).unwrap();
-        assert_eq!(rows.len(), 1, "only the header is left: {rows:?}");
+        assert_eq!(
+            rows.len(),
+            2,
+            "only the header and the note of expired tokens are left: {rows:?}"
+        );
     }
 }

@@ -1,0 +1,91 @@
+//! How far a session has got through the rows that it pushes. None of it is stored.
+//!
+//! A *pass* goes through the rows in key order, which isn't the order in which edits depend on each
+//! other. So an edit that is refused waits for the next pass. It becomes a conflict only when it is
+//! refused again and the server has taken nothing in between.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Session;
+use crate::format::ids::TypeId;
+use crate::sync::messages::FieldPath;
+
+/// A record's type and packed primary key.
+pub(super) type Id = (TypeId, Vec<u8>);
+
+pub(super) type PushId = Vec<u8>;
+
+/// The last row that has been looked at, or `None` at the end.
+pub(super) type Place = Option<Vec<u8>>;
+
+#[derive(Default)]
+pub(super) struct Pass {
+    /// The last row that is done.
+    pub(super) after: Option<Vec<u8>>,
+    /// The id of its push that is under way, and where it will be once that has been applied.
+    pub(super) ahead: Option<(PushId, Place)>,
+    pub(super) is_at_end: bool,
+    /// Those that wait for the next pass.
+    skipped: HashSet<Id>,
+    /// Those that wait for the next round.
+    held: HashSet<Id>,
+    /// Those that have been merged in this pass. One that keeps changing mustn't hold up the others.
+    merged: HashSet<Id>,
+    /// How many edits the server had taken when each was last refused.
+    pub(super) refused: HashMap<Id, u64>,
+    /// How often a push has been too large.
+    pub(super) halvings: u32,
+    pub(super) has_pushed: bool,
+}
+
+/// What a session is to remember of a rejected edit.
+pub(super) enum Note {
+    Merged(Id),
+    Refused(Id),
+    Held(Id),
+    Lacking(TypeId, Vec<FieldPath>),
+}
+
+impl Pass {
+    pub(super) fn leaves_out(&self, id: &Id) -> bool {
+        self.skipped.contains(id) || self.held.contains(id)
+    }
+
+    pub(super) fn advance_to(&mut self, last: Place) {
+        self.is_at_end = last.is_none();
+        self.after = last;
+    }
+
+    /// Returns whether any edit has waited for another pass.
+    pub(super) fn begin_another(&mut self) -> bool {
+        if self.skipped.is_empty() {
+            return false;
+        }
+        let Self { refused, held, has_pushed, .. } = std::mem::take(self);
+        *self = Self { refused, held, has_pushed, ..Self::default() };
+        true
+    }
+}
+
+impl Session {
+    pub(super) fn remember(&mut self, note: Note) {
+        match note {
+            Note::Merged(id) if self.pass.merged.insert(id.clone()) => {}
+            Note::Merged(id) => drop(self.pass.skipped.insert(id)),
+            Note::Held(id) => drop(self.pass.held.insert(id)),
+            Note::Refused(id) => {
+                self.pass.refused.insert(id.clone(), self.totals.pushed);
+                self.pass.skipped.insert(id);
+            }
+            Note::Lacking(type_id, fields) if fields.is_empty() => {
+                drop(self.lacking.insert(type_id, None))
+            }
+            Note::Lacking(type_id, fields) => {
+                let known = self.lacking.entry(type_id).or_insert_with(|| Some(Default::default()));
+                known
+                    .iter_mut()
+                    .for_each(|known| known.extend(fields.iter().map(|it| it.numbers.clone())));
+            }
+        }
+    }
+}

@@ -18,6 +18,16 @@ pub struct PullRequest {
     pub types: Vec<String>,
     #[prost(uint32, tag = "6")]
     pub limit: u32,
+    #[prost(message, repeated, tag = "7")]
+    pub held: Vec<TagRange>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TagRange {
+    #[prost(bytes = "vec", tag = "1")]
+    pub first: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub last: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -34,6 +44,8 @@ pub struct PullResponse {
     pub more: bool,
     #[prost(string, repeated, tag = "6")]
     pub types: Vec<String>,
+    #[prost(bytes = "vec", tag = "7")]
+    pub schema: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]

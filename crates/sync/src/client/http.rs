@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use lodger::unstable::sync::Transport;
@@ -37,6 +38,13 @@ pub(super) struct Http {
     source: JwtSource,
     authorization: Arc<Mutex<Option<HeaderValue>>>,
     watched: WatchRequest,
+    /// The pull that runs while the one before it is taken in.
+    ahead: Arc<Mutex<Option<Ahead>>>,
+}
+
+struct Ahead {
+    request: PullRequest,
+    call: JoinHandle<Result<PullResponse>>,
 }
 
 impl Http {
@@ -47,7 +55,13 @@ impl Http {
             source: Arc::clone(&client.jwt),
             authorization: Arc::default(),
             watched: WatchRequest { tenant: tenant.to_string(), zones: client.zones.clone() },
+            ahead: Arc::default(),
         })
+    }
+
+    /// Drops a pull that an earlier round has begun, since that may lack what has happened since.
+    pub(super) fn begin_round(&self) {
+        *self.ahead.lock() = None;
     }
 
     fn call<R: Message + Default>(&self, path: &str, request: &impl Message) -> Result<R> {
@@ -173,7 +187,17 @@ impl Http {
 
 impl Transport for Http {
     fn pull(&mut self, request: &PullRequest) -> Result<PullResponse> {
-        self.call(connect::PULL, request)
+        let ahead = self.ahead.lock().take().filter(|ahead| ahead.request == *request);
+        match ahead.and_then(|ahead| ahead.call.join().ok()) {
+            Some(response) => response,
+            None => self.call(connect::PULL, request),
+        }
+    }
+
+    fn expect_pull(&mut self, request: PullRequest) {
+        let (http, sent) = (Self { ahead: Arc::default(), ..self.clone() }, request.clone());
+        let call = super::worker::spawn(move || http.call(connect::PULL, &sent));
+        *self.ahead.lock() = call.ok().map(|call| Ahead { request, call });
     }
 
     fn push(&mut self, request: &PushRequest) -> Result<PushResponse> {

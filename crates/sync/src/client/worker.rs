@@ -177,6 +177,7 @@ impl Worker {
         let unsent = self.store.read(|tx| tx.unsent())?;
         shared.tell(|inbox| inbox.status.unsent = unsent);
         self.session.begin_round(pulls);
+        self.calls.http.begin_round();
         while self.session.step(&mut self.calls)? {
             let is_stopped = shared.tell(|inbox| {
                 inbox.status.count(self.session.totals());
@@ -294,6 +295,10 @@ impl Transport for Calls {
         self.call(move |http| http.pull(&request))
     }
 
+    fn expect_pull(&mut self, request: PullRequest) {
+        self.http.expect_pull(request);
+    }
+
     fn push(&mut self, request: &PushRequest) -> Result<PushResponse> {
         let request = request.clone();
         self.call(move |http| http.push(&request))
@@ -320,7 +325,9 @@ fn stopped() -> Error {
     Error::new(ErrorKind::Cancelled, "the sync has stopped")
 }
 
-pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+pub(super) fn spawn<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
     let thread = std::thread::Builder::new().name("lodger-sync".to_owned()).spawn(work);
     thread.map_err(|error| {
         Error::new(ErrorKind::Unavailable, format!("can't start a thread: {error}"))

@@ -69,7 +69,7 @@ fn an_older_device_keeps_newer_fields_and_after_its_upgrade_pulls_only_the_new_t
         (shades, [&note["colour"], &note["title"]]),
         ([&json!("dark"); 4], [&json!("red"), &json!("y")])
     );
-    assert_eq!((all(&upgraded), site.metric("changes_total") - sent), (all(&site.store), 2));
+    assert_eq!((all(&upgraded), site.metric("changes_total") - sent), (all(&site.store), 1));
 }
 
 #[test]
@@ -358,4 +358,26 @@ fn no_error_of_a_hook_or_of_the_jwts_source_costs_an_edit() {
         assert_eq!(signed_out.sync(&phone).unwrap_err().kind(), ErrorKind::PermissionDenied);
         assert_eq!((site.sync(&phone).pushed, conflicts(&phone, "id")), (1, vec![]));
     }
+}
+
+#[test]
+fn a_device_gets_back_only_what_the_server_has_added_to_its_push() {
+    let site = Site::with(database(), true, |server| {
+        server.validate(|_, tx, proposal| match json!(proposal.new)["id"] == 1 {
+            true => tx.save(&AnyRecord::from_json(
+                &schema(true),
+                "Note",
+                r#"{"id": 1, "title": "seen"}"#,
+            )?),
+            false => Ok(()),
+        })
+    });
+    let [phone, _] = site.devices(numbered(9..10));
+    let sent = site.metric("changes_total");
+    save_all(&phone, numbered(0..3));
+    site.sync(&phone);
+    assert_eq!(
+        (site.metric("changes_total") - sent, note(&phone, 1)["title"].clone()),
+        (1, json!("seen"))
+    );
 }

@@ -47,6 +47,9 @@ pub trait Transport {
     /// Makes the call `Pull`.
     fn pull(&mut self, request: &PullRequest) -> Result<PullResponse>;
 
+    /// Says what the next `Pull` of this round will probably be, so that it can be begun now.
+    fn expect_pull(&mut self, _request: PullRequest) {}
+
     /// Makes the call `Push`. After `TooLarge` the server must not have applied it.
     fn push(&mut self, request: &PushRequest) -> Result<PushResponse>;
 }

@@ -26,21 +26,30 @@ impl Session {
         state: &State,
         zone: Option<String>,
     ) -> Result<()> {
-        let token =
-            state.feeds.iter().find(|feed| feed.zone == zone).map(|feed| feed.token.clone());
+        let feed = state.feeds.iter().find(|feed| feed.zone == zone).cloned().unwrap_or_default();
         let types = self
             .store
             .read(|tx| Ok(Vec::from_iter(tx.schema().record_types().map(str::to_owned))))?;
         let mut request = PullRequest {
             tenant: state.tenant.clone(),
             history: state.history.clone(),
-            token: token.unwrap_or_default(),
+            token: feed.token,
+            held: feed.held,
             zone,
             types,
             limit: CHANGES,
         };
         let next = loop {
             let response = server.pull(&request)?;
+            if response.more {
+                let (history, token) = (response.history.clone(), response.token.clone());
+                server.expect_pull(PullRequest {
+                    history,
+                    token,
+                    limit: CHANGES,
+                    ..request.clone()
+                });
+            }
             match self.commit(Some(state), |_, intake| intake.take_in(&request, &response)) {
                 Err(error) if error.kind() == ErrorKind::TooLarge && request.limit > 1 => {
                     request.limit /= 2
@@ -68,7 +77,9 @@ impl Intake<'_, '_> {
     fn take_in(&mut self, request: &PullRequest, response: &PullResponse) -> Result<Next> {
         if let Some(reset) = &response.reset {
             if reset.reason() == ResetReason::Purged {
-                self.state.feed(&request.zone).token.clear();
+                let feed = self.state.feed(&request.zone);
+                feed.token.clear();
+                feed.held.clear();
                 return Ok(Next::More);
             }
             return self.note_loss(reset, &response.history).map(|()| Next::More);
@@ -92,7 +103,9 @@ impl Intake<'_, '_> {
             let upgraded =
                 || Error::new(ErrorKind::Conflict, "the device's schema has changed; try again");
             let record_type = named(&change.r#type).ok_or_else(upgraded)?;
-            self.check(record_type, change)?;
+            if response.schema != store.header.schema.hash {
+                self.check(record_type, change)?;
+            }
             self.receive(record_type, change)?;
         }
         self.state.history.clone_from(&response.history);
@@ -101,6 +114,7 @@ impl Intake<'_, '_> {
         if response.more {
             return Ok(Next::More);
         }
+        feed.held.clear();
         let Some(generation) = feed.unswept else { return Ok(Next::Done(None)) };
 
         let mut withheld = Vec::new();

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::format::areas::StoreArea;
 use crate::format::ids;
 use crate::kv::Durability;
-use crate::record::wire::patch::{self, is_same};
+use crate::record::wire::patch;
 use crate::record::wire::unknown::strip;
 use crate::schema::compiled::CompiledType;
 use crate::store::outbox::{Beside, Mark, Tag};
@@ -127,14 +127,21 @@ impl Session {
         let base = mark.base.as_deref();
         let ours = intake.body(record_type, key)?;
         let is_recreated = mark.is_recreated && base.is_some();
-        if mark.is_deleted != ours.is_none()
-            || !is_recreated && is_same(descriptor, base, ours.as_deref())
-        {
+        let difference = match (base, &ours) {
+            (Some(base), Some(ours)) if !is_recreated => Some(patch::diff(descriptor, base, ours)?),
+            _ => None,
+        };
+        let is_unchanged = match &difference {
+            Some((_, paths)) => paths.is_empty(),
+            None => base.is_none() && ours.is_none(),
+        };
+        if is_unchanged || mark.is_deleted != ours.is_none() {
             return Mark::remove(intake.tx.kv_mut()?, &store.keys, id).map(|()| None);
         }
 
         let mut sent = ours.map(|ours| ours.to_vec());
-        match (self.lacking.get(&record_type.id), &mut sent) {
+        let lacking = self.lacking.get(&record_type.id);
+        match (lacking, &mut sent) {
             (Some(None), _) => return Ok(None),
             (Some(Some(paths)), Some(sent)) => {
                 let base = base.unwrap_or_default();
@@ -151,7 +158,9 @@ impl Session {
         let mut edit = Edit { tag: tag.map(|it| it.tag).unwrap_or_default(), ..Edit::default() };
         match (base, sent) {
             (Some(base), Some(sent)) if !is_recreated => {
-                let (changed, paths) = patch::diff(descriptor, base, &sent)?;
+                let known = difference.filter(|_| lacking.is_none());
+                let (changed, paths) =
+                    known.map_or_else(|| patch::diff(descriptor, base, &sent), Ok)?;
                 edit.fields = paths.into_iter().map(|numbers| FieldPath { numbers }).collect();
                 edit.record = Some(changed);
                 if edit.fields.is_empty() {

@@ -231,6 +231,13 @@ impl Intake<'_, '_> {
         limits::check_bytes("record", body.map_or(0, <[u8]>::len), limits::RECORD_BYTES)?;
         let old = self.tx.expect(record_type, key, Expect::Anything)?;
         let fields = body.map(Fields::parse).transpose()?;
+        if fields.as_ref().map(|it| record_type.key_of(it)).transpose()?.is_some_and(|it| it != key)
+        {
+            return Err(Error::invalid(format!(
+                "{} has come with another key",
+                record_type.describe(key)
+            )));
+        }
         let new = body.zip(fields.as_ref()).map(|(body, fields)| NewRecord { body, fields });
         self.tx.replace(record_type.id, key, old, new, VersionSource::Pulled(times)).map(drop)
     }

@@ -146,9 +146,9 @@ impl Intake<'_, '_> {
         let store = Arc::clone(&self.store);
         let space = store.keys.area(area);
         let range = space.range().after(after.unwrap_or(space.prefix()));
+        let limit = StepLimit { bytes: StepLimit::LONG.bytes, ..StepLimit::USUAL };
         // An edit of another record is no reason to begin again.
-        let step = StepLimit::LONG
-            .take(self.tx.kv().snapshot().range(range).limit(StepLimit::LONG.rows + 1))?;
+        let step = limit.take(self.tx.kv().snapshot().range(range).limit(limit.rows + 1))?;
         for (row, stored) in &step.rows {
             let (type_id, Packed(key)) = space.unpack(row).or_corrupt("a key of the device")?;
             let record_type = store.stored_schema.types.iter().find(|it| it.id == type_id);

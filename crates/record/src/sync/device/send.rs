@@ -107,6 +107,7 @@ impl Session {
 
         if response.applied && response.tags.len() == edits.len() {
             intake.state.history.clone_from(&response.history);
+            intake.state.hold(&response.tags);
             for (place, tag) in response.tags.iter().enumerate() {
                 edit_at(place)
                     .into_iter()

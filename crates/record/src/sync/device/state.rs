@@ -14,7 +14,8 @@ use crate::format::tenants::TenantPath;
 use crate::kv::Durability;
 use crate::schema::IndexState;
 use crate::store::{Reader, Writer};
-use crate::sync::messages::PushRequest;
+use crate::sync::hub::MOST_HELD;
+use crate::sync::messages::{PushRequest, TagRange};
 
 const STATE: &str = "the device's state";
 
@@ -67,6 +68,9 @@ pub(super) struct Feed {
     /// the pull begins from the start again.
     #[prost(uint32, repeated, tag = "4")]
     pub(super) withheld: Vec<u32>,
+    /// The device's own pushes that the token has yet to pass.
+    #[prost(message, repeated, tag = "5")]
+    pub(super) held: Vec<TagRange>,
 }
 
 /// A push that the server may or may not have applied.
@@ -105,6 +109,17 @@ impl State {
         self.steps += 1;
         let key = Self::key(tx);
         Ok(tx.kv_mut()?.set(key, self.encode_to_vec())?)
+    }
+
+    /// Keeps an applied push from coming back. A sweep has to hear of every record.
+    pub(super) fn hold(&mut self, tags: &[Vec<u8>]) {
+        let tags = || tags.iter().filter(|tag| !tag.is_empty()).cloned();
+        let Some((first, last)) = tags().min().zip(tags().max()) else { return };
+        for feed in &mut self.feeds {
+            if !feed.token.is_empty() && feed.unswept.is_none() && feed.held.len() < MOST_HELD {
+                feed.held.push(TagRange { first: first.clone(), last: last.clone() });
+            }
+        }
     }
 
     pub(super) fn feed(&mut self, zone: &Option<String>) -> &mut Feed {

@@ -9,6 +9,7 @@ mod pull;
 mod push;
 mod returns;
 
+pub(super) use self::pull::MOST_HELD;
 pub use self::pull::{Heads, look, pull};
 pub use self::push::{PUSH_EDITS, push};
 pub(super) use self::returns::forget as forget_return;
@@ -18,7 +19,7 @@ use crate::format::envelope::Envelope;
 use crate::format::ids::Timestamp;
 use crate::format::tenants::deleted;
 use crate::format::version::Version;
-use crate::kv::tuple::pack;
+use crate::kv::tuple::{pack, unpack};
 use crate::limits;
 use crate::record::key::RecordKey;
 use crate::schema::compiled::CompiledType;
@@ -91,6 +92,11 @@ fn was_deleted(store: &RecordStore, tx: &Reader<'_>) -> Result<bool> {
             .try_read(|directory| deleted::is_noted(directory, store.path()));
     }
     deleted::is_noted(tx.kv(), store.path())
+}
+
+fn open_tag(tag: &[u8]) -> Result<Version> {
+    let version = unpack::<Version>(tag).ok().filter(|it| !it.is_pending());
+    version.ok_or_else(|| Error::invalid("the tag is damaged"))
 }
 
 fn tenant_deleted() -> Error {

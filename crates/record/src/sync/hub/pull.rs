@@ -4,9 +4,12 @@
 //! it has just begun to follow is a part of its own, which starts from the beginning. Parts that have
 //! reached the same place become one again.
 
+use std::ops::RangeInclusive;
+
 use super::history::History;
 use super::{
-    ANSWER_BYTES, Access, Gate, change, loadable, tenant_deleted, type_called, was_deleted,
+    ANSWER_BYTES, Access, Gate, change, loadable, open_tag, tenant_deleted, type_called,
+    was_deleted,
 };
 use crate::error::{Error, ErrorKind, Expiry, Result};
 use crate::format::areas::StoreArea;
@@ -18,13 +21,14 @@ use crate::kv::tuple::{pack, unpack};
 use crate::store::feed::{FeedItem, FeedItems, head};
 use crate::store::{Reader, RecordStore};
 use crate::sync::Progress;
-use crate::sync::messages::{PullRequest, PullResponse, Reset, ResetReason};
+use crate::sync::messages::{PullRequest, PullResponse, Reset, ResetReason, TagRange};
 
 const USUAL_CHANGES: usize = 1000;
 const MOST_CHANGES: usize = 10_000;
 /// With those of the types that it doesn't want.
 const ENTRIES_WALKED: usize = 50_000;
 const MOST_NAMES: usize = 1000;
+pub(in crate::sync) const MOST_HELD: usize = 100;
 const TOKEN_BYTES: usize = 128 << 10;
 
 type Part = (Vec<TypeId>, Progress);
@@ -34,6 +38,7 @@ struct Pull<'a> {
     zone: Option<&'a str>,
     /// Under the names that the device has for them.
     wanted: Vec<(TypeId, &'a str)>,
+    held: Vec<RangeInclusive<Version>>,
     head: Version,
     limit: usize,
     bytes: usize,
@@ -142,12 +147,16 @@ impl<'a> Pull<'a> {
             MOST_CHANGES.min(request.limit as usize)
         };
         let types = wanted.iter().map(|&(_, name)| name.to_owned()).collect();
-        let response = PullResponse { types, ..PullResponse::default() };
+        let range = |it: &TagRange| Ok(open_tag(&it.first)?..=open_tag(&it.last)?);
+        let held = request.held.iter().take(MOST_HELD).map(range).collect::<Result<_>>()?;
+        let schema = tx.state.header.schema.hash.clone();
+        let response = PullResponse { types, schema, ..PullResponse::default() };
         let head = head(tx.kv(), &tx.state)?;
         Ok(Self {
             tx,
             zone: request.zone.as_deref(),
             wanted,
+            held,
             head,
             limit,
             bytes: 0,
@@ -217,7 +226,8 @@ impl<'a> Pull<'a> {
                 let entry = entry?;
                 self.walked += 1;
                 position = entry.version;
-                batch.extend(types.contains(&entry.record_type.id).then_some(entry));
+                let is_held = self.held.iter().any(|held| held.contains(&position));
+                batch.extend((types.contains(&entry.record_type.id) && !is_held).then_some(entry));
             }
             if let Some(last) = self.load(&batch)? {
                 self.response.more = true;

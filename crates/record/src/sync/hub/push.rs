@@ -14,12 +14,12 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::history::History;
 use super::returns::{self, Origin, Verdict};
-use super::{ANSWER_BYTES, Access, Gate, Proposal, change, loadable, type_called};
+use super::{ANSWER_BYTES, Access, Gate, Proposal, change, loadable, open_tag, type_called};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::ids::{Timestamp, TypeId};
 use crate::format::version::Version;
 use crate::indexing::kinds::value::Holder;
-use crate::kv::tuple::{pack, unpack};
+use crate::kv::tuple::pack;
 use crate::kv::{Bytes, Receipt};
 use crate::limits;
 use crate::record::wire::unknown::{self, Unknown};
@@ -255,10 +255,7 @@ impl Push<'_> {
         };
 
         // Check that the edit starts from it.
-        let tag = (!edit.tag.is_empty())
-            .then(|| unpack::<Version>(&edit.tag).ok().filter(|it| !it.is_pending()));
-        let tag =
-            tag.map(|tag| tag.ok_or_else(|| Error::invalid("the tag is damaged"))).transpose()?;
+        let tag = (!edit.tag.is_empty()).then(|| open_tag(&edit.tag)).transpose()?;
         match tag.filter(|_| !edit.lost.is_empty()) {
             Some(tag) => match returns::judge(
                 tx,

@@ -6,8 +6,9 @@ import PouchDB from "pouchdb-node";
 
 const [folder, url] = process.argv.slice(2);
 const server = new PouchDB(url);
-// Of 100, which is the default, 1,000 and 5,000, this is the fastest.
-const inBatches = { batch_size: 1000 };
+// Of batches of 250, 1,000 and 5,000, these are the fastest. The default is 100.
+const pushing = { batch_size: 1000 };
+const pulling = { batch_size: 5000 };
 const writer = new PouchDB(join(folder, "writer"));
 let reader = new PouchDB(join(folder, "reader"));
 
@@ -31,8 +32,8 @@ let arrived = () => {};
 
 const calls = {
   save,
-  push: () => writer.replicate.to(server, inBatches).then(() => {}),
-  pull: () => reader.replicate.from(server, inBatches).then(() => {}),
+  push: () => writer.replicate.to(server, pushing).then(() => {}),
+  pull: () => reader.replicate.from(server, pulling).then(() => {}),
 
   async wipe() {
     await reader.destroy();
@@ -41,7 +42,7 @@ const calls = {
 
   async goLive() {
     reader.changes({ live: true, since: "now" }).on("change", (change) => arrived(change.id));
-    const live = { ...inBatches, live: true };
+    const live = { ...pushing, live: true };
     const both = [writer.replicate.to(server, live), reader.replicate.from(server, live)];
     await Promise.all(both.map((it) => new Promise((resolve) => it.once("paused", resolve))));
   },

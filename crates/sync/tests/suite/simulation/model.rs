@@ -31,6 +31,10 @@ pub(super) fn in_full(record: &AnyRecord) -> Value {
 }
 
 fn marks(record: Option<&AnyRecord>) -> BTreeSet<String> {
+    marks_in(&record.map(in_full).unwrap_or_default())
+}
+
+fn marks_in(record: &Value) -> BTreeSet<String> {
     fn texts(value: &Value, found: &mut BTreeSet<String>) {
         match value {
             Value::String(text) if text.starts_with('m') => drop(found.insert(text.clone())),
@@ -39,11 +43,10 @@ fn marks(record: Option<&AnyRecord>) -> BTreeSet<String> {
             _ => {}
         }
     }
-    let record = record.map(in_full).unwrap_or_default();
     let mut found = BTreeSet::from_iter(
-        (0..DIGITS).filter(|&place| digit(&record, place) > 0).map(|it| format!("+{it}")),
+        (0..DIGITS).filter(|&place| digit(record, place) > 0).map(|it| format!("+{it}")),
     );
-    texts(&record, &mut found);
+    texts(record, &mut found);
     found
 }
 
@@ -56,8 +59,10 @@ impl Model {
         let Some(key) = before.or(after).map(|record| record.key().unwrap().to_string()) else {
             return;
         };
+        // Only a deletion also takes the fields that an older device can't show.
+        let shown = if after.is_some() { marks_in(&json!(before)) } else { marks(before) };
         let [before, after] = [before, after].map(marks);
-        self.superseded.extend(&before - &after);
+        self.superseded.extend(&shown - &after);
         self.written.extend((&after - &before).into_iter().map(|mark| (mark, key.clone())));
     }
 

@@ -144,7 +144,7 @@ impl Edit {
     }
 }
 
-/// With [`is_insert`](Edit::is_insert), what tells one request from another with the same id.
+/// With `is_insert`, what tells one request from another with the same id.
 impl Pack for Edit {
     fn pack_into(&self, out: &mut Vec<u8>) {
         match &self.action {

@@ -158,7 +158,7 @@ impl Http {
                     let error = error_of(&serde_json::from_slice(&body).unwrap_or_default());
                     let stranger = || {
                         unreachable(format_args!(
-                            "what answers, with {status}, is no Lodger server"
+                            "the URL gives {status}, and no answer of a Lodger server"
                         ))
                     };
                     return Err(error.unwrap_or_else(stranger));

@@ -296,3 +296,10 @@ fn tls_is_checked_and_plain_http_stays_on_this_machine() {
     let error = Client::new("http://sync.invalid", jwt("ada")).sync(&phone).unwrap_err();
     assert!(error.to_string().contains("use https://"), "{error}");
 }
+
+#[test]
+fn an_edit_of_some_fields_with_no_key_is_not_taken_for_one_of_another_record() {
+    let site = Site::new();
+    let push = push_of(&site, "1", json!({"record": {"title": "x"}, "fields": [{"numbers": [3]}]}));
+    assert_eq!(call(&site, &jwt("ada"), "Push", push).1["rejections"][0]["reason"], "INVALID");
+}

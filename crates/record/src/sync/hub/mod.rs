@@ -100,7 +100,10 @@ fn open_tag(tag: &[u8]) -> Result<Version> {
 }
 
 fn tenant_deleted() -> Error {
-    Error::new(ErrorKind::TenantDeleted, "the store has been deleted on the server")
+    Error::new(
+        ErrorKind::TenantDeleted,
+        "the store has been deleted, so this device keeps its records but no longer syncs",
+    )
 }
 
 /// With no `saved` record it is a deletion, and with no `version` one that has been forgotten.

@@ -225,7 +225,7 @@ impl Push<'_> {
     fn plan<'a>(&self, tx: &Writer<'_>, plan: &mut Plan<'a>, edit: &Edit) -> Result<()> {
         use RejectionReason::*;
         let Some(record_type) = plan.record_type else {
-            return plan.reject(TooNew, "the server's schema has no such record type");
+            return plan.reject(TooNew, "the server's schema has no record type of that full name");
         };
         if plan.access == Access::None {
             return plan.reject(Denied, "devices can't change records of this type");
@@ -234,6 +234,9 @@ impl Push<'_> {
         // Find the record.
         let descriptor = &record_type.def().message;
         let given = edit.record.as_deref();
+        if plan.key.is_empty() && !edit.fields.is_empty() {
+            return plan.reject(Invalid, "an edit of some fields needs the record's key");
+        }
         if let Some(whole) = given.filter(|_| plan.key.is_empty()) {
             plan.key = record_type.key_of(&Fields::parse(&canonical(descriptor, whole)?)?)?;
         }

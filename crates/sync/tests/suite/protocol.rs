@@ -303,3 +303,14 @@ fn an_edit_of_some_fields_with_no_key_is_not_taken_for_one_of_another_record() {
     let push = push_of(&site, "1", json!({"record": {"title": "x"}, "fields": [{"numbers": [3]}]}));
     assert_eq!(call(&site, &jwt("ada"), "Push", push).1["rejections"][0]["reason"], "INVALID");
 }
+
+#[test]
+fn a_push_of_a_type_that_was_too_new_stays_rejected_after_an_upgrade() {
+    let old = Site::with(database(), false, |server| server);
+    edit(&old.store, 1, json!({}));
+    let push = push_of(&Site::new(), "1", json!({"type": "app.Task", "record": {"id": 1}}));
+    let rejection = &call(&old, &jwt("ada"), "Push", push.clone()).1["rejections"][0];
+    assert_eq!(rejection["reason"], "TOO_NEW");
+    let new = Site::with(old.db.clone(), true, |server| server);
+    assert_eq!(call(&new, &jwt("ada"), "Push", push).1["applied"], false);
+}

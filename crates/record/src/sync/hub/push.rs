@@ -149,8 +149,9 @@ fn respond(outcome: Outcome, history: History, commit: u64) -> PushResponse {
 }
 
 impl Push<'_> {
+    /// A type that the server lacks has the access that it will have after an upgrade.
     fn access(&self, tx: &Writer<'_>, edit: &Edit) -> Access {
-        type_called(tx, &edit.r#type).map_or(Access::None, |it| self.gate.access(it.name()))
+        self.gate.access(type_called(tx, &edit.r#type).map_or(&edit.r#type, |it| it.name()))
     }
 
     /// Returns the outcome if the edits make no difference to it.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::receive::Intake;
 use super::recovery::Sweep;
-use super::state::{Feed, State};
+use super::state::State;
 use super::{Session, Transport};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::areas::StoreArea;
@@ -77,9 +77,7 @@ impl Intake<'_, '_> {
     fn take_in(&mut self, request: &PullRequest, response: &PullResponse) -> Result<Next> {
         if let Some(reset) = &response.reset {
             if reset.reason() == ResetReason::Purged {
-                let feed = self.state.feed(&request.zone);
-                feed.token.clear();
-                feed.held.clear();
+                self.state.feed(&request.zone).restart();
                 return Ok(Next::More);
             }
             return self.note_loss(reset, &response.history).map(|()| Next::More);
@@ -95,7 +93,7 @@ impl Intake<'_, '_> {
         let served = Vec::from_iter(response.types.iter().filter_map(|it| Some(named(it)?.id)));
         let feed = self.state.feed(&request.zone);
         if served.iter().any(|id| feed.withheld.contains(&id.0)) {
-            *feed = Feed { zone: feed.zone.take(), ..Feed::default() };
+            feed.restart();
             return Ok(Next::More);
         }
         for change in &response.changes {

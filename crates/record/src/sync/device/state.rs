@@ -131,6 +131,13 @@ impl State {
     }
 }
 
+impl Feed {
+    /// Has the next pull begin from the start, which also brings on a sweep.
+    pub(super) fn restart(&mut self) {
+        *self = Self { zone: self.zone.take(), ..Self::default() };
+    }
+}
+
 impl Flight {
     pub(super) fn key(tx: &Reader<'_>) -> Vec<u8> {
         tx.state.keys.area(StoreArea::Device).pack(1)

@@ -50,6 +50,9 @@ pub(crate) struct Conditions {
     pub(crate) suite: Option<usize>,
     #[arg(long, hide = true, requires = "side")]
     pub(crate) server_port: Option<u16>,
+    /// How a side starts the process that [prepares](crate::runner::Runner::prepare_apart) its files.
+    #[arg(long, hide = true, requires = "side")]
+    pub(crate) prepare_in: Option<PathBuf>,
 }
 
 pub(crate) fn positive(text: &str) -> Result<f64> {

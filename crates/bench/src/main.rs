@@ -30,7 +30,7 @@ use clap::Parser;
 
 /// Runs Lodger and its peers on the same work, in turns, and checks that their answers agree.
 #[derive(Parser)]
-#[command(args_conflicts_with_subcommands = true)]
+#[command(args_conflicts_with_subcommands = true, args_override_self = true)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,

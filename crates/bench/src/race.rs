@@ -24,9 +24,9 @@ fn wanted(args: &Conditions, suite: &Suite) -> Vec<&'static str> {
 }
 
 pub(crate) fn run(args: &Conditions) -> Result<ExitCode> {
-    if let Some((side, suite)) = args.side.zip(args.suite) {
-        let suite = SUITES.get(suite).context("there is no such suite")?;
-        (suite.run)(&mut Runner::refereed(args, wanted(args, suite), side)?)?;
+    if let Some((side, number)) = args.side.zip(args.suite) {
+        let suite = SUITES.get(number).context("there is no such suite")?;
+        (suite.run)(&mut Runner::refereed(args, number, wanted(args, suite), side)?)?;
         return Ok(ExitCode::SUCCESS);
     }
     let workloads = || SUITES.iter().flat_map(|suite| suite.ids().map(move |id| (suite, id)));
@@ -48,7 +48,7 @@ pub(crate) fn run(args: &Conditions) -> Result<ExitCode> {
             suite.sides.contains(&Side::Postgres).then(|| lodger_servers::Postgres::start(""));
         let port = server.as_ref().map(lodger_servers::Postgres::port);
         let results = if args.lodger_only {
-            let mut runner = Runner::alone(args, ids.clone(), port)?;
+            let mut runner = Runner::alone(args, number, ids.clone(), port)?;
             (suite.run)(&mut runner)?;
             vec![(Side::Lodger, runner.into_rounds())]
         } else {

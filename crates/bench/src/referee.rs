@@ -48,6 +48,14 @@ pub(crate) fn hold(
     Ok(entrants.iter_mut().map(|it| (it.side, std::mem::take(&mut it.rounds))).collect())
 }
 
+/// Returns this program with its flags, for one side of a suite.
+pub(crate) fn command_for(suite: usize, side: Side) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(std::env::args_os().skip(1));
+    command.args(["--suite", &suite.to_string(), "--side", &side.to_string()]);
+    Ok(command)
+}
+
 /// A slow side may have run only the first operations of a round.
 fn compare(ours: &Round, side: Side, theirs: &Round) -> Result<()> {
     let differs = |(ours, theirs): (&Answer, &Answer)| {
@@ -69,9 +77,7 @@ fn compare(ours: &Round, side: Side, theirs: &Round) -> Result<()> {
 
 impl Entrant {
     fn start(suite: usize, side: Side, port: Option<u16>) -> Result<Self> {
-        let mut process = Command::new(std::env::current_exe()?)
-            .args(std::env::args_os().skip(1))
-            .args(["--suite", &suite.to_string(), "--side", &side.to_string()])
+        let mut process = command_for(suite, side)?
             .args(port.map(|port| format!("--server-port={port}")))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -3,18 +3,20 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::Write;
 use std::path::Path;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use lodger::Durability;
 use lodger::prost::Message;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::conditions::Conditions;
 use crate::data::Data;
-use crate::footprint;
 use crate::sides::{Setup, Side};
+use crate::{footprint, referee};
 
 /// What an operation returned, in a form that is cheap to send and compare.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -54,6 +56,7 @@ pub(crate) struct Runner<'a> {
     pub(crate) data: Data,
     args: &'a Conditions,
     wanted: Vec<&'static str>,
+    suite: usize,
     folder: TempDir,
     /// The memory that the process had before it opened a database.
     baseline: Option<u64>,
@@ -66,6 +69,7 @@ pub(crate) struct Runner<'a> {
 impl<'a> Runner<'a> {
     pub(crate) fn refereed(
         args: &'a Conditions,
+        suite: usize,
         wanted: Vec<&'static str>,
         side: Side,
     ) -> Result<Self> {
@@ -77,6 +81,7 @@ impl<'a> Runner<'a> {
             data,
             args,
             wanted,
+            suite,
             folder,
             baseline,
             tenants: 1,
@@ -87,13 +92,14 @@ impl<'a> Runner<'a> {
 
     pub(crate) fn alone(
         args: &'a Conditions,
+        suite: usize,
         wanted: Vec<&'static str>,
         server_port: Option<u16>,
     ) -> Result<Self> {
         Ok(Self {
             kept: Some(Vec::new()),
             server_port,
-            ..Self::refereed(args, wanted, Side::Lodger)?
+            ..Self::refereed(args, suite, wanted, Side::Lodger)?
         })
     }
 
@@ -102,13 +108,35 @@ impl<'a> Runner<'a> {
     }
 
     fn folder(&self) -> &Path {
-        self.folder.path()
+        self.args.prepare_in.as_deref().unwrap_or(self.folder.path())
     }
 
     pub(crate) fn setup(&self, durability: Durability) -> Setup {
         let cache_bytes = self.args.cache_mib << 20;
         let has_long_rows = self.args.long;
         Setup { folder: self.folder().to_owned(), cache_bytes, durability, has_long_rows }
+    }
+
+    /// Runs `prepare` in a process of its own, so that this one has only its files and its result.
+    pub(crate) fn prepare_apart<T: Serialize + DeserializeOwned>(
+        &self,
+        prepare: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if self.args.prepare_in.is_some() {
+            println!("{}", serde_json::to_string(&prepare()?)?);
+            std::fs::remove_dir(&self.folder)?;
+            std::process::exit(0);
+        }
+        let mut command = referee::command_for(self.suite, self.side)?;
+        let output =
+            command.arg("--prepare-in").arg(self.folder()).stderr(Stdio::inherit()).output()?;
+        ensure!(
+            output.status.success(),
+            "{} can't prepare its files: {}",
+            self.side,
+            output.status
+        );
+        Ok(serde_json::from_slice(&output.stdout)?)
     }
 
     /// Leaves out of the peak whatever the workload has used so far.

@@ -35,7 +35,7 @@ fn all_sides_agree_and_every_ratio_is_charted() {
     std::fs::write(&json, serde_json::to_string(&outcomes).unwrap()).unwrap();
     let table = printed(&["chart", &json, "--svg", &svg]);
     let chart = std::fs::read_to_string(svg).unwrap();
-    assert_eq!(outcomes.len(), 20);
+    assert_eq!(outcomes.len(), 27);
     for (outcome, id) in outcomes.iter().zip(ids(&outcomes)) {
         assert!(outcome["ratio"].is_f64() && outcome["target"].is_f64(), "{outcome}");
         assert!(table.contains(&format!("`{id}`")) && chart.contains(&format!(">{id}<")), "{id}");

@@ -16,7 +16,7 @@ pub(super) fn hot_record(site: &Site) -> Result<()> {
     let raw = ours::only_store(&ours::database(&site.setup())?)?;
     let mut store = Packages::<Package>::new(raw.clone());
     import(&mut store, &site.data, 0..PAGE, 0)?;
-    store.take_token()?;
+    let token = store.token()?;
     let mut hot = site.data.original(0);
     store.save(vec![hot.clone()])?;
     let costs = |store: &Packages<Package>, hot: &Package| {
@@ -29,7 +29,7 @@ pub(super) fn hot_record(site: &Site) -> Result<()> {
                 |()| Ok(raw.read(|tx| tx.query(Package::query()))?),
             )?,
             site.cost("page of an index", || (), |()| store.page(&hot.section, u64::MAX))?,
-            site.cost("changes", || (), |()| store.changes(0))?,
+            site.cost("changes", || (), |()| store.changes(&token, crate::sides::CHANGES))?,
         ])
     };
     let before = costs(&store, &hot)?;

@@ -10,7 +10,7 @@ use crate::footprint;
 use crate::report::bytes;
 use crate::schema::{FullPackage, Package, Player};
 use crate::sides::ours::{self, Packages};
-use crate::sides::{Board, Setup, Store, Tenants};
+use crate::sides::{self, Board, Indexes, Setup, Side, Store};
 use crate::workloads::{BATCH, import};
 
 /// Calls `grow` with the numbers up to a tenth of `largest`, and then with the rest.
@@ -77,14 +77,14 @@ pub(super) fn store(site: &Site) -> Result<()> {
 
 /// The huge tenant has a record for every five tiny ones, and its number is in the midst of theirs.
 pub(super) fn tenants(site: &Site) -> Result<()> {
-    let db = ours::database(&site.setup())?;
+    let tenants = sides::tenants(Side::Lodger, &site.setup(), Indexes::TextAndRank, 1)?;
     let mut rng = site.data.rng(0);
     let largest = site.size(1_000_000);
-    let mut huge = Tenants::open(&db, largest)?;
+    let mut huge = tenants.open(largest)?;
     at_two_sizes(largest, |numbers| {
         let records = numbers.start.div_ceil(5)..numbers.end.div_ceil(5);
         for tenant in numbers.clone() {
-            Tenants::open(&db, tenant)?.save(vec![site.data.original(tenant)])?;
+            tenants.open(tenant)?.save(vec![site.data.original(tenant)])?;
             if tenant == numbers.start.midpoint(numbers.end) {
                 import(&mut *huge, &site.data, records.clone(), 0)?;
             }
@@ -94,10 +94,13 @@ pub(super) fn tenants(site: &Site) -> Result<()> {
             (tenant, site.data.record(tenant, rng.u32(1..1 << 24)))
         };
         let visit = |(tenant, record): (usize, Package)| {
-            ensure!(db.visit(tenant, &record.name)?.is_some(), "a tenant's record is missing");
+            ensure!(
+                tenants.load_once(tenant, &record.name)?.is_some(),
+                "a tenant's record is missing"
+            );
             Ok(())
         };
-        let update = |(tenant, record)| Tenants::open(&db, tenant)?.save(vec![record]);
+        let update = |(tenant, record)| tenants.open(tenant)?.save(vec![record]);
         let tiny = [
             site.cost("tiny: open and load", &mut any, visit)?,
             site.cost("tiny: open and update", &mut any, update)?,

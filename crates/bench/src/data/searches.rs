@@ -30,7 +30,7 @@ pub(crate) struct Search {
 }
 
 impl Search {
-    fn new(kind: Kind, words: &str) -> Self {
+    pub(crate) fn new(kind: Kind, words: &str) -> Self {
         let is_prefix = kind == Kind::Prefix;
         let syntax = format!("\"{words}\"{}", if is_prefix { "*" } else { "" });
         Self { words: words.split(' ').map(str::to_owned).collect(), is_prefix, syntax }

@@ -15,7 +15,7 @@ use clap::ValueEnum;
 use lodger::Durability;
 
 use crate::data::searches::Search;
-use crate::schema::{FullPackage, Package, Player, TextPackage};
+use crate::schema::{Package, Player};
 
 /// The rows in a page of an index, and the hits of a search.
 pub(crate) const PAGE: usize = 20;
@@ -124,29 +124,42 @@ pub(crate) trait Store: Send {
         bail!("this side has no text index")
     }
 
-    /// Keeps a token for the present end of the feed. Tokens are numbered from zero.
-    fn take_token(&mut self) -> Result<()> {
+    /// Returns a token for the present end of the feed.
+    fn token(&self) -> Result<String> {
         bail!("this side has no feed")
     }
 
     /// Returns the next changes after a token. A deleted record has only its name.
-    fn changes(&self, _token: usize) -> Result<Vec<Package>> {
+    fn changes(&self, _token: &str, _limit: usize) -> Result<Vec<Package>> {
         bail!("this side has no feed")
     }
 }
 
-/// Many tenants' packages, with text and rank indexes.
+/// Many tenants' packages.
 pub(crate) trait Tenants: Sync {
     /// Opens the store of a new tenant.
+    fn create(&self, tenant: usize) -> Result<Box<dyn Store>> {
+        self.open(tenant)
+    }
+
+    /// Opens a store that exists.
     fn open(&self, tenant: usize) -> Result<Box<dyn Store>>;
 
     /// Opens a store that exists, loads a record and closes the store.
-    fn visit(&self, tenant: usize, name: &str) -> Result<Option<Package>> {
+    fn load_once(&self, tenant: usize, name: &str) -> Result<Option<Package>> {
         self.open(tenant)?.get(name)
     }
 
     /// Creates `count` tenants as fast as it can, with one of `records` each, in rotation.
-    fn populate(&self, count: usize, records: &[Package]) -> Result<()>;
+    fn populate(&self, count: usize, records: &[Package]) -> Result<()> {
+        let mut tenants = (0..count).zip(records.iter().cycle());
+        tenants.try_for_each(|(tenant, record)| self.create(tenant)?.save(vec![record.clone()]))
+    }
+
+    /// Does what the engine's manual advises after an import of all tenants.
+    fn tidy(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A leaderboard, the highest score first.
@@ -159,26 +172,25 @@ pub(crate) trait Board {
 }
 
 pub(crate) fn store(side: Side, setup: &Setup, indexes: Indexes) -> Result<Box<dyn Store>> {
-    Ok(match (side, indexes) {
-        (Side::Lodger, Indexes::Plain) => Box::new(ours::Packages::<Package>::alone(setup)?),
-        (Side::Lodger, Indexes::TextAndRank) => {
-            Box::new(ours::Packages::<FullPackage>::alone(setup)?)
-        }
-        (Side::Lodger, _) => Box::new(ours::Packages::<TextPackage>::alone(setup)?),
-        (Side::Fjall, _) => Box::new(floor::Floor::open(setup)?),
-        (Side::Tantivy, _) => Box::new(tantivy::Tantivy::new(setup)?),
-        (side, _) => {
-            Box::new(sqlite::Packages::alone(setup, indexes, side == Side::SqliteClustered)?)
-        }
+    Ok(match side {
+        Side::Lodger => ours::packages(ours::only_store(&ours::database(setup)?)?, indexes),
+        Side::Fjall => Box::new(floor::Floor::open(setup)?),
+        Side::Tantivy => Box::new(tantivy::Tantivy::new(setup)?),
+        _ => Box::new(sqlite::Packages::alone(setup, indexes, side == Side::SqliteClustered)?),
     })
 }
 
 /// `open_at_once` is how many stores will share the cache.
-pub(crate) fn tenants(side: Side, setup: &Setup, open_at_once: usize) -> Result<Box<dyn Tenants>> {
+pub(crate) fn tenants(
+    side: Side,
+    setup: &Setup,
+    indexes: Indexes,
+    open_at_once: usize,
+) -> Result<Box<dyn Tenants>> {
     Ok(match side {
-        Side::Lodger => Box::new(ours::database(setup)?),
-        Side::SqliteFiles => Box::new(sqlite::Files::new(setup, open_at_once)?),
-        _ => Box::new(sqlite::OneFile::open(setup)?),
+        Side::Lodger => Box::new(ours::Users { db: ours::database(setup)?, indexes }),
+        Side::SqliteFiles => Box::new(sqlite::Files::new(setup, indexes, open_at_once)?),
+        _ => Box::new(sqlite::OneFile::open(setup, indexes)?),
     })
 }
 

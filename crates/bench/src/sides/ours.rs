@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 
 use anyhow::{Context, Result};
-use lodger::{Database, Feed, Query, Record, RecordStore, SyncToken, TextIndex, Value};
+use lodger::{Database, Feed, Query, Record, RecordStore, TextIndex, Value};
 
-use super::{Board, CHANGES, PAGE, Setup, Store, Tenants};
+use super::{Board, Indexes, PAGE, Setup, Store, Tenants};
 use crate::data::searches::Search;
 use crate::schema::{self, FullPackage, Package, Player, TextPackage};
 
@@ -80,7 +80,6 @@ shape!(FullPackage, FULL_BY_SECTION, Some(FullPackage::FULL_WORDS));
 
 pub(crate) struct Packages<S> {
     store: RecordStore,
-    tokens: Vec<SyncToken>,
     shape: PhantomData<S>,
 }
 
@@ -90,7 +89,7 @@ impl<S: Shape> Packages<S> {
     }
 
     pub(crate) fn new(store: RecordStore) -> Self {
-        Self { store, tokens: Vec::new(), shape: PhantomData }
+        Self { store, shape: PhantomData }
     }
 
     fn query(&self, query: Query<S>) -> Result<Vec<Package>> {
@@ -131,18 +130,13 @@ impl<S: Shape> Store for Packages<S> {
         Ok(hits.into_iter().map(|hit| hit.record.into_package()).collect())
     }
 
-    fn take_token(&mut self) -> Result<()> {
-        let mut batch = self.store.changes(self.tokens.last())?;
-        while batch.more {
-            batch = self.store.changes(Some(&batch.token))?;
-        }
-        self.tokens.push(batch.token);
-        Ok(())
+    fn token(&self) -> Result<String> {
+        Ok(self.store.read(|tx| tx.end_of(&Feed::new()))?.to_string())
     }
 
-    fn changes(&self, token: usize) -> Result<Vec<Package>> {
-        let feed = Feed::new().limit(CHANGES);
-        let batch = self.store.read(|tx| tx.changes(&feed, self.tokens.get(token)))?;
+    fn changes(&self, token: &str, limit: usize) -> Result<Vec<Package>> {
+        let feed = Feed::new().limit(limit);
+        let batch = self.store.read(|tx| tx.changes(&feed, Some(&token.into())))?;
         let changes =
             batch.changes.iter().map(|change| match (&change.record, change.key.values()) {
                 (Some(record), _) => Ok(record.decode::<S>()?.into_package()),
@@ -155,16 +149,26 @@ impl<S: Shape> Store for Packages<S> {
     }
 }
 
-impl Tenants for Database {
+pub(super) fn packages(store: RecordStore, indexes: Indexes) -> Box<dyn Store> {
+    match indexes {
+        Indexes::Plain => Box::new(Packages::<Package>::new(store)),
+        Indexes::Text | Indexes::Searched => Box::new(Packages::<TextPackage>::new(store)),
+        Indexes::TextAndRank => Box::new(Packages::<FullPackage>::new(store)),
+    }
+}
+
+pub(super) struct Users {
+    pub(super) db: Database,
+    pub(super) indexes: Indexes,
+}
+
+impl Tenants for Users {
     fn open(&self, number: usize) -> Result<Box<dyn Store>> {
-        Ok(Box::new(Packages::<FullPackage>::new(tenant(self, number)?)))
+        Ok(packages(tenant(&self.db, number)?, self.indexes))
     }
 
-    fn populate(&self, count: usize, records: &[Package]) -> Result<()> {
-        let mut tenants = (0..count).zip(records.iter().cycle());
-        tenants.try_for_each(|(number, record)| {
-            Tenants::open(self, number)?.save(vec![record.clone()])
-        })
+    fn tidy(&self) -> Result<()> {
+        Ok(self.db.compact()?)
     }
 }
 

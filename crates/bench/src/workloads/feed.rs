@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::filled;
 use crate::runner::{Answer, Runner};
 use crate::schema::Package;
-use crate::sides::Indexes;
+use crate::sides::{CHANGES, Indexes};
 
 const READS: usize = 1000;
 const EDITS_IN_COMMIT: usize = 50;
@@ -13,10 +13,10 @@ const DELETES_PER_COMMIT: usize = 3;
 
 pub(super) fn run(runner: &mut Runner<'_>) -> Result<()> {
     let (mut store, count) = filled(runner, Indexes::Plain)?;
-    let tokens = (2 * count).div_ceil(EDITS_IN_COMMIT);
+    let mut tokens = Vec::new();
     let mut rng = runner.data.rng(0);
-    for _ in 0..tokens {
-        store.take_token()?;
+    for _ in 0..(2 * count).div_ceil(EDITS_IN_COMMIT) {
+        tokens.push(store.token()?);
         let mut numbers: Vec<_> = (0..EDITS_IN_COMMIT).map(|_| rng.usize(..count)).collect();
         numbers.sort_unstable();
         numbers.dedup();
@@ -28,9 +28,10 @@ pub(super) fn run(runner: &mut Runner<'_>) -> Result<()> {
     }
     store.expect_reads()?;
     for _ in 0..runner.rounds() {
-        let inputs = (0..runner.operations(READS)).map(|_| rng.usize(..tokens)).collect();
+        let inputs =
+            (0..runner.operations(READS)).map(|_| &tokens[rng.usize(..tokens.len())]).collect();
         let answer = |changes: Vec<Package>| Some(Answer::of_records(&changes));
-        runner.time("changes", inputs, |token| store.changes(token), answer)?;
+        runner.time("changes", inputs, |token| store.changes(token, CHANGES), answer)?;
     }
     runner.finish("changes", |_| Ok(Vec::new()))
 }

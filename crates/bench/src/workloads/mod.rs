@@ -7,11 +7,13 @@ mod remote;
 mod search;
 mod sync;
 mod tenants;
+mod visit;
 mod writes;
 
 use anyhow::Result;
 use lodger::Durability;
 
+use self::reads::Memory;
 use crate::data::Data;
 use crate::runner::Runner;
 use crate::sides::Side::{
@@ -49,12 +51,17 @@ const fn variant(row: &'static str, id: &'static str, target: f64) -> Workload {
 
 pub(crate) const SUITES: &[Suite] = &[
     Suite {
-        workloads: &[row("save", 3.0), variant("save", "save-update", 3.0)],
+        workloads: &[row("visit", 3.0)],
+        sides: &[Lodger, Sqlite, SqliteFiles],
+        run: visit::run,
+    },
+    Suite {
+        workloads: &[row("save", 3.5), variant("save", "save-update", 3.5)],
         sides: &[Lodger, Sqlite, SqliteClustered, Fjall],
         run: |runner| writes::singly(runner, Indexes::Plain, "save", "save-update"),
     },
     Suite {
-        workloads: &[row("save-full", 2.5), variant("save-full", "save-full-update", 2.5)],
+        workloads: &[row("save-full", 3.5), variant("save-full", "save-full-update", 3.5)],
         sides: &[Lodger, Sqlite],
         run: |runner| writes::singly(runner, Indexes::TextAndRank, "save-full", "save-full-update"),
     },
@@ -64,14 +71,29 @@ pub(crate) const SUITES: &[Suite] = &[
         run: tenants::save_durably,
     },
     Suite {
-        workloads: &[Workload { batch: BATCH, ..row("bulk", 1.0) }],
+        workloads: &[Workload { batch: BATCH, ..row("bulk", 1.5) }],
         sides: &[Lodger, Sqlite],
         run: writes::in_bulk,
     },
     Suite {
-        workloads: &[row("get", 1.2), row("page", 1.0), row("page-covering", 1.2)],
+        workloads: &[row("get", 2.0), row("page", 1.5), row("page-covering", 1.2)],
         sides: &[Lodger, Sqlite, SqliteClustered, Fjall],
         run: reads::run,
+    },
+    Suite {
+        workloads: &[variant("big", "big-get", 1.5), variant("big", "big-page", 1.2)],
+        sides: &[Lodger, Sqlite, SqliteClustered],
+        run: |runner| reads::past_the_cache(runner, Memory::Big),
+    },
+    Suite {
+        workloads: &[variant("cold", "cold-get", 1.0), variant("cold", "cold-page", 0.7)],
+        sides: &[Lodger, Sqlite, SqliteClustered],
+        run: |runner| reads::past_the_cache(runner, Memory::Cold),
+    },
+    Suite {
+        workloads: &[variant("mapped", "mapped-get", 0.6), variant("mapped", "mapped-page", 0.4)],
+        sides: &[Lodger, Sqlite, SqliteClustered],
+        run: |runner| reads::past_the_cache(runner, Memory::Mapped),
     },
     Suite {
         workloads: &[
@@ -83,18 +105,18 @@ pub(crate) const SUITES: &[Suite] = &[
     },
     Suite {
         workloads: &[
-            variant("search", "search-word-common", 3.0),
-            variant("search", "search-word-rare", 3.0),
-            variant("search", "search-prefix-common", 3.0),
-            variant("search", "search-prefix-rare", 3.0),
-            variant("search", "search-phrase-common", 3.0),
-            variant("search", "search-phrase-rare", 3.0),
+            variant("search", "search-word-common", 40.0),
+            variant("search", "search-word-rare", 2.5),
+            variant("search", "search-prefix-common", 20.0),
+            variant("search", "search-prefix-rare", 2.5),
+            variant("search", "search-phrase-common", 6.0),
+            variant("search", "search-phrase-rare", 2.5),
         ],
         sides: &[Lodger, Sqlite, Tantivy],
         run: search::run,
     },
     Suite {
-        workloads: &[row("changes", 1.0)],
+        workloads: &[row("changes", 1.2)],
         sides: &[Lodger, Sqlite, SqliteClustered],
         run: feed::run,
     },
@@ -150,14 +172,19 @@ impl Suite {
 fn filled(runner: &Runner<'_>, indexes: Indexes) -> Result<(Box<dyn Store>, usize)> {
     let mut store = sides::store(runner.side, &runner.setup(Durability::Relaxed), indexes)?;
     let count = runner.size(runner.data.usual_count());
-    import(&mut *store, &runner.data, 0..count, 0)?;
+    fill(runner, &mut *store, count)?;
+    Ok((store, count))
+}
+
+fn fill(runner: &Runner<'_>, store: &mut dyn Store, count: usize) -> Result<()> {
+    import(store, &runner.data, 0..count, 0)?;
     store.tidy()?;
     let mut numbers: Vec<usize> = (0..count).collect();
     for revision in 1..=runner.updates() {
         runner.data.rng(revision.into()).shuffle(&mut numbers);
-        import(&mut *store, &runner.data, numbers.iter().copied(), revision)?;
+        import(store, &runner.data, numbers.iter().copied(), revision)?;
     }
-    Ok((store, count))
+    Ok(())
 }
 
 pub(crate) fn import(

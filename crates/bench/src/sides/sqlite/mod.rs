@@ -9,6 +9,7 @@
 //! | Prepared statements, with the query planner stability guarantee | Without it, SQLite plans a range or a limit anew for each value that is bound |
 //! | Two layouts of the table | Neither wins everywhere, so the better one counts |
 //! | FTS5 with external content and no triggers | A trigger's savepoint makes FTS5 write out its buffer for every row |
+//! | In a file that tenants share and search, each word starts with its tenant's number | Otherwise a search reads all tenants' hits, and so does `bm25` |
 //! | `ANALYZE`, FTS5's `optimize` and a checkpoint after the import | The manual advises them |
 //!
 //! `.cargo/config.toml` has the options that it is compiled with.
@@ -29,6 +30,8 @@ use rusqlite::{Connection, OpenFlags};
 pub(crate) use tenants::{Files, OneFile};
 
 use super::Setup;
+
+pub(crate) const ONLY_FILE: &str = "all.sqlite";
 
 const RELAXED_CHECKPOINT_PAGES: u32 = 8192;
 
@@ -66,11 +69,12 @@ fn create(path: &Path, page_bytes: u32, tables: &str) -> Result<Connection> {
     Ok(db)
 }
 
-/// Creates the one file of a side.
-fn create_only(setup: &Setup, tables: &str) -> Result<Connection> {
+/// Opens the one file of a side, and creates it if need be.
+fn open_only(setup: &Setup, tables: &str) -> Result<Connection> {
     // A row of 5 kB would spill from a usual page.
     let page_bytes = if setup.has_long_rows { 16_384 } else { 4096 };
-    let db = create(&setup.folder.join("all.sqlite"), page_bytes, tables)?;
+    let path = setup.folder.join(ONLY_FILE);
+    let db = if path.exists() { connect(&path)? } else { create(&path, page_bytes, tables)? };
     tune(&db, setup)?;
     Ok(db)
 }

@@ -1,5 +1,6 @@
 //! One tenant's packages in SQLite. Scalars are columns, and the two lists are one protobuf blob.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -9,10 +10,10 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, Params, Row, params};
 
 use super::tables::{Statements, Tables};
-use super::{create_only, transact};
+use super::{open_only, transact};
 use crate::data::searches::Search;
 use crate::schema::Package;
-use crate::sides::{CHANGES, Indexes, PAGE, Setup, Store};
+use crate::sides::{Indexes, PAGE, Setup, Store};
 
 const DEPENDS_FIELD: u32 = 8;
 const TAGS_FIELD: u32 = 9;
@@ -22,8 +23,8 @@ const SEARCH: &str = "SELECT packages.* FROM \
     (SELECT rowid, bm25(words) AS score FROM words(?1) ORDER BY score LIMIT ?2) AS hits \
     CROSS JOIN packages ON seq = hits.rowid ORDER BY score";
 
-const FEED: &str = "SELECT * FROM packages WHERE seq > ?1 UNION ALL \
-    SELECT seq, name, '', '', 0, 0, NULL, '', x'' FROM deletions WHERE seq > ?1 ORDER BY seq LIMIT ?2";
+const LAST_CHANGE: &str = "SELECT max(ifnull((SELECT max(seq) FROM packages), 0), \
+    ifnull((SELECT max(seq) FROM deletions), 0))";
 
 /// A connection. Threads that share one queue for it, which beats sleeping on `SQLITE_BUSY`.
 pub(super) struct File {
@@ -38,23 +39,32 @@ impl File {
     pub(super) fn share(db: Connection, tables: Tables, sql: Arc<Statements>) -> Arc<Mutex<Self>> {
         Arc::new(Mutex::new(Self { db, tables, sql, last_change: 0 }))
     }
+
+    /// Like [`share`](Self::share), for a file that may have changes already.
+    pub(super) fn resume(
+        db: Connection,
+        tables: Tables,
+        sql: Arc<Statements>,
+    ) -> Result<Arc<Mutex<Self>>> {
+        let last_change = db.query_row(LAST_CHANGE, [], |row| row.get(0))?;
+        Ok(Arc::new(Mutex::new(Self { db, tables, sql, last_change })))
+    }
 }
 
 pub(crate) struct Packages {
     file: Arc<Mutex<File>>,
     tenant: i64,
-    tokens: Vec<i64>,
 }
 
 impl Packages {
     pub(crate) fn alone(setup: &Setup, indexes: Indexes, is_clustered: bool) -> Result<Self> {
         let tables = Tables { indexes, is_clustered, is_shared: false };
-        let db = create_only(setup, &tables.definition())?;
-        Ok(Self::new(File::share(db, tables, tables.statements().into()), 0))
+        let db = open_only(setup, &tables.definition())?;
+        Ok(Self::new(File::resume(db, tables, tables.statements().into())?, 0))
     }
 
     pub(super) fn new(file: Arc<Mutex<File>>, tenant: usize) -> Self {
-        Self { file, tenant: tenant as i64, tokens: Vec::new() }
+        Self { file, tenant: tenant as i64 }
     }
 
     /// Makes the file as small as SQLite can.
@@ -94,21 +104,30 @@ fn select(
     Ok(records)
 }
 
+fn as_indexed(tables: Tables, tenant: i64, text: &str) -> Cow<'_, str> {
+    if !tables.marks_words() {
+        return text.into();
+    }
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.map(|word| format!("{tenant}x{word} ")).collect()
+}
+
 /// FTS5 writes out its buffer whenever a rowid is lower than the last, so this goes in order.
 fn index_text(
     db: &Connection,
+    as_indexed: impl Fn(&str) -> Cow<'_, str>,
     mut old: Vec<(i64, String)>,
     first: i64,
     new: &[Package],
 ) -> Result<()> {
     old.sort_unstable();
-    for row in old {
+    for (seq, text) in old {
         db.prepare_cached("INSERT INTO words(words, rowid, description) VALUES ('delete', ?, ?)")?
-            .execute(row)?;
+            .execute((seq, as_indexed(&text)))?;
     }
     let mut insert = db.prepare_cached("INSERT INTO words(rowid, description) VALUES (?, ?)")?;
     for (seq, record) in (first..).zip(new) {
-        insert.execute((seq, &record.description))?;
+        insert.execute((seq, as_indexed(&record.description)))?;
     }
     Ok(())
 }
@@ -154,7 +173,16 @@ impl Store for Packages {
                 let updated = db.prepare_cached(&sql.update)?.execute(row)?;
                 ensure!(updated == 1, "{name} has changed its maintainer");
             }
-            if tables.has_text() { index_text(db, old_texts, first, &records) } else { Ok(()) }
+            if tables.has_text() {
+                index_text(
+                    db,
+                    |text| as_indexed(*tables, tenant, text),
+                    old_texts,
+                    first,
+                    &records,
+                )?;
+            }
+            Ok(())
         })
     }
 
@@ -208,15 +236,17 @@ impl Store for Packages {
     }
 
     fn search(&self, search: &Search) -> Result<Vec<Package>> {
-        select(&self.file.lock().db, SEARCH, (&search.syntax, PAGE as i64), package)
+        let File { db, tables, .. } = &*self.file.lock();
+        let words = as_indexed(*tables, self.tenant, &search.syntax);
+        select(db, SEARCH, (words, PAGE as i64), package)
     }
 
-    fn take_token(&mut self) -> Result<()> {
-        self.tokens.push(self.file.lock().last_change);
-        Ok(())
+    fn token(&self) -> Result<String> {
+        Ok(self.file.lock().last_change.to_string())
     }
 
-    fn changes(&self, token: usize) -> Result<Vec<Package>> {
-        select(&self.file.lock().db, FEED, (self.tokens[token], CHANGES as i64), package)
+    fn changes(&self, token: &str, limit: usize) -> Result<Vec<Package>> {
+        let File { db, sql, .. } = &*self.file.lock();
+        select(db, &sql.changes, (self.tenant, token.parse::<i64>()?, limit as i64), package)
     }
 }

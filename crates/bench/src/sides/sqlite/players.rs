@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
 
-use super::{create_only, transact};
+use super::{open_only, transact};
 use crate::schema::Player;
 use crate::sides::{Board, Setup};
 
@@ -14,7 +14,7 @@ impl Players {
         // A count that runs to the end of an index compares no keys, so the best scores lie last.
         let tables = "CREATE TABLE players(id INTEGER PRIMARY KEY, score INT NOT NULL);
             CREATE INDEX board ON players(score, id DESC);";
-        Ok(Self(create_only(setup, tables)?))
+        Ok(Self(open_only(setup, tables)?))
     }
 }
 

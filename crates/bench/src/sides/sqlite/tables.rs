@@ -24,11 +24,17 @@ pub(super) struct Statements {
     pub(super) get: String,
     pub(super) page: String,
     pub(super) covered_page: String,
+    pub(super) changes: String,
 }
 
 impl Tables {
     pub(super) fn has_text(self) -> bool {
         self.indexes != Indexes::Plain
+    }
+
+    /// Whether each word in the text index starts with its tenant's number.
+    pub(super) fn marks_words(self) -> bool {
+        self.is_shared && self.indexes == Indexes::Text
     }
 
     pub(super) fn definition(self) -> String {
@@ -48,6 +54,9 @@ impl Tables {
         );
         if self.is_clustered || self.is_shared {
             sql += &format!("CREATE INDEX by_change ON packages({tenant} seq);");
+        }
+        if self.is_shared {
+            sql += "CREATE INDEX deletions_by_change ON deletions(tenant, seq);";
         }
         if self.indexes == Indexes::TextAndRank {
             sql += &format!("CREATE INDEX largest ON packages({tenant} size DESC);");
@@ -70,6 +79,7 @@ impl Tables {
         let page = format!(
             "FROM packages WHERE {its} section = ?2 AND size <= ?3 ORDER BY size DESC, name LIMIT {PAGE}"
         );
+        let its_tenant = if self.is_shared { ", tenant" } else { "" };
         Statements {
             insert: format!(
                 "INSERT OR IGNORE INTO packages VALUES (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10{value})"
@@ -88,6 +98,11 @@ impl Tables {
             get: format!("SELECT * FROM packages WHERE {its} name = ?2"),
             page: format!("SELECT * {page}"),
             covered_page: format!("SELECT name, size, version {page}"),
+            changes: format!(
+                "SELECT * FROM packages WHERE {its} seq > ?2 UNION ALL \
+                SELECT seq, name, '', '', 0, 0, NULL, '', x''{its_tenant} FROM deletions \
+                WHERE {its} seq > ?2 ORDER BY seq LIMIT ?3"
+            ),
         }
     }
 }

@@ -9,12 +9,9 @@ use parking_lot::Mutex;
 
 use super::packages::{File, Packages, package};
 use super::tables::{Statements, Tables};
-use super::{connect, create, create_only, tune};
+use super::{connect, create, open_only, tune};
 use crate::schema::Package;
 use crate::sides::{Indexes, Setup, Store, Tenants};
-
-const OWN: Tables = Tables { indexes: Indexes::TextAndRank, is_clustered: false, is_shared: false };
-const SHARED: Tables = Tables { is_shared: true, ..OWN };
 
 /// Each table and index takes a page at least, so small pages suit small tenants.
 const OWN_PAGE_BYTES: u32 = 1024;
@@ -25,9 +22,10 @@ const SUBFOLDERS: usize = 256;
 pub(crate) struct OneFile(Arc<Mutex<File>>);
 
 impl OneFile {
-    pub(crate) fn open(setup: &Setup) -> Result<Self> {
-        let db = create_only(setup, &SHARED.definition())?;
-        Ok(Self(File::share(db, SHARED, SHARED.statements().into())))
+    pub(crate) fn open(setup: &Setup, indexes: Indexes) -> Result<Self> {
+        let tables = Tables { indexes, is_clustered: false, is_shared: true };
+        let db = open_only(setup, &tables.definition())?;
+        Ok(Self(File::resume(db, tables, tables.statements().into())?))
     }
 }
 
@@ -36,11 +34,8 @@ impl Tenants for OneFile {
         Ok(Box::new(Packages::new(Arc::clone(&self.0), tenant)))
     }
 
-    fn populate(&self, count: usize, records: &[Package]) -> Result<()> {
-        let mut tenants = (0..count).zip(records.iter().cycle());
-        tenants.try_for_each(|(tenant, record)| {
-            Tenants::open(self, tenant)?.save(vec![record.clone()])
-        })
+    fn tidy(&self) -> Result<()> {
+        self.open(0)?.tidy()
     }
 }
 
@@ -48,26 +43,29 @@ pub(crate) struct Files {
     setup: Setup,
     /// A file with empty tables. Copying it is faster than creating them.
     template: Vec<u8>,
+    tables: Tables,
     sql: Arc<Statements>,
 }
 
 impl Files {
-    pub(crate) fn new(setup: &Setup, open_at_once: usize) -> Result<Self> {
+    pub(crate) fn new(setup: &Setup, indexes: Indexes, open_at_once: usize) -> Result<Self> {
+        let tables = Tables { indexes, is_clustered: false, is_shared: false };
         let descriptors = 3 * open_at_once as u64 + 64;
         let allowed = rlimit::increase_nofile_limit(descriptors)?;
         ensure!(allowed >= descriptors, "a file per tenant needs {descriptors} open files");
         for subfolder in 0..SUBFOLDERS {
-            fs::create_dir(setup.folder.join(subfolder.to_string()))?;
+            fs::create_dir_all(setup.folder.join(subfolder.to_string()))?;
         }
         let path = setup.folder.join("template.sqlite");
-        drop(create(&path, OWN_PAGE_BYTES, &OWN.definition())?);
+        drop(create(&path, OWN_PAGE_BYTES, &tables.definition())?);
         let template = fs::read(&path)?;
         fs::remove_file(path)?;
         let cache_bytes = (setup.cache_bytes / open_at_once as u64).max(LEAST_CACHE_BYTES);
         Ok(Self {
             setup: Setup { cache_bytes, ..setup.clone() },
             template,
-            sql: OWN.statements().into(),
+            tables,
+            sql: tables.statements().into(),
         })
     }
 
@@ -77,24 +75,29 @@ impl Files {
 }
 
 impl Tenants for Files {
-    /// Only a new tenant is opened for writing, so its changes are numbered from the start.
-    fn open(&self, tenant: usize) -> Result<Box<dyn Store>> {
+    fn create(&self, tenant: usize) -> Result<Box<dyn Store>> {
         let path = self.path(tenant);
         std::io::Write::write_all(&mut fs::File::create_new(&path)?, &self.template)?;
         let db = connect(&path)?;
         tune(&db, &self.setup)?;
-        Ok(Box::new(Packages::new(File::share(db, OWN, Arc::clone(&self.sql)), tenant)))
+        Ok(Box::new(Packages::new(File::share(db, self.tables, Arc::clone(&self.sql)), tenant)))
+    }
+
+    fn open(&self, tenant: usize) -> Result<Box<dyn Store>> {
+        let db = connect(&self.path(tenant))?;
+        tune(&db, &self.setup)?;
+        Ok(Box::new(Packages::new(File::resume(db, self.tables, Arc::clone(&self.sql))?, tenant)))
     }
 
     /// One read needs none of the settings.
-    fn visit(&self, tenant: usize, name: &str) -> Result<Option<Package>> {
+    fn load_once(&self, tenant: usize, name: &str) -> Result<Option<Package>> {
         let db = connect(&self.path(tenant))?;
         db.prepare(&self.sql.get)?.query((0, name))?.next()?.map(package).transpose()
     }
 
     fn populate(&self, count: usize, records: &[Package]) -> Result<()> {
         for (first, record) in records.iter().enumerate().take(count) {
-            self.open(first)?.save(vec![record.clone()])?;
+            self.create(first)?.save(vec![record.clone()])?;
             let file = fs::read(self.path(first))?;
             for tenant in (first..count).step_by(records.len()).skip(1) {
                 fs::write(self.path(tenant), &file)?;

@@ -128,6 +128,7 @@ impl Intake<'_, '_> {
                 put => put?,
             }
         }
+        let has_clashed = matches!(conflict, Some((_, ConflictReason::BothChanged)));
         if let Some((lost, reason)) = conflict {
             self.list_conflict(id, kept.as_deref(), lost.as_deref(), reason, "")?;
         }
@@ -136,8 +137,13 @@ impl Intake<'_, '_> {
         match mark.filter(|_| !is_theirs) {
             Some(mark) => {
                 let base = change.record.clone();
-                Mark { base, is_deleted: kept.is_none(), made_in: Mark::now(&self.store), ..mark }
-                    .write(self.tx.kv_mut()?, keys, id)?;
+                // A counter that has won as a plain field is a total, and its difference from this base means nothing.
+                let made_in = if has_clashed { mark.made_in } else { Mark::now(&self.store) };
+                Mark { base, is_deleted: kept.is_none(), made_in, ..mark }.write(
+                    self.tx.kv_mut()?,
+                    keys,
+                    id,
+                )?;
             }
             None if had_mark => Mark::remove(self.tx.kv_mut()?, keys, id)?,
             None => {}

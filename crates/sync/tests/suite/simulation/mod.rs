@@ -8,7 +8,7 @@
 mod model;
 
 use std::io::Cursor;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Mutex;
 
 use fastrand::Rng;
 use lodger::unstable::sync::messages::{PullRequest, PullResponse, PushRequest, PushResponse};
@@ -349,6 +349,9 @@ impl World {
     }
 }
 
+/// These reach cases that the first thousand don't.
+const RARE_SEEDS: [u64; 2] = [10_101, 12_209];
+
 fn number(variable: &str) -> Option<u64> {
     Some(std::env::var(variable).ok()?.parse().unwrap())
 }
@@ -356,15 +359,15 @@ fn number(variable: &str) -> Option<u64> {
 #[test]
 fn devices_converge_and_every_edit_is_kept_superseded_or_listed() {
     let usual = if lodger_servers::chosen_url().is_some() { 40 } else { 1000 };
-    let seeds = number("LODGER_SEED")
-        .map_or(0..number("LODGER_SEEDS").unwrap_or(usual), |seed| seed..seed + 1);
+    let seeds: Vec<u64> = match number("LODGER_SEED") {
+        Some(seed) => vec![seed],
+        None => (0..number("LODGER_SEEDS").unwrap_or(usual)).chain(RARE_SEEDS).collect(),
+    };
     let threads = std::thread::available_parallelism().unwrap().get();
-    let has_failed = &AtomicBool::new(false);
+    let failures = &Mutex::new(Vec::new());
     let run = |thread: usize| {
-        for seeds in Vec::from_iter(seeds.clone().skip(thread).step_by(threads)).chunks(100) {
-            if has_failed.load(Relaxed) {
-                return;
-            }
+        for seeds in Vec::from_iter(seeds.iter().copied().skip(thread).step_by(threads)).chunks(100)
+        {
             let databases = [server_database(), server_database(), database()];
             // A database takes the version that it meets first for the older.
             for db in &databases {
@@ -379,13 +382,19 @@ fn devices_converge_and_every_edit_is_kept_superseded_or_listed() {
                     (0..ACTIONS).for_each(|_| world.act());
                     world.finish()
                 }));
-                let has_passed = matches!(outcome, Ok(Ok(())));
-                has_failed.fetch_or(!has_passed, Relaxed);
-                assert!(has_passed, "{}\nseed {seed}: {:?}", world.story.join("\n"), outcome.ok());
+                if !matches!(outcome, Ok(Ok(()))) {
+                    let mut failures = failures.lock().unwrap();
+                    if failures.is_empty() {
+                        println!("{}", world.story.join("\n"));
+                    }
+                    failures.push((seed, outcome.ok()));
+                    println!("seed {seed} fails");
+                }
             }
         }
     };
     std::thread::scope(|scope| {
         (0..threads).for_each(|thread| drop(scope.spawn(move || run(thread))))
     });
+    assert_eq!(*failures.lock().unwrap(), []);
 }

@@ -25,7 +25,7 @@ pub const FILTER_DEPTH: usize = 64;
 /// The most conditions in a filter, counting each value of an IN as one.
 pub const FILTER_CONDITIONS: usize = 100_000;
 
-/// The most rows that a query can sort without an index.
+/// The most rows that a query can keep while it sorts without an index.
 pub const SORT_ROWS: usize = 250_000;
 
 /// The most bytes of sort keys that a query can hold.

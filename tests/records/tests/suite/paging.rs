@@ -209,7 +209,7 @@ fn a_continuation_outlives_its_process() {
 }
 
 #[test]
-fn a_sort_without_an_index_works_up_to_its_limit_and_then_names_one() {
+fn a_sort_without_an_index_keeps_only_the_wanted_rows_and_names_one_if_they_are_too_many() {
     let store = RecordStore::open(&crate::database(), ["a"], games::schema()).unwrap();
     let rows = limits::SORT_ROWS as i64;
     let season = |year: i64| Season { year, motto: format!("{:06}", year * 7 % rows) };
@@ -227,7 +227,14 @@ fn a_sort_without_an_index_works_up_to_its_limit_and_then_names_one() {
     );
 
     store.write(|tx| tx.save(&season(rows))).unwrap();
-    let error = store.read(|tx| tx.query(query.limit(1))).unwrap_err();
+    let mottos = |page: &[Season]| Vec::from_iter(page.iter().map(|it| it.motto.clone()));
+    let first = store.query(query.clone().limit(2)).unwrap();
+    assert_eq!(mottos(&first.items), ["249999", "249998"]);
+    let second = store.query(query.clone().limit(1).after(first.next)).unwrap();
+    assert_eq!(mottos(&second.items), ["249997"]);
+    assert_eq!(store.iter(query.clone().limit(3)).map(Result::unwrap).count(), 3);
+
+    let error = store.query(query).unwrap_err();
     assert!(
         error.kind() == ErrorKind::IndexNeeded
             && error.to_string().ends_with("key: [\"motto desc\"]"),

@@ -97,8 +97,10 @@ impl<R: Row> Records<R> {
             meter: &Meter::new(self.request.paging.budget),
             reverse: plan.reverse,
         };
-        let keys = reader.sort(&plan, context, after.as_deref())?;
-        Ok(Phase::Sorted { keys, done: usize::try_from(skip).unwrap_or(usize::MAX) })
+        let done = usize::try_from(skip).unwrap_or(usize::MAX);
+        let keys =
+            reader.sort(&plan, context, after.as_deref(), self.allowed.saturating_add(done))?;
+        Ok(Phase::Sorted { keys, done })
     }
 }
 

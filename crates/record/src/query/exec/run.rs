@@ -133,10 +133,11 @@ impl Reader<'_> {
         let Resume { branch, position, is_past, mut skip } = start;
 
         // Without an index in the wanted order, all matches are sorted first.
-
         if plan.sort.is_some() {
-            let keys = self.sort(plan, context, position.as_deref())?;
-            let rest = keys.get(usize::try_from(skip).unwrap_or(usize::MAX)..).unwrap_or_default();
+            let skipped = usize::try_from(skip).unwrap_or(usize::MAX);
+            let most = request.paging.rows().saturating_add(skipped).saturating_add(1);
+            let keys = self.sort(plan, context, position.as_deref(), most)?;
+            let rest = keys.get(skipped..).unwrap_or_default();
             let page = &rest[..rest.len().min(request.paging.rows())];
             let loaded = self.visit_sorted(plan, page, &meter, visit)?;
             let stop = meter.exhausted().filter(|_| loaded < page.len()).unwrap_or(Stop::Limit);
@@ -193,6 +194,7 @@ impl Reader<'_> {
         plan: &Plan<'t>,
         context: Context<'_>,
         after: Option<&[u8]>,
+        most: usize,
     ) -> Result<Vec<SortKey>> {
         let matches = Matches::new(
             self,
@@ -200,7 +202,7 @@ impl Reader<'_> {
             context,
             Place { branch: 0, cursor: Cursor::start(plan.reverse) },
         );
-        sort::sorted(matches, after, plan.sort.as_deref().unwrap_or_default())
+        sort::sorted(matches, after, most, plan.sort.as_deref().unwrap_or_default())
     }
 
     /// Loads and visits as many of `keys` as the budget allows, and returns how many that was.

@@ -1,4 +1,7 @@
-//! Sorting without an index. Only sort keys are kept; the records of a page are loaded afterwards.
+//! Sorting without an index. Only the sort keys of the wanted rows are kept, and their records are
+//! loaded afterwards.
+
+use std::collections::BinaryHeap;
 
 use super::matches::Matches;
 use crate::error::{Error, ErrorKind, Result};
@@ -22,12 +25,13 @@ impl SortKey {
     }
 }
 
-/// Returns the keys of all matches that sort after `after`, in order.
+/// Returns the first `most` keys of the matches that sort after `after`, in order.
 ///
 /// No row is known to be first until all are read, so running out of budget is an error here.
 pub(crate) fn sorted(
     mut matches: Matches<'_>,
     after: Option<&[u8]>,
+    most: usize,
     remedy: &str,
 ) -> Result<Vec<SortKey>> {
     let refuse = |cause: String| {
@@ -36,8 +40,8 @@ pub(crate) fn sorted(
             format!("sorting without an index {cause}; {remedy}"),
         ))
     };
-    let mut keys = Vec::new();
-    let mut rows = 0;
+    let mut keys = BinaryHeap::<SortKey>::new();
+    let mut packed = Vec::new();
     let mut bytes = 0;
     loop {
         let found = match matches.next(usize::MAX)? {
@@ -46,24 +50,26 @@ pub(crate) fn sorted(
             Err(_) => return refuse("takes more than the query's budget".into()),
         };
         let wanted = &found.target.wanted;
-        let mut packed = Vec::new();
+        packed.clear();
         wanted.sort_key.pack(&Fields::parse(&found.record.body)?, &mut packed)?;
         (wanted.record_type.id, Packed(&found.key)).pack_into(&mut packed);
-        rows += 1;
+        let is_too_late = keys.len() == most && keys.peek().is_none_or(|last| packed > last.packed);
+        if is_too_late || after.is_some_and(|after| packed[..] <= *after) {
+            continue;
+        }
+        if keys.len() == most {
+            bytes -= keys.pop().map_or(0, |last| last.packed.len());
+        }
         bytes += packed.len();
-        if rows > SORT_ROWS || bytes > SORT_BYTES {
+        let type_id = wanted.record_type.id;
+        keys.push(SortKey { packed: packed.clone(), type_id, primary_key_len: found.key.len() });
+        if keys.len() > SORT_ROWS || bytes > SORT_BYTES {
             return refuse(format!(
-                "is limited to {SORT_ROWS} rows and {SORT_BYTES} bytes of keys"
+                "is limited to {SORT_ROWS} rows and {SORT_BYTES} bytes of keys, unless a limit asks for fewer"
             ));
         }
-        if after.is_none_or(|after| packed[..] > *after) {
-            keys.push(SortKey {
-                packed,
-                type_id: wanted.record_type.id,
-                primary_key_len: found.key.len(),
-            });
-        }
     }
+    let mut keys = keys.into_vec();
     keys.sort_unstable();
     Ok(keys)
 }

@@ -7,6 +7,7 @@
 //! - **At once.** One round trip takes the locks, and writes if the heads are still those of the
 //!   snapshot. Then nothing can have conflicted, and the snapshot had the right values for the atomic
 //!   operations. If one has changed it writes nothing, which is no error for the server to log.
+//!   With one partition, as is usual, all that is one statement.
 //! - **Under locks.** Otherwise a new transaction takes the locks, checks the reads against the
 //!   [`history`], resolves the mutations against the latest values, and then writes.
 //!
@@ -18,7 +19,7 @@
 
 use std::time::SystemTime;
 
-use super::draft::{Draft, verify};
+use super::draft::{Draft, Script, verify};
 use super::head::Head;
 use super::history::{self, Heads, Reach};
 use super::link::{Call, Fault, call, column};
@@ -47,20 +48,23 @@ pub(super) fn commit(session: &mut Session, request: CommitRequest) -> Result<u6
     let mut begin = Sql::BeginAgain;
     // An error here may come from values that are out of date.
     if footprint.touched.wide.is_empty()
-        && let Ok(draft) = Draft::new(session, request.clone(), &seen)
-        && draft.bytes <= LARGEST_AT_ONCE
+        && let Ok(mut draft) = Draft::new(session, request.clone(), &seen)
+        && draft.sizes().sum::<usize>() <= LARGEST_AT_ONCE
     {
-        let mut opening = vec![call!(begin)];
-        opening.extend(footprint.locks(&seen));
-        if let Some(version) = send(session, opening, &seen, draft)? {
+        // Behind a pooler, only a transaction can limit the wait for a lock.
+        let lone = (!session.is_pooled()).then(|| draft.lone_script(&seen)).flatten();
+        let script = lone.unwrap_or_else(|| {
+            draft.script([call!(begin)].into_iter().chain(footprint.locks(&seen)).collect(), &seen)
+        });
+        if let Some(version) = send(session, script, &draft)? {
             return Ok(version);
         }
         begin = Sql::BeginLatest;
     }
-    let draft = lock_and_check(session, begin, &request, &footprint, seen)
+    let mut draft = lock_and_check(session, begin, &request, &footprint, seen)
         .and_then(|heads| Draft::new(session, request, &heads))
         .map_err(|error| explain(session, error))?;
-    send(session, Vec::new(), &Heads::new(), draft)?.ok_or_else(|| {
+    send(session, draft.script(Vec::new(), &Heads::new()), &draft)?.ok_or_else(|| {
         session.close();
         Fault::Overtaken.into()
     })
@@ -155,19 +159,12 @@ fn check_stamps(request: &CommitRequest) -> Result<()> {
     }
 }
 
-/// Sends `calls`, and the draft on condition that the heads are still as `expected`.
-///
-/// Returns `None` if another commit has overtaken it. Only then does the session stay open.
+/// Returns `None` if another commit has overtaken the draft. Only then does the session stay open.
 fn send(
     session: &mut Session,
-    mut calls: Vec<Call>,
-    expected: &Heads,
-    mut draft: Draft,
+    Script { calls, verdict }: Script,
+    draft: &Draft,
 ) -> Result<Option<u64>> {
-    let verdict = calls.len();
-    calls.push(verify(expected, draft.largest_call));
-    calls.append(&mut draft.calls);
-    calls.push(call!(Sql::Commit));
     let sent = SystemTime::now();
     let has_passed = |answers: Vec<Vec<_>>| {
         answers[verdict].iter().any(|row| matches!(column(row, 0), Ok(true)))
@@ -179,7 +176,7 @@ fn send(
     session.close();
     match outcome {
         Ok(_) => {}
-        Err(Fault::Lost(lost)) => trace(session, &draft, sent, lost)?,
+        Err(Fault::Lost(lost)) => trace(session, draft, sent, lost)?,
         Err(fault) => return Err(fault.into()),
     }
     Ok(Some(draft.version))

@@ -24,16 +24,40 @@ const STATEMENT_BYTES: usize = 1 << 20;
 type Write = (Bytes, Option<Bytes>);
 
 /// The writes of one try, ready to be sent under the locks.
-#[derive(Default)]
 pub(super) struct Draft {
-    pub(super) calls: Vec<Call>,
-    pub(super) bytes: usize,
-    pub(super) largest_call: usize,
     pub(super) version: u64,
     /// Tells this try from any other that chooses the same version.
     pub(super) attempt: i64,
     /// A partition that it writes, if there is one.
     pub(super) witness: Option<Bytes>,
+    advances: Vec<Advance>,
+    rows: Vec<RowChanges>,
+}
+
+/// What happens to the head and the history of one partition.
+struct Advance {
+    partition: Vec<u8>,
+    previous: i64,
+    gaps: Option<Vec<u8>>,
+    spans: Vec<u8>,
+}
+
+/// As many writes of one partition as a statement has room for.
+#[derive(Default)]
+struct RowChanges {
+    partition: Vec<u8>,
+    removed: Vec<Vec<u8>>,
+    keys: Vec<Vec<u8>>,
+    tails: Vec<Option<Vec<u8>>>,
+    values: Vec<Vec<u8>>,
+    bytes: usize,
+}
+
+/// Statements that end in a commit.
+pub(super) struct Script {
+    pub(super) calls: Vec<Call>,
+    /// Which of them answers whether anything is written.
+    pub(super) verdict: usize,
 }
 
 impl Draft {
@@ -47,60 +71,97 @@ impl Draft {
         let resolved = resolve(request, version, &Current(RefCell::new(session)))?;
         let mut written = by_partition(resolved.written, heads);
         let witness = written.keys().next().cloned();
-        let mut draft = Self { version, attempt, witness, ..Self::default() };
 
-        for (name, head) in heads {
-            let Some(spans) = written.remove(name) else { continue };
-            let gaps = head.gaps_after(version);
-            let spans = history::encode(KeySet::new(spans));
-            let version = version.cast_signed();
-            let previous = head.version.cast_signed();
-            draft.push(0, call!(Sql::Advance, name.to_vec(), version, gaps));
-            let bytes = spans.len();
-            draft.push(bytes, call!(Sql::Record, name.to_vec(), version, previous, attempt, spans));
-        }
+        let advances = heads.iter().filter_map(|(name, head)| {
+            Some(Advance {
+                spans: history::encode(KeySet::new(written.remove(name)?)),
+                partition: name.to_vec(),
+                previous: head.version.cast_signed(),
+                gaps: head.gaps_after(version),
+            })
+        });
+        let advances = advances.collect();
+        let mut rows = Vec::new();
         let writes = Vec::from_iter(BTreeMap::from_iter(resolved.writes));
         for mut rest in writes.chunk_by(|(a, _), (b, _)| partition::of(a) == partition::of(b)) {
             while !rest.is_empty() {
-                rest = draft.write_some(rest);
+                rows.push(RowChanges::take_from(&mut rest));
             }
         }
-        Ok(draft)
+        Ok(Self { version, attempt, witness, advances, rows })
     }
 
-    /// Takes the writes of one partition, and returns those for which a statement had no room.
-    fn write_some<'w>(&mut self, mut writes: &'w [Write]) -> &'w [Write] {
-        let name = partition::of(&writes[0].0);
-        let (mut removed, mut keys, mut tails, mut values): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-            Default::default();
-        let mut removed_bytes = 0;
-        let mut put_bytes = 0;
-        while removed_bytes + put_bytes < STATEMENT_BYTES
+    /// Returns the size of each statement.
+    pub(super) fn sizes(&self) -> impl Iterator<Item = usize> {
+        let spans = self.advances.iter().map(|advance| advance.spans.len());
+        spans.chain(self.rows.iter().map(|rows| rows.bytes))
+    }
+
+    /// Takes its writes, to follow `opening` on condition that the heads are as `expected`.
+    pub(super) fn script(&mut self, opening: Vec<Call>, expected: &Heads) -> Script {
+        let version = self.version.cast_signed();
+        let verdict = opening.len();
+        let mut calls = opening;
+        calls.push(verify(expected, self.sizes().max().unwrap_or(0)));
+        for Advance { partition, previous, gaps, spans } in self.advances.drain(..) {
+            calls.push(call!(Sql::Advance, partition.clone(), version, gaps));
+            calls.push(call!(Sql::Record, partition, version, previous, self.attempt, spans));
+        }
+        for RowChanges { partition, removed, keys, tails, values, .. } in self.rows.drain(..) {
+            if !removed.is_empty() {
+                calls.push(call!(Sql::Delete, partition.clone(), removed));
+            }
+            if !keys.is_empty() {
+                calls.push(call!(Sql::Put, partition, keys, tails, values));
+            }
+        }
+        calls.push(call!(Sql::Commit));
+        Script { calls, verdict }
+    }
+
+    /// Takes its writes as one statement, if they are few and only one head is `expected`.
+    pub(super) fn lone_script(&mut self, expected: &Heads) -> Option<Script> {
+        let (_, head) =
+            expected.first_key_value().filter(|_| expected.len() == 1 && self.rows.len() <= 1)?;
+        let Advance { partition, previous, gaps, spans } = self.advances.pop()?;
+        let RowChanges { removed, keys, tails, values, .. } = self.rows.pop().unwrap_or_default();
+        let version = self.version.cast_signed();
+        let commit = call!(
+            Sql::CommitAlone,
+            partition,
+            version,
+            gaps,
+            previous,
+            head.broken_seal,
+            self.attempt,
+            spans,
+            removed,
+            keys,
+            tails,
+            values
+        );
+        Some(Script { calls: vec![call!(Sql::Rollback), commit], verdict: 1 })
+    }
+}
+
+impl RowChanges {
+    /// Takes from the front of one partition's writes.
+    fn take_from(writes: &mut &[Write]) -> Self {
+        let mut rows = Self { partition: partition::of(&writes[0].0).to_vec(), ..Self::default() };
+        while rows.bytes < STATEMENT_BYTES
             && let Some((key, value)) = writes.split_off_first()
         {
+            rows.bytes += key.len();
             let Some(value) = value else {
-                removed_bytes += key.len();
-                removed.push(stored_key(key));
+                rows.removed.push(stored_key(key));
                 continue;
             };
-            put_bytes += key.len() + value.len();
-            keys.push(stored_key(key));
-            tails.push(scan::tail(key).map(<[u8]>::to_vec));
-            values.push(value.to_vec());
+            rows.bytes += value.len();
+            rows.keys.push(stored_key(key));
+            rows.tails.push(scan::tail(key).map(<[u8]>::to_vec));
+            rows.values.push(value.to_vec());
         }
-        if !removed.is_empty() {
-            self.push(removed_bytes, call!(Sql::Delete, name.to_vec(), removed));
-        }
-        if !keys.is_empty() {
-            self.push(put_bytes, call!(Sql::Put, name.to_vec(), keys, tails, values));
-        }
-        writes
-    }
-
-    fn push(&mut self, bytes: usize, call: Call) {
-        self.bytes += bytes;
-        self.largest_call = self.largest_call.max(bytes);
-        self.calls.push(call);
+        rows
     }
 }
 

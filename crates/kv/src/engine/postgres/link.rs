@@ -64,6 +64,7 @@ macro_rules! parameters {
 
 parameters! {
     i64 => INT8,
+    Option<i64> => INT8,
     Vec<i64> => INT8_ARRAY,
     Vec<Option<i64>> => INT8_ARRAY,
     Vec<u8> => BYTEA,

@@ -199,10 +199,14 @@ impl Session {
         (self.wanted, self.values, self.scans, self.heads, self.weight) = Default::default();
     }
 
-    /// Sends calls that end in `COMMIT`. The caller must then begin anew, or [close](Self::close).
+    /// Sends calls that end in a commit. The caller must then begin anew, or [close](Self::close).
     pub(super) fn finish(&mut self, calls: &[Call]) -> Result<Vec<Vec<Row>>, Fault> {
         let State::Open(pooled) = &self.state else { return Err(Fault::Refused(over())) };
         self.server.exchange(pooled, calls)
+    }
+
+    pub(super) fn is_pooled(&self) -> bool {
+        matches!(&self.state, State::Open(pooled) if pooled.link.connection.is_pooled)
     }
 
     /// Gives back a connection that is in no transaction.

@@ -26,6 +26,10 @@ const STARTED: &str = "(date_part('epoch', pg_postmaster_start_time()) * 1e6)::b
 /// Holds once [`Sql::Verify`] has passed in this transaction.
 const IS_VERIFIED: &str = "current_setting('lodger.is_verified') = 'true'";
 
+/// A commit that writes is synced, whatever the server's default.
+const SYNC_IF_IT_PASSES: &str = "set_config('synchronous_commit', CASE WHEN NOT passes THEN 'off' ELSE \
+    coalesce(NULLIF(current_setting('synchronous_commit'), 'off'), 'on') END, true)";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Sql {
     BeginSnapshot,
@@ -56,6 +60,8 @@ pub(super) enum Sql {
     Put,
     Delete,
     Record,
+    /// Does all from `Lock` to `Commit` for one partition, outside any transaction.
+    CommitAlone,
     History,
     Attempt,
     Trim,
@@ -64,7 +70,7 @@ pub(super) enum Sql {
 }
 
 impl Sql {
-    pub(super) const PREPARED: [Self; 19] = [
+    pub(super) const PREPARED: [Self; 20] = [
         Self::Get,
         Self::Scan { is_wide: false, reverse: false },
         Self::Scan { is_wide: false, reverse: true },
@@ -81,6 +87,7 @@ impl Sql {
         Self::Put,
         Self::Delete,
         Self::Record,
+        Self::CommitAlone,
         Self::History,
         Self::Attempt,
         Self::Trim,
@@ -107,6 +114,13 @@ impl Sql {
         let select_heads = || {
             format!(
                 "SELECT part, version, {broken_seal}, gaps FROM {} AS head",
+                table("partitions")
+            )
+        };
+        let advance = || {
+            format!(
+                "UPDATE {} AS head SET version = $2, gaps = coalesce($3, gaps), \
+                     epoch = {STARTED} + txid_current() % 4294967296 WHERE part = $1",
                 table("partitions")
             )
         };
@@ -162,8 +176,7 @@ impl Sql {
                 "SELECT passes, \
                      set_config('lodger.is_verified', passes::text, true), \
                      set_config('idle_in_transaction_session_timeout', $4::bigint::text, true), \
-                     set_config('synchronous_commit', CASE WHEN NOT passes THEN 'off' ELSE \
-                         coalesce(NULLIF(current_setting('synchronous_commit'), 'off'), 'on') END, true) \
+                     {SYNC_IF_IT_PASSES} \
                  FROM (SELECT count(*) = 0 AS passes \
                      FROM unnest($1::bytea[], $2::bigint[], $3::bigint[]) AS seen (part, version, seal) \
                      WHERE (SELECT head.version = seen.version \
@@ -171,12 +184,7 @@ impl Sql {
                          FROM {} AS head WHERE head.part = seen.part) IS NOT TRUE) AS verdict",
                 table("partitions")
             ),
-            Self::Advance => format!(
-                "UPDATE {} SET version = $2, gaps = coalesce($3, gaps), \
-                     epoch = {STARTED} + txid_current() % 4294967296 \
-                 WHERE part = $1 AND {IS_VERIFIED}",
-                table("partitions")
-            ),
+            Self::Advance => format!("{} AND {IS_VERIFIED}", advance()),
             Self::Put => format!(
                 "INSERT INTO {} SELECT $1, * FROM unnest($2::bytea[], $3::bytea[], $4::bytea[]) \
                  WHERE {IS_VERIFIED} ON CONFLICT (part, key) DO UPDATE SET value = excluded.value",
@@ -190,6 +198,24 @@ impl Sql {
                 "INSERT INTO {} SELECT $1, $2, $3, $4, clock_timestamp(), $5, {FORMAT_VERSION} \
                  WHERE {IS_VERIFIED}",
                 table("history")
+            ),
+            // An update that has waited for its lock tests the row again as it is then.
+            Self::CommitAlone => format!(
+                "WITH advanced AS ({advance} AND version = $4 \
+                     AND {broken_seal} IS NOT DISTINCT FROM $5 RETURNING 1), \
+                 recorded AS (INSERT INTO {history} \
+                     SELECT $1, $2, $4, $6, clock_timestamp(), $7, {FORMAT_VERSION} FROM advanced), \
+                 removed AS (DELETE FROM {rows} WHERE part = $1 AND key = ANY($8) \
+                     AND EXISTS (SELECT FROM advanced)), \
+                 put AS (INSERT INTO {rows} \
+                     SELECT $1, * FROM unnest($9::bytea[], $10::bytea[], $11::bytea[]) \
+                     WHERE EXISTS (SELECT FROM advanced) \
+                     ON CONFLICT (part, key) DO UPDATE SET value = excluded.value) \
+                 SELECT passes, {SYNC_IF_IT_PASSES} \
+                 FROM (SELECT count(*) = 1 AS passes FROM advanced) AS verdict",
+                advance = advance(),
+                history = table("history"),
+                rows = table("rows")
             ),
             Self::History => format!(
                 "SELECT version, previous, written FROM {} \

@@ -47,10 +47,12 @@ pub(crate) fn note(id: u32, rng: &mut Rng) -> Note {
 pub(crate) fn filled(db: &Database, args: &Args) -> lodger::Result<RecordStore> {
     let store = RecordStore::open(db, PATH, notes::schema())?;
     let mut rng = Rng::with_seed(1);
+    let began = std::time::Instant::now();
     for first in (0..args.records).step_by(1000) {
         let ids = first..args.records.min(first + 1000);
         store.write(|tx| ids.clone().try_for_each(|id| tx.save(&note(id, &mut rng))))?;
     }
+    println!("saving the records in bulk: {:.1?}", began.elapsed());
     Ok(store)
 }
 

@@ -8,7 +8,7 @@ use byteview::ByteView;
 
 /// An immutable key or value that is cheap to clone.
 ///
-/// A short one from a scan may share a few kilobytes with its neighbours. Copy it to keep it for long.
+/// One from a scan may share a few kilobytes with its neighbours. Copy it to keep it for long.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bytes(pub(crate) ByteView);
 

@@ -96,7 +96,7 @@ impl Database {
     /// Like [`try_read`](Self::try_read), with an age limit of its own.
     ///
     /// It is for work that takes long, such as a backup. It keeps the files of its own moment, but
-    /// nothing that is written later, and adds nothing to the cache. Its reads of single keys are slower.
+    /// nothing that is written later, and adds nothing to the cache.
     pub fn try_read_for<T, E: From<Error>>(
         &self,
         max_age: Duration,

@@ -30,6 +30,11 @@ pub fn erase(db: &Database, stop: &Arc<AtomicBool>) -> Result<()> {
     tracing::info_span!("erase").in_scope(|| db.0.engine.erase(patience, stop))
 }
 
+/// Counts another cache towards [`Options::cache_bytes`]. `used` says how much it holds.
+pub fn share_cache(db: &Database, used: impl Fn() -> u64 + Send + Sync + 'static) {
+    db.0.engine.share_cache(Box::new(used));
+}
+
 /// Returns how many transactions can be open at once.
 pub fn most_transactions(db: &Database) -> usize {
     db.0.engine.most_transactions()

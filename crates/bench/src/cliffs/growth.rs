@@ -135,15 +135,28 @@ pub(super) fn small_cache(site: &Site) -> Result<()> {
 }
 
 pub(super) fn reopen(site: &Site) -> Result<()> {
+    let open_and_load = |setup: &Setup| {
+        let began = Instant::now();
+        let store = Packages::<FullPackage>::alone(setup)?;
+        ensure!(store.get(&site.data.original(0).name)?.is_some(), "the first record is missing");
+        Ok(began.elapsed().as_secs_f64() * 1e6)
+    };
+    let median = |setup: &Setup| -> Result<f64> {
+        let mut times = (0..9).map(|_| open_and_load(setup)).collect::<Result<Vec<_>>>()?;
+        Ok(crate::report::percentile(&mut times, 50))
+    };
+    let tiny = Setup { folder: site.setup().folder.join("tiny"), ..site.setup() };
+    import(&mut Packages::<FullPackage>::alone(&tiny)?, &site.data, 0..1, 0)?;
     at_two_sizes(site.size(600_000), |numbers| {
         let mut store = Packages::<FullPackage>::alone(&site.setup())?;
         import(&mut store, &site.data, numbers, 0)?;
         let began = Instant::now();
         drop(store);
-        let closed = Instant::now();
-        let store = Packages::<FullPackage>::alone(&site.setup())?;
-        ensure!(store.get(&site.data.original(0).name)?.is_some(), "the first record is missing");
-        let times = [("close", closed - began), ("open and load", closed.elapsed())];
-        Ok(times.map(|(name, time)| (name, time.as_secs_f64() * 1e6)).into())
+        Ok(vec![
+            ("close", began.elapsed().as_secs_f64() * 1e6),
+            ("first open and load", open_and_load(&site.setup())?),
+            ("later ones", median(&site.setup())?),
+            ("the same with one record", median(&tiny)?),
+        ])
     })
 }

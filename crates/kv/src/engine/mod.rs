@@ -98,6 +98,9 @@ pub(crate) trait Engine: Send + Sync {
         Ok(())
     }
 
+    /// Makes its cache leave as much unused as `gauge` says.
+    fn share_cache(&self, _gauge: Gauge) {}
+
     /// Returns how many transactions can be open at once.
     fn most_transactions(&self) -> usize {
         usize::MAX
@@ -116,6 +119,9 @@ pub(crate) trait Engine: Send + Sync {
         false
     }
 }
+
+/// Tells how many bytes something holds now.
+pub(crate) type Gauge = Box<dyn Fn() -> u64 + Send + Sync>;
 
 /// What a snapshot is taken for.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -64,9 +64,11 @@ impl Database {
     pub(crate) fn over(kv: kv::Database, options: Options) -> Self {
         let extensions = options.extensions.clone();
         #[cfg(feature = "search")]
-        let extensions = crate::indexing::Extensions {
-            text_cache: Some(lodger_search::Cache::new(options.text_cache_bytes)),
-            ..extensions
+        let extensions = {
+            let text_cache = lodger_search::Cache::new(options.text_cache_bytes);
+            let shared = text_cache.clone();
+            kv::unstable::share_cache(&kv, move || shared.used_bytes());
+            crate::indexing::Extensions { text_cache: Some(text_cache), ..extensions }
         };
         let catalog = Catalog::new(extensions);
         let common = Common {

@@ -53,8 +53,7 @@ impl Options {
 
     /// Sets the size of the read cache. The default is 64 MiB.
     pub fn cache_bytes(self, bytes: u64) -> Self {
-        let text_cache_bytes = if cfg!(feature = "search") { bytes / 16 * 3 } else { 0 };
-        Self { text_cache_bytes, ..self.storage(|kv| kv.cache_bytes(bytes - text_cache_bytes)) }
+        Self { text_cache_bytes: bytes / 4, ..self.storage(|kv| kv.cache_bytes(bytes)) }
     }
 
     /// Sets how long a transaction may stay open. The default is 30 seconds.

@@ -7,7 +7,7 @@ use crate::format::ids::TypeId;
 use crate::format::token::Scope;
 use crate::format::version::Version;
 use crate::record::key::RecordKey;
-use crate::store::feed::{FeedItem, FeedItems, head};
+use crate::store::feed::{FeedItem, FeedItems, head, head_or};
 use crate::store::{Reader, RecordStore};
 use crate::typed::page::{Budget, Meter};
 use crate::typed::{AnyRecord, Stored};
@@ -121,8 +121,9 @@ impl Reader<'_> {
         if let (Some(zone), Some(known)) = (&feed.zone, known) {
             self.check_zone_survives(zone, known.seen)?;
         }
-        let head = head(self.kv(), state)?;
-        let known = known.unwrap_or(Progress { began: head, ..Progress::default() });
+        let start = known.is_none().then(|| head(self.kv(), state)).transpose()?;
+        let known =
+            known.unwrap_or(Progress { began: start.unwrap_or_default(), ..Progress::default() });
         let first = known.last_change(self.attempt(), state.header.incarnation);
 
         // Walk the feed, and load the records of its entries a batch at a time.
@@ -156,7 +157,9 @@ impl Reader<'_> {
         }
         self.load_changes(batch, &meter, &mut changes)?;
 
-        // Say what the holder has now.
+        // Say what the holder has now. Nothing before its place matters, so the walk has cached the rest.
+        let least = known.position.min(known.seen);
+        let head = start.map_or_else(|| head_or(self.kv(), state, least), Ok)?;
         let progress = Progress {
             issuer: state.header.incarnation_id,
             position: if more && !last.is_pending() { last } else { head.max(known.position) },

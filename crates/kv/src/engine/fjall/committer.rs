@@ -48,7 +48,10 @@ use super::versions::{Persisted, Versions};
 use crate::engine::resolve::{Latest, resolve};
 use crate::engine::{CommitRequest, Snapshot};
 use crate::stats::Meter;
-use crate::{Bytes, Durability, Error, ErrorKind, KeyRange, Result};
+use crate::{Bytes, Durability, Error, ErrorKind, KeyRange, Options, Result};
+
+/// A close leaves journals up to this size as they are, so that short runs don't each make a table.
+const LONGEST_CLOSED_JOURNAL: u64 = 64 << 10;
 
 /// A request, after the version of the snapshot that it read.
 pub(super) type Queued = (u64, CommitRequest);
@@ -77,14 +80,21 @@ impl Committer {
         storage: Storage,
         mut mark: Mark,
         history: Arc<Mutex<History>>,
-        cache: Arc<Cache>,
+        options: &Options,
         meter: Arc<Meter>,
     ) -> Result<Self> {
-        let view = storage.view();
+        let cache = Arc::new(Cache::new(options.cache_bytes, Arc::clone(&history)));
+        cache.share_with(storage.pinned_bytes());
+        let view = storage.first_view(options);
         let versions = Versions::recover(&view)?;
         // Readers are about to see these commits, so the next crash mustn't pass for their loss.
         mark.advance(versions.last());
-        let latest = Arc::new(FjallSnapshot { version: versions.last(), view, cache });
+        let latest = Arc::new(FjallSnapshot {
+            version: versions.last(),
+            view,
+            cache,
+            gaps: Arc::new(versions.gaps()),
+        });
         Ok(Self { latest, history, versions, failure: None, meter, mark, storage })
     }
 
@@ -126,6 +136,12 @@ impl Committer {
         self.flush()?;
         self.mark.advance(self.versions.last());
         self.mark.sync();
+        // The next open would read all of the journals, twice.
+        if journal::total_bytes(&self.storage.data)? > LONGEST_CLOSED_JOURNAL
+            && self.storage.check_room(self.storage.unflushed_bytes()).is_ok()
+        {
+            self.retire_journals()?;
+        }
         Ok(())
     }
 
@@ -173,7 +189,12 @@ impl Committer {
 
         self.versions.issue_next();
         self.history.lock().record(version, resolved.written, &group.base);
-        group.writes.extend(resolved.writes);
+        if group.writes.is_empty() {
+            // They are all but sorted, so this is far cheaper than inserting each.
+            group.writes = BTreeMap::from_iter(resolved.writes);
+        } else {
+            group.writes.extend(resolved.writes);
+        }
         group.commits += 1;
         group.sync |= sync;
         Ok(version)
@@ -191,15 +212,18 @@ impl Committer {
             self.mark.advance(state.before);
         }
         self.latest.cache.follow(&group.writes, self.versions.last());
-        self.take_snapshot();
+        self.take_snapshot(&group.writes);
         self.meter.count_group(group.commits);
         Ok(())
     }
 
-    fn take_snapshot(&mut self) {
-        let version = self.versions.last();
-        let cache = Arc::clone(&self.latest.cache);
-        self.latest = Arc::new(FjallSnapshot { version, view: self.storage.view(), cache });
+    fn take_snapshot(&mut self, batch: &BTreeMap<Bytes, Option<Bytes>>) {
+        self.latest = Arc::new(FjallSnapshot {
+            version: self.versions.last(),
+            view: self.storage.view_after(&self.latest.view, batch),
+            cache: Arc::clone(&self.latest.cache),
+            gaps: Arc::clone(&self.latest.gaps),
+        });
     }
 
     pub(super) fn check_running(&self) -> Result<()> {

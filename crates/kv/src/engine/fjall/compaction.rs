@@ -55,7 +55,7 @@ impl<'a> Compaction<'a> {
 
     /// Moves every commit to the tables, and empties the journals.
     fn checkpoint(&self) -> Result<()> {
-        check_room(&self.storage, self.storage.unflushed_bytes())?;
+        self.storage.check_room(self.storage.unflushed_bytes())?;
         // fjall drops a past version or a file only once the published snapshot is newer, and looks
         // for those only when it seals a memtable that isn't empty.
         self.commit_nothing()?;
@@ -66,14 +66,14 @@ impl<'a> Compaction<'a> {
 
     fn merge(&self) -> Result<()> {
         let tables = self.storage.keyspace.disk_space();
-        if check_room(&self.storage, tables).is_err() {
+        if self.storage.check_room(tables).is_err() {
             // After a large deletion, the new tables are far smaller than the old ones.
             let latest = self.engine.committer.lock().latest().detach();
             let rows = latest.view.rows(&KeyRange::from(..));
             let sizes = rows.map(|row| row.map(|(key, value)| (key.len() + value.len()) as u64));
             let live =
                 sizes.map(|size| size.map(|size| size + ROW_OVERHEAD)).sum::<Result<u64>>()?;
-            check_room(&self.storage, live.min(tables))?;
+            self.storage.check_room(live.min(tables))?;
         }
         self.storage.merge_tables(&self.stop)
     }
@@ -99,19 +99,4 @@ impl<'a> Compaction<'a> {
         let nothing = CommitRequest::touching(KeySet::default(), Vec::new());
         self.engine.commit(&*self.engine.snapshot(Purpose::Read)?, nothing)
     }
-}
-
-/// Fails unless `bytes` can be written, with some room left for the commits that come meanwhile.
-fn check_room(storage: &Storage, bytes: u64) -> Result<()> {
-    let needed = bytes + bytes / 8 + (256 << 10);
-    let free = fs4::available_space(&storage.data).map_err(|error| failed(&storage.data, error))?;
-    if free >= needed {
-        return Ok(());
-    }
-    let message = format!(
-        "compacting needs {} KiB of free space, and the disk has {}; nothing is lost, and writes go on",
-        needed >> 10,
-        free >> 10
-    );
-    Err(Error::new(ErrorKind::Storage, message))
 }

@@ -24,6 +24,7 @@ const FORMAT: &str = "lodger.format";
 const NEW_FORMAT: &str = "lodger.format.new";
 const DATA: &str = "data";
 const NEW_DATA: &str = "data.new";
+const SCRATCH: &str = "scratch";
 
 /// Where a salvage builds its database, until that is whole.
 const SALVAGE: &str = "unfinished-salvage";
@@ -107,6 +108,16 @@ impl Folder {
             return Err(Damage::missing(&self.path.join(FORMAT)).into());
         }
         self.write_format()
+    }
+
+    /// Lends `work` an empty folder inside this one.
+    pub(super) fn with_scratch(&self, work: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let io_failed = |error| failed(&self.path, error);
+        let scratch = self.path.join(SCRATCH);
+        disk::remove_folder(&scratch).map_err(io_failed)?;
+        disk::create_folder(&scratch).map_err(io_failed)?;
+        let outcome = work(&scratch);
+        outcome.and(disk::remove_folder(&scratch).map_err(io_failed))
     }
 
     /// Makes a closed and whole `data/` from elsewhere in the folder its own.

@@ -20,6 +20,7 @@ mod files;
 mod folder;
 mod history;
 mod interrupt;
+mod layers;
 mod migration;
 mod queue;
 mod recovery;
@@ -37,7 +38,6 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 
-use self::cache::Cache;
 use self::committer::{Committer, Queued};
 use self::compaction::Compaction;
 use self::files::mark::Mark;
@@ -47,7 +47,7 @@ use self::queue::Queue;
 pub(crate) use self::salvage::salvage;
 use self::snapshot::FjallSnapshot;
 use self::storage::Storage;
-use super::{CommitRequest, Engine, Purpose, Snapshot, own};
+use super::{CommitRequest, Engine, Gauge, Purpose, Snapshot, own};
 use crate::stats::Meter;
 use crate::watch::{Wakeups, Watchers};
 use crate::{Damage, Error, KeyRange, Options, Result, Watch};
@@ -75,8 +75,7 @@ impl FjallEngine {
         let mark = Mark::open(&folder.data())?;
         let storage = Storage::open(&folder.data(), mark.version(), options)?;
         let history = Arc::default();
-        let cache = Arc::new(Cache::new(options.cache_bytes, Arc::clone(&history)));
-        let committer = Committer::recover(storage, mark, Arc::clone(&history), cache, meter)?;
+        let committer = Committer::recover(storage, mark, Arc::clone(&history), options, meter)?;
         Ok(Self {
             published: RwLock::new(committer.latest()),
             queue: Queue::default(),
@@ -142,6 +141,10 @@ impl Engine for FjallEngine {
 
     fn erase(&self, patience: Duration, stop: &Arc<AtomicBool>) -> Result<()> {
         Compaction::new(self, Arc::clone(stop)).erase(patience)
+    }
+
+    fn share_cache(&self, gauge: Gauge) {
+        self.published.read().cache.share_with(gauge);
     }
 
     fn disk_bytes(&self) -> Result<u64> {
@@ -248,6 +251,25 @@ mod tests {
         let tables = std::fs::read_dir(folder.path().join("data/keyspaces/1/tables")).unwrap();
         let bytes: u64 = tables.map(|table| table.unwrap().metadata().unwrap().len()).sum();
         assert!((1_000_000..1_100_000).contains(&bytes), "{bytes}");
+    }
+
+    #[test]
+    fn a_close_leaves_little_to_replay_and_makes_no_table_for_a_short_run() {
+        let folder = tempfile::tempdir().unwrap();
+        let run = |keys: u8| {
+            let db = Options::default().open(&folder).unwrap();
+            db.transact(|tx| (1..=keys).try_for_each(|key| tx.set([key], [keys; 10_000]))).unwrap();
+            drop(db);
+            let tables = std::fs::read_dir(folder.path().join("data/keyspaces/1/tables")).unwrap();
+            (
+                tables.count(),
+                files::journal::total_bytes(&folder.path().join("data")).ok().unwrap() > 0,
+            )
+        };
+        assert_eq!([run(1), run(100), run(2)], [(0, true), (1, false), (1, true)]);
+        let db = Options::default().open(&folder).unwrap();
+        let fills = db.read(|tx| Ok(Vec::from_iter(tx.range(..).map(|row| row.unwrap().1[0]))));
+        assert_eq!(fills.unwrap(), [&[2; 2][..], &[100; 98]].concat());
     }
 
     #[test]

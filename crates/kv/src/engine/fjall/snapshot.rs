@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::cache::Cache;
-use super::trees::View;
-use super::versions;
+use super::cache::{Cache, Read};
+use super::trees::{Finder, View};
+use super::versions::{self, Gaps};
 use crate::engine::{Batch, Snapshot};
 use crate::{Bytes, KeyRange, Result, limits};
 
@@ -17,19 +17,33 @@ pub(super) struct FjallSnapshot {
     pub(super) version: u64,
     pub(super) view: View,
     pub(super) cache: Arc<Cache>,
+    pub(super) gaps: Arc<Gaps>,
 }
 
 impl FjallSnapshot {
     /// Returns the same state in a form that can be kept for hours.
     pub(super) fn detach(&self) -> Self {
-        Self { version: self.version, view: self.view.detach(), cache: Arc::clone(&self.cache) }
+        Self {
+            version: self.version,
+            view: self.view.detach(),
+            cache: Arc::clone(&self.cache),
+            gaps: Arc::clone(&self.gaps),
+        }
     }
 
     pub(super) fn keys(&self, range: &KeyRange) -> impl Iterator<Item = Result<Bytes>> + use<> {
         self.view.rows(range).map(|row| row.map(|(key, _)| key[..].into()))
     }
 
-    /// Rows are copied, since each would otherwise keep a whole block of fjall's alive.
+    fn get_stored(&self, finder: &mut Finder<'_>, key: &[u8], read: Read) -> Result<Option<Bytes>> {
+        let stored = finder.get(key)?;
+        if !self.view.is_detached() {
+            self.cache.offer(key, stored.as_deref(), self.version, read);
+        }
+        // It is copied, since it would otherwise keep a whole block of fjall's alive.
+        Ok(stored.as_deref().map(Bytes::from))
+    }
+
     fn scan_stored(&self, range: &KeyRange, reverse: bool, limit: usize) -> Result<Batch> {
         let mut stored = self.view.rows(range);
         let mut rows = Vec::with_capacity(limit.min(64));
@@ -41,7 +55,7 @@ impl FjallSnapshot {
                 return Ok(Batch { rows, complete: true });
             };
             size += key.len() + value.len();
-            rows.push((key[..].into(), value[..].into()));
+            rows.push((Bytes(key.into()), Bytes(value.into())));
         }
         Ok(Batch { rows, complete: false })
     }
@@ -49,23 +63,19 @@ impl FjallSnapshot {
 
 impl Snapshot for FjallSnapshot {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        if let Some(value) = self.cache.points.get(key, self.version) {
-            return Ok(value);
-        }
-        let stored = self.view.get(key)?;
-        Ok(if self.view.is_detached() {
-            stored.as_deref().map(Bytes::from)
-        } else {
-            self.cache.points.offer(key, stored.as_deref(), self.version)
-        })
+        let cached = self.cache.get(key, self.version);
+        cached.map_or_else(|| self.get_stored(&mut self.view.finder(), key, Read::Alone), Ok)
     }
 
     fn get_many(&self, keys: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
-        let mut values = Vec::with_capacity(keys.len());
-        for key in keys {
-            values.push(self.get(key)?);
+        let mut values = self.cache.get_many(keys, self.version);
+        let mut missed = Vec::from_iter((0..keys.len()).filter(|&place| values[place].is_none()));
+        missed.sort_unstable_by_key(|&place| keys[place]);
+        let mut finder = self.view.finder();
+        for place in missed {
+            values[place] = Some(self.get_stored(&mut finder, keys[place], Read::InBatch)?);
         }
-        Ok(values)
+        Ok(values.into_iter().map(Option::flatten).collect())
     }
 
     fn scan(&self, range: &KeyRange, reverse: bool, limit: usize) -> Result<Batch> {
@@ -74,12 +84,12 @@ impl Snapshot for FjallSnapshot {
             return self.scan_stored(range, reverse, limit);
         }
         let mut rest = range.clone();
-        let mut rows = self.cache.ranges.scan(&mut rest, reverse, limit, self.version);
+        let mut rows = self.cache.scan(&mut rest, reverse, limit, self.version);
         if rows.len() == limit || rest.is_empty() {
             return Ok(Batch { complete: rows.len() < limit, rows });
         }
         let mut stored = self.scan_stored(&rest, reverse, limit - rows.len())?;
-        self.cache.ranges.offer(rest, reverse, &stored, self.version);
+        self.cache.offer_range(rest, reverse, &stored, self.version);
         if rows.is_empty() {
             return Ok(stored);
         }
@@ -96,6 +106,6 @@ impl Snapshot for FjallSnapshot {
     }
 
     fn includes(&self, _: &[u8], version: u64) -> Result<bool> {
-        Ok(version <= self.version && !versions::is_in_gap(self, version)?)
+        Ok(version <= self.version && !self.gaps.contain(self, version)?)
     }
 }

@@ -7,18 +7,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use fjall::config::{CompressionPolicy, PartitioningPolicy, PinningPolicy};
-use fjall::{CompressionType, KeyspaceCreateOptions, PersistMode, Slice};
+use fjall::config::{BlockSizePolicy, CompressionPolicy, PartitioningPolicy, PinningPolicy};
+use fjall::{AbstractTree, CompressionType, KeyspaceCreateOptions, PersistMode, Slice};
 
 use super::cache::Cache;
 use super::diagnosis::{self, damaged, failed};
 use super::files::{self, journal, mark};
 use super::interrupt::{self, Interrupts};
+use super::layers::Layers;
 use super::trees::View;
-use super::{recovery, versions};
+use super::{folder, recovery, versions};
+use crate::engine::Gauge;
 use crate::{Bytes, Error, ErrorKind, KeyRange, Options, Result};
 
 const KEYSPACE: &str = "kv";
+
+/// A read of one row decompresses a block. Smaller ones make that cheaper, but indexes and files larger.
+const BLOCK_BYTES: u32 = 2048;
 
 /// How long a commit waits for flushes and compactions to catch up.
 const MAX_STALL: Duration = Duration::from_secs(60);
@@ -38,6 +43,7 @@ impl Storage {
         let settings = || {
             KeyspaceCreateOptions::default()
                 .max_memtable_size(options.write_buffer_bytes)
+                .data_block_size_policy(BlockSizePolicy::all(BLOCK_BYTES))
                 .filter_block_partitioning_policy(PartitioningPolicy::new([false, true]))
                 .index_block_partitioning_policy(PartitioningPolicy::new([false, true]))
                 .index_block_pinning_policy(PinningPolicy::new([true, false]))
@@ -79,9 +85,17 @@ impl Storage {
         catch_unwind(AssertUnwindSafe(open)).unwrap_or_else(|_| Err(damaged()))
     }
 
-    /// Must not be called while a batch is being written.
-    pub(super) fn view(&self) -> View {
-        View::Tracked(self.db.snapshot(), self.keyspace.clone())
+    /// Must not be called while a batch is being written, and neither must [`view_after`](Self::view_after).
+    pub(super) fn first_view(&self, options: &Options) -> View {
+        let layers = Layers::new(&self.keyspace.tree, options.write_buffer_bytes);
+        View::new(self.keyspace.clone(), self.db.snapshot(), layers)
+    }
+
+    /// `batch` is the only one that has been written since `last`.
+    pub(super) fn view_after(&self, last: &View, batch: &BTreeMap<Bytes, Option<Bytes>>) -> View {
+        let mut layers = last.layers().clone();
+        layers.follow(&self.keyspace.tree, batch.keys().map(|key| &key[..]));
+        View::new(self.keyspace.clone(), self.db.snapshot(), layers)
     }
 
     /// Waits until the next batch can't run into fjall's own stalls. Returns `false` if that takes
@@ -131,9 +145,31 @@ impl Storage {
         tables.finish().map_err(|error| self.write_failed(error))
     }
 
+    /// Returns a gauge of the indexes and filters that fjall keeps outside its cache.
+    pub(super) fn pinned_bytes(&self) -> Gauge {
+        let tree = self.keyspace.tree.clone();
+        Box::new(move || (tree.pinned_filter_size() + tree.pinned_block_index_size()) as u64)
+    }
+
     /// Returns about how much the memtables would take as tables, or more.
     pub(super) fn unflushed_bytes(&self) -> u64 {
         self.db.write_buffer_size()
+    }
+
+    /// Fails unless `bytes` can be written, with some room left for the commits that come meanwhile.
+    pub(super) fn check_room(&self, bytes: u64) -> Result<()> {
+        let needed = bytes + bytes / 8 + (256 << 10);
+        let free =
+            fs4::available_space(&self.data).map_err(|error| folder::failed(&self.data, error))?;
+        if free >= needed {
+            return Ok(());
+        }
+        let message = format!(
+            "compacting needs {} KiB of free space, and the disk has {}; nothing is lost, and writes go on",
+            needed >> 10,
+            free >> 10
+        );
+        Err(Error::new(ErrorKind::Storage, message))
     }
 
     /// Waits until the tables hold every batch so far.

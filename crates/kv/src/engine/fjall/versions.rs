@@ -13,6 +13,8 @@
 //! | `0xFF, "gap", first version of a run` | the last version before it |
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use super::state::{self, State};
@@ -37,6 +39,13 @@ pub(super) struct Versions {
     gap: Option<(u64, u64)>,
 }
 
+/// The versions that belong to no commit. They are the same throughout a run.
+pub(super) struct Gaps {
+    before_this_run: Range<u64>,
+    /// Read when they are first needed.
+    earlier: OnceLock<Vec<Range<u64>>>,
+}
+
 /// What a batch says of the versions.
 pub(super) struct Persisted {
     pub(super) state: State,
@@ -48,7 +57,7 @@ impl Versions {
     /// fjall has synced whatever it has recovered.
     pub(super) fn recover(view: &View) -> Result<Self> {
         let clock = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
-        let state = view.get(state::KEY)?.as_deref().and_then(State::decode);
+        let state = view.finder().get(state::KEY)?.as_deref().and_then(State::decode);
         let damaged = || Error::new(ErrorKind::Corrupt, "the stored version is missing or damaged");
         Ok(Self::resume(state.ok_or_else(damaged)?, clock))
     }
@@ -57,6 +66,11 @@ impl Versions {
         let next = clock.max(reserved + 1);
         let salt = if salt == state::NO_SALT { State::new_salt() } else { salt };
         Self { last, persisted: last, synced: last, next, reserved, salt, gap: Some((last, next)) }
+    }
+
+    /// Must be called before a version is issued.
+    pub(super) fn gaps(&self) -> Gaps {
+        Gaps { before_this_run: self.last + 1..self.next, earlier: OnceLock::new() }
     }
 
     pub(super) fn last(&self) -> u64 {
@@ -109,7 +123,7 @@ pub(super) fn gap_keys() -> KeyRange {
     KeyRange { start: key("gap"), end: Bytes::after(&key(("gap", u64::MAX))) }
 }
 
-pub(super) fn gaps(snapshot: &impl Snapshot) -> Result<Vec<std::ops::Range<u64>>> {
+pub(super) fn gaps(snapshot: &impl Snapshot) -> Result<Vec<Range<u64>>> {
     let mut unread = gap_keys();
     let mut gaps = Vec::new();
     while let rows = snapshot.scan(&unread, false, 1024)?.rows
@@ -124,11 +138,18 @@ pub(super) fn gaps(snapshot: &impl Snapshot) -> Result<Vec<std::ops::Range<u64>>
     Ok(gaps)
 }
 
-pub(super) fn is_in_gap(snapshot: &impl Snapshot, version: u64) -> Result<bool> {
-    let later_runs = KeyRange { start: Bytes::after(&key(("gap", version))), ..gap_keys() };
-    match snapshot.scan(&later_runs, false, 1)?.rows.first() {
-        Some((_, before)) => Ok(version > decode(before)?),
-        None => Ok(false),
+impl Gaps {
+    /// `version` must not be later than `snapshot`.
+    pub(super) fn contain(&self, snapshot: &impl Snapshot, version: u64) -> Result<bool> {
+        if version >= self.before_this_run.start {
+            return Ok(self.before_this_run.contains(&version));
+        }
+        let earlier = match self.earlier.get() {
+            Some(earlier) => earlier,
+            None => gaps(snapshot).map(|gaps| self.earlier.get_or_init(|| gaps))?,
+        };
+        let next = earlier.get(earlier.partition_point(|gap| gap.end <= version));
+        Ok(next.is_some_and(|gap| gap.contains(&version)))
     }
 }
 

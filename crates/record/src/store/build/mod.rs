@@ -144,19 +144,24 @@ impl RecordStore {
         stepper: Stepper<'_>,
     ) -> Result<Result<()>> {
         let rate = build.records_per_second;
-        let most = StepLimit::SHORT.rows;
-        let usual = rate.map_or(most, |rate| (rate as usize / 10).clamp(1, most));
+        let longest = StepLimit::USUAL.rows;
+        let longest = rate.map_or(longest, |rate| (rate as usize / 10).clamp(1, longest));
+        let mut most = StepLimit::SHORT.rows.min(longest);
         let mut refusal = Ok(());
         stepper.run(Review::default(), |review| {
             let began = Instant::now();
             let is_observed = build.observer.is_some();
             let status = |tx: &Writer<'_>| if is_observed { tx.status_by_id(id) } else { Ok(None) };
-            let (outcome, status) = self.commit_step(id, usual, &review, status)?;
+            let (outcome, status) = self.commit_step(id, most, &review, status)?;
             if let Some((observer, status)) = build.observer.as_mut().zip(status) {
                 observer(&status)?;
             }
             match outcome {
                 Outcome::Advanced(records, review) => {
+                    // Steps grow for as long as writers let them.
+                    if records > 0 {
+                        most = (records as usize + records as usize / 8 + 1).min(longest);
+                    }
                     let due =
                         rate.map_or(Duration::ZERO, |rate| Duration::from_secs(records) / rate);
                     std::thread::sleep(due.saturating_sub(began.elapsed()));

@@ -104,7 +104,7 @@ impl Writer<'_> {
         let records = state.keys.records(unbuilt.type_id());
         let marks = progress::space(state, id).child(unbuilt.type_id());
         let rows =
-            StepLimit::SHORT.take(self.kv().range(unbuilt.under(&records)).limit(most))?.rows;
+            StepLimit::USUAL.take(self.kv().range(unbuilt.under(&records)).limit(most))?.rows;
 
         let mut done = unbuilt.clone();
         let mut passed = 0;

@@ -44,9 +44,14 @@ pub(super) fn lanes(state: &StoreState, area: StoreArea, zone: Option<&str>) -> 
 
 /// Returns the version of the store's last committed change.
 pub(crate) fn head(tx: &kv::Transaction, state: &StoreState) -> Result<Version> {
+    head_or(tx, state, Version::default())
+}
+
+/// Returns the [head], or `least` if that is later.
+pub(crate) fn head_or(tx: &kv::Transaction, state: &StoreState, least: Version) -> Result<Version> {
     let first_pending =
         Version { incarnation: state.header.incarnation, stamp: Versionstamp::pending(0) };
-    last_between(tx, state, state.header.last_purged, first_pending)
+    last_between(tx, state, state.header.last_purged.max(least), first_pending)
 }
 
 /// Returns the greatest version in the feed that lies between two others, or else `low`.

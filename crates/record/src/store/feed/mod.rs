@@ -12,6 +12,6 @@ mod entry;
 mod lanes;
 
 pub(crate) use self::entry::{ALL_OTHER_ZONES, FeedEntry, Tombstone, set_value};
-pub(crate) use self::lanes::{FeedItem, FeedItems, head, last_between};
+pub(crate) use self::lanes::{FeedItem, FeedItems, head, head_or, last_between};
 
 pub(crate) const FEED: &str = "the change feed";

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+use parking_lot::{Mutex, RwLock};
 
+use super::rows::PackedRows;
 use crate::engine::fjall::history::History;
 use crate::engine::{Batch, Row};
 use crate::{Bytes, KeyRange};
@@ -15,22 +16,23 @@ use crate::{Bytes, KeyRange};
 const LONGEST_SCAN: usize = 256;
 const HEAVIEST_SCAN: usize = 256 << 10;
 
-/// A run is packed anew after this many writes, and halved if it is longer. Neighbours are joined
-/// up to as many rows.
-const LONGEST_RUN: usize = if cfg!(test) { 4 } else { 128 };
+/// A run of several rows is halved past this size, and neighbours are joined up to it.
+const RUN_BYTES: usize = if cfg!(test) { 64 } else { 4096 };
 
 /// A snapshot with more commits after it adds nothing, since each would have to be checked.
 const MOST_COMMITS_BEHIND: usize = 256;
 
-/// Keys and values up to this size lie together, in one buffer for each run.
-const PACKED_BYTES: usize = 128;
+/// Readers get a turn after so many writes of a batch.
+const WRITES_AT_ONCE: usize = 128;
 
-const ROW_OVERHEAD: usize = 64;
+/// What a run takes beyond its keys and rows, in the map and in the allocator.
 const RUN_OVERHEAD: usize = 256;
 
-pub(in crate::engine::fjall) struct Ranges {
+pub(super) struct Ranges {
     state: RwLock<State>,
-    capacity: usize,
+    /// That of the state, to be read without its lock.
+    weight: AtomicUsize,
+    heaviest_scan: usize,
     history: Arc<Mutex<History>>,
 }
 
@@ -45,22 +47,24 @@ struct State {
 
 struct Run {
     end: Bytes,
-    rows: Vec<Row>,
-    /// Of the rows that it has had since they were packed, since the buffer outlives them.
-    weight: usize,
-    writes: usize,
+    rows: PackedRows,
     since: u64,
     /// Whether it has been read since the hand passed it, or since it was cut.
     is_used: AtomicBool,
 }
 
 impl Ranges {
-    pub(super) fn new(capacity: u64, history: Arc<Mutex<History>>) -> Self {
-        Self { state: RwLock::default(), capacity: capacity as usize, history }
+    pub(super) fn new(capacity: usize, history: Arc<Mutex<History>>) -> Self {
+        let heaviest_scan = HEAVIEST_SCAN.min(capacity / 32);
+        Self { state: RwLock::default(), weight: 0.into(), heaviest_scan, history }
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.weight.load(Relaxed)
     }
 
     /// Returns the first rows of `rest` that are known at `version`, and cuts their part off `rest`.
-    pub(in crate::engine::fjall) fn scan(
+    pub(super) fn scan(
         &self,
         rest: &mut KeyRange,
         reverse: bool,
@@ -75,16 +79,21 @@ impl Ranges {
             if !run.is_used.load(Relaxed) {
                 run.is_used.store(true, Relaxed);
             }
-            let room = limit - rows.len();
+            run.rows.touch();
+            let low = if rest.start <= *start { 0 } else { run.rows.place(&rest.start) };
+            let most = if reverse {
+                run.rows.len()
+            } else {
+                run.rows.len().min(low.saturating_add(limit - rows.len()))
+            };
+            let is_inside = most == low || run.rows.key(most - 1) < &rest.end[..];
+            let high = if is_inside { most } else { run.rows.place(&rest.end) };
+            let count = (high - low).min(limit - rows.len());
             if reverse {
-                let below = &run.rows[..run.place(&rest.end)];
-                let inside = below.iter().rev().take_while(|(key, _)| *key >= rest.start);
-                rows.extend(inside.take(room).cloned());
+                rows.extend(run.rows.copy(high - count..high).rev());
                 rest.end = start.clone();
             } else {
-                let above = &run.rows[run.place(&rest.start)..];
-                let near = &above[..above.len().min(room)];
-                rows.extend_from_slice(&near[..near.partition_point(|(key, _)| *key < rest.end)]);
+                rows.extend(run.rows.copy(low..low + count));
                 rest.start = run.end.clone();
             }
         }
@@ -92,45 +101,63 @@ impl Ranges {
     }
 
     /// Takes the first rows of `range`, as they were read at `version`.
-    pub(in crate::engine::fjall) fn offer(
-        &self,
-        mut range: KeyRange,
-        reverse: bool,
-        batch: &Batch,
-        version: u64,
-    ) {
-        if batch.rows.len() > LONGEST_SCAN || batch.bytes() > HEAVIEST_SCAN.min(self.capacity / 8) {
+    pub(super) fn offer(&self, mut range: KeyRange, reverse: bool, batch: &Batch, version: u64) {
+        if batch.rows.len() > LONGEST_SCAN || batch.bytes() > self.heaviest_scan {
             return;
         }
         match batch.rows.last().filter(|_| !batch.complete) {
-            Some((last, _)) if reverse => range.start = last.clone(),
+            Some((last, _)) if reverse => range.start = last[..].into(),
             Some((last, _)) => range.end = Bytes::after(last),
             None => {}
         }
-        let mut rows = batch.rows.clone();
-        if reverse {
-            rows.reverse();
-        }
         // A commit is in the history before it is written, and `follow` comes after and needs this lock.
-        let mut state = self.state.write();
-        if self.history.lock().has_spared(&range.clone().into(), version, MOST_COMMITS_BEHIND) {
-            state.add(range, rows, version);
-            state.shrink_to(self.capacity);
-        }
+        self.change(|state| {
+            if !self.history.lock().has_spared(&range.clone().into(), version, MOST_COMMITS_BEHIND)
+            {
+                return;
+            }
+            if reverse {
+                state.add(range, batch.rows.iter().rev(), version);
+            } else {
+                state.add(range, batch.rows.iter(), version);
+            }
+        });
     }
 
     pub(super) fn follow(&self, writes: &BTreeMap<Bytes, Option<Bytes>>, version: u64) {
-        let mut state = self.state.write();
-        if state.runs.is_empty() {
-            return;
+        let mut writes = writes.iter();
+        let mut has_runs = true;
+        while has_runs && writes.len() > 0 {
+            self.change(|state| {
+                for (key, value) in writes.by_ref().take(WRITES_AT_ONCE) {
+                    match value {
+                        Some(value) if value.len() > self.heaviest_scan => state.forget(key),
+                        _ => state.write(key, value.as_deref(), version),
+                    }
+                }
+                has_runs = !state.runs.is_empty();
+            });
         }
-        for (place, (key, value)) in writes.iter().enumerate() {
-            state.write(key, value.as_ref(), version);
-            if place % 128 == 127 {
-                RwLockWriteGuard::bump(&mut state);
+    }
+
+    /// Evicts as a clock does: the hand goes round, and spares once each run that has been read.
+    pub(super) fn evict(&self) {
+        self.change(|state| {
+            let mut round = state.runs.range::<Bytes, _>((Excluded(&state.hand), Unbounded));
+            let first = || state.runs.range::<Bytes, _>((Unbounded, Included(&state.hand))).next();
+            let Some((start, run)) = round.next().or_else(first) else { return };
+            let start = start.clone();
+            if !run.is_used.swap(false, Relaxed) {
+                state.take(&start);
             }
-        }
-        state.shrink_to(self.capacity);
+            state.hand = start;
+        });
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.write();
+        change(&mut state);
+        self.weight.store(state.weight, Relaxed);
     }
 }
 
@@ -145,9 +172,10 @@ impl State {
     }
 
     /// Runs that reach into `range` keep their keys, and those inside it are replaced.
-    fn add(&mut self, mut range: KeyRange, mut rows: Vec<Row>, since: u64) {
-        if let Some((_, run)) = self.below(&range.start) {
-            range.start = run.end.clone();
+    fn add<'r>(&mut self, mut range: KeyRange, rows: impl Iterator<Item = &'r Row>, since: u64) {
+        let lower = self.below(&range.start).map(|(start, run)| (start.clone(), run.end.clone()));
+        if let Some((_, end)) = &lower {
+            range.start = end.clone();
         }
         if let Some((start, _)) = self.around(&range.end) {
             range.end = start.clone();
@@ -155,17 +183,20 @@ impl State {
         if range.is_empty() {
             return;
         }
-        rows.retain(|(key, _)| range.contains(key));
         let inside = self.runs.extract_if(range.start.clone()..range.end.clone(), |_, _| true);
-        self.weight -= inside.map(|(_, run)| run.weight).sum::<usize>();
+        self.weight -= inside.map(|(start, run)| run.weight(&start)).sum::<usize>();
 
-        let mut start = range.start;
-        let mut run = Run::new(range.end, rows, since);
-        if let Some(upper) = self.take_if_short(&run.end, run.rows.len()) {
+        // The ends are copied, since they could be parts of a block of fjall's.
+        let mut start = Bytes::from(&range.start[..]);
+        let mut run = Run::new(range.end[..].into(), PackedRows::default(), since);
+        for (key, value) in rows.filter(|(key, _)| range.contains(key)) {
+            run.rows.push(key, value);
+        }
+        if let Some(upper) = self.take_if_small(&run.end, &run) {
             run.append(upper);
         }
-        if let Some(lower_start) = self.below(&start).map(|(start, _)| start.clone())
-            && let Some(mut lower) = self.take_if_short(&lower_start, run.rows.len())
+        if let Some((lower_start, _)) = lower
+            && let Some(mut lower) = self.take_if_small(&lower_start, &run)
         {
             lower.append(run);
             start = lower_start;
@@ -174,77 +205,61 @@ impl State {
         self.put(start, run);
     }
 
-    fn write(&mut self, key: &Bytes, value: Option<&Bytes>, version: u64) {
+    fn write(&mut self, key: &Bytes, value: Option<&[u8]>, version: u64) {
         let run = self.runs.range_mut::<Bytes, _>(..=key).next_back();
         let Some((start, run)) = run.filter(|(_, run)| run.end > *key) else { return };
+        self.weight -= run.weight(start);
+        run.rows.write(key, value);
         run.since = version;
-        let place = run.place(key);
-        if run.rows.get(place).is_some_and(|(stored, _)| stored == key) {
-            run.rows.remove(place);
+        self.weight += run.weight(start);
+        if run.is_too_large() {
+            // What is only written, such as the end of a log, is dropped.
+            let start = start.clone();
+            if let Some(run) = self.take(&start).filter(|run| run.is_used.swap(false, Relaxed)) {
+                self.put(start, run);
+            }
         }
-        let Some(value) = value else { return };
-        run.rows.insert(place, (key.clone(), value.clone()));
-        let weight = row_weight(&run.rows[place]);
-        (self.weight, run.weight, run.writes) =
-            (self.weight + weight, run.weight + weight, run.writes + 1);
-        if value.len() <= HEAVIEST_SCAN && run.writes <= LONGEST_RUN {
-            return;
-        }
-        // What is only written, such as the end of a log, is dropped.
-        let start = start.clone();
-        let run = self.take(&start).filter(|run| run.is_used.load(Relaxed));
-        let Some(Run { mut end, mut rows, .. }) = run.filter(|_| value.len() <= HEAVIEST_SCAN)
-        else {
-            return;
-        };
-        if rows.len() > LONGEST_RUN {
-            let upper = rows.split_off(rows.len() / 2);
-            let middle = upper[0].0.clone();
-            self.put(middle.clone(), Run::new(std::mem::replace(&mut end, middle), upper, version));
-        }
-        self.put(start, Run::new(end, rows, version));
     }
 
-    /// Evicts as a clock does: the hand goes round, and spares once each run that has been read.
-    fn shrink_to(&mut self, capacity: usize) {
-        while self.weight > capacity {
-            let mut round = self.runs.range::<Bytes, _>((Excluded(&self.hand), Unbounded));
-            let first = || self.runs.range::<Bytes, _>((Unbounded, Included(&self.hand))).next();
-            let Some((start, run)) = round.next().or_else(first) else { return };
-            let start = start.clone();
-            let was_used = run.is_used.swap(false, Relaxed);
-            if !was_used {
-                self.take(&start);
-            }
-            self.hand = start;
+    fn forget(&mut self, key: &Bytes) {
+        if let Some(start) = self.around(key).map(|(start, _)| start.clone()) {
+            self.take(&start);
         }
     }
 
     fn put(&mut self, start: Bytes, mut run: Run) {
-        run.pack();
-        run.weight = RUN_OVERHEAD + start.len() + run.end.len();
-        run.weight += run.rows.iter().map(row_weight).sum::<usize>();
-        self.weight += run.weight;
+        while run.is_too_large() {
+            let rows = run.rows.split_off(run.rows.len() / 2);
+            let middle = Bytes::from(rows.key(0));
+            let end = std::mem::replace(&mut run.end, middle.clone());
+            self.put(middle, Run::new(end, rows, run.since));
+        }
+        run.rows.shrink_to_fit();
+        self.weight += run.weight(&start);
         self.runs.insert(start, run);
     }
 
     fn take(&mut self, start: &Bytes) -> Option<Run> {
-        self.runs.remove(start).inspect(|run| self.weight -= run.weight)
+        self.runs.remove(start).inspect(|run| self.weight -= run.weight(start))
     }
 
-    fn take_if_short(&mut self, start: &Bytes, more_rows: usize) -> Option<Run> {
-        self.runs.get(start).filter(|run| run.rows.len() + more_rows <= LONGEST_RUN)?;
+    fn take_if_small(&mut self, start: &Bytes, neighbour: &Run) -> Option<Run> {
+        self.runs.get(start).filter(|run| run.rows.size() + neighbour.rows.size() <= RUN_BYTES)?;
         self.take(start)
     }
 }
 
 impl Run {
-    fn new(end: Bytes, rows: Vec<Row>, since: u64) -> Self {
-        Self { end, rows, weight: 0, writes: 0, since, is_used: AtomicBool::new(false) }
+    fn new(end: Bytes, rows: PackedRows, since: u64) -> Self {
+        Self { end, rows, since, is_used: AtomicBool::new(false) }
     }
 
-    fn place(&self, key: &Bytes) -> usize {
-        self.rows.partition_point(|(stored, _)| stored < key)
+    fn weight(&self, start: &[u8]) -> usize {
+        RUN_OVERHEAD + start.len() + self.end.len() + self.rows.allocated()
+    }
+
+    fn is_too_large(&self) -> bool {
+        self.rows.size() > RUN_BYTES && self.rows.len() > 1
     }
 
     fn append(&mut self, mut upper: Self) {
@@ -253,21 +268,4 @@ impl Run {
         self.since = self.since.max(upper.since);
         *self.is_used.get_mut() |= upper.is_used.into_inner();
     }
-
-    /// Spares a scan the wait for memory at each row.
-    fn pack(&mut self) {
-        let mut small = Vec::from_iter(self.rows.iter_mut().flat_map(|(key, value)| [key, value]));
-        small.retain(|part| part.len() <= PACKED_BYTES);
-        let buffer = Bytes::from(Vec::from_iter(small.iter().map(|part| &part[..])).concat());
-        let mut start = 0;
-        for part in small {
-            *part = Bytes(buffer.0.slice(start..start + part.len()));
-            start += part.len();
-        }
-        self.writes = 0;
-    }
-}
-
-fn row_weight((key, value): &Row) -> usize {
-    ROW_OVERHEAD + key.len() + value.len()
 }

@@ -74,6 +74,12 @@ pub(crate) fn open_all(data: &Path) -> Result<Vec<JournalFile>> {
     Ok(journals)
 }
 
+/// Returns the length of all journals, with their holes.
+pub(crate) fn total_bytes(data: &Path) -> Result<u64> {
+    let files = numbered(data, ".jnl")?.into_iter().filter_map(|path| path.metadata().ok());
+    Ok(files.map(|file| file.len()).sum())
+}
+
 /// Empties every journal. The tables must hold all of their batches, and none may be under way.
 ///
 /// fjall can go on writing at its old offset, which leaves a hole that takes no space.

@@ -8,7 +8,7 @@
 //! | `version` | fjall's format |
 //! | `lock` | Nothing |
 //! | `<n>.jnl` | A [journal] |
-//! | `keyspaces/<id>/current`, `v<n>` | The [list] of tables. Keyspace 0 has fjall's settings, and 1 our keys |
+//! | `keyspaces/<id>/current`, `v<n>` | The [list] of tables. Keyspace 0 has fjall's [settings], and 1 our keys |
 //! | `keyspaces/<id>/tables/<n>` | A [table] |
 //! | `lodger.synced` | Our own [mark]: the last commit that is known to be on disk |
 //!
@@ -17,6 +17,7 @@
 pub(super) mod journal;
 pub(super) mod list;
 pub(super) mod mark;
+pub(super) mod settings;
 pub(super) mod table;
 
 use std::fs::{self, File};

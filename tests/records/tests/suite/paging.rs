@@ -243,6 +243,19 @@ fn a_sort_without_an_index_keeps_only_the_wanted_rows_and_names_one_if_they_are_
 }
 
 #[test]
+fn a_sorted_iterator_fills_its_limit_when_records_go_meanwhile() {
+    let store = RecordStore::open(&crate::database(), ["a"], games::schema()).unwrap();
+    let seasons =
+        Vec::from_iter((0..1010).map(|year| Season { year, motto: format!("{year:04}") }));
+    store.write(|tx| tx.save_all(&seasons)).unwrap();
+    let mut years = store.iter(Season::query().order_by(Season::MOTTO).limit(1003));
+    // The second batch has been sorted, but not loaded.
+    assert_eq!(years.by_ref().take(1000).count(), 1000);
+    store.write(|tx| tx.delete::<Season>(1001)).unwrap();
+    assert_eq!(Vec::from_iter(years.map(|season| season.unwrap().year)), [1000, 1002, 1003]);
+}
+
+#[test]
 fn deleting_by_filter_follows_the_order_and_limit() {
     let store = ten();
     let best_three = Player::query().filter(Player::ID.ne(8)).order_by_desc(Player::SCORE).limit(3);

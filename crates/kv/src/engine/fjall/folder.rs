@@ -24,7 +24,7 @@ const FORMAT: &str = "lodger.format";
 const NEW_FORMAT: &str = "lodger.format.new";
 const DATA: &str = "data";
 const NEW_DATA: &str = "data.new";
-const SCRATCH: &str = "scratch";
+const SCRATCH: &str = "lodger.scratch";
 
 /// Where a salvage builds its database, until that is whole.
 const SALVAGE: &str = "unfinished-salvage";

@@ -44,6 +44,7 @@ impl FjallSnapshot {
         Ok(stored.as_deref().map(Bytes::from))
     }
 
+    /// Rows are copied, since each would otherwise keep a whole block of fjall's alive, of any size.
     fn scan_stored(&self, range: &KeyRange, reverse: bool, limit: usize) -> Result<Batch> {
         let mut stored = self.view.rows(range);
         let mut rows = Vec::with_capacity(limit.min(64));
@@ -55,7 +56,7 @@ impl FjallSnapshot {
                 return Ok(Batch { rows, complete: true });
             };
             size += key.len() + value.len();
-            rows.push((Bytes(key.into()), Bytes(value.into())));
+            rows.push((key[..].into(), value[..].into()));
         }
         Ok(Batch { rows, complete: false })
     }

@@ -36,6 +36,8 @@ enum Phase {
     Sorted {
         keys: Vec<SortKey>,
         done: usize,
+        /// Whether the limit has left others out. They take the place of records that have gone since.
+        is_cut: bool,
     },
     Finished,
 }
@@ -60,7 +62,7 @@ impl<R: Row> Records<R> {
         let rows = self.allowed.min(BATCH_ROWS);
         Ok(match std::mem::replace(&mut self.phase, Phase::Finished) {
             Phase::Unplanned => {
-                reader.with_indexes(self.request.paging.budget, |tx| self.plan(tx))?
+                reader.with_indexes(self.request.paging.budget, |tx| self.plan(tx, None))?
             }
             Phase::Paging => {
                 self.request.paging.limit = Some(rows);
@@ -71,7 +73,7 @@ impl<R: Row> Records<R> {
                 self.request.paging.after = page.next;
                 if self.request.paging.after.is_some() { Phase::Paging } else { Phase::Finished }
             }
-            Phase::Sorted { keys, done } if done < keys.len() => {
+            Phase::Sorted { keys, done, is_cut } if done < keys.len() => {
                 let batch = &keys[done..keys.len().min(done + rows)];
                 let loaded = reader.with_indexes(Budget::new(), |tx| {
                     let plan = planner::plan::<R>(tx, &self.request, Need::Records)?;
@@ -79,18 +81,23 @@ impl<R: Row> Records<R> {
                         wanted.present(record).map(|row| self.batch.push_back(row))
                     })
                 })?;
-                Phase::Sorted { keys, done: done + loaded }
+                Phase::Sorted { keys, done: done + loaded, is_cut }
+            }
+            Phase::Sorted { keys, is_cut: true, .. } => {
+                reader.with_indexes(self.request.paging.budget, |tx| self.plan(tx, keys.last()))?
             }
             Phase::Sorted { .. } | Phase::Finished => Phase::Finished,
         })
     }
 
-    fn plan(&self, reader: &Reader<'_>) -> Result<Phase> {
+    /// `last` is where an earlier sort has ended.
+    fn plan(&self, reader: &Reader<'_>, last: Option<&SortKey>) -> Result<Phase> {
         let plan = planner::plan::<R>(reader, &self.request, Need::Records)?;
-        if plan.sort.is_none() {
-            return Ok(Phase::Paging);
-        }
-        let Resume { position: after, skip, .. } = reader.resume(&plan, &self.request)?;
+        let Resume { position: after, skip, .. } = match last {
+            Some(last) => Resume::after(last.packed.clone()),
+            None if plan.sort.is_none() => return Ok(Phase::Paging),
+            None => reader.resume(&plan, &self.request)?,
+        };
         let context = Context {
             tx: reader.kv(),
             state: &reader.state,
@@ -98,9 +105,9 @@ impl<R: Row> Records<R> {
             reverse: plan.reverse,
         };
         let done = usize::try_from(skip).unwrap_or(usize::MAX);
-        let keys =
-            reader.sort(&plan, context, after.as_deref(), self.allowed.saturating_add(done))?;
-        Ok(Phase::Sorted { keys, done })
+        let most = self.allowed.saturating_add(done);
+        let keys = reader.sort(&plan, context, after.as_deref(), most)?;
+        Ok(Phase::Sorted { is_cut: keys.len() == most, keys, done })
     }
 }
 

@@ -17,7 +17,7 @@ const LONGEST_SCAN: usize = 256;
 const HEAVIEST_SCAN: usize = 256 << 10;
 
 /// A run of several rows is halved past this size, and neighbours are joined up to it.
-const RUN_BYTES: usize = if cfg!(test) { 64 } else { 4096 };
+pub(super) const RUN_BYTES: usize = if cfg!(test) { 64 } else { 4096 };
 
 /// A snapshot with more commits after it adds nothing, since each would have to be checked.
 const MOST_COMMITS_BEHIND: usize = 256;
@@ -106,7 +106,7 @@ impl Ranges {
             return;
         }
         match batch.rows.last().filter(|_| !batch.complete) {
-            Some((last, _)) if reverse => range.start = last[..].into(),
+            Some((last, _)) if reverse => range.start = last.clone(),
             Some((last, _)) => range.end = Bytes::after(last),
             None => {}
         }
@@ -186,7 +186,7 @@ impl State {
         let inside = self.runs.extract_if(range.start.clone()..range.end.clone(), |_, _| true);
         self.weight -= inside.map(|(start, run)| run.weight(&start)).sum::<usize>();
 
-        // The ends are copied, since they could be parts of a block of fjall's.
+        // The ends are copied, since they could be parts of larger buffers.
         let mut start = Bytes::from(&range.start[..]);
         let mut run = Run::new(range.end[..].into(), PackedRows::default(), since);
         for (key, value) in rows.filter(|(key, _)| range.contains(key)) {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::ranges::RUN_BYTES;
 use crate::Bytes;
 use crate::engine::Row;
 
@@ -47,7 +48,7 @@ impl PackedRows {
         self.bounds.partition_point(|bounds| self.bytes[bounds.key()] < *key)
     }
 
-    /// Returns copies of some rows, which share one allocation.
+    /// Returns copies of some rows, which share one allocation. A large value shares it with no key.
     pub(super) fn copy(&self, rows: Range<usize>) -> impl DoubleEndedIterator<Item = Row> {
         let start = self.start_of(rows.start);
         let copied = Bytes::from(&self.bytes[start..self.start_of(rows.end)]);
@@ -56,7 +57,8 @@ impl PackedRows {
             let value = key.end..self.start_of(row + 1);
             let part =
                 |part: Range<usize>| Bytes(copied.0.slice(part.start - start..part.end - start));
-            (part(key), part(value))
+            let key = if value.len() > RUN_BYTES { self.bytes[key].into() } else { part(key) };
+            (key, part(value))
         })
     }
 

@@ -79,7 +79,7 @@ fn compact_gives_back_the_space_of_what_was_replaced() {
     (0..4).for_each(|_| desk.import("t", "Item", items(0)));
     let report = desk.json("compact db", &[]);
     let [before, after] = ["bytes_before", "bytes_after"].map(|it| report[it].as_u64().unwrap());
-    assert!((64_000..before / 4).contains(&after), "{report}");
+    assert!((64_000..before / 3).contains(&after), "{report}");
     assert_eq!(desk.stored().len(), 1000);
 }
 

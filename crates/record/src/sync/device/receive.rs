@@ -128,7 +128,6 @@ impl Intake<'_, '_> {
                 put => put?,
             }
         }
-        let has_clashed = matches!(conflict, Some((_, ConflictReason::BothChanged)));
         if let Some((lost, reason)) = conflict {
             self.list_conflict(id, kept.as_deref(), lost.as_deref(), reason, "")?;
         }
@@ -137,9 +136,9 @@ impl Intake<'_, '_> {
         match mark.filter(|_| !is_theirs) {
             Some(mark) => {
                 let base = change.record.clone();
-                // A counter that has won as a plain field is a total, and its difference from this base means nothing.
-                let made_in = if has_clashed { mark.made_in } else { Mark::now(&self.store) };
-                Mark { base, is_deleted: kept.is_none(), made_in, ..mark }.write(
+                // `made_in` stays. A counter that has won as a plain field is a total, whose difference from
+                // this base means nothing.
+                Mark { base, is_deleted: kept.is_none(), ..mark }.write(
                     self.tx.kv_mut()?,
                     keys,
                     id,

@@ -350,7 +350,7 @@ impl World {
 }
 
 /// These reach cases that the first thousand don't.
-const RARE_SEEDS: [u64; 2] = [10_101, 12_209];
+const RARE_SEEDS: [u64; 3] = [10_101, 12_209, 30_464];
 
 fn number(variable: &str) -> Option<u64> {
     Some(std::env::var(variable).ok()?.parse().unwrap())

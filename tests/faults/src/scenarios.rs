@@ -138,15 +138,16 @@ pub fn tight_compactions() -> Result<u32> {
 /// Lets the child write until the disk is full, and start once more on the full disk.
 pub fn full_disks(plan: &Plan) -> Result<Totals> {
     plan.run(|mut series| {
-        let mut size = series.rng.u64(1..100) << 12;
-        let disk = SmallDisk::new(size)?;
+        let disk = SmallDisk::new(series.rng.u64(1..100) << 12)?;
         (0..series.faults).try_for_each(|_| {
             let settings = series.settings(&disk.path());
             let mut reports = Process::start(&settings)?.run_out()?;
             reports.extend(Process::start(&settings)?.run_out()?);
-            size += series.rng.u64(128..512) << 12;
-            disk.resize(size)?;
-            series.check(&disk.path(), &reports, MayLose::Nothing)
+            let room = series.rng.u64(128..512) << 12;
+            disk.leave_free(room)?;
+            series.check(&disk.path(), &reports, MayLose::Nothing)?;
+            // The check's close has freed the journal, so each round would be longer than the last.
+            disk.leave_free(room)
         })
     })
 }

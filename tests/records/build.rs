@@ -6,7 +6,7 @@ use std::path::Path;
 
 use lodger_build::{Builder, IndexDef, Kind, RecordDef};
 
-const PAGES: [&str; 10] = [
+const PAGES: [&str; 11] = [
     "README",
     "docs/records",
     "docs/evolution",
@@ -17,6 +17,7 @@ const PAGES: [&str; 10] = [
     "docs/rank",
     "docs/operations",
     "docs/names",
+    "docs/processes",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -64,6 +64,9 @@ enum Command {
     /// How a workload starts its sync server.
     #[command(hide = true)]
     Serve { folder: std::path::PathBuf },
+    /// How a workload starts the process that owns its folder.
+    #[command(hide = true)]
+    Own { folder: std::path::PathBuf },
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -79,6 +82,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Some(Command::LandRush(args)) => land_rush::run(&args),
         Some(Command::Move(args)) => moving::run(&args),
         Some(Command::Serve { folder }) => sides::devices::ours::serve(&folder),
+        Some(Command::Own { folder }) => workloads::own(&folder),
         Some(Command::SyncCosts(args)) => syncing::run(&args),
         Some(Command::TextSize(args)) => text::size::run(&args),
     }

@@ -44,8 +44,11 @@ pub(crate) fn run(args: &Conditions) -> Result<ExitCode> {
             continue;
         }
         eprintln!("running {}", ids.join(", "));
-        let server =
-            suite.sides.contains(&Side::Postgres).then(|| lodger_servers::Postgres::start(""));
+        let server = suite
+            .sides
+            .iter()
+            .any(|side| side.needs_postgres())
+            .then(|| lodger_servers::Postgres::start(""));
         let port = server.as_ref().map(lodger_servers::Postgres::port);
         let results = if args.lodger_only {
             let mut runner = Runner::alone(args, number, ids.clone(), port)?;

@@ -1,9 +1,11 @@
 //! The arguments that say which database, store, type and index a command works on.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use lodger::{Database, ErrorKind, Options, RecordStore, Result, TenantPath, Value};
 use lodger_cluster::Cluster;
 
@@ -13,52 +15,77 @@ use crate::place::Place;
 #[derive(Args)]
 pub(crate) struct Db {
     /// The database's folder, or a postgres:// URL
-    #[arg(value_name = "DB")]
-    location: PathBuf,
+    #[arg(value_name = "DB", value_parser = PathBufValueParser::new().map(Location::from))]
+    pub(crate) location: Location,
+
+    #[arg(from_global)]
+    pub(crate) read_only: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Location {
+    pub(crate) path: PathBuf,
+    /// The database, while a shell has it open.
+    pub(crate) held: Weak<Place>,
+}
+
+impl From<PathBuf> for Location {
+    fn from(path: PathBuf) -> Self {
+        Self { path, held: Weak::new() }
+    }
 }
 
 impl Db {
-    pub(crate) fn at(location: PathBuf) -> Self {
-        Self { location }
+    /// Returns another database of the same command.
+    pub(crate) fn and(&self, path: PathBuf) -> Self {
+        Self { location: path.into(), read_only: self.read_only }
     }
 
     /// Opens a database that exists, so that a mistyped path never becomes one.
     pub(crate) fn open(&self) -> Result<Place> {
-        self.open_with(options().create(false))
-    }
-
-    pub(crate) fn open_keeping_deletions(&self, time: Duration) -> Result<Place> {
-        self.open_with(options().create(false).keep_deletions(time))
+        self.held().map_or_else(|| self.open_with(self.options().create(false)), Ok)
     }
 
     pub(crate) fn open_or_create(&self) -> Result<Place> {
-        self.open_with(options())
+        self.held().map_or_else(|| self.open_with(self.options()), Ok)
+    }
+
+    pub(crate) fn open_keeping_deletions(&self, time: Duration) -> Result<Place> {
+        self.open_with(self.options().create(false).keep_deletions(time))
     }
 
     /// For a server, which is the application: it maintains the database as any other would.
     pub(crate) fn open_to_serve(&self, keep_deletions: Duration) -> Result<Place> {
-        self.open_with(Database::options().keep_deletions(keep_deletions))
+        self.open_with(Database::options().read_only(self.read_only).keep_deletions(keep_deletions))
     }
 
     /// For the commands that do a cluster's work themselves, at the rate that they are given.
     pub(crate) fn open_cluster(&self) -> Result<Cluster> {
-        Cluster::options().databases(options()).repair_in_background(false).open(&self.location)
+        Cluster::options()
+            .databases(self.options())
+            .repair_in_background(false)
+            .open(&self.location.path)
     }
 
     pub(crate) fn create_cluster(&self, cluster: lodger_cluster::Options) -> Result<Cluster> {
-        cluster.databases(options()).create(&self.location)
+        cluster.databases(self.options()).create(&self.location.path)
+    }
+
+    fn held(&self) -> Option<Place> {
+        self.location.held.upgrade().map(Arc::unwrap_or_clone)
     }
 
     fn open_with(&self, options: Options) -> Result<Place> {
-        Place::of(options.clone().open(&self.location)?, options)
+        Place::of(options.clone().open(&self.location.path)?, options)
     }
-}
 
-/// A command may wait for a slow reader of its output while it holds a snapshot. It finishes the
-/// work that it causes, and leaves other maintenance alone, since it doesn't know how long the
-/// application keeps deletions.
-fn options() -> Options {
-    Database::options().max_age(Duration::from_secs(24 * 3600)).maintain_in_background(false)
+    /// A command may wait for a slow reader of its output while it holds a snapshot. It finishes the
+    /// work that it causes, and leaves other maintenance alone, since it doesn't know how long the
+    /// application keeps deletions.
+    fn options(&self) -> Options {
+        let options = Database::options().read_only(self.read_only);
+        options.max_age(Duration::from_hours(24)).maintain_in_background(false)
+    }
 }
 
 #[derive(Args)]
@@ -77,17 +104,20 @@ impl Store {
     }
 
     pub(crate) fn open_in(&self, db: &Place) -> Result<RecordStore> {
-        match db.existing_store(&self.tenant) {
-            Err(error)
-                if error.kind() == ErrorKind::NotFound
-                    && let Some(Ok(longer)) = db.tenants_under(&self.tenant).next() =>
-            {
-                Err(reword(&error, |cause| {
-                    format!("{cause}; did you mean {:?}?", longer.to_string())
-                }))
-            }
-            outcome => outcome,
+        existing_store(db, &self.tenant)
+    }
+}
+
+/// Opens a store, or else says if the path is only the start of one.
+pub(crate) fn existing_store(db: &Place, tenant: &TenantPath) -> Result<RecordStore> {
+    match db.existing_store(tenant) {
+        Err(error)
+            if error.kind() == ErrorKind::NotFound
+                && let Some(Ok(longer)) = db.tenants_under(tenant).next() =>
+        {
+            Err(reword(&error, |cause| format!("{cause}; did you mean {:?}?", longer.to_string())))
         }
+        outcome => outcome,
     }
 }
 

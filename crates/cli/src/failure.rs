@@ -29,6 +29,24 @@ impl Failure {
         }
     }
 
+    /// Says on which line of a script it happened.
+    pub(crate) fn on_line(self, line: usize) -> Self {
+        let error = match self {
+            Self::Failed(error) => error,
+            Self::Usage(usage) => invalid(
+                Vec::from_iter(
+                    usage_message(&usage)
+                        .lines()
+                        .take_while(|line| !line.is_empty())
+                        .map(str::trim),
+                )
+                .join(" "),
+            ),
+            Self::PipeClosed => return self,
+        };
+        reword(&error, |cause| format!("line {line}: {cause}")).into()
+    }
+
     pub(crate) fn report(self, as_json: bool) -> ExitCode {
         let expiry = if let Self::Failed(error) = &self { error.expiry() } else { None };
         let (code, kind, message, for_people) = match self {
@@ -37,11 +55,12 @@ impl Failure {
                 let printed = help.print().map_err(Self::of_output);
                 return printed.map_or_else(|error| error.report(as_json), |()| ExitCode::SUCCESS);
             }
-            Self::Usage(usage) => {
-                let text = usage.to_string();
-                let message = text.strip_prefix("error: ").unwrap_or(&text).trim_end().to_owned();
-                (2, ErrorKind::InvalidArgument, message, escape::lines(&text))
-            }
+            Self::Usage(usage) => (
+                2,
+                ErrorKind::InvalidArgument,
+                usage_message(&usage),
+                escape::lines(&usage.to_string()),
+            ),
             Self::Failed(error) => {
                 let message = with_causes(&error);
                 let line = format!("error: {}", escape::line(&message));
@@ -82,6 +101,11 @@ pub(crate) fn read(path: &Path) -> lodger::Result<Vec<u8>> {
 /// Returns an error of the same kind, with its message set in a longer one.
 pub(crate) fn reword(error: &Error, sentence: impl FnOnce(String) -> String) -> Error {
     Error::new(error.kind(), sentence(with_causes(error)))
+}
+
+fn usage_message(usage: &clap::Error) -> String {
+    let text = usage.to_string();
+    text.strip_prefix("error: ").unwrap_or(&text).trim_end().to_owned()
 }
 
 fn with_causes(error: &Error) -> String {

@@ -8,11 +8,11 @@ mod building;
 mod commands;
 mod escape;
 mod failure;
-
 mod output;
 mod paging;
 mod place;
 mod proto;
+mod shell;
 mod source;
 mod sql;
 
@@ -29,6 +29,7 @@ Examples:
   lodger import db user/42 Note notes.jsonl --schema notes.proto
   lodger query db user/42 Note --where \"stars >= 3\" --order-by \"stars desc\"
   lodger search db user/42 words 'milk -oat'
+  lodger shell db user/42
 
 Exit codes: 0 done, 1 failed, 2 wrong usage.";
 
@@ -42,6 +43,10 @@ struct Cli {
     /// Print one JSON document, and any error as JSON on standard error
     #[arg(long, global = true, display_order = 100)]
     json: bool,
+
+    /// Refuse every write to a database, the upgrade of a schema included
+    #[arg(long, global = true, display_order = 101)]
+    read_only: bool,
 }
 
 fn main() -> ExitCode {

@@ -10,6 +10,7 @@ use lodger_cluster::Cluster;
 
 use crate::output::progress;
 
+#[derive(Clone)]
 pub(crate) enum Place {
     Single(Database),
     Cluster(Cluster),

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use byteview::ByteView;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// An immutable key or value that is cheap to clone.
 ///
@@ -73,5 +74,17 @@ impl From<Vec<u8>> for Bytes {
 impl fmt::Debug for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "b\"{}\"", self.escape_ascii())
+    }
+}
+
+impl Serialize for Bytes {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_bytes(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Bytes {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        <&[u8]>::deserialize(input).map(Self::from)
     }
 }

@@ -20,7 +20,8 @@ impl Database {
     /// Opens the database in a folder, and creates it if the folder is missing or empty. With the
     /// `postgres` feature, `location` can also be a `postgres://` URL.
     ///
-    /// A folder can be open only once at a time: clone the handle to share it.
+    /// If another process has the folder open, this one works through it. Within a process a folder can
+    /// be open only once: clone the handle to share it.
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
         Self::options().open(location)
     }
@@ -62,6 +63,7 @@ impl Database {
         let mut retry = Retry::new(&self.0);
         loop {
             let mut tx = self.start(retry.purpose(), self.0.options.max_age, true)?;
+            retry.announce(&tx);
             let outcome = work(&mut tx);
             match tx.confirm() {
                 Err(error) if error.kind() == ErrorKind::Conflict => {
@@ -116,6 +118,7 @@ impl Database {
     /// That also happens by itself, bit by bit. Call it after a large import or deletion. If the
     /// disk lacks room for a second copy of what is left, it fails with `Storage`, and writes go on.
     pub fn compact(&self) -> Result<()> {
+        self.0.options.check_writable()?;
         tracing::info_span!("compact").in_scope(|| self.0.engine.compact())
     }
 
@@ -131,7 +134,8 @@ impl Database {
         tracing::info_span!("verify_files").in_scope(|| self.0.engine.verify_files())
     }
 
-    /// Returns whether it is on a server, where [prefetching](Transaction::prefetch) saves time.
+    /// Returns whether it is reached through a server or another process, so that
+    /// [prefetching](Transaction::prefetch) saves time.
     pub fn is_remote(&self) -> bool {
         self.0.engine.is_remote()
     }
@@ -171,7 +175,8 @@ impl Database {
 impl Options {
     /// Opens the database in a folder, or at a `postgres://` URL.
     pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
-        Ok(Database(Shared::open(location.as_ref(), self, None)?, None))
+        let options = Self { create: self.create && !self.is_read_only, ..self };
+        Ok(Database(Shared::open(location.as_ref(), options, None)?, None))
     }
 
     /// Opens an empty database that is deleted when its last handle is dropped.
@@ -180,7 +185,7 @@ impl Options {
             Error::caused_by(ErrorKind::Storage, "can't create a temporary folder", error)
         })?;
         let path = folder.path().to_owned();
-        let options = Self { is_temporary: true, ..self.create(true) };
+        let options = Self { is_temporary: true, ..self.create(true).exclusive(true) };
         Ok(Database(Shared::open(&path, options, Some(folder))?, None))
     }
 
@@ -203,6 +208,7 @@ impl Options {
         mend: impl FnOnce(Database, Losses) -> Result<T, E>,
     ) -> Result<T, E> {
         let _span = tracing::info_span!("salvage").entered();
+        self.check_writable()?;
         let source = source.as_ref();
         let destination = destination.as_ref();
         if [source, destination].iter().any(|it| engine::scheme(&it.to_string_lossy()).is_some()) {
@@ -212,7 +218,7 @@ impl Options {
             .into());
         }
         engine::salvage(source, destination, &self, |copy, losses| {
-            mend(self.clone().open(copy)?, losses)
+            mend(self.clone().exclusive(true).open(copy)?, losses)
         })
     }
 }

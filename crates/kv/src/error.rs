@@ -20,7 +20,7 @@ pub enum ErrorKind {
     InvalidArgument,
     /// There is no database at the path or URL.
     NotFound,
-    /// The database is already open, in this process or another.
+    /// The folder is already open in this process, or in another that doesn't share it.
     Locked,
     /// The path holds something other than a database that this version can read.
     UnsupportedFormat,
@@ -28,7 +28,8 @@ pub enum ErrorKind {
     Corrupt,
     /// Storage failed, and nothing was written.
     Storage,
-    /// The server can't be reached, or has no connection to spare. Nothing was written; try again later.
+    /// The server or the folder's owner can't be reached, or has no connection to spare. Nothing was
+    /// written; try again later.
     Unavailable,
     /// The server refuses the role, its password or its rights, or one side distrusts the other's
     /// certificate. Nothing was written.
@@ -39,6 +40,8 @@ pub enum ErrorKind {
     OutcomeUnknown,
     /// The database was closed, or the future dropped, before the call ended. Nothing was written.
     Cancelled,
+    /// The database was opened read-only. Nothing was written.
+    PermissionDenied,
 }
 
 /// An error with a [kind](ErrorKind) and a message that names the cause.
@@ -83,6 +86,16 @@ impl Error {
 
     pub(crate) fn closed() -> Self {
         Self::new(ErrorKind::Cancelled, "the database was closed")
+    }
+
+    pub(crate) fn read_only() -> Self {
+        Self::new(ErrorKind::PermissionDenied, "the database was opened read-only")
+    }
+
+    pub(crate) fn needs_migration() -> Self {
+        let message = "the database was opened read-only, so it can't be migrated from format 1; \
+                       open it once for writing";
+        Self::new(ErrorKind::PermissionDenied, message)
     }
 
     pub(crate) fn no_thread(cause: std::io::Error) -> Self {

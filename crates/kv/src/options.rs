@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use crate::{Login, PasswordSource};
+use crate::{Error, Login, PasswordSource, Result};
 
 /// What a commit that has returned can survive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +24,9 @@ pub struct Options {
     pub(crate) create: bool,
     /// Set for a database that is deleted when it closes, and so needs no sync then.
     pub(crate) is_temporary: bool,
+    pub(crate) is_read_only: bool,
+    pub(crate) is_exclusive: bool,
+    pub(crate) owner_timeout: Duration,
     pub(crate) durability: Durability,
     pub(crate) cache_bytes: u64,
     pub(crate) write_buffer_bytes: u64,
@@ -38,6 +41,9 @@ impl Default for Options {
         Self {
             create: true,
             is_temporary: false,
+            is_read_only: false,
+            is_exclusive: false,
+            owner_timeout: Duration::from_secs(10),
             durability: Durability::Synced,
             cache_bytes: 64 << 20,
             write_buffer_bytes: 32 << 20,
@@ -54,6 +60,33 @@ impl Options {
     pub fn create(mut self, create: bool) -> Self {
         self.create = create;
         self
+    }
+
+    /// Sets whether every commit and compaction fails with `PermissionDenied`. The default is `false`.
+    ///
+    /// It binds this handle alone: other processes can still write, also through this one.
+    pub fn read_only(mut self, is_read_only: bool) -> Self {
+        self.is_read_only = is_read_only;
+        self
+    }
+
+    /// Sets whether a folder is kept to this process. The default is `false`.
+    ///
+    /// Other processes then get `Locked`, and so does this one if another has the folder open.
+    pub fn exclusive(mut self, is_exclusive: bool) -> Self {
+        self.is_exclusive = is_exclusive;
+        self
+    }
+
+    /// Sets how long to wait for the process that owns a folder, if it gives no sign of life. The default
+    /// is 10 seconds. Work that merely takes long isn't cut off.
+    pub fn owner_timeout(mut self, timeout: Duration) -> Self {
+        self.owner_timeout = timeout;
+        self
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        if self.is_read_only { Err(Error::read_only()) } else { Ok(()) }
     }
 
     /// Sets the durability of commits that don't choose their own. The default is synced.

@@ -37,9 +37,23 @@ struct State {
 
 struct Claim {
     keys: KeySet,
-    holder: ThreadId,
+    holder: Holder,
     /// `None` while the holder waits for its turn.
     lapses: Option<Instant>,
+}
+
+/// Whoever is never held up by a reservation, since it is their own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Holder {
+    Thread(ThreadId),
+    /// Another process, which puts its own threads in order.
+    Guest(u64),
+}
+
+impl Holder {
+    pub(crate) fn this_thread() -> Self {
+        Self::Thread(thread::current().id())
+    }
 }
 
 /// A place in the line, which is given up on drop.
@@ -50,30 +64,35 @@ pub(crate) struct Reservation<'a> {
 
 impl Reservations {
     /// Joins the line, with no keys yet.
-    pub(crate) fn join(&self) -> Reservation<'_> {
+    pub(crate) fn join(&self, holder: Holder) -> Reservation<'_> {
         let mut state = self.state.lock();
         let ticket = state.next_ticket;
         state.next_ticket += 1;
-        let claim = Claim { keys: KeySet::default(), holder: thread::current().id(), lapses: None };
+        let claim = Claim { keys: KeySet::default(), holder, lapses: None };
         state.held.insert(ticket, claim);
         self.count.fetch_add(1, Relaxed);
         Reservation { all: self, ticket }
     }
 
-    /// Waits until a commit from this thread may write the keys that `writes` returns.
-    pub(crate) fn admit(&self, writes: impl FnOnce() -> KeySet) {
+    /// Waits until a commit may write the keys that `writes` returns.
+    pub(crate) fn admit(&self, writer: impl FnOnce() -> Holder, writes: impl FnOnce() -> KeySet) {
         if self.count.load(Relaxed) > 0 {
             let writes = writes();
             let mut state = self.state.lock();
             let newest = state.next_ticket;
-            self.wait_for_elders(&mut state, newest, &writes);
+            self.wait_for_elders(&mut state, writer(), newest, &writes);
         }
     }
 
     /// Waits until no reservation before `ticket` has any of `keys`.
-    fn wait_for_elders(&self, state: &mut MutexGuard<'_, State>, ticket: u64, keys: &KeySet) {
+    fn wait_for_elders(
+        &self,
+        state: &mut MutexGuard<'_, State>,
+        me: Holder,
+        ticket: u64,
+        keys: &KeySet,
+    ) {
         // A thread goes by the oldest ticket that it holds, also in a transaction inside another.
-        let me = thread::current().id();
         loop {
             let now = Instant::now();
             let claims = state.held.range(..ticket).map(|(_, claim)| claim);
@@ -91,18 +110,21 @@ impl Reservations {
 
 impl Reservation<'_> {
     /// Reserves `reads` too, and waits for its turn. The attempt that follows has `time` to commit.
-    pub(crate) fn extend(&self, reads: &KeySet, time: Duration) {
+    /// Returns all that is reserved by now.
+    pub(crate) fn extend(&self, reads: &KeySet, time: Duration) -> KeySet {
         let mut state = self.all.state.lock();
-        let Some(claim) = state.held.get_mut(&self.ticket) else { return };
+        let Some(claim) = state.held.get_mut(&self.ticket) else { return reads.clone() };
+        let holder = claim.holder;
         let keys = claim.keys.union(reads);
         claim.keys = keys.clone();
         claim.lapses = None;
-        self.all.wait_for_elders(&mut state, self.ticket, &keys);
+        self.all.wait_for_elders(&mut state, holder, self.ticket, &keys);
         state
             .held
             .entry(self.ticket)
             .and_modify(|claim| claim.lapses = Some(Instant::now() + time));
         self.all.changed.notify_all();
+        keys
     }
 }
 

@@ -6,8 +6,8 @@
 use std::time::{Duration, Instant};
 
 use crate::conflict::KeySet;
-use crate::engine::Purpose;
-use crate::reservation::Reservation;
+use crate::engine::{Hint, Purpose};
+use crate::reservation::{Holder, Reservation};
 use crate::transaction::Shared;
 use crate::{Error, ErrorKind, Result, Transaction};
 
@@ -25,12 +25,20 @@ pub(crate) struct Retry<'a> {
     /// The longest that the work took while it held nobody up.
     longest_work: Duration,
     reservation: Option<Reservation<'a>>,
+    reserved: KeySet,
 }
 
 impl<'a> Retry<'a> {
     pub(crate) fn new(db: &'a Shared) -> Self {
         let began = Instant::now();
-        Self { db, began, retries: 0, longest_work: Duration::ZERO, reservation: None }
+        Self {
+            db,
+            began,
+            retries: 0,
+            longest_work: Duration::ZERO,
+            reservation: None,
+            reserved: KeySet::default(),
+        }
     }
 
     /// Returns `true` if `tx` committed, and `false` when another attempt is due.
@@ -56,6 +64,17 @@ impl<'a> Retry<'a> {
         }
     }
 
+    /// Lets the engine extend the reservation to the commits of other processes.
+    pub(crate) fn announce(&self, tx: &Transaction) {
+        if self.reservation.is_some() {
+            tx.hint(Hint::Reserved(self.reserved.clone(), self.reserved_time()));
+        }
+    }
+
+    fn reserved_time(&self) -> Duration {
+        self.longest_work * 4 + GRACE
+    }
+
     pub(crate) fn prepare_another(&mut self, conflict: Error, reads: Option<KeySet>) -> Result<()> {
         self.check_limits(conflict)?;
         self.wait(reads);
@@ -79,8 +98,9 @@ impl<'a> Retry<'a> {
             std::thread::sleep(pause.mul_f32(fastrand::f32()));
         }
         if let Some(reads) = to_reserve {
-            let reservation = self.reservation.get_or_insert_with(|| self.db.reservations.join());
-            reservation.extend(&reads, self.longest_work * 4 + GRACE);
+            let time = self.reserved_time();
+            let join = || self.db.reservations.join(Holder::this_thread());
+            self.reserved = self.reservation.get_or_insert_with(join).extend(&reads, time);
         }
         self.retries += 1;
     }

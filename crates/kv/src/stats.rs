@@ -30,7 +30,7 @@ pub struct Stats {
     pub groups: u64,
     /// The most commits that shared a batch.
     pub largest_group: u64,
-    /// Round trips to the server. The embedded engine makes none.
+    /// Round trips to the server, or to the process that owns the folder.
     pub round_trips: u64,
     /// The reads of all transactions that have ended, and the writes of those that committed.
     pub usage: Usage,
@@ -64,7 +64,6 @@ impl Meter {
         self.bytes_written.fetch_add(usage.bytes_written, Relaxed);
     }
 
-    #[cfg(feature = "postgres")]
     pub(crate) fn count_round_trip(&self) {
         self.round_trips.fetch_add(1, Relaxed);
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+pub use crate::engine::Sharing;
 pub use crate::password::without_password;
 pub use crate::transaction::{Ceiling, CommitHook, Replication, Speculation, set_ceiling};
 use crate::{Database, Options, Result, Transaction};
@@ -25,6 +26,7 @@ pub fn finds_password_of(options: &Options, url: &str) -> bool {
 ///
 /// It fails with `Cancelled` soon after `stop` is set. On a server it does nothing.
 pub fn erase(db: &Database, stop: &Arc<AtomicBool>) -> Result<()> {
+    db.0.options.check_writable()?;
     // Every lease ends by itself soon after its age limit, but a program can set that to days.
     let patience = db.0.options.max_age.min(Duration::from_secs(60)) + Duration::from_secs(2);
     tracing::info_span!("erase").in_scope(|| db.0.engine.erase(patience, stop))
@@ -43,4 +45,14 @@ pub fn most_transactions(db: &Database) -> usize {
 /// Returns how much longer `tx` may stay open.
 pub fn time_left(tx: &Transaction) -> Duration {
     tx.time_left()
+}
+
+/// Returns who else may be using the database of `tx`.
+pub fn sharing(tx: &Transaction) -> Sharing {
+    tx.sharing()
+}
+
+/// Fails if `options` open a database read-only.
+pub fn check_writable(options: &Options) -> Result<()> {
+    options.check_writable()
 }

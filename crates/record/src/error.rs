@@ -53,7 +53,7 @@ pub enum ErrorKind {
     Conflict,
     /// The transaction outlived its age limit. Nothing was written; do the work in smaller steps.
     Expired,
-    /// The database is already open, in this process or another.
+    /// The folder is already open in this process, or in another that doesn't share it.
     Locked,
     /// The path holds something other than a database that this version can read.
     UnsupportedFormat,
@@ -61,7 +61,8 @@ pub enum ErrorKind {
     Corrupt,
     /// Storage failed, and nothing was written.
     Storage,
-    /// The server can't be reached, or has no connection to spare. Nothing was written; try again later.
+    /// The server or the folder's owner can't be reached, or has no connection to spare. Nothing was
+    /// written; try again later.
     Unavailable,
     /// The server refuses the role, its password or its rights, or one side distrusts the other's
     /// certificate. Nothing was written.
@@ -70,7 +71,7 @@ pub enum ErrorKind {
     OutcomeUnknown,
     /// The future for this call was dropped, or what it waited on has closed.
     Cancelled,
-    /// The user may not do that, or hasn't proved who they are.
+    /// The user may not do that or hasn't proved who they are, or the database was opened read-only.
     PermissionDenied,
     /// The store that a device syncs with has been deleted on the server.
     TenantDeleted,
@@ -247,6 +248,7 @@ impl From<kv::ErrorKind> for ErrorKind {
             kv::ErrorKind::AccessDenied => Self::AccessDenied,
             kv::ErrorKind::OutcomeUnknown => Self::OutcomeUnknown,
             kv::ErrorKind::Cancelled => Self::Cancelled,
+            kv::ErrorKind::PermissionDenied => Self::PermissionDenied,
             _ => Self::Storage,
         }
     }

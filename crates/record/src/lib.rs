@@ -46,6 +46,8 @@ pub mod limits;
 mod query;
 mod record;
 mod schema;
+#[cfg(feature = "sql")]
+mod sql;
 mod steps;
 mod store;
 mod sync;
@@ -78,6 +80,8 @@ pub use query::search::{Hit, Search, TextIndex};
 pub use record::key::RecordKey;
 
 pub use schema::{Effect, IndexState, Schema};
+#[cfg(feature = "sql")]
+pub use sql::Select;
 pub use store::database::Database;
 pub use store::options::Options;
 pub use store::stats::Stats;

@@ -39,6 +39,11 @@ pub fn restore_deletions(directory: &Database, hashes: &[Vec<u8>]) -> Result<()>
     directory.note_deleted(hashes)
 }
 
+/// Returns whether databases are opened read-only.
+pub fn is_read_only(options: &Options) -> bool {
+    options.is_read_only()
+}
+
 /// Returns the options of the key-value store.
 pub fn storage_options(options: &Options) -> &kv::Options {
     &options.kv

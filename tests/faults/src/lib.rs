@@ -13,6 +13,7 @@ mod process;
 mod report;
 pub mod scenarios;
 mod step;
+pub mod users;
 mod workload;
 
 #[allow(dead_code, unreachable_pub, reason = "not every generated handle is needed")]

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use clap::Parser;
 use lodger_faults::scenarios::{self, Plan};
-use lodger_faults::{child, damage};
+use lodger_faults::{child, damage, users};
 
 /// Stages faults against a real database.
 #[derive(Parser)]
@@ -19,6 +19,8 @@ enum Command {
     Rotations(Plan),
     /// Compacts on a disk that is nearly full. Needs root.
     TightCompactions,
+    /// Works as root in another user's folder, and lets a third user try. Needs root.
+    OtherUsers,
     /// Harms one file of a closed database, opens it and salvages it.
     Damages {
         count: NonZeroU32,
@@ -27,6 +29,8 @@ enum Command {
     },
     #[command(hide = true)]
     Child(child::Settings),
+    #[command(hide = true)]
+    Read { folder: std::path::PathBuf },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -38,10 +42,14 @@ fn main() -> anyhow::Result<()> {
         Command::TightCompactions => {
             println!("compactions refused for lack of room: {}", scenarios::tight_compactions()?);
         }
+        Command::OtherUsers => {
+            println!("files that root has made for their owner: {}", users::run()?)
+        }
         Command::Damages { count, seed } => {
             println!("damages: {}", damage::campaign(count.get(), seed)?);
         }
         Command::Child(settings) => child::run(&settings)?,
+        Command::Read { folder } => users::read(&folder)?,
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The parent's hold on a [child](crate::child).
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -27,6 +28,13 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn start(settings: &Settings) -> Result<Self> {
         Self::spawn(Command::new(std::env::current_exe()?), settings)
+    }
+
+    /// `program` is a copy of this one that the user can reach.
+    pub(crate) fn start_as(user: u32, program: &Path, settings: &Settings) -> Result<Self> {
+        let mut command = Command::new(program);
+        command.uid(user).gid(user);
+        Self::spawn(command, settings)
     }
 
     /// Runs a child until it is about to make the system call `call` on `file`, and kills it there.

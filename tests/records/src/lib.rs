@@ -38,7 +38,11 @@ pub fn copy_folder(from: &std::path::Path, to: &std::path::Path) -> std::io::Res
     std::fs::create_dir_all(to)?;
     std::fs::read_dir(from)?.try_for_each(|entry| {
         let (from, to) = entry.map(|entry| (entry.path(), to.join(entry.file_name())))?;
-        if from.is_dir() { copy_folder(&from, &to) } else { std::fs::copy(from, to).map(drop) }
+        match from.metadata()?.file_type() {
+            kind if kind.is_dir() => copy_folder(&from, &to),
+            kind if kind.is_file() => std::fs::copy(from, to).map(drop),
+            _ => Ok(()),
+        }
     })
 }
 

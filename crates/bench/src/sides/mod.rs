@@ -34,6 +34,8 @@ pub(crate) enum Side {
     SqliteFiles,
     /// Plain indexed tables.
     Postgres,
+    /// Lodger itself, on a PostgreSQL server.
+    LodgerOnPostgres,
     /// PouchDB, with CouchDB as its server.
     Pouch,
     Fjall,
@@ -51,7 +53,11 @@ impl Side {
     }
 
     pub(crate) fn needs_server(self) -> bool {
-        matches!(self, Self::Postgres | Self::Pouch)
+        self.needs_postgres() || self == Self::Pouch
+    }
+
+    pub(crate) fn needs_postgres(self) -> bool {
+        matches!(self, Self::Postgres | Self::LodgerOnPostgres)
     }
 
     /// tantivy rounds the lengths of documents and scores a prefix word by word, so it can only be

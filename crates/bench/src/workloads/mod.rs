@@ -1,6 +1,7 @@
 //! The workloads and their targets. Those of a suite share their data and their sides.
 
 mod feed;
+mod guest;
 mod rank;
 mod reads;
 mod remote;
@@ -13,11 +14,12 @@ mod writes;
 use anyhow::Result;
 use lodger::Durability;
 
+pub(crate) use self::guest::own;
 use self::reads::Memory;
 use crate::data::Data;
 use crate::runner::Runner;
 use crate::sides::Side::{
-    Fjall, Lodger, Postgres, Pouch, Sqlite, SqliteClustered, SqliteFiles, Tantivy,
+    Fjall, Lodger, LodgerOnPostgres, Postgres, Pouch, Sqlite, SqliteClustered, SqliteFiles, Tantivy,
 };
 use crate::sides::{self, Indexes, Side, Store};
 
@@ -137,6 +139,11 @@ pub(crate) const SUITES: &[Suite] = &[
         ],
         sides: &[Lodger, Postgres],
         run: remote::run,
+    },
+    Suite {
+        workloads: &[variant("guest", "guest-get", 2.0), variant("guest", "guest-save", 2.0)],
+        sides: &[Lodger, LodgerOnPostgres],
+        run: guest::run,
     },
     Suite {
         workloads: &[

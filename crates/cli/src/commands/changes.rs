@@ -1,7 +1,5 @@
 //! `lodger changes`: reads or follows the feed.
 
-use std::time::Duration;
-
 use clap::Args;
 use lodger::{AnyRecord, Change, Feed, RecordKey, RecordStore, SyncToken, Version};
 use serde::Serialize;
@@ -9,7 +7,7 @@ use serde_json::json;
 
 use crate::address::Store;
 use crate::failure::Result;
-use crate::output::Output;
+use crate::output::{LOOK_FOR_INTERRUPT, Output, rfc3339};
 
 const CHANGES_PER_READ: usize = 1000;
 
@@ -18,7 +16,7 @@ const CHANGES_PER_READ: usize = 1000;
 #[command(after_help = "Examples:
   lodger changes db user/42 --limit 100 --json
   lodger changes db user/42 --zone inbox --since TOKEN
-  lodger changes postgres://app@db.example.com/app user/42 --follow")]
+  lodger changes db user/42 --follow")]
 pub(crate) struct Changes {
     #[command(flatten)]
     store: Store,
@@ -47,6 +45,8 @@ struct Row<'a> {
     /// `None` for a deletion.
     record: Option<&'a AnyRecord>,
     tag: Version,
+    created: Option<String>,
+    modified: Option<String>,
 }
 
 impl Changes {
@@ -84,7 +84,8 @@ fn follow(
 ) -> Result<()> {
     while wanted > 0 {
         let feed = feed.clone().limit(wanted.min(CHANGES_PER_READ));
-        let batch = store.wait_for_changes(&feed, since.as_ref(), Duration::MAX)?;
+        let batch = store.wait_for_changes(&feed, since.as_ref(), LOOK_FOR_INTERRUPT)?;
+        out.check_interrupt()?;
         if !batch.changes.is_empty() {
             let mut list = out.list("changes");
             batch.changes.iter().try_for_each(|change| list.push(&Row::of(change)))?;
@@ -98,6 +99,13 @@ fn follow(
 
 impl<'a> Row<'a> {
     fn of(Change { key, version, record, .. }: &'a Change) -> Self {
-        Self { r#type: key.record_type(), key, record: record.as_deref(), tag: *version }
+        Self {
+            r#type: key.record_type(),
+            key,
+            record: record.as_deref(),
+            tag: *version,
+            created: record.as_ref().map(|it| rfc3339(it.created)),
+            modified: record.as_ref().map(|it| rfc3339(it.modified)),
+        }
     }
 }

@@ -19,7 +19,7 @@ pub(crate) struct Conflicts {
 
     /// Forget them once they are printed
     #[arg(long)]
-    dismiss: bool,
+    pub(super) dismiss: bool,
 }
 
 #[derive(Serialize)]

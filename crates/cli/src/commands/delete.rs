@@ -34,6 +34,24 @@ pub(crate) struct Delete {
 }
 
 impl Delete {
+    pub(crate) fn deletion(&self) -> lodger::Result<Option<String>> {
+        let Records { store, type_name } = &self.records;
+        let Some(condition) = &self.condition else {
+            return Ok(Some(format!(
+                "Delete {} from {}?",
+                RecordKey::new(type_name, &self.key),
+                store.tenant
+            )));
+        };
+        let query = sql::select(type_name, Some(condition))?;
+        let count = store.open()?.read(|tx| tx.count(query))?;
+        Ok(Some(format!(
+            "Delete {} of {type_name} from {}?",
+            counted(count, "record"),
+            store.tenant
+        )))
+    }
+
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let type_name = &self.records.type_name;
         let query =

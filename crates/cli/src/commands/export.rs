@@ -91,6 +91,7 @@ impl Export {
         let csv = CsvWriter::new(&store.schema(), name)?;
         out.write(&csv.header())?;
         for record in store.iter(query) {
+            out.check_interrupt()?;
             match csv.line(&record?) {
                 Ok(line) if is_terminal => out.write(&(escape::lines(&line) + "\n"))?,
                 Ok(line) => out.write(&line)?,
@@ -132,6 +133,7 @@ impl Rows<'_> {
     }
 
     fn push(&mut self, row: &impl Serialize) -> Result<()> {
+        self.out.check_interrupt()?;
         let json = match escape::json(row) {
             Ok(json) => json,
             Err(error) => return self.out.pass_over(error),

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use crate::address::Records;
 use crate::failure::Result;
-use crate::output::{Form, Output};
+use crate::output::{Form, Output, rfc3339};
 
-/// Print the record with a primary key
+/// Print the record with a primary key, and when it was created and modified
 #[derive(Args)]
 #[command(after_help = "Example:\n  lodger get db user/42 Note inbox 17")]
 pub(crate) struct Get {
@@ -21,20 +21,27 @@ pub(crate) struct Get {
 }
 
 #[derive(Serialize)]
-struct Tagged {
+struct Tagged<'a> {
     record: AnyRecord,
     tag: Version,
+    created: &'a str,
+    modified: &'a str,
 }
 
 impl Get {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let key = RecordKey::new(self.records.type_name, self.key);
         let found = self.records.store.open()?.read(|tx| tx.load::<Stored<AnyRecord>>(&key))?;
-        let Stored { record, version, .. } =
+        let Stored { record, version, created, modified, .. } =
             found.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("there is no {key}")))?;
+        let [created, modified] = &[created, modified].map(rfc3339);
         match out.form {
-            Form::Document => out.object(&Tagged { record, tag: version }),
-            Form::Table | Form::Lines => out.object(&record),
+            Form::Document => out.object(&Tagged { record, tag: version, created, modified }),
+            Form::Lines => out.object(&record),
+            Form::Table => {
+                out.object(&record)?;
+                out.line(&format!("Created {created}, modified {modified}, tag {version}"))
+            }
         }
     }
 }

@@ -37,6 +37,7 @@ use crate::output::Output;
 pub(crate) enum Command {
     Import(import::Import),
     Export(export::Export),
+    Shell(crate::shell::Shell),
     Get(get::Get),
     Delete(delete::Delete),
     Query(query::Query),
@@ -69,10 +70,41 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// Returns what to ask a person before it runs, if it deletes anything.
+    pub(crate) fn deletion(&self) -> lodger::Result<Option<String>> {
+        Ok(match self {
+            Self::Delete(command) => command.deletion()?,
+            Self::Tenants(command) => command.deletion(),
+            Self::Move(command) => command.deletion(),
+            Self::Restore(command) if command.overwrite => {
+                Some("Replace stores with those of the backup?".to_owned())
+            }
+            Self::Conflicts(command) if command.dismiss => {
+                Some("Forget the conflicts, with the edits that lost?".to_owned())
+            }
+            Self::Index(index::Index::Disable { index, .. }) => {
+                Some(format!("Discard what the index {index} holds?"))
+            }
+            Self::Index(index::Index::Build { afresh: true, .. }) => {
+                Some("Discard what the index holds?".to_owned())
+            }
+            Self::Names(names::Names::Release { name, .. }) => {
+                Some(format!("Release the name {name}?"))
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether it opens the database with options of its own, and so can't use a shell's.
+    pub(crate) fn has_own_options(&self) -> bool {
+        matches!(self, Self::Maintain(_) | Self::Cluster(_))
+    }
+
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         match self {
             Self::Import(command) => command.run(out),
             Self::Export(command) => command.run(out),
+            Self::Shell(command) => command.run(out),
             Self::Get(command) => command.run(out),
             Self::Delete(command) => command.run(out),
             Self::Query(command) => command.run(out),

@@ -6,7 +6,7 @@ use clap::Args;
 use lodger::{ErrorKind, TenantPath};
 use serde_json::json;
 
-use crate::address::{Db, Store};
+use crate::address::Store;
 use crate::failure::{Result, invalid};
 use crate::output::{Output, progress};
 use crate::place::Place;
@@ -30,9 +30,13 @@ pub(crate) struct Move {
 }
 
 impl Move {
+    pub(crate) fn deletion(&self) -> Option<String> {
+        (!self.cancel).then(|| format!("Move {} out of this database?", self.store.tenant))
+    }
+
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let tenant = &self.store.tenant;
-        let destination = Db::at(self.destination);
+        let destination = self.store.db.and(self.destination);
         let source = self.store.db.open()?;
         if self.cancel {
             cancel(&source, tenant, &destination.open()?)?;

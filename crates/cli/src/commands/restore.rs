@@ -28,7 +28,7 @@ pub(crate) struct Restore {
 
     /// Replace the stores that exist already
     #[arg(long)]
-    overwrite: bool,
+    pub(super) overwrite: bool,
 
     /// The only store to restore
     #[arg(long)]

@@ -13,7 +13,7 @@ use crate::proto::ImportPath;
 
 /// Copy all that can still be read from a damaged folder to a new database, and list what is lost
 ///
-/// The damaged folder is only read. The sync tokens of the tenants that are listed expire, and those
+/// No process may have the damaged folder open. It is only read. The sync tokens of the tenants that are listed expire, and those
 /// of all if a loss has no tenant. It exits with 0 once the new database is written.
 #[derive(Args)]
 #[command(after_help = "Example:\n  lodger salvage db db-saved")]
@@ -32,6 +32,9 @@ pub(crate) struct Salvage {
 
     #[command(flatten)]
     imports: ImportPath,
+
+    #[arg(from_global)]
+    read_only: bool,
 }
 
 #[derive(Serialize)]
@@ -45,7 +48,11 @@ impl Salvage {
         let schemas = self.schemas.iter().map(|file| self.imports.compile(file));
         let schemas: Vec<Schema> = schemas.collect::<lodger::Result<_>>()?;
         let progress = progress::spinner("Salvaging".to_owned());
-        let saved = Database::options().salvage(&self.source, &self.destination, &schemas)?;
+        let saved = Database::options().read_only(self.read_only).salvage(
+            &self.source,
+            &self.destination,
+            &schemas,
+        )?;
         drop(progress);
 
         let rows = |losses: &[Loss]| Vec::from_iter(losses.iter().map(Row::of));

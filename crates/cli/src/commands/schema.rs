@@ -166,7 +166,9 @@ impl Apply {
     fn run(self, out: &mut Output) -> Result<()> {
         let schema = self.imports.compile(&self.schema)?;
         let db = self.db.open()?;
-        let Some(tenant) = &self.tenant else { return self.run_on_all(&db, &schema, out) };
+        let Some(tenant) = self.tenant.as_ref().filter(|_| !self.all) else {
+            return self.run_on_all(&db, &schema, out);
+        };
         let before = db.existing_store(tenant)?.schema();
         let after = self.apply(&db, tenant, &schema)?;
         let sentence = if after == schema {

@@ -1,7 +1,6 @@
 //! `lodger sync`: makes a local store a device of a server's.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use clap::Args;
 use lodger::{ErrorKind, RecordStore};
@@ -11,7 +10,7 @@ use serde_json::{Value, json};
 use crate::address::Store;
 use crate::building;
 use crate::failure::{Result, read, reword};
-use crate::output::{Output, counted, progress};
+use crate::output::{LOOK_FOR_INTERRUPT, Output, counted, progress};
 use crate::proto::ImportPath;
 
 /// Send a local store's edits to a server, and take the server's changes
@@ -115,7 +114,8 @@ fn follow(client: &Client, store: &RecordStore, out: &mut Output) -> Result<()> 
             }
             _ => {}
         }
-        status = device.wait_for_change(&status, Duration::MAX);
+        status = device.wait_for_change(&status, LOOK_FOR_INTERRUPT);
+        out.check_interrupt()?;
     }
 }
 

@@ -36,6 +36,14 @@ pub(crate) struct Tenants {
 }
 
 impl Tenants {
+    pub(crate) fn deletion(&self) -> Option<String> {
+        let one = self.delete.as_ref().map(|tenant| format!("Delete the store {tenant}?"));
+        one.or(self
+            .delete_under
+            .as_ref()
+            .map(|prefix| format!("Delete every store under {prefix}?")))
+    }
+
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let db = self.db.open()?;
         if let Some(tenant) = &self.delete {

@@ -28,6 +28,7 @@ impl<'o> List<'o> {
     }
 
     pub(crate) fn push(&mut self, row: &impl Serialize) -> Result<()> {
+        self.out.check_interrupt()?;
         let json = match escape::json(row) {
             Ok(json) => json,
             Err(error) => return self.out.pass_over(error),

@@ -6,7 +6,12 @@ mod table;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
 
+use lodger::prost_types::Timestamp;
+use lodger::{Error, ErrorKind};
 use serde::Serialize;
 
 pub(crate) use list::List;
@@ -15,6 +20,9 @@ use crate::escape;
 use crate::failure::{Failure, Result, reword};
 
 const ROWS_IN_A_TABLE: usize = 50;
+
+/// How often a command that only waits [looks](Output::check_interrupt) whether it should go on.
+pub(crate) const LOOK_FOR_INTERRUPT: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Form {
@@ -28,6 +36,8 @@ pub(crate) struct Output {
     stdout: BufWriter<StdoutLock<'static>>,
     /// Why the first row that was passed over couldn't be printed, and how many there were.
     unprinted: Option<(lodger::Error, u64)>,
+    /// In a shell, Ctrl-C sets it.
+    pub(crate) interrupt: Arc<AtomicBool>,
 }
 
 impl Output {
@@ -41,12 +51,21 @@ impl Output {
             form,
             stdout: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
             unprinted: None,
+            interrupt: Arc::default(),
         }
     }
 
     /// Returns how many rows to print. Only a person gets fewer than all without asking.
     pub(crate) fn limit(&self, asked: Option<usize>) -> usize {
         asked.unwrap_or(if self.form == Form::Table { ROWS_IN_A_TABLE } else { usize::MAX })
+    }
+
+    /// Ends a listing that the user has seen enough of.
+    pub(crate) fn check_interrupt(&self) -> Result<()> {
+        if self.interrupt.load(Relaxed) {
+            return Err(Error::new(ErrorKind::Cancelled, "interrupted").into());
+        }
+        Ok(())
     }
 
     /// Prints a result that fits a sentence.
@@ -127,4 +146,8 @@ impl Output {
 /// Returns "1 record" or "2 records".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn rfc3339(time: SystemTime) -> String {
+    Timestamp::from(time).to_string()
 }

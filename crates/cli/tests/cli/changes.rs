@@ -56,8 +56,7 @@ fn following_prints_each_batch_as_it_is_committed() {
         desk.write("in", json!({"id": id}).to_string());
         desk.json("import", &[db, "t", "Item", "in", "--schema", "shop.proto"]);
     };
-    // Only a server can be written to by another process meanwhile.
-    let last = if url.is_some() { 3 } else { 1 };
+    let last = 3;
     import(1);
     let mut follow = desk.command("changes --follow --json --limit", &[&last.to_string(), db, "t"]);
     let mut follow = follow.stdout(std::process::Stdio::piped()).spawn().unwrap();
@@ -67,4 +66,24 @@ fn following_prints_each_batch_as_it_is_committed() {
         (id < last).then(|| import(id + 1));
     }
     assert!(follow.wait().unwrap().success());
+}
+
+#[test]
+fn a_record_comes_with_its_times() {
+    let desk = Desk::with(numbered(2));
+    let first = desk.json("get db t Item 0", &[]);
+    desk.import("t", "Item", [json!({"id": 0, "name": "new"})]);
+    desk.json("delete db t Item 1", &[]);
+    let second = desk.json("get db t Item 0", &[]);
+    let time =
+        |value: &Value| value.as_str().unwrap().parse::<lodger::prost_types::Timestamp>().unwrap();
+    let [created, modified] =
+        ["created", "modified"].map(|name| time(&second[name])).map(|it| (it.seconds, it.nanos));
+    assert!(first["created"] == second["created"] && created < modified);
+
+    let changes = &desk.json("changes db t", &[])["changes"];
+    assert_eq!(
+        (&changes[0]["created"], &changes[0]["modified"]),
+        (&second["created"], &second["modified"])
+    );
 }

@@ -67,10 +67,10 @@ fn a_folder_of_other_files_is_left_alone() {
 }
 
 #[test]
-fn a_database_that_another_process_has_open_is_refused() {
+fn a_database_that_another_process_keeps_to_itself_is_refused() {
     let desk = Desk::with(numbered(1));
     desk.write("in", "{\"id\":7}");
-    let held = lodger::Database::open(desk.path("db")).unwrap();
+    let held = lodger::Database::options().exclusive(true).open(desk.path("db")).unwrap();
     for command in ["import db t Item in --schema shop.proto", "get db t Item 0"] {
         desk.refusal(command, &[]).is("Locked", &["another process"]);
     }

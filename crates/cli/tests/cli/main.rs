@@ -22,5 +22,7 @@ mod refusals;
 mod running;
 mod schemas;
 mod searches;
+mod sharing;
+mod shell;
 mod tenants;
 mod transfers;

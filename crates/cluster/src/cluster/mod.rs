@@ -147,11 +147,15 @@ impl Cluster {
         if coordinator.options().fault_hooks.is_none() {
             threads.push(keep(Arc::clone(&coordinator))?);
         }
-        if coordinator.options().repairs && coordinator.options().has_clock() {
+        let options = coordinator.options();
+        let may_write = !unstable::is_read_only(&options.databases);
+        if may_write && options.repairs && options.has_clock() {
             threads.push(jobs::repair_in_background(Arc::clone(&coordinator))?);
         }
-        let options = coordinator.options();
-        if unstable::maintains_in_background(&options.databases) && options.fault_hooks.is_none() {
+        if may_write
+            && unstable::maintains_in_background(&options.databases)
+            && options.fault_hooks.is_none()
+        {
             threads.push(maintenance::start(Arc::clone(&coordinator))?);
         }
         Ok(Self(Arc::new(Handle { coordinator, _threads: threads })))

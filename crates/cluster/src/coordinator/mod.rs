@@ -56,6 +56,9 @@ impl Coordinator {
     }
 
     pub(crate) fn report_load(&self) -> Result<()> {
+        if lodger::unstable::is_read_only(&self.options().databases) {
+            return Ok(());
+        }
         self.load.report(&self.directory)
     }
 

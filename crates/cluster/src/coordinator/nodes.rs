@@ -165,7 +165,9 @@ impl Coordinator {
         let db = opened.and_then(member).map_err(|error| {
             let kind = match error.kind() {
                 // These are faults of this process, and no reason to replace a home.
-                kind @ (ErrorKind::Locked | ErrorKind::AccessDenied) => kind,
+                kind @ (ErrorKind::Locked
+                | ErrorKind::AccessDenied
+                | ErrorKind::PermissionDenied) => kind,
                 _ => ErrorKind::Unavailable,
             };
             Error::new(kind, format!("can't reach the node {:?}: {error}", node.name))

@@ -240,7 +240,7 @@ impl Replicator {
         if failures.is_empty() {
             return Ok(Verdict::Holds);
         }
-        // A folder that another process has open hasn't failed.
+        // A folder that another process keeps to itself hasn't failed.
         if let Some((_, error)) = failures.iter().find(|(_, it)| it.kind() == ErrorKind::Locked) {
             return Err(error.clone());
         }

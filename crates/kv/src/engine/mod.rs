@@ -4,6 +4,8 @@
 //! and retries are written once, above it, and [`resolve`] gives mutations the same meaning in all.
 
 mod fjall;
+mod local;
+mod lookahead;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod resolve;
@@ -14,26 +16,34 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 pub(crate) use self::fjall::salvage;
 use crate::conflict::{KeySet, Span};
+use crate::reservation::Reservations;
 use crate::stats::Meter;
 use crate::transaction::Ceiling;
 use crate::{
     Atomic, Bytes, Damage, Durability, Error, ErrorKind, KeyRange, Options, Result, Watch,
 };
 
-pub(crate) fn open(
-    location: &Path,
-    options: &Options,
-    meter: Arc<Meter>,
-) -> Result<Box<dyn Engine>> {
+/// What an engine shares with the transactions above it.
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub(crate) options: Options,
+    pub(crate) meter: Arc<Meter>,
+    pub(crate) reservations: Arc<Reservations>,
+}
+
+pub(crate) fn open(location: &Path, context: &Context) -> Result<Box<dyn Engine>> {
     // No message repeats more of a URL than its scheme, since the rest may hold a password.
     let text = location.to_string_lossy();
     match scheme(&text) {
-        None => Ok(Box::new(fjall::FjallEngine::open(location, options, meter)?)),
+        None => Ok(Box::new(local::LocalEngine::open(location, context)?)),
         #[cfg(feature = "postgres")]
         Some("postgres" | "postgresql") => {
-            Ok(Box::new(postgres::PostgresEngine::open(&text, options, meter)?))
+            let meter = Arc::clone(&context.meter);
+            Ok(Box::new(postgres::PostgresEngine::open(&text, &context.options, meter)?))
         }
         #[cfg(not(feature = "postgres"))]
         Some("postgres" | "postgresql") => {
@@ -114,10 +124,25 @@ pub(crate) trait Engine: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Whether each request is a round trip, so that [hints](Hint) are worth giving.
+    /// Whether its next snapshot will be [remote](Snapshot::is_remote).
     fn is_remote(&self) -> bool {
         false
     }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Alone
+    }
+}
+
+/// Who else may be using a database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// It is a folder, and at the moment no other process has it open.
+    Alone,
+    /// It is a folder that other processes have open too.
+    Folder,
+    /// It is on a server, which looks after its own files, and can't be watched without polling.
+    Server,
 }
 
 /// Tells how many bytes something holds now.
@@ -140,18 +165,23 @@ pub(crate) enum Purpose {
 }
 
 /// What will probably follow. A read can travel with the next request.
-#[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only that engine looks"))]
 pub(crate) enum Hint {
     Key(Bytes),
-    Scan {
-        range: KeyRange,
-        reverse: bool,
-        limit: usize,
-    },
+    Scan(ScanRequest),
+    /// These keys are [reserved](crate::reservation) for so long, since earlier attempts have lost on them.
+    Reserved(KeySet, Duration),
     /// No commit, and if it `is_brief` only one request.
     OnlyReads {
         is_brief: bool,
     },
+}
+
+/// The arguments of a [scan](Snapshot::scan).
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ScanRequest {
+    pub(crate) range: KeyRange,
+    pub(crate) reverse: bool,
+    pub(crate) limit: usize,
 }
 
 /// The whole database at one moment. Keys and ranges have been checked by the caller.
@@ -172,6 +202,11 @@ pub(crate) trait Snapshot: Any + Send + Sync {
 
     /// The versions below the last in the partition of `key` that belong to no commit in this snapshot.
     fn gaps(&self, key: &[u8]) -> Result<Vec<std::ops::Range<u64>>>;
+
+    /// Whether each request is a round trip, so that [hints](Hint) are worth giving.
+    fn is_remote(&self) -> bool {
+        false
+    }
 
     fn hint(&self, _: Hint) {}
 
@@ -196,7 +231,7 @@ fn own<S: Snapshot>(snapshot: &dyn Snapshot) -> Result<&S> {
 /// A key and its value.
 pub(crate) type Row = (Bytes, Bytes);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Batch {
     pub(crate) rows: Vec<Row>,
     /// Whether the range is known to have no more rows.

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::{Claim, Transaction};
 use crate::conflict::KeySet;
-use crate::engine::CommitRequest;
+use crate::engine::{CommitRequest, Sharing};
+use crate::reservation::Holder;
 use crate::{ErrorKind, Receipt, Result};
 
 impl Transaction {
@@ -44,12 +45,17 @@ impl Transaction {
         self.lease.time_left()
     }
 
+    pub(crate) fn sharing(&self) -> Sharing {
+        self.db.engine.sharing()
+    }
+
     pub(crate) fn read_so_far(&self) -> KeySet {
         KeySet::new(self.reads.iter().flat_map(|reads| reads.borrow().spans().to_vec()).collect())
     }
 
     fn submit(&mut self) -> Result<u64> {
         let db = &self.db;
+        db.options.check_writable()?;
         let usage = self.usage();
         let span = tracing::debug_span!(
             "commit",
@@ -70,7 +76,7 @@ impl Transaction {
             ceilings: take(&mut self.ceilings).into_values().collect(),
             durability: self.durability,
         };
-        db.reservations.admit(|| request.writes());
+        db.reservations.admit(Holder::this_thread, || request.writes());
         #[cfg(feature = "tokio")]
         crate::unblock::check_awaited()?;
 

@@ -1,4 +1,4 @@
-//! Saving round trips to a server. None of this changes what a transaction reads or commits.
+//! Saving round trips to a server, or to the owner of a folder. None of this changes what a transaction reads or commits.
 
 use super::Transaction;
 use super::buffer::Lookup;
@@ -7,9 +7,9 @@ use crate::engine::Hint;
 use crate::{Result, limits};
 
 impl Transaction {
-    /// Returns whether the database is [on a server](crate::Database::is_remote).
+    /// Returns whether its reads are [round trips](crate::Database::is_remote).
     pub fn is_remote(&self) -> bool {
-        self.db.engine.is_remote()
+        self.is_remote
     }
 
     /// Says that these keys will probably be read, or changed by an atomic operation, so that they
@@ -27,7 +27,7 @@ impl Transaction {
         if self.is_remote() { self.lease.with(|snapshot| snapshot.confirm()) } else { Ok(()) }
     }
 
-    pub(super) fn hint(&self, hint: Hint) {
+    pub(crate) fn hint(&self, hint: Hint) {
         // If the lease has expired, the read itself will say so.
         drop(self.lease.with(|snapshot| {
             snapshot.hint(hint);

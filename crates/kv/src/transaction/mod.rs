@@ -43,6 +43,7 @@ use crate::{
 /// A write that returns an error has changed nothing, and the transaction can go on.
 pub struct Transaction {
     lease: Arc<Lease>,
+    is_remote: bool,
     buffer: Buffer,
     /// `None` if the transaction can't commit, so that its reads needn't be remembered.
     reads: Option<RefCell<Footprint>>,
@@ -67,8 +68,10 @@ impl Transaction {
     ) -> Result<Self> {
         #[cfg(feature = "tokio")]
         crate::unblock::check_awaited()?;
+        let snapshot = db.engine.snapshot(purpose)?;
         Ok(Self {
-            lease: db.lessor.grant(db.engine.snapshot(purpose)?, max_age),
+            is_remote: snapshot.is_remote(),
+            lease: db.lessor.grant(snapshot, max_age),
             buffer: Buffer::default(),
             reads: can_commit.then(RefCell::default),
             write_conflicts: Footprint::default(),

@@ -11,7 +11,7 @@ use super::Reader;
 use super::buffer::Lookup;
 use super::footprint::Place;
 use crate::conflict::Span;
-use crate::engine::{Hint, Mutation};
+use crate::engine::{Hint, Mutation, ScanRequest};
 use crate::{Bytes, KeyRange, Result};
 
 const FIRST_BATCH: usize = 32;
@@ -78,7 +78,7 @@ impl<'a> Scan<'a> {
         if self.reader.tx.is_remote() && !self.started && !self.range.is_empty() {
             let range = self.range.clone();
             let limit = self.batch.min(self.remaining);
-            self.reader.tx.hint(Hint::Scan { range, reverse: self.reverse, limit });
+            self.reader.tx.hint(Hint::Scan(ScanRequest { range, reverse: self.reverse, limit }));
         }
         self
     }

@@ -1,4 +1,4 @@
-//! The state that a transaction's reads change through a shared reference.
+//! The engine, and all else that the transactions of one database share.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tempfile::TempDir;
 
 use super::idempotency::Sweep;
-use crate::engine::{self, Engine};
+use crate::engine::{self, Context, Engine};
 use crate::lease::Lessor;
 use crate::reservation::Reservations;
 use crate::stats::Meter;
@@ -17,7 +17,7 @@ pub(crate) struct Shared {
     pub(crate) engine: Box<dyn Engine>,
     pub(crate) options: Options,
     pub(crate) lessor: Lessor,
-    pub(crate) reservations: Reservations,
+    pub(crate) reservations: Arc<Reservations>,
     pub(crate) sweep: Sweep,
     pub(crate) meter: Arc<Meter>,
     /// Declared last, so that it is removed after the engine has closed.
@@ -31,14 +31,15 @@ impl Shared {
         temporary: Option<TempDir>,
     ) -> Result<Arc<Self>> {
         let _span = tracing::info_span!("open").entered();
-        let meter = Arc::<Meter>::default();
-        let engine = engine::open(path, &options, Arc::clone(&meter))?;
+        let context = Context { options, meter: Arc::default(), reservations: Arc::default() };
+        let engine = engine::open(path, &context)?;
+        let Context { options, meter, reservations } = context;
         let lessor = Lessor::start(options.max_age)?;
         Ok(Arc::new(Self {
             engine,
             options,
             lessor,
-            reservations: Reservations::default(),
+            reservations,
             sweep: Sweep::default(),
             meter,
             _temporary: temporary,

@@ -22,7 +22,7 @@ use crate::Result;
 ///
 /// By then the commit is visible to new transactions. [Wait](Self::wait) for it on a thread, or
 /// await it on any executor. If the database closes or stops writing first, it ends with an error.
-/// Dropping it cancels it.
+/// Dropping it cancels it. It also fires if the folder passes to another owner meanwhile.
 #[must_use]
 pub struct Watch {
     signal: Arc<Signal>,
@@ -43,10 +43,8 @@ struct State {
 }
 
 /// The other end of a watch, for an engine that keeps its own list.
-#[cfg(feature = "postgres")]
 pub(crate) struct Trigger(Weak<Signal>);
 
-#[cfg(feature = "postgres")]
 impl Trigger {
     pub(crate) fn is_awaited(&self) -> bool {
         self.0.strong_count() > 0
@@ -60,7 +58,6 @@ impl Trigger {
 }
 
 impl Watch {
-    #[cfg(feature = "postgres")]
     pub(crate) fn with_trigger() -> (Self, Trigger) {
         let signal = Arc::<Signal>::default();
         let trigger = Trigger(Arc::downgrade(&signal));

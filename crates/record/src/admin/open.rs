@@ -14,7 +14,8 @@ impl Database {
     /// Opens the database in a folder, and creates it if the folder is missing or empty. With the
     /// `postgres` feature, `location` can also be a `postgres://` URL.
     ///
-    /// A folder can be open only once at a time: clone the handle to share it.
+    /// If another process has the folder open, this one works through it. Within a process a folder can
+    /// be open only once: clone the handle to share it.
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
         Self::options().open(location)
     }
@@ -42,6 +43,9 @@ impl Options {
 
     fn start(self, kv: kv::Database) -> Result<Database> {
         let db = Database::over(kv, self);
+        if db.0.options.is_read_only() {
+            return Ok(db);
+        }
         migration::run(&db.0.kv, || db.now())?;
         if !db.0.options.maintains_in_background {
             return Ok(db);

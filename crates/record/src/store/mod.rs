@@ -50,7 +50,7 @@ use self::state::StoreState;
 pub use self::transaction::{Snapshot, Transaction};
 pub(crate) use self::writer::Expect;
 pub use self::writer::Writer;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::tenants::{self, TenantPath};
 use crate::schema::Schema;
 use crate::schema::compiled::CompiledSchema;
@@ -201,7 +201,12 @@ impl RecordStore {
             self.0.has_tried_refresh.store(true, Relaxed);
             let upgraded = self.write(|_| Ok(()));
             if is_behind {
-                upgraded?;
+                upgraded.map_err(|error| match error.kind() {
+                    ErrorKind::PermissionDenied => {
+                        error.within("the store has an older schema, and can't be upgraded")
+                    }
+                    _ => error,
+                })?;
             }
             self.0.db.try_read(|snapshot| work(&snapshot.store(self)?))
         })

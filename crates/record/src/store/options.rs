@@ -46,6 +46,25 @@ impl Options {
         self.storage(|kv| kv.create(create))
     }
 
+    /// Sets whether every write fails with `PermissionDenied`, the upgrade of a store included. The
+    /// default is `false`.
+    ///
+    /// It binds this handle alone: other processes can still write, also through this one.
+    pub fn read_only(self, is_read_only: bool) -> Self {
+        self.storage(|kv| kv.read_only(is_read_only))
+    }
+
+    /// Sets whether a folder is kept to this process. The default is `false`.
+    ///
+    /// Other processes then get `Locked`, and so does this one if another has the folder open.
+    pub fn exclusive(self, is_exclusive: bool) -> Self {
+        self.storage(|kv| kv.exclusive(is_exclusive))
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        kv::unstable::check_writable(&self.kv).is_err()
+    }
+
     /// Sets what a commit that has returned can survive. The default is a power cut.
     pub fn durability(self, durability: Durability) -> Self {
         self.storage(|kv| kv.durability(durability))

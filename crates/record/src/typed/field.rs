@@ -13,7 +13,7 @@ use crate::record::expr::{Expr, Name, Test, VERSION};
 /// A single field of type `T` in a message of type `M`, or a value computed from fields.
 #[derive(Clone, Debug)]
 pub struct Field<M = AnyRecord, T = Value> {
-    pub(super) name: Name,
+    pub(crate) name: Name,
     types: PhantomData<fn(M) -> T>,
 }
 

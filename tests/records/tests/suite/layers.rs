@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each may name only itself and those before it.
-const ORDER: [&str; 16] = [
+const ORDER: [&str; 17] = [
     "error",
     "limits",
     "steps",
@@ -15,6 +15,7 @@ const ORDER: [&str; 16] = [
     "indexing",
     "schema",
     "typed",
+    "sql",
     "store",
     "query",
     "sync",

@@ -44,13 +44,13 @@ pub(crate) fn start(side: Side, setup: &Setup) -> Result<Box<dyn Devices>> {
 }
 
 /// A process that is spoken to in lines. It is killed on drop.
-struct Process {
+pub(crate) struct Process {
     child: Child,
     output: BufReader<ChildStdout>,
 }
 
 impl Process {
-    fn start(command: &mut Command) -> Result<Self> {
+    pub(crate) fn start(command: &mut Command) -> Result<Self> {
         let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child =
             started.with_context(|| format!("can't run {:?}", command.get_program()))?;
@@ -63,7 +63,7 @@ impl Process {
         Ok(input.write_all((line + "\n").as_bytes())?)
     }
 
-    fn read_line(&mut self) -> Result<String> {
+    pub(crate) fn read_line(&mut self) -> Result<String> {
         let mut line = String::new();
         ensure!(self.output.read_line(&mut line)? > 0, "a process has ended early");
         Ok(line.trim_end().to_owned())

@@ -53,6 +53,9 @@ use crate::{Bytes, Durability, Error, ErrorKind, KeyRange, Options, Result};
 /// A close leaves journals up to this size as they are, so that short runs don't each make a table.
 const LONGEST_CLOSED_JOURNAL: u64 = 64 << 10;
 
+/// About what a row takes in a memtable and in the history, beyond its key and value.
+const ROW_MEMORY: usize = 160;
+
 /// A request, after the version of the snapshot that it read.
 pub(super) type Queued = (u64, CommitRequest);
 
@@ -91,6 +94,7 @@ impl Committer {
         mark.advance(versions.last());
         let latest = Arc::new(FjallSnapshot {
             version: versions.last(),
+            written_bytes: 0,
             view,
             cache,
             gaps: Arc::new(versions.gaps()),
@@ -218,8 +222,12 @@ impl Committer {
     }
 
     fn take_snapshot(&mut self, batch: &BTreeMap<Bytes, Option<Bytes>>) {
+        let sizes =
+            batch.iter().map(|(key, value)| key.len() + value.as_deref().map_or(0, <[u8]>::len));
+        let bytes = sizes.sum::<usize>() + batch.len() * ROW_MEMORY;
         self.latest = Arc::new(FjallSnapshot {
             version: self.versions.last(),
+            written_bytes: self.latest.written_bytes + bytes as u64,
             view: self.storage.view_after(&self.latest.view, batch),
             cache: Arc::clone(&self.latest.cache),
             gaps: Arc::clone(&self.latest.gaps),

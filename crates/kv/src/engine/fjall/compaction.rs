@@ -14,8 +14,6 @@ use super::FjallEngine;
 use super::folder::failed;
 use super::recovery::SET_ASIDE;
 use super::storage::Storage;
-use crate::conflict::KeySet;
-use crate::engine::{CommitRequest, Engine, Purpose};
 use crate::{Error, ErrorKind, KeyRange, Result};
 
 /// More than a row adds to a table beyond its key and value, with its share of indexes and filters.
@@ -58,7 +56,7 @@ impl<'a> Compaction<'a> {
         self.storage.check_room(self.storage.unflushed_bytes())?;
         // fjall drops a past version or a file only once the published snapshot is newer, and looks
         // for those only when it seals a memtable that isn't empty.
-        self.commit_nothing()?;
+        self.engine.commit_nothing()?;
         // Commits go on during the first flush, so the one that they wait for is small.
         self.storage.flush_memtables()?;
         self.engine.committer.lock().retire_journals()
@@ -81,7 +79,7 @@ impl<'a> Compaction<'a> {
     /// Waits until every snapshot that is open now has been released.
     fn outlast_snapshots(&self, patience: Duration) -> Result<()> {
         let began = Instant::now();
-        let version = self.commit_nothing()?;
+        let version = self.engine.commit_nothing()?;
         while self.engine.history.lock().is_missed(version) {
             if self.stop.load(Relaxed) {
                 return Err(Error::closed());
@@ -93,10 +91,5 @@ impl<'a> Compaction<'a> {
             std::thread::sleep(Duration::from_millis(2));
         }
         Ok(())
-    }
-
-    fn commit_nothing(&self) -> Result<u64> {
-        let nothing = CommitRequest::touching(KeySet::default(), Vec::new());
-        self.engine.commit(&*self.engine.snapshot(Purpose::Read)?, nothing)
     }
 }

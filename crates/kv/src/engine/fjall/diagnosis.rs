@@ -5,6 +5,7 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use fjall::{AbstractTree, Keyspace};
@@ -83,10 +84,11 @@ fn first_damage(
     in_time.find_map(|table| check_table(table).ok().flatten())
 }
 
-pub(super) fn check_tables(keyspace: &Keyspace) -> Result<Vec<Damage>> {
+pub(super) fn check_tables(keyspace: &Keyspace, stop: &AtomicBool) -> Result<Vec<Damage>> {
     // No table is deleted while this lives.
     let tables = keyspace.tree.current_version();
-    tables.iter_tables().filter_map(|table| check_table(table).transpose()).collect()
+    let check = |table| if stop.load(Relaxed) { Err(Error::closed()) } else { check_table(table) };
+    tables.iter_tables().filter_map(|table| check(table).transpose()).collect()
 }
 
 fn check_table(table: &Table) -> Result<Option<Damage>> {

@@ -3,6 +3,7 @@
 //! | Entry | Holds |
 //! |---|---|
 //! | `lodger.lock` | Nothing. Locked while the database is open |
+//! | `lodger.socket` | Where [other processes](crate::engine::local) reach the one that has the lock |
 //! | `lodger.format` | The version of everything stored here, as text |
 //! | `data/` | fjall's [files](super::files) |
 //!
@@ -14,12 +15,13 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::disk;
 use super::files::mark;
+use super::{disk, identity};
 use crate::engine::{FORMAT_VERSION, check_format};
 use crate::{Damage, Error, ErrorKind, Result};
 
 const LOCK: &str = "lodger.lock";
+pub(in crate::engine) const SOCKET: &str = "lodger.socket";
 const FORMAT: &str = "lodger.format";
 const NEW_FORMAT: &str = "lodger.format.new";
 const DATA: &str = "data";
@@ -32,8 +34,8 @@ const SALVAGE: &str = "unfinished-salvage";
 /// What file systems and file managers put in a folder that its owner thinks is empty.
 const CLUTTER: [&str; 4] = ["lost+found", ".DS_Store", ".gitkeep", ".gitignore"];
 
-/// A folder that no other process can open while this lives.
-pub(super) struct Folder {
+/// A folder whose files no other process uses while this lives.
+pub(in crate::engine) struct Folder {
     path: PathBuf,
     /// `None` in a folder that is only read, and has lost its lock file.
     lock: Option<File>,
@@ -41,7 +43,7 @@ pub(super) struct Folder {
 
 impl Folder {
     /// Takes a folder that holds a database, or, with `create`, nothing yet.
-    pub(super) fn lock(path: &Path, create: bool) -> Result<Self> {
+    pub(in crate::engine) fn lock(path: &Path, create: bool) -> Result<Self> {
         if !holds_database(path)? {
             if !create {
                 return Err(not_found(path));
@@ -134,6 +136,14 @@ impl Folder {
         self.write_format()
     }
 
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn give_to_owner(&self) -> io::Result<()> {
+        identity::give_to_owner(&self.path, &[LOCK, FORMAT, DATA])
+    }
+
     pub(super) fn data(&self) -> PathBuf {
         data_in(&self.path)
     }
@@ -181,7 +191,11 @@ impl Drop for Folder {
     }
 }
 
-pub(super) fn data_in(folder: &Path) -> PathBuf {
+pub(in crate::engine) fn lock_in(folder: &Path) -> PathBuf {
+    folder.join(LOCK)
+}
+
+pub(in crate::engine) fn data_in(folder: &Path) -> PathBuf {
     folder.join(DATA)
 }
 
@@ -202,7 +216,7 @@ fn check_unused(path: &Path, allowed: &[&str]) -> Result<()> {
     for entry in fs::read_dir(path).map_err(io_failed)? {
         let name = entry.map_err(io_failed)?.file_name();
         let is_among = |names: &[&str]| names.iter().any(|known| name == **known);
-        let is_ours = is_among(&[LOCK, NEW_FORMAT, NEW_DATA]) && path.join(LOCK).exists();
+        let is_ours = is_among(&[LOCK, SOCKET, NEW_FORMAT, NEW_DATA]) && path.join(LOCK).exists();
         // Another process may have created the database since we looked.
         if !(is_ours || is_among(&CLUTTER) || is_among(allowed) || holds_database(path)?) {
             let message = format!(
@@ -220,8 +234,8 @@ fn check_locked(path: &Path, locked: std::result::Result<(), TryLockError>) -> R
         TryLockError::Error(error) => failed(path, error),
         TryLockError::WouldBlock => {
             let message = format!(
-                "the database at {} is already open in another process, or elsewhere in this one; \
-                 close it there, or share that handle",
+                "the database at {} is already open, in this process or in another process that \
+                 can't share it for this; close it there first",
                 path.display()
             );
             Error::new(ErrorKind::Locked, message)
@@ -233,7 +247,7 @@ fn not_found(path: &Path) -> Error {
     Error::new(ErrorKind::NotFound, format!("there is no database at {}", path.display()))
 }
 
-pub(super) fn failed(path: &Path, error: io::Error) -> Error {
+pub(in crate::engine) fn failed(path: &Path, error: io::Error) -> Error {
     Error::caused_by(
         ErrorKind::Storage,
         format!("can't use {} as a database folder", path.display()),

@@ -10,15 +10,18 @@ use super::files::{mark, settings};
 use super::folder::Folder;
 use super::recovery;
 use super::storage::Storage;
-use crate::{Options, Result};
+use crate::{Error, Options, Result};
 
 /// What `lodger.format` holds in a folder that is yet to be migrated.
 pub(super) const FORMAT_1: &[u8] = b"1";
 
 /// Does nothing to a folder of any other format.
-pub(super) fn upgrade(folder: &Folder) -> Result<()> {
+pub(super) fn upgrade(folder: &Folder, options: &Options) -> Result<()> {
     if folder.format()?.as_deref() != Some(FORMAT_1) {
         return Ok(());
+    }
+    if options.is_read_only {
+        return Err(Error::needs_migration());
     }
     // Format 1 named itself before it made its data, so a crash could leave nothing else.
     if folder.has_only_unfinished_data() {

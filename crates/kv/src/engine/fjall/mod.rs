@@ -19,6 +19,7 @@ mod disk;
 mod files;
 mod folder;
 mod history;
+mod identity;
 mod interrupt;
 mod layers;
 mod migration;
@@ -31,7 +32,6 @@ mod storage;
 mod trees;
 mod versions;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -41,13 +41,15 @@ use parking_lot::{Mutex, RwLock};
 use self::committer::{Committer, Queued};
 use self::compaction::Compaction;
 use self::files::mark::Mark;
-use self::folder::Folder;
+pub(super) use self::folder::{Folder, SOCKET, data_in, failed, lock_in};
 use self::history::History;
+pub(super) use self::identity::act_as_owner;
 use self::queue::Queue;
 pub(crate) use self::salvage::salvage;
-use self::snapshot::FjallSnapshot;
+pub(super) use self::snapshot::FjallSnapshot;
 use self::storage::Storage;
 use super::{CommitRequest, Engine, Gauge, Purpose, Snapshot, own};
+use crate::conflict::KeySet;
 use crate::stats::Meter;
 use crate::watch::{Wakeups, Watchers};
 use crate::{Damage, Error, KeyRange, Options, Result, Watch};
@@ -65,12 +67,12 @@ pub(super) struct FjallEngine {
 }
 
 /// Closes the files that fjall has made to other users, once it makes no more.
-struct OpenFolder(Folder);
+struct OpenFolder(Arc<Folder>);
 
 impl FjallEngine {
-    pub(super) fn open(path: &Path, options: &Options, meter: Arc<Meter>) -> Result<Self> {
-        let folder = Folder::lock(path, options.create)?;
-        migration::upgrade(&folder)?;
+    /// The caller must [act as the folder's owner](act_as_owner), so that fjall's threads do too.
+    pub(super) fn open(folder: Arc<Folder>, options: &Options, meter: Arc<Meter>) -> Result<Self> {
+        migration::upgrade(&folder, options)?;
         folder.prepare(|fresh| Storage::create(fresh, options).map(drop))?;
         let mark = Mark::open(&folder.data())?;
         let storage = Storage::open(&folder.data(), mark.version(), options)?;
@@ -85,6 +87,38 @@ impl FjallEngine {
             is_temporary: options.is_temporary,
             folder: OpenFolder(folder),
         })
+    }
+
+    pub(super) fn latest(&self) -> Arc<FjallSnapshot> {
+        Arc::clone(&self.published.read())
+    }
+
+    /// Takes a version, and so returns only once every commit that was queued before is visible.
+    pub(super) fn commit_nothing(&self) -> Result<u64> {
+        self.commit(&*self.latest(), CommitRequest::touching(KeySet::default(), Vec::new()))
+    }
+
+    /// Like [`compact`](Engine::compact), but it fails with `Cancelled` soon after `stop` is set.
+    pub(super) fn compact_until(&self, stop: &Arc<AtomicBool>) -> Result<()> {
+        let _owner = act_as_owner(self.folder.0.path());
+        Compaction::new(self, Arc::clone(stop)).compact()
+    }
+
+    /// The same for [`verify_files`](Engine::verify_files).
+    pub(super) fn verify_files_until(&self, stop: &AtomicBool) -> Result<Vec<Damage>> {
+        let (storage, version) = {
+            let committer = self.committer.lock();
+            (committer.storage().clone(), committer.latest().version)
+        };
+        let mut found = diagnosis::check_tables(&storage.keyspace, stop)?;
+        let check_rest = |version| diagnosis::check_rest(&storage.keyspace, &storage.data, version);
+        // A file that changes while it is read can look damaged, so we look again with commits held.
+        if check_rest(version)?.is_some() {
+            let committer = self.committer.lock();
+            let damage = check_rest(committer.latest().version)?;
+            found.extend(damage.filter(|damage| !found.contains(damage)));
+        }
+        Ok(found)
     }
 
     /// Shows readers and watches what the committer has done.
@@ -105,7 +139,7 @@ impl FjallEngine {
 
 impl Engine for FjallEngine {
     fn snapshot(&self, purpose: Purpose) -> Result<Arc<dyn Snapshot>> {
-        let published = Arc::clone(&self.published.read());
+        let published = self.latest();
         Ok(if purpose == Purpose::LongRead { Arc::new(published.detach()) } else { published })
     }
 
@@ -136,10 +170,11 @@ impl Engine for FjallEngine {
     }
 
     fn compact(&self) -> Result<()> {
-        Compaction::new(self, Arc::default()).compact()
+        self.compact_until(&Arc::default())
     }
 
     fn erase(&self, patience: Duration, stop: &Arc<AtomicBool>) -> Result<()> {
+        let _owner = act_as_owner(self.folder.0.path());
         Compaction::new(self, Arc::clone(stop)).erase(patience)
     }
 
@@ -149,23 +184,11 @@ impl Engine for FjallEngine {
 
     fn disk_bytes(&self) -> Result<u64> {
         let data = self.folder.0.data();
-        disk::size(&data).map_err(|error| folder::failed(&data, error))
+        disk::size(&data).map_err(|error| failed(&data, error))
     }
 
     fn verify_files(&self) -> Result<Vec<Damage>> {
-        let (storage, version) = {
-            let committer = self.committer.lock();
-            (committer.storage().clone(), committer.latest().version)
-        };
-        let mut found = diagnosis::check_tables(&storage.keyspace)?;
-        let check_rest = |version| diagnosis::check_rest(&storage.keyspace, &storage.data, version);
-        // A file that changes while it is read can look damaged, so we look again with commits held.
-        if check_rest(version)?.is_some() {
-            let committer = self.committer.lock();
-            let damage = check_rest(committer.latest().version)?;
-            found.extend(damage.filter(|damage| !found.contains(damage)));
-        }
-        Ok(found)
+        self.verify_files_until(&AtomicBool::new(false))
     }
 }
 
@@ -185,17 +208,21 @@ impl Drop for OpenFolder {
         if let Err(error) = disk::narrow_rights(&self.0.data()) {
             tracing::debug!(%error, "can't narrow the rights to the database's files");
         }
+        if let Err(error) = self.0.give_to_owner() {
+            tracing::warn!(%error, "can't give the database's files to the folder's owner");
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::conflict::{KeySet, Span};
+    use crate::conflict::Span;
     use crate::{ErrorKind, limits};
 
     fn open(folder: &tempfile::TempDir) -> FjallEngine {
-        FjallEngine::open(folder.path(), &Options::default(), Arc::default()).unwrap()
+        let folder = Arc::new(Folder::lock(folder.path(), true).unwrap());
+        FjallEngine::open(folder, &Options::default(), Arc::default()).unwrap()
     }
 
     /// Commits a transaction that read the key `a`, and counts as having written `written`.

@@ -12,9 +12,12 @@ use crate::{Bytes, KeyRange, Result, limits};
 const BATCH_BYTES: usize = 1 << 20;
 
 /// The database between two batches.
-pub(super) struct FjallSnapshot {
+pub(in crate::engine) struct FjallSnapshot {
     /// The last commit that it holds.
-    pub(super) version: u64,
+    pub(in crate::engine) version: u64,
+    /// About the memory that all batches of this run have taken, up to that commit. An open snapshot
+    /// keeps what those after it take.
+    pub(in crate::engine) written_bytes: u64,
     pub(super) view: View,
     pub(super) cache: Arc<Cache>,
     pub(super) gaps: Arc<Gaps>,
@@ -22,9 +25,10 @@ pub(super) struct FjallSnapshot {
 
 impl FjallSnapshot {
     /// Returns the same state in a form that can be kept for hours.
-    pub(super) fn detach(&self) -> Self {
+    pub(in crate::engine) fn detach(&self) -> Self {
         Self {
             version: self.version,
+            written_bytes: self.written_bytes,
             view: self.view.detach(),
             cache: Arc::clone(&self.cache),
             gaps: Arc::clone(&self.gaps),

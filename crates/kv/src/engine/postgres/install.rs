@@ -8,13 +8,13 @@ use super::connect::Connection;
 use super::link::{column, describe, kind_at_login};
 use super::{migration, tables};
 use crate::engine::check_format;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Options, Result};
 
-/// Checks the format of the tables, and with `create` makes them if they are missing.
+/// Checks the format of the tables, and makes them if they are missing and that is allowed.
 pub(super) async fn install(
     connection: &Connection,
     address: &Address,
-    create: bool,
+    options: &Options,
 ) -> Result<()> {
     let client = &connection.client;
     let schema = tables::quote(&address.schema);
@@ -24,7 +24,7 @@ pub(super) async fn install(
         check_transactions(client).await.map_err(failed)?;
     }
     if !has_tables(client, &schema).await.map_err(failed)? {
-        if !create {
+        if !options.create {
             let message = format!("there is no database in {place}");
             return Err(Error::new(ErrorKind::NotFound, message));
         }
@@ -33,7 +33,7 @@ pub(super) async fn install(
     let question = format!("SELECT version FROM {schema}.lodger_format");
     let format = async || column(&client.query_typed_one(&question, &[]).await.map_err(failed)?, 0);
     let mut found: String = format().await?;
-    if migration::upgrade(client, &schema, &found).await? {
+    if migration::upgrade(client, &schema, &found, options).await? {
         found = format().await?;
     }
     check_format(found.as_bytes(), &place)

@@ -7,15 +7,23 @@
 use tokio_postgres::Client;
 
 use super::link::describe;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Options, Result};
 
 /// Migrates the tables in the quoted `schema` if their `format` is 1, and returns whether it was.
 ///
 /// It is one transaction, so a crash leaves either format whole. Of several processes that try at
 /// once, the first does the work and the others find it done.
-pub(super) async fn upgrade(client: &Client, schema: &str, format: &str) -> Result<bool> {
+pub(super) async fn upgrade(
+    client: &Client,
+    schema: &str,
+    format: &str,
+    options: &Options,
+) -> Result<bool> {
     if format != "1" {
         return Ok(false);
+    }
+    if options.is_read_only {
+        return Err(Error::needs_migration());
     }
     let script = format!(
         "SET LOCAL lock_timeout = '15s';

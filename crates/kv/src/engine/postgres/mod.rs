@@ -32,7 +32,7 @@ use self::server::Server;
 use self::session::Session;
 use self::tables::Sql;
 use self::watch::Poller;
-use super::{Batch, CommitRequest, Engine, Hint, Purpose, Snapshot, own};
+use super::{Batch, CommitRequest, Engine, Hint, Purpose, Sharing, Snapshot, own};
 use crate::stats::Meter;
 use crate::{Bytes, KeyRange, Options, Result, Watch};
 
@@ -104,6 +104,10 @@ impl Engine for PostgresEngine {
     fn is_remote(&self) -> bool {
         true
     }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Server
+    }
 }
 
 impl Snapshot for PostgresSnapshot {
@@ -129,6 +133,10 @@ impl Snapshot for PostgresSnapshot {
 
     fn gaps(&self, key: &[u8]) -> Result<Vec<std::ops::Range<u64>>> {
         Ok(self.0.lock().head(partition::of(key))?.gaps().collect())
+    }
+
+    fn is_remote(&self) -> bool {
+        true
     }
 
     fn hint(&self, hint: Hint) {

@@ -10,7 +10,7 @@ use super::link::{Call, call, column};
 use super::partition;
 use super::session::Session;
 use super::tables::Sql;
-use crate::engine::Batch;
+use crate::engine::{Batch, ScanRequest};
 use crate::{Bytes, Error, ErrorKind, KeyRange, Result};
 
 const HEAD: usize = 1024;
@@ -18,13 +18,6 @@ const DIGEST: usize = 32;
 
 /// A batch ends once its values reach this size.
 const BATCH_BYTES: usize = 16 << 20;
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Request {
-    pub(super) range: KeyRange,
-    pub(super) reverse: bool,
-    pub(super) limit: usize,
-}
 
 struct Found {
     key: Bytes,
@@ -52,7 +45,7 @@ fn kin(key: &[u8]) -> Option<KeyRange> {
     Some(KeyRange { start: Bytes::after(head), end: Bytes::concat(head, &[0xff; DIGEST + 1]) })
 }
 
-impl Request {
+impl ScanRequest {
     pub(super) fn call(&self) -> Call {
         let KeyRange { start, end } = &self.range;
         let reverse = self.reverse;
@@ -96,7 +89,7 @@ pub(super) fn scan(
     reverse: bool,
     limit: usize,
 ) -> Result<Batch> {
-    let mut request = Request { range, reverse, limit };
+    let mut request = ScanRequest { range, reverse, limit };
     while !request.range.is_empty() {
         let mut rows = decode(&session.scan(&request)?)?;
         let complete = rows.len() < limit;

@@ -52,7 +52,7 @@ impl Server {
         let connector = Connector::new(address, options, alive)?;
         let installed = driver.block_for(timeout, async {
             let (_, connection) = connector.connect().await?;
-            install::install(&connection, &connector.address, options.create).await
+            install::install(&connection, &connector.address, options).await
         });
         installed.unwrap_or_else(|| Err(connector.silent()))?;
         let pool = Pool::builder(connector).max_size(size + SPARE_CONNECTIONS);

@@ -1,8 +1,7 @@
 //! One transaction on the server, in as few round trips as its reads allow.
 //!
-//! Nothing is sent until an answer is needed. Whatever has been hinted by then goes along, as do
-//! `BEGIN`, the check of what has been assumed, and the heads of the partitions that a commit will
-//! need. Answers are kept, so that nothing is asked twice.
+//! Nothing is sent until an answer is needed. The [lookahead](crate::engine::lookahead) goes along then,
+//! as do `BEGIN` and the heads of the partitions that a commit will need.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::take;
@@ -13,14 +12,12 @@ use tokio_postgres::Row;
 use super::head::Head;
 use super::link::{Call, Fault, call, column};
 use super::partition;
-use super::scan::{self, Request};
+use super::scan;
 use super::server::{PooledLink, Server};
 use super::tables::Sql;
-use crate::engine::{Hint, Purpose};
+use crate::engine::lookahead::{Lookahead, Wanted};
+use crate::engine::{Hint, Purpose, ScanRequest};
 use crate::{Bytes, Error, ErrorKind, Result};
-
-/// The answers that are kept, in bytes. Past it they are forgotten before the next request.
-const MEMORY: usize = 16 << 20;
 
 pub(super) struct Session {
     pub(super) server: Arc<Server>,
@@ -29,11 +26,8 @@ pub(super) struct Session {
     /// Whether a lone statement, which is its own snapshot, may go without a transaction.
     is_brief: bool,
     state: State,
-    wanted: Wanted,
-    assumed: Vec<(Bytes, Bytes)>,
-    values: HashMap<Bytes, Option<Bytes>>,
-    scans: HashMap<Request, Vec<Row>>,
-    weight: usize,
+    ahead: Lookahead<Vec<Row>>,
+    wanted_heads: BTreeSet<Bytes>,
     heads: HashMap<Bytes, Head>,
 }
 
@@ -47,31 +41,17 @@ enum State {
     Ended(Error, bool),
 }
 
-/// What the next round trip will ask for.
-#[derive(Default)]
-struct Wanted {
-    keys: BTreeSet<Bytes>,
-    scans: Vec<Request>,
-    heads: BTreeSet<Bytes>,
-}
-
 impl Session {
     pub(super) fn new(server: Arc<Server>, purpose: Purpose) -> Self {
-        let (wanted, assumed, values, scans, heads) = Default::default();
-        let state = State::Unbegun;
-        let may_commit = !matches!(purpose, Purpose::Read | Purpose::LongRead);
         Self {
             server,
             purpose,
-            may_commit,
+            may_commit: !matches!(purpose, Purpose::Read | Purpose::LongRead),
             is_brief: false,
-            state,
-            wanted,
-            assumed,
-            values,
-            scans,
-            weight: 0,
-            heads,
+            state: State::Unbegun,
+            ahead: Lookahead::new(),
+            wanted_heads: BTreeSet::new(),
+            heads: HashMap::new(),
         }
     }
 
@@ -81,34 +61,24 @@ impl Session {
                 self.may_commit = false;
                 self.is_brief = is_brief && self.purpose == Purpose::FirstAttempt;
             }
-            Hint::Key(key) if self.values.contains_key(&key) => {}
-            Hint::Key(key) => {
-                self.touch(&key);
-                self.wanted.keys.insert(key);
-            }
-            Hint::Scan { range, reverse, limit } => {
-                let request = Request { range, reverse, limit };
-                if !self.scans.contains_key(&request) {
-                    self.touch(&request.range.start);
-                    self.wanted.scans.push(request);
-                }
-            }
+            Hint::Key(key) => _ = self.want_key(&key),
+            Hint::Scan(request) => _ = self.want_scan(&request),
+            Hint::Reserved(..) => {}
         }
     }
 
     /// Returns whether it will check that `key` holds `value`, with the next round trip.
     pub(super) fn assume(&mut self, key: &[u8], value: &[u8]) -> bool {
-        let defers = self.purpose == Purpose::FirstAttempt && !self.values.contains_key(key);
+        let defers = self.purpose == Purpose::FirstAttempt && self.ahead.assume(key, value);
         if defers {
-            self.hint(Hint::Key(key.into()));
-            self.assumed.push((key.into(), value.into()));
+            self.touch(key);
         }
         defers
     }
 
     /// Fails with `Conflict` if the transaction should run again.
     pub(super) fn confirm(&mut self) -> Result<()> {
-        if !self.assumed.is_empty() {
+        if self.ahead.has_assumptions() {
             // Its error is kept in the state.
             drop(self.trip(Vec::new()));
         }
@@ -122,22 +92,19 @@ impl Session {
     }
 
     pub(super) fn get_many(&mut self, keys: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
-        self.make_room();
-        if keys.iter().any(|key| !self.values.contains_key(*key)) {
-            keys.iter().for_each(|&key| self.hint(Hint::Key(key.into())));
+        self.ahead.make_room();
+        if keys.iter().filter(|key| self.want_key(key)).count() > 0 {
             self.trip(Vec::new())?;
         }
-        Ok(keys.iter().map(|&key| self.values.get(key).cloned().flatten()).collect())
+        Ok(self.ahead.values_of(keys))
     }
 
-    pub(super) fn scan(&mut self, request: &Request) -> Result<Vec<Row>> {
-        if !self.scans.contains_key(request) {
-            self.make_room();
-            self.touch(&request.range.start);
-            self.wanted.scans.push(request.clone());
+    pub(super) fn scan(&mut self, request: &ScanRequest) -> Result<Vec<Row>> {
+        self.ahead.make_room();
+        if self.want_scan(request) {
             self.trip(Vec::new())?;
         }
-        Ok(self.scans.remove(request).unwrap_or_default())
+        Ok(self.ahead.take_rows(request).unwrap_or_default())
     }
 
     pub(super) fn head(&mut self, partition: Bytes) -> Result<Head> {
@@ -150,7 +117,7 @@ impl Session {
     ) -> Result<BTreeMap<Bytes, Head>> {
         let partitions = Vec::from_iter(partitions);
         partitions.iter().for_each(|partition| self.want_head(partition.clone()));
-        if partitions.iter().any(|partition| self.wanted.heads.contains(partition)) {
+        if partitions.iter().any(|partition| self.wanted_heads.contains(partition)) {
             self.trip(Vec::new())?;
         }
         let head = |partition: &Bytes| self.heads.get(partition).cloned().unwrap_or_default();
@@ -159,15 +126,15 @@ impl Session {
 
     /// Sends `calls` and all that is wanted, and returns the answers to `calls`.
     pub(super) fn trip(&mut self, mut calls: Vec<Call>) -> Result<Vec<Vec<Row>>> {
-        let Wanted { keys, scans, heads } = take(&mut self.wanted);
+        let Wanted { keys, scans } = self.ahead.take_wanted();
+        let heads = take(&mut self.wanted_heads);
         let own = calls.len();
-        let keys = Vec::from_iter(keys);
         let by_partition = || keys.chunk_by(|a, b| partition::of(a) == partition::of(b));
         calls.extend(by_partition().map(|keys| {
             let stored = Vec::from_iter(keys.iter().map(|key| scan::stored_key(key)));
             call!(Sql::Get, partition::of(&keys[0]).to_vec(), stored)
         }));
-        calls.extend(scans.iter().map(Request::call));
+        calls.extend(scans.iter().map(ScanRequest::call));
         if !heads.is_empty() {
             // A commit needs the registry if one of the others turns out not to exist.
             let names = heads.iter().map(|name| name.to_vec()).chain([Vec::new()]);
@@ -179,24 +146,23 @@ impl Session {
         for (keys, rows) in by_partition().zip(&mut rest) {
             self.keep_values(keys, &rows)?;
         }
-        self.scans.extend(scans.into_iter().zip(&mut rest));
+        for (request, rows) in scans.into_iter().zip(&mut rest) {
+            self.ahead.keep_rows(request, rows);
+        }
         self.heads.extend(heads.into_iter().map(|name| (name, Head::default())));
         for row in rest.flatten() {
             let (name, head) = Head::decode(&row)?;
             self.heads.insert(name, head);
         }
-        for (key, value) in take(&mut self.assumed) {
-            if self.values.get(&key) != Some(&Some(value)) {
-                let message = format!("{key:?} has changed since an earlier transaction read it");
-                return Err(self.end(Error::new(ErrorKind::Conflict, message), true));
-            }
-        }
+        self.ahead.check_assumptions().map_err(|error| self.end(error, true))?;
         Ok(answers)
     }
 
     /// Forgets the snapshot's answers, for a transaction that is about to replace it.
     pub(super) fn forget(&mut self) {
-        (self.wanted, self.values, self.scans, self.heads, self.weight) = Default::default();
+        self.ahead = Lookahead::new();
+        self.wanted_heads.clear();
+        self.heads.clear();
     }
 
     /// Sends calls that end in a commit. The caller must then begin anew, or [close](Self::close).
@@ -255,10 +221,22 @@ impl Session {
         let found: HashMap<&[u8], &[u8]> = found.collect::<Result<_>>()?;
         for key in keys {
             let value = found.get(&*scan::stored_key(key)).copied();
-            self.weight += size_of::<(Bytes, Bytes)>() + key.len() + value.map_or(0, <[u8]>::len);
-            self.values.insert(key.clone(), value.map(Bytes::from));
+            self.ahead.keep_value(key.clone(), value.map(Bytes::from));
         }
         Ok(())
+    }
+
+    fn want_key(&mut self, key: &[u8]) -> bool {
+        let is_unknown = self.ahead.want_key(key);
+        if is_unknown {
+            self.touch(key);
+        }
+        is_unknown
+    }
+
+    fn want_scan(&mut self, request: &ScanRequest) -> bool {
+        self.touch(&request.range.start);
+        self.ahead.want_scan(request)
     }
 
     /// A transaction that may commit will need the head of each partition that it reads.
@@ -270,13 +248,7 @@ impl Session {
 
     pub(super) fn want_head(&mut self, partition: Bytes) {
         if !self.heads.contains_key(&partition) {
-            self.wanted.heads.insert(partition);
-        }
-    }
-
-    fn make_room(&mut self) {
-        if self.weight > MEMORY {
-            (self.values, self.scans, self.weight) = Default::default();
+            self.wanted_heads.insert(partition);
         }
     }
 }

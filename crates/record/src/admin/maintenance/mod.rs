@@ -17,6 +17,7 @@ pub use self::setback::MaintenanceFailure;
 use crate::background::{Background, Stop};
 use crate::error::{ErrorKind, Result};
 use crate::format::tenants::TenantPath;
+use crate::kv;
 use crate::steps::Stepper;
 use crate::store::RecordStore;
 use crate::store::database::Database;
@@ -108,6 +109,7 @@ pub(crate) fn maintain(
     done: &mut Maintenance,
     failures: &mut Failures,
 ) -> Result<()> {
+    kv::unstable::check_writable(&db.0.options.kv)?;
     let goes_on = || !stop.is_set();
     let mut pass = Pass::new(db, homes, Occasion::Request, Stepper::asking(&goes_on), stop);
     pass.done = *done;

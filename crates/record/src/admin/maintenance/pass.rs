@@ -1,7 +1,7 @@
 //! One pass over the agenda of one database.
 //!
 //! A task is struck only after its work is done, and all of that work can be repeated, or done by two
-//! at once. So a crash loses nothing, and the lease that a process takes on a server only saves effort.
+//! at once. So a crash loses nothing, and the lease that a process takes, when there are several, only saves effort.
 //!
 //! Erasure is the one costly chore, since it ends by rewriting all files. It waits until the oldest
 //! deletion is nearly a day old, and then takes all younger ones along.
@@ -14,11 +14,12 @@ use super::{Homes, Maintenance};
 use crate::background::Stop;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::agenda::{Chore, Due, Task};
-use crate::format::ids::{StoreId, Timestamp};
+use crate::format::ids::{self, StoreId, Timestamp};
 use crate::format::layout::StoreKeys;
 use crate::format::tenants::TenantPath;
 use crate::kv;
-use crate::kv::{Durability, KeyRange};
+use crate::kv::unstable::{Sharing, sharing};
+use crate::kv::{Atomic, Durability, KeyRange};
 use crate::steps::{StepLimit, Stepper};
 use crate::store::RecordStore;
 use crate::store::database::Database;
@@ -188,12 +189,7 @@ impl<'a> Pass<'a> {
         let db = self.db;
         match task.chore {
             Chore::Survey => return self.survey(task),
-            Chore::Rewrite if db.0.kv.is_remote() => return Ok(()),
-            Chore::Rewrite => {
-                kv::unstable::erase(&db.0.kv, &self.stop.0)?;
-                db.0.counts.rewrites.fetch_add(1, Relaxed);
-                return Ok(());
-            }
+            Chore::Rewrite => return self.rewrite(task),
             Chore::Finish | Chore::Purge | Chore::Sweep | Chore::Erase => {}
         }
 
@@ -209,6 +205,23 @@ impl<'a> Pass<'a> {
         let homes = self.homes.filter(|_| store.is_routed());
         let trim_logs = || homes.map_or(Ok(()), |homes| homes.trim_logs(path));
         store.at_home(|home| home.visit(task.chore, self.stepper, &mut self.done, &trim_logs))
+    }
+
+    /// Another process may erase more from the indexes meanwhile. That needs a rewrite that begins later.
+    fn rewrite(&self, task: Task) -> Result<()> {
+        let db = &self.db.0;
+        while let Some(request) = db.kv.read(|tx| tx.get(task.key()))? {
+            if self.sharing()? != Sharing::Server {
+                kv::unstable::erase(&db.kv, &self.stop.0)?;
+                db.counts.rewrites.fetch_add(1, Relaxed);
+            }
+            self.write(|tx| Ok(tx.atomic(task.key(), Atomic::CompareAndClear(request.clone()))?))?;
+        }
+        Ok(())
+    }
+
+    fn sharing(&self) -> Result<Sharing> {
+        Ok(self.db.0.kv.read(|tx| Ok(sharing(tx)))?)
     }
 
     pub(super) fn sweep_store(&mut self, only: Option<StoreId>) -> Result<()> {
@@ -236,7 +249,9 @@ impl<'a> Pass<'a> {
             if Due::read(tx, &keys, task.chore)?.is_some_and(|due| due.since == task.since) {
                 return Ok(false);
             }
-            tx.clear(task.key())?;
+            if task.chore != Chore::Rewrite {
+                tx.clear(task.key())?;
+            }
             let is_gone =
                 task.store != StoreId::ABSENT && tx.snapshot().get(keys.header())?.is_none();
             if is_gone { Setback::clear_all(tx, task.store) } else { Setback::clear(tx, task) }?;
@@ -258,7 +273,7 @@ impl<'a> Pass<'a> {
 
     /// Returns `false` if another process has been quicker.
     fn lease(&self, task: Task) -> Result<bool> {
-        if !self.db.0.kv.is_remote() {
+        if self.sharing()? == Sharing::Alone {
             return Ok(true);
         }
         let now = self.db.now();
@@ -313,10 +328,9 @@ fn first_in(tx: &kv::Transaction, chore: Chore, range: KeyRange) -> Result<Optio
     first.map(|(key, _)| Task::decode(chore, &key)).transpose()
 }
 
-/// One rewrite serves all.
+/// One task serves all. Its value changes with each request, so that a rewrite under way doesn't end it.
 fn ask_for_rewrite(tx: &mut kv::Transaction, since: Timestamp) -> Result<()> {
-    match first_in(tx, Chore::Rewrite, Chore::Rewrite.tasks().range())? {
-        Some(_) => Ok(()),
-        None => Task::of_database(Chore::Rewrite, since).add(tx),
-    }
+    let listed = first_in(tx, Chore::Rewrite, Chore::Rewrite.tasks().range())?;
+    let task = listed.unwrap_or(Task::of_database(Chore::Rewrite, since));
+    Ok(tx.set(task.key(), ids::random().to_be_bytes())?)
 }

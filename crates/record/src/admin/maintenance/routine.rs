@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::format::ids::Timestamp;
 use crate::format::layout::DatabaseArea;
 use crate::kv::Watch;
+use crate::kv::unstable::{Sharing, sharing};
 use crate::steps::Stepper;
 use crate::store::database::Database;
 
@@ -73,8 +74,10 @@ impl Routine {
     }
 
     fn pass(&mut self, db: &Database, homes: Option<&dyn Homes>, stop: &Stop) -> Result<()> {
-        let watch = || db.0.kv.read(|tx| tx.watch(&DatabaseArea::Agenda.space()));
-        let changes = (!db.0.kv.is_remote()).then(watch).transpose()?;
+        let changes = db.0.kv.read(|tx| {
+            let watch = || tx.watch(&DatabaseArea::Agenda.space());
+            (sharing(tx) != Sharing::Server).then(watch).transpose()
+        })?;
         let slice = Cell::new(Instant::now());
         let goes_on = || make_way(db, &slice, stop);
         let mut pass = Pass::new(db, homes, Occasion::Routine, Stepper::asking(&goes_on), stop);

@@ -10,6 +10,7 @@ use crate::format::layout::{DatabaseArea, StoreKeys};
 use crate::kv;
 use crate::kv::Durability;
 use crate::kv::tuple::{pack, unpack};
+use crate::kv::unstable::{Sharing, sharing};
 
 /// Hands out store ids, none of them twice.
 ///
@@ -36,13 +37,15 @@ impl StoreIds {
         Ok(StoreId(block.unused.start - 1))
     }
 
-    /// A server can be restored under a running process, and then hands its block out again.
+    /// A database that this process doesn't hold can be restored under it, and then hands its block out again.
     pub(crate) fn check_unused(&self, tx: &kv::Transaction, keys: &StoreKeys) -> Result<()> {
-        if !tx.is_remote() || tx.range(keys.all()).limit(1).next().transpose()?.is_none() {
+        if sharing(tx) == Sharing::Alone
+            || tx.range(keys.all()).limit(1).next().transpose()?.is_none()
+        {
             return Ok(());
         }
         *self.0.lock() = Block::default();
-        let message = "the server has lost commits since this process reserved its store ids";
+        let message = "the database has lost commits since this process reserved its store ids";
         Err(Error::new(ErrorKind::Unavailable, message))
     }
 }

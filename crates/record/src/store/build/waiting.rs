@@ -283,7 +283,11 @@ impl Reader<'_> {
 
     /// Returns where the index will be found.
     fn help_if_allowed(&self, index: &Unready, meter: &Meter) -> Result<Site> {
-        if self.state.role.check_writable().is_err() || self.state.header.successor.is_some() {
+        let is_read_only = self.store.database().0.options.is_read_only();
+        if is_read_only
+            || self.state.role.check_writable().is_err()
+            || self.state.header.successor.is_some()
+        {
             return Ok(Site::Scratch);
         }
         match self.store.help(index, meter) {

@@ -21,7 +21,7 @@ use super::files::{self, journal, mark, or_damage};
 use super::folder::{self, Folder};
 use super::state::{self, State};
 use super::storage::Storage;
-use super::{disk, migration, versions};
+use super::{act_as_owner, disk, migration, versions};
 use crate::{Damage, Error, KeyRange, Losses, Options, Result};
 
 /// Makes a database in `destination` from what `source` still has. `mend` gets the path of the
@@ -35,6 +35,7 @@ pub(crate) fn salvage<T, E: From<Error>>(
     let damaged = Folder::lock_for_reading(source)?;
     let marked = read_mark(&damaged)?;
     check_apart(source, destination)?;
+    let _owner = act_as_owner(destination);
     let (folder, workplace) = Folder::lock_empty(destination)?;
 
     let work = || {

@@ -2,12 +2,13 @@
 //!
 //! Errors never print an expression, because printing recurses as deep as the tree.
 
-use lodger::{Field, Result, Value};
+use lodger_schema::Value;
 use sqlparser::ast::{
     self, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
 };
 
-use crate::failure::invalid;
+use crate::error::{Error, Result};
+use crate::typed::Field;
 
 /// Every whole number with this many digits is exact as a double.
 const EXACT_DIGITS: usize = 15;
@@ -23,8 +24,10 @@ pub(super) fn field(expr: &Expr) -> Result<Field> {
         other => path(other),
     };
     name.map(Field::named).ok_or_else(|| match value(expr) {
-        Ok(value) => invalid(format!("expected a field, but found {value}")),
-        Err(_) => invalid("expected a field, fold(field) or version(), but found an expression"),
+        Ok(value) => Error::invalid(format!("expected a field, but found {value}")),
+        Err(_) => {
+            Error::invalid("expected a field, fold(field) or version(), but found an expression")
+        }
     })
 }
 
@@ -40,7 +43,7 @@ pub(super) fn value(expr: &Expr) -> Result<Value> {
         ("", Some(ast::Value::SingleQuotedString(text))) => Ok(text.into()),
         ("", Some(ast::Value::Boolean(truth))) => Ok((*truth).into()),
         ("", Some(ast::Value::Null)) => Ok(Value::Null),
-        _ => Err(invalid(match path(unsigned) {
+        _ => Err(Error::invalid(match path(unsigned) {
             Some(name) => {
                 format!("expected a value, but found the name {name}; put text in single quotes")
             }
@@ -60,7 +63,7 @@ fn number(text: &str) -> Result<Value> {
         // An integer suits fields of both kinds, so `size > 1e6` works.
         Ok(float) if float.fract() == 0.0 && is_exact(float) => Ok((float as i128).into()),
         Ok(float) if float.is_finite() => Ok(float.into()),
-        _ => Err(invalid(format!("the number {} is out of range", Value::from(text)))),
+        _ => Err(Error::invalid(format!("the number {} is out of range", Value::from(text)))),
     }
 }
 
@@ -71,7 +74,7 @@ fn bare(mut expr: &Expr) -> &Expr {
     expr
 }
 
-fn path(expr: &Expr) -> Option<String> {
+pub(super) fn path(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Identifier(name) => Some(name.value.clone()),
         Expr::CompoundIdentifier(names) => {

@@ -1,11 +1,12 @@
 //! From the syntax tree of a condition to a [`Filter`].
 
-use lodger::{Filter, Result, Value};
+use lodger_schema::Value;
 use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator};
 
 use super::like;
 use super::operand::{field, is_field, value};
-use crate::failure::invalid;
+use crate::error::{Error, Result};
+use crate::typed::Filter;
 
 pub(super) fn filter(expr: &Expr) -> Result<Filter> {
     let (test, negated) = match expr {
@@ -35,7 +36,7 @@ pub(super) fn filter(expr: &Expr) -> Result<Filter> {
         _ => match value(expr) {
             Ok(Value::Bool(holds)) => (Filter::default(), !holds),
             _ => {
-                return Err(invalid(
+                return Err(Error::invalid(
                     "expected a comparison, IN, BETWEEN, LIKE, IS [NOT] NULL or a boolean field",
                 ));
             }
@@ -69,6 +70,6 @@ fn comparison(left: &Expr, operator: &BinaryOperator, right: &Expr) -> Result<Fi
         (LtEq, false) | (GtEq, true) => field.le(value),
         (Gt, false) | (Lt, true) => field.gt(value),
         (GtEq, false) | (LtEq, true) => field.ge(value),
-        _ => return Err(invalid(format!("the operator {operator} is not supported"))),
+        _ => return Err(Error::invalid(format!("the operator {operator} is not supported"))),
     })
 }

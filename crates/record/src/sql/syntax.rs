@@ -4,13 +4,12 @@
 //! so that a field can be called `user` or `date`. And the operators are counted: the parser limits
 //! its own recursion, but builds a chain in a loop, and that tree is later dropped by recursion.
 
-use lodger::{Error, ErrorKind, Result};
 use sqlparser::dialect::Dialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use crate::failure::invalid;
+use crate::error::{Error, ErrorKind, Result};
 
 const MOST_OPERATORS: usize = 10_000;
 
@@ -46,7 +45,7 @@ pub(super) fn parse<T>(
     rule: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,
 ) -> Result<T> {
     let tokens = Tokenizer::new(&Conditions, text).tokenize_with_location();
-    let mut tokens = tokens.map_err(|error| invalid(error.to_string()))?;
+    let mut tokens = tokens.map_err(|error| Error::invalid(error.to_string()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     vet(&mut tokens)?;
 
@@ -54,7 +53,9 @@ pub(super) fn parse<T>(
         .with_recursion_limit(MOST_LEVELS)
         .with_tokens_with_locations(tokens);
     let parsed = rule(&mut parser).map_err(|error| match error {
-        ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => invalid(cause),
+        ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => {
+            Error::invalid(cause)
+        }
         ParserError::RecursionLimitExceeded => {
             Error::new(ErrorKind::TooLarge, format!("it is nested more than {MOST_LEVELS} deep"))
         }
@@ -82,6 +83,7 @@ fn vet(tokens: &mut [TokenWithSpan]) -> Result<()> {
             Eq | DoubleEq | Neq | Lt | LtEq | Gt | GtEq => operators += 1,
             // A sign is no operator, so that a list can hold any number of negative values.
             Plus | Minus if !matches!(previous, Comma | LParen) => operators += 1,
+            Mul if is_all(previous) => operators += 1,
             Plus | Minus | Comma | Period | LParen | RParen => {}
             Number(_, false) | SingleQuotedString(_) => {}
             _ => return Err(unexpected(token)),
@@ -95,6 +97,24 @@ fn vet(tokens: &mut [TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
+/// Whether a `*` after this token can mean "all".
+fn is_all(previous: &Token) -> bool {
+    *previous == Token::LParen || is_word(previous, "select")
+}
+
+/// Takes `word` if it is next. It needn't be a keyword, since `desc` is a likely name for a field.
+pub(super) fn take_word(parser: &mut Parser<'_>, word: &str) -> bool {
+    let is_next = is_word(&parser.peek_token_ref().token, word);
+    if is_next {
+        parser.advance_token();
+    }
+    is_next
+}
+
+pub(super) fn is_word(token: &Token, word: &str) -> bool {
+    matches!(token, Token::Word(it) if it.quote_style.is_none() && it.value.eq_ignore_ascii_case(word))
+}
+
 fn unexpected(token: &TokenWithSpan) -> Error {
-    invalid(format!("unexpected `{token}` at column {}", token.span.start.column))
+    Error::invalid(format!("unexpected `{token}` at column {}", token.span.start.column))
 }

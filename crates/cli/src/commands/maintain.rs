@@ -10,6 +10,8 @@ use crate::address::Db;
 use crate::failure::Result;
 use crate::output::{Output, counted, progress};
 
+const KEEP_DAYS: u32 = 90;
+
 /// Erase what was deleted from the files, purge old deletions from the change feeds, and build indexes
 #[derive(Args)]
 #[command(after_help = "Example:\n  lodger maintain db --keep-days 30")]
@@ -18,11 +20,16 @@ pub(crate) struct Maintain {
     db: Db,
 
     /// Keep deletions for this long; a client that has been away for longer must start again
-    #[arg(long, value_name = "DAYS", default_value_t = 90)]
+    #[arg(long, value_name = "DAYS", default_value_t = KEEP_DAYS)]
     keep_days: u32,
 }
 
 impl Maintain {
+    pub(crate) fn deletion(&self) -> Option<String> {
+        let age = counted(self.keep_days.into(), "day");
+        (self.keep_days < KEEP_DAYS).then(|| format!("Purge the deletions older than {age}?"))
+    }
+
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let db = self
             .db

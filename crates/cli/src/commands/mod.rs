@@ -76,6 +76,9 @@ impl Command {
             Self::Delete(command) => command.deletion()?,
             Self::Tenants(command) => command.deletion(),
             Self::Move(command) => command.deletion(),
+            Self::Maintain(command) => command.deletion(),
+            Self::Import(command) => command.deletion()?,
+            Self::Schema(schema::Schema::Apply(command)) => command.deletion()?,
             Self::Restore(command) if command.overwrite => {
                 Some("Replace stores with those of the backup?".to_owned())
             }

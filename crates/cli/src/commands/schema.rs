@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use lodger::{Build, TenantPath};
+use lodger::{Build, Effect, TenantPath};
 use serde_json::json;
 
 use crate::address::Db;
@@ -162,7 +162,21 @@ pub(crate) struct Apply {
     imports: ImportPath,
 }
 
+/// Returns what to ask a person, if `schema` removes anything that the newest of its family has.
+pub(super) fn removal(db: &Db, schema: &lodger::Schema) -> lodger::Result<Option<String>> {
+    let newest = db.open()?.schemas()?.into_iter().rfind(|it| it.family() == schema.family());
+    // If it can't follow that one, the command itself says why.
+    let effects = newest.and_then(|newest| schema.effects_on(&newest).ok()).unwrap_or_default();
+    let removals = effects.iter().filter(|effect| !matches!(effect, Effect::BuildsIndex(_)));
+    let list = removals.map(Effect::to_string).reduce(|all, next| format!("{all}, and {next}"));
+    Ok(list.map(|list| format!("Apply a schema that {list}?")))
+}
+
 impl Apply {
+    pub(super) fn deletion(&self) -> lodger::Result<Option<String>> {
+        removal(&self.db, &self.imports.compile(&self.schema)?)
+    }
+
     fn run(self, out: &mut Output) -> Result<()> {
         let schema = self.imports.compile(&self.schema)?;
         let db = self.db.open()?;

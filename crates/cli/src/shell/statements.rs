@@ -91,6 +91,7 @@ impl Draft {
                 None if c == '\'' || c == '"' => self.quote = Some(c),
                 None if c == ';' => return Some(&line[at + 1..]),
                 None if is_sql && line[at..].starts_with("--") => break,
+                None if !is_sql && c == '#' && line[..at].ends_with([' ', '\t']) => break,
                 None => {}
             }
             is_escaped = !is_sql && !is_escaped && c == '\\' && self.quote != Some('\'');
@@ -137,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_statement_ends_with_its_line_or_a_semicolon() {
-        let script = "# it's a comment\nuse a; stats --json;\n\nget T 'a;b' c\\;d \\\n e\nselect * from T\nstats";
+        let script = "# it's a comment\nuse a; stats --json;\n\nget T 'a;b' c\\;d \\\n e\nselect * from T\nstats a#b # was: stats; exit";
         assert_eq!(
             cut(script),
             [
@@ -145,7 +146,7 @@ mod tests {
                 "2: stats --json",
                 "4: get T 'a;b' c\\;d | e",
                 "6: select * from T",
-                "7: stats"
+                "7: stats a#b"
             ]
         );
     }

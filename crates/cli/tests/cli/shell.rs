@@ -53,7 +53,7 @@ fn the_other_commands_need_no_database_or_tenant() {
     let (printed, _) = script(
         &desk,
         "t",
-        "maintain --keep-days 1\nget Item 9 --tenant u\nuse u\nexport Item\nexit\nnonsense",
+        "maintain --keep-days 100\nget Item 9 --tenant u\nuse u\nexport Item\nexit\nnonsense",
     );
     assert_eq!(ids(&json!(printed[1..])), [9, 9]);
 }
@@ -78,6 +78,7 @@ fn a_script_stops_at_its_first_mistake_and_names_the_line() {
         (b"serve", "outside"),
         (b"get Item \xe9", "UTF-8"),
         (b"delete Item 2", "--yes"),
+        (b"maintain --keep-days 0", "--yes"),
     ] {
         let (printed, error) =
             script(&desk, "t", [b"timing off\n", statement, b"\naggregate total"].concat());

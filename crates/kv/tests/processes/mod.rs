@@ -7,6 +7,9 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use lodger_kv::{Atomic, Bytes, Database, ErrorKind, Result, Subspace};
@@ -95,6 +98,24 @@ fn a_guest_takes_over_with_its_watches_and_then_has_guests_of_its_own() {
         drop(db);
         assert!(!folder.path().join("lodger.socket").exists());
     }
+}
+
+#[test]
+fn a_task_that_a_guest_wakes_can_close_the_database() {
+    struct Closer(Mutex<Option<Database>>);
+    impl Wake for Closer {
+        fn wake(self: Arc<Self>) {
+            self.0.lock().unwrap().take();
+        }
+    }
+    let folder = tempdir().unwrap();
+    let db = Database::open(&folder).unwrap();
+    let mut guest = Other::open(folder.path(), "");
+    let mut watch = db.read(|tx| tx.watch_key("a")).unwrap();
+    let waker = Waker::from(Arc::new(Closer(Mutex::new(Some(db)))));
+    assert!(Pin::new(&mut watch).poll(&mut Context::from_waker(&waker)).is_pending());
+    assert_eq!([guest.ask("set a"), guest.ask("set b")], ["Ok(())"; 2]);
+    assert!(value(&Database::open(&folder).unwrap(), "b").is_some());
 }
 
 #[test]

@@ -105,6 +105,11 @@ struct Conventions {
 }
 
 impl Import {
+    pub(super) fn deletion(&self) -> lodger::Result<Option<String>> {
+        let Some(file) = &self.schema else { return Ok(None) };
+        super::schema::removal(&self.store.db, &self.imports.compile(file)?)
+    }
+
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         if self.file.is_none() && self.file() != "-" && !self.file().exists() {
             let message = format!("{:?} is no file; give TYPE and FILE\n", self.file());

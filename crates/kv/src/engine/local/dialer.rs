@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::messages::{Admission, Greeting, PROTOCOL};
 use super::socket::{Break, Connection};
+use super::unique_id;
 use crate::engine::fjall::failed;
 use crate::{Error, ErrorKind, Result};
 
@@ -26,7 +27,10 @@ const DOUBT: Duration = Duration::from_millis(500);
 pub(super) struct Dialer {
     /// A whole path, since the process may change its working folder.
     folder: PathBuf,
+    /// What owners know this process by.
+    pub(super) process: u64,
     pub(super) timeout: Duration,
+    last_greeted: Mutex<Instant>,
     is_closed: Mutex<bool>,
     closed: Condvar,
 }
@@ -37,7 +41,14 @@ impl Dialer {
             return Err(Error::invalid("the path of the database is empty"));
         }
         let folder = std::path::absolute(folder).map_err(|error| failed(folder, error))?;
-        Ok(Self { folder, timeout, is_closed: Mutex::new(false), closed: Condvar::new() })
+        Ok(Self {
+            folder,
+            process: unique_id(),
+            timeout,
+            last_greeted: Mutex::new(Instant::now()),
+            is_closed: Mutex::new(false),
+            closed: Condvar::new(),
+        })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -60,6 +71,12 @@ impl Dialer {
             }
             self.pause(PAUSE)?;
         }
+    }
+
+    /// Returns how long no owner has greeted this process, counting from `since` at the earliest. Owners
+    /// can come and go so fast that none has time for more than that.
+    pub(super) fn silence(&self, since: Instant) -> Duration {
+        since.max(*self.last_greeted.lock()).elapsed()
     }
 
     /// Sends a request and returns its answer. It gives up with `Cancelled` once `stop` is set.
@@ -144,6 +161,7 @@ impl Dialer {
             );
             return Err(Error::new(ErrorKind::UnsupportedFormat, message));
         }
+        *self.last_greeted.lock() = Instant::now();
         Ok(Some((greeting.admission, connection)))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
@@ -13,8 +13,7 @@ use super::line::Watches;
 use super::messages::{Outcome, Request};
 use super::receipts::Receipts;
 use super::socket::{Break, Connection};
-use super::unique_id;
-use crate::engine::Gauge;
+use crate::engine::{Context, Gauge};
 use crate::stats::Meter;
 use crate::{Error, ErrorKind, Result};
 
@@ -25,7 +24,8 @@ pub(super) const POOL_SIZE: usize = 64;
 pub(super) const MOST_TRIES: usize = 20;
 
 pub(super) struct Guest {
-    pub(super) id: u64,
+    /// How long its transactions may last.
+    pub(super) max_age: Duration,
     pub(super) dialer: Dialer,
     pub(super) meter: Arc<Meter>,
     pub(super) watches: Watches,
@@ -54,11 +54,11 @@ pub(super) struct Loan {
 struct Place(Arc<Guest>);
 
 impl Guest {
-    pub(super) fn new(dialer: Dialer, meter: Arc<Meter>) -> Self {
+    pub(super) fn new(dialer: Dialer, context: &Context) -> Self {
         Self {
-            id: unique_id(),
+            max_age: context.options.max_age,
             dialer,
-            meter,
+            meter: Arc::clone(&context.meter),
             watches: Watches::default(),
             receipts: Receipts::default(),
             gauges: Mutex::default(),
@@ -125,7 +125,7 @@ impl Guest {
 
     /// While nobody listens, some guest is about to take over, perhaps this one.
     fn connect(&self) -> Result<Connection> {
-        let mut silent_since = None;
+        let mut first_miss = None;
         loop {
             if let Some(connection) = self.dialer.connect()? {
                 return Ok(connection);
@@ -133,7 +133,9 @@ impl Guest {
             if let Some(failure) = &*self.failure.lock() {
                 return Err(failure.clone());
             }
-            if silent_since.get_or_insert_with(Instant::now).elapsed() > self.dialer.timeout {
+            if self.dialer.silence(*first_miss.get_or_insert_with(Instant::now))
+                > self.dialer.timeout
+            {
                 return Err(self.dialer.unavailable("can't be reached"));
             }
             self.dialer.pause(PAUSE)?;

@@ -60,7 +60,8 @@ pub(super) enum Request<C = Call> {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Begin {
     pub(super) guest: u64,
-    pub(super) is_long: bool,
+    /// `None` for a long read, as of a backup.
+    pub(super) max_age: Option<Duration>,
     /// The version of a snapshot that the guest has had before, and wants again.
     pub(super) resumes: Option<u64>,
     pub(super) reserves: Option<(Vec<Keys>, Duration)>,

@@ -122,13 +122,13 @@ fn enter(
     dialer: &Dialer,
     mut claim: impl FnMut() -> Result<()>,
 ) -> Result<Entry> {
-    let mut silent_since = None;
+    let mut first_miss = None;
     loop {
         let identity = act_as_owner(path);
         let locked = match Folder::lock(path, context.options.create) {
             Ok(folder) => {
                 claim()?;
-                return Owner::open(folder, dialer.folder(), context).map(Entry::Owner);
+                return Owner::open(folder, dialer, context).map(Entry::Owner);
             }
             Err(error) if error.kind() == ErrorKind::Locked && !context.options.is_exclusive => {
                 error
@@ -138,15 +138,10 @@ fn enter(
         drop(identity);
         claim()?;
 
-        let began = Instant::now();
         if let Some(line) = Line::open(dialer)? {
             return Ok(Entry::Guest(line));
         }
-        // If that took long, an owner was there and has just left.
-        if began.elapsed() > TIME_TO_LISTEN / 10 {
-            silent_since = None;
-        }
-        if silent_since.get_or_insert_with(Instant::now).elapsed() > TIME_TO_LISTEN {
+        if dialer.silence(*first_miss.get_or_insert_with(Instant::now)) > TIME_TO_LISTEN {
             return Err(locked);
         }
         dialer.pause(dialer::PAUSE)?;
@@ -155,7 +150,7 @@ fn enter(
 
 impl Heir {
     fn start(line: Line, dialer: Dialer, context: &Context) -> Result<Self> {
-        let guest = Arc::new(Guest::new(dialer, Arc::clone(&context.meter)));
+        let guest = Arc::new(Guest::new(dialer, context));
         guest.watches.attach(&line);
         let owner = Arc::<OnceLock<Owner>>::default();
         // A folder that has been deleted meanwhile must not come back empty.

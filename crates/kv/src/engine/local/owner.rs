@@ -4,6 +4,7 @@
 //! the lock until just before it gives that up, so that guests can tell a long recovery from a process
 //! that will never answer.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::dialer::Dialer;
 use super::messages::{Admission, Greeting, PROTOCOL};
 use super::service::{self, Host};
 use super::socket::{Arrivals, Connection, Listener, Stream};
@@ -25,6 +27,11 @@ const MOST_CONNECTIONS: usize = 256;
 
 /// How long a close lets guests finish the transactions that they have open.
 const GRACE: Duration = Duration::from_secs(1);
+
+thread_local! {
+    /// Whether this thread serves a guest.
+    static HAS_SEAT: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The fields are dropped in this order: the engine closes, the socket goes, and the lock is released.
 pub(super) struct Owner {
@@ -66,13 +73,12 @@ struct Seat {
 }
 
 impl Owner {
-    /// `path` is the folder's whole path.
-    pub(super) fn open(folder: Folder, path: &Path, context: &Context) -> Result<Self> {
+    pub(super) fn open(folder: Folder, dialer: &Dialer, context: &Context) -> Result<Self> {
         let folder = Arc::new(folder);
-        let door = if context.options.is_exclusive { None } else { Door::open(path) };
+        let door = if context.options.is_exclusive { None } else { Door::open(dialer.folder()) };
         let engine =
             FjallEngine::open(Arc::clone(&folder), &context.options, Arc::clone(&context.meter))?;
-        let host = Arc::new(Host::new(engine, context));
+        let host = Arc::new(Host::new(engine, dialer.process, context));
         if let Some(door) = &door {
             door.lobby.state.lock().host = Some(Arc::clone(&host));
         }
@@ -90,6 +96,12 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
+        // A guest's commit has woken a task that held the last handle. This thread can't wait for itself.
+        if HAS_SEAT.replace(false) {
+            let host = Arc::clone(&self.host);
+            let rest = Self { host, door: self.door.take(), _folder: Arc::clone(&self._folder) };
+            drop(thread::Builder::new().name("lodger-close".into()).spawn(move || drop(rest)));
+        }
         let Some(Door { lobby, .. }) = &self.door else { return };
         lobby.state.lock().host = None;
         self.host.is_closing.store(true, SeqCst);
@@ -177,6 +189,7 @@ impl Lobby {
 
 impl Visit {
     fn serve(self, connection: Connection) {
+        HAS_SEAT.set(true);
         service::serve(&self.host, connection);
     }
 }

@@ -5,8 +5,8 @@
 //!
 //! | It holds | Until |
 //! |---|---|
-//! | A snapshot, which keeps later writes in memory | Those reach [`MOST_LAG`], or it is as old as the owner's own may get. It then keeps only its own moment |
-//! | That moment, and so its files | The guest has been silent for [`LONGEST_SILENCE`] |
+//! | A snapshot, which keeps later writes in memory | Those reach [`MOST_LAG`]. It then keeps only its own moment |
+//! | That moment, and so its files | Its transaction has expired, or the guest has been silent for [`LONGEST_SILENCE`] |
 //! | A reservation, for which other commits wait | [`LONGEST_RESERVATION`] |
 //! | An answer, of about [`ANSWER_BYTES`] | It is sent |
 
@@ -38,14 +38,12 @@ const ANSWER_BYTES: usize = 4 << 20;
 /// How long a connection with no snapshot is kept.
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
 
-/// The size of an answer is checked after so many keys.
-const KEYS_AT_ONCE: usize = 32;
-
 /// What the threads for all connections share.
 pub(super) struct Host {
     pub(super) engine: FjallEngine,
     reservations: Arc<Reservations>,
-    max_age: Duration,
+    /// This very process, which is still its own guest for the snapshots from before a takeover.
+    process: u64,
     relays: Mutex<HashMap<u64, Arc<Relay>>>,
     pub(super) open_snapshots: AtomicUsize,
     /// Once it is set, no snapshot is begun, and work on the files is given up.
@@ -61,10 +59,11 @@ struct Service<'h> {
 /// A guest's snapshot.
 struct Held<'h> {
     host: &'h Host,
-    guest: Holder,
+    /// `None` for this very process, whose threads have already waited for their turn.
+    guest: Option<Holder>,
     snapshot: Arc<FjallSnapshot>,
-    /// `None` once it has been detached.
-    taken: Option<Instant>,
+    is_detached: bool,
+    expires: Option<Instant>,
     _reservation: Option<Reservation<'h>>,
 }
 
@@ -75,11 +74,11 @@ pub(super) fn serve(host: &Host, connection: Connection) {
 }
 
 impl Host {
-    pub(super) fn new(engine: FjallEngine, context: &Context) -> Self {
+    pub(super) fn new(engine: FjallEngine, process: u64, context: &Context) -> Self {
         Self {
             engine,
             reservations: Arc::clone(&context.reservations),
-            max_age: context.options.max_age,
+            process,
             relays: Mutex::default(),
             open_snapshots: AtomicUsize::new(0),
             is_closing: Arc::default(),
@@ -189,14 +188,19 @@ impl Service<'_> {
 fn keep_waiting(held: &mut Option<Held<'_>>, waited: Duration) -> Result<()> {
     held.iter_mut().for_each(Held::limit_memory);
     let limit = if held.is_some() { LONGEST_SILENCE } else { LONGEST_IDLE };
-    if waited < limit { Ok(()) } else { Err(Error::new(ErrorKind::Expired, "the guest is silent")) }
+    let expires = held.as_ref().and_then(|held| held.expires);
+    if waited < limit && expires.is_none_or(|time| Instant::now() < time) {
+        Ok(())
+    } else {
+        Err(Error::new(ErrorKind::Expired, "the guest is silent"))
+    }
 }
 
 impl<'h> Held<'h> {
     fn begin(host: &'h Host, begin: Begin) -> Result<Self, Break> {
         host.check_open()?;
-        let guest = Holder::Guest(begin.guest);
-        let reservation = begin.reserves.map(|(keys, time)| {
+        let guest = (begin.guest != host.process).then_some(Holder::Guest(begin.guest));
+        let reservation = guest.zip(begin.reserves).map(|(guest, (keys, time))| {
             let reservation = host.reservations.join(guest);
             reservation.extend(&KeySet::new(Keys::spans(keys)), time.min(LONGEST_RESERVATION));
             // Otherwise a commit that is under way would beat this attempt too. A failure shows at its own.
@@ -205,9 +209,10 @@ impl<'h> Held<'h> {
         });
         host.open_snapshots.fetch_add(1, SeqCst);
         let snapshot = host.engine.latest();
+        let expires = begin.max_age.and_then(|age| Instant::now().checked_add(age));
         let mut held =
-            Self { host, guest, snapshot, taken: Some(Instant::now()), _reservation: reservation };
-        if begin.is_long {
+            Self { host, guest, snapshot, is_detached: false, expires, _reservation: reservation };
+        if begin.max_age.is_none() {
             held.detach();
         }
         // A close may have begun meanwhile, and found no snapshot to wait for.
@@ -216,29 +221,28 @@ impl<'h> Held<'h> {
 
     /// A transaction that is detached can read on, but conflicts if it has read anything and commits.
     fn limit_memory(&mut self) {
-        let Some(taken) = self.taken else { return };
         let lag = self.host.engine.latest().written_bytes - self.snapshot.written_bytes;
-        if lag > MOST_LAG || taken.elapsed() > self.host.max_age {
+        if lag > MOST_LAG && !self.is_detached {
             self.detach();
         }
     }
 
     fn detach(&mut self) {
         self.snapshot = Arc::new(self.snapshot.detach());
-        self.taken = None;
+        self.is_detached = true;
     }
 
     fn read(&self, keys: &[Bytes], scans: Vec<Scan>) -> Result<Found> {
         let mut found = Found::default();
         let mut bytes = 0;
-        for keys in keys.chunks(KEYS_AT_ONCE) {
+        for key in keys {
             if bytes > ANSWER_BYTES {
                 return Ok(found);
             }
-            keys.iter().try_for_each(|key| check_key(key))?;
-            let values = self.snapshot.get_many(&Vec::from_iter(keys.iter().map(Bytes::as_ref)))?;
-            bytes += values.iter().flatten().map(|value| value.len()).sum::<usize>();
-            found.values.extend(values);
+            check_key(key)?;
+            let value = self.snapshot.get(key)?;
+            bytes += value.as_ref().map_or(0, |value| value.len());
+            found.values.push(value);
         }
         for scan in scans {
             if bytes > ANSWER_BYTES {
@@ -262,7 +266,9 @@ impl<'h> Held<'h> {
 
     fn commit(&self, commit: Commit) -> Result<u64> {
         let request = CommitRequest::try_from(commit)?;
-        self.host.reservations.admit(|| self.guest, || request.writes());
+        if let Some(guest) = self.guest {
+            self.host.reservations.admit(|| guest, || request.writes());
+        }
         self.host.engine.commit(&*self.snapshot, request)
     }
 }

@@ -285,8 +285,8 @@ impl Session {
 
     fn begin(&mut self) -> Begin {
         Begin {
-            guest: self.guest.id,
-            is_long: self.purpose == Purpose::LongRead,
+            guest: self.guest.dialer.process,
+            max_age: (self.purpose != Purpose::LongRead).then_some(self.guest.max_age),
             resumes: self.version,
             reserves: self.reserves.take().map(|(keys, time)| (Keys::of(keys.into_spans()), time)),
         }

@@ -1,6 +1,7 @@
-//! Compiles the quickstart's schema.
+//! Compiles the quickstart's schema, and one with references and assets.
 
 fn main() -> Result<(), lodger_build::Error> {
     let folder = "../../examples/quickstart/proto";
-    lodger_build::compile(&[format!("{folder}/notes.proto")], &[folder])
+    let notes = format!("{folder}/notes.proto");
+    lodger_build::compile(&[&*notes, "proto/albums.proto"], &[folder, "proto"])
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use lodger_build::{Builder, IndexDef, Kind, RecordDef};
 
-const PAGES: [&str; 11] = [
+const PAGES: [&str; 14] = [
     "README",
     "docs/records",
     "docs/evolution",
@@ -18,6 +18,9 @@ const PAGES: [&str; 11] = [
     "docs/operations",
     "docs/names",
     "docs/processes",
+    "docs/references",
+    "docs/assets",
+    "docs/sharing",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -20,6 +20,12 @@ pub(crate) fn reset_peak_memory() -> Option<u64> {
     fs::write("/proc/self/clear_refs", "5").ok().and_then(|()| memory())
 }
 
+/// Returns what this process has written to files so far.
+pub(crate) fn bytes_written() -> Option<u64> {
+    let counts = fs::read_to_string("/proc/self/io").ok()?;
+    counts.lines().find_map(|line| line.strip_prefix("wchar: "))?.parse().ok()
+}
+
 fn status(name: &str) -> Option<u64> {
     Some(status_of(std::process::id(), name)? * 1024)
 }

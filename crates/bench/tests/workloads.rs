@@ -74,7 +74,7 @@ fn an_id_selects_its_variants_but_no_other_row() {
 #[test]
 fn every_cliff_is_measured() {
     let report = printed(&["cliffs", "--scale", "0.001"]);
-    assert_eq!(report.lines().filter(|line| !line.starts_with(' ')).count(), 12, "{report}");
+    assert_eq!(report.lines().filter(|line| !line.starts_with(' ')).count(), 15, "{report}");
 }
 
 #[test]

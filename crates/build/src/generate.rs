@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use lodger_schema::{Declared, Definition, OPTIONS_PROTO};
+use lodger_schema::{ASSET, Declared, Definition, OPTIONS_PROTO};
 use prost_build::Module;
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
@@ -62,6 +62,7 @@ fn generate_messages(
     let mut config = prost_build::Config::new();
     // With hash maps, equal records would encode differently from one run to the next.
     config.btree_map(["."]).prost_path("::lodger::prost").prost_types_path("::lodger::prost_types");
+    config.extern_path(format!(".{ASSET}"), "::lodger::Asset");
     // For a map, prost's own `Debug` names `::prost` whatever the path above, and the application
     // needn't depend on that. Both settings reach the types inside a message too.
     let mut without_debug = Vec::new();

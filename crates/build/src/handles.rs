@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use heck::ToSnakeCase;
-use lodger_schema::{Index, Kind, Path, RecordType};
+use lodger_schema::{Duty, Index, Kind, Path, RecordType};
 use prost_reflect::{EnumDescriptor, FieldDescriptor, MessageDescriptor};
 
 use crate::names::{Names, constant};
@@ -40,7 +40,7 @@ pub(crate) fn for_message(
     }
     let mut code = String::new();
     if let Some(record) = record {
-        for index in &record.indexes {
+        for index in record.indexes.iter().filter(|index| index.duty != Some(Duty::Assets)) {
             let doc = format!("The {} index `{}`.", index.kind_name(), index.name);
             add_constant(&index.name, "_INDEX", doc, index_handle(names, index));
         }
@@ -77,6 +77,9 @@ fn field_handle(names: &Names, field: &FieldDescriptor) -> Option<String> {
 fn index_handle(names: &Names, index: &Index) -> String {
     let group = names.columns(index.group());
     let key = names.columns(index.key());
+    if let Some(Duty::Reference { target, .. }) = &index.duty {
+        return format!("::lodger::Reference<Self, {}>", names.path(target));
+    }
     match index.kind {
         _ if index.custom_kind.is_some() => "::lodger::CustomIndex<Self>".to_owned(),
         Kind::Value | Kind::Unique => {

@@ -1,7 +1,7 @@
 //! The Rust names that prost gives to protobuf's.
 
 use heck::{ToSnakeCase, ToUpperCamelCase};
-use lodger_schema::{Column, Scalar, Target};
+use lodger_schema::{ASSET, Column, Scalar, Target};
 use prost_build::Module;
 
 /// Spells types as code in one package's module must.
@@ -23,6 +23,9 @@ impl Names {
         };
         if full_name == "google.protobuf.Empty" {
             return "()".into();
+        }
+        if full_name == ASSET {
+            return "::lodger::Asset".into();
         }
         // Enclosing messages become modules, named as packages are.
         let scope = Module::from_protobuf_package_name(scope);

@@ -46,6 +46,38 @@ fn a_wrong_index_is_refused_with_its_file_line_and_cause() {
 }
 
 #[test]
+fn a_wrong_reference_expiry_or_asset_is_refused_with_its_cause() {
+    let to = |name: &str| format!("[(lodger.references) = {{ to: '{name}' on_delete: CLEAR }}]");
+    let cases = [
+        (format!("string b = 2 {};", to("Zonde")), "did you mean \"app.Zoned\""),
+        (format!("int32 b = 2 {};", to("A")), "it is int32, but the key of app.A is string"),
+        (format!("string b = 2 {};", to("Zoned")), "both have a zone"),
+        (format!("string b = 2 {};", to("Pair")), "one field"),
+        (
+            format!(
+                "string b = 2 [(lodger.primary_key) = true, {}; message B {{ {KEY} }}",
+                &to("A.B")[1..]
+            ),
+            "CLEAR can't",
+        ),
+        (format!("message B {{ string c = 1 {}; }}", to("A")), "no primary key"),
+        ("int64 b = 2 [(lodger.expires) = true];".into(), "Timestamp"),
+        ("A b = 2; lodger.Asset c = 3;".into(), "contains itself"),
+    ];
+    let others = format!(
+        "message Zoned {{ {KEY} string z = 2 [(lodger.zone) = true]; }} message Pair {{ {KEY} int32 n = 2 [(lodger.primary_key) = true]; }}"
+    );
+    for (field, cause) in cases {
+        let error = encode(format!("{HEAD}message A {{ {KEY} {field} }} {others}"))
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains("app.proto:4") && error.contains(cause), "{error}");
+    }
+    let with = |option: &str| hash(format!("{HEAD}message A {{ {KEY} string b = 2 {option}; }}"));
+    assert_ne!(with(&to("A")), with(&to("A").replace("CLEAR", "CASCADE")));
+}
+
+#[test]
 fn a_wrong_key_or_file_is_refused_with_its_cause() {
     let cases = [
         (

@@ -1,6 +1,6 @@
 //! The arguments that say which database, store, type and index a command works on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use lodger_cluster::Cluster;
 
 use crate::failure::reword;
 use crate::place::Place;
+use crate::proto::ImportPath;
 
 #[derive(Args)]
 pub(crate) struct Db {
@@ -101,6 +102,24 @@ impl Store {
     /// Opens a store that exists, with the schema that the database keeps for it.
     pub(crate) fn open(&self) -> Result<RecordStore> {
         self.open_in(&self.db.open()?)
+    }
+
+    /// With a `schema`, it also opens a store or a database that doesn't exist yet.
+    pub(crate) fn open_or_create(
+        &self,
+        schema: Option<&Path>,
+        imports: &ImportPath,
+    ) -> Result<RecordStore> {
+        let Some(file) = schema else {
+            return self.open().map_err(|error| match error.kind() {
+                ErrorKind::NotFound => {
+                    reword(&error, |it| format!("{it}; to create it, give --schema FILE.proto"))
+                }
+                _ => error,
+            });
+        };
+        let schema = imports.compile(file)?;
+        self.db.open_or_create()?.store(&self.tenant, schema)
     }
 
     pub(crate) fn open_in(&self, db: &Place) -> Result<RecordStore> {

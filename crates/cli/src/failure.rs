@@ -94,6 +94,10 @@ pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
     Error::new(kind, format!("can't read {}: {error}", path.display()))
 }
 
+pub(crate) fn unwritable(path: &Path, error: &io::Error) -> Error {
+    Error::new(ErrorKind::Storage, format!("can't write {}: {error}", path.display()))
+}
+
 pub(crate) fn read(path: &Path) -> lodger::Result<Vec<u8>> {
     std::fs::read(path).map_err(|error| unreadable(path, &error))
 }

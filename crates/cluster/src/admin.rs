@@ -57,7 +57,8 @@ impl Cluster {
         if coordinator.directory.entry(&path)?.is_some() {
             lodger::unstable::note_deletion(self.directory(), &path)?;
         }
-        let existed = coordinator.remove(&path, Removal::Delete)?;
+        let existed =
+            self.with_pointers_cleared(&path, || coordinator.remove(&path, Removal::Delete))?;
         coordinator.load.forget(&coordinator.directory, &path).map(|()| existed)
     }
 

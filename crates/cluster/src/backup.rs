@@ -84,7 +84,7 @@ impl Cluster {
     /// Like [`restore`](Self::restore), as `plan` says.
     ///
     /// Overwriting replaces a tenant even if none of its copies can be reached. A name or a lookup key
-    /// that has another owner by now stays with that one.
+    /// that has another owner by now stays with that one. A tenant keeps its present shares, or has none if those can't be read.
     pub fn restore_with(&self, input: impl Read + Seek, plan: &Restore) -> Result<u64> {
         let options = self.coordinator().options().databases.clone();
         let stage = options.durability(Durability::Relaxed).temporary()?;
@@ -140,6 +140,14 @@ impl Cluster {
         if plan.overwrites {
             // The tenant must not be given up while there is no place for its successor.
             coordinator.choose_reachable(path)?;
+            let present = match self.shares_of(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                // Those of the backup may have been revoked since.
+                present => Some(present.unwrap_or_default()),
+            };
+            if let Some(present) = present {
+                unstable::replace_shares(&RecordStore::open_existing(stage, path)?, &present)?;
+            }
             coordinator.remove(path, Removal::Replace)?;
         }
         let entry = coordinator.begin_arrival(path, stage)?;

@@ -41,6 +41,7 @@ mod parallel;
 mod passwords;
 mod placement;
 mod queue;
+mod shares;
 mod ticker;
 pub mod unstable;
 

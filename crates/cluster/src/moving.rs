@@ -3,10 +3,10 @@
 use lodger::unstable::{self, Epoch, Replica};
 use lodger::{Database, Error, ErrorKind, Move, RecordStore, Result, TenantPath};
 
-use crate::Cluster;
 use crate::coordinator::{Coordinator, Removal, Route, no_room};
 use crate::directory::{already_exists, not_found};
 use crate::entry::TenantEntry;
+use crate::{Cluster, shares};
 
 impl Cluster {
     /// [Moves](Database::move_tenant) a store from a database into the cluster, with its sync tokens,
@@ -38,7 +38,8 @@ impl Cluster {
             return unstable::finished_move(destination, &path);
         }
         let leave = || coordinator.remove(&path, Removal::Leave(entry.first_epoch)).map(drop);
-        self.at_home(&path, |home| unstable::hand_over(home, &path, destination, &leave))
+        let hand_over = |home: &Database| unstable::hand_over(home, &path, destination, &leave);
+        self.with_pointers_cleared(&path, || self.at_home(&path, hand_over))
     }
 
     /// Gives up a [`take_out`](Self::take_out) that was cut off, as [`Database::cancel_move`] does.
@@ -101,6 +102,7 @@ impl Coordinator {
                 _ => source.move_tenant(path, node),
             }
         })?;
+        self.on_node(entry.home(), |node| shares::adopt(self.first_part(), node, path))?;
         self.adopt(path, entry)?;
         // The store is here whatever becomes of this, and the job stays in the queue if it fails.
         if let Err(error) = self.work_on(path) {

@@ -136,16 +136,16 @@ impl<'a> Import<'a> {
         if let Input::Csv(table) = &input {
             loader.done.titles = table.titles as u64;
         }
-        let mut load = |loader: &mut Loader<'_>| {
-            let outcome = loader.load_batch();
+        let mut load = |loader: &mut Loader<'_>, is_last| {
+            let outcome = loader.load_batch(is_last);
             loader.done.bytes_read = bytes_read.get();
             on_progress.iter_mut().for_each(|report| report(&loader.done));
             outcome
         };
-        let read =
-            input.for_each(&mut |row| if loader.add(row) { load(&mut loader) } else { Ok(()) });
+        let read = input
+            .for_each(&mut |row| if loader.add(row) { load(&mut loader, false) } else { Ok(()) });
         // The rows before an unreadable one come first.
-        let outcome = load(&mut loader).and(read);
+        let outcome = load(&mut loader, true).and(read);
 
         let saved = loader.done.saved;
         let records = if saved == 1 { "record" } else { "records" };

@@ -3,12 +3,15 @@
 //! A batch is one transaction, however many tenants it has. One that fails is halved. That finds a
 //! record which the store refuses and saves all before it, and it also gets through records whose index
 //! entries are too much for one transaction.
+//!
+//! Rows that refer to each other can't be parted like that. Their batch grows until it has the targets
+//! too, and a row that the store refuses is left out inside its transaction.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
-use lodger::unstable::import::{save_counting, shared_database};
-use lodger::{AnyRecord, Error, ErrorKind, RecordStore, Result, TenantPath};
+use lodger::unstable::import::{has_references, save_counting, shared_database, violations};
+use lodger::{AnyRecord, Error, ErrorKind, RecordStore, Result, TenantPath, Writer};
 
 use crate::convert::cells::{base64, string};
 use crate::convert::{Converted, Converter};
@@ -17,6 +20,8 @@ use crate::{Imported, reword};
 
 const BATCH_ROWS: usize = 1000;
 const BATCH_BYTES: usize = 4 << 20;
+/// How large a batch can grow while it waits for the targets of its references.
+const WAITING_BYTES: usize = 32 << 20;
 const STORES_KEPT: usize = 10_000;
 
 type Open<'a> = &'a mut dyn FnMut(Option<&str>, &AnyRecord) -> Result<RecordStore>;
@@ -28,6 +33,8 @@ pub(crate) struct Loader<'a> {
     rejects: Option<Rejects<'a>>,
     rows: Vec<Row>,
     bytes: usize,
+    /// How many times the usual size the batch has to reach.
+    growth: usize,
     /// The places in the batch of the rows that are refused.
     refused: BTreeMap<usize, Error>,
     pub(crate) done: Imported,
@@ -42,6 +49,7 @@ pub(crate) struct Rejects<'a> {
     columns: Vec<(String, bool)>,
 }
 
+#[derive(Clone)]
 struct Entry {
     /// In the batch.
     place: usize,
@@ -56,19 +64,19 @@ impl<'a> Loader<'a> {
         rejects: Option<Rejects<'r>>,
     ) -> Self {
         let (stores, rows, refused, done) = Default::default();
-        Self { converter, open, stores, rejects, rows, bytes: 0, refused, done }
+        Self { converter, open, stores, rejects, rows, bytes: 0, growth: 1, refused, done }
     }
 
     /// Returns whether the batch is full.
     pub(crate) fn add(&mut self, row: Row) -> bool {
         self.bytes += row.bytes();
         self.rows.push(row);
-        self.rows.len() == BATCH_ROWS || self.bytes >= BATCH_BYTES
+        self.rows.len() >= BATCH_ROWS * self.growth
+            || self.bytes >= WAITING_BYTES.min(BATCH_BYTES * self.growth)
     }
 
-    pub(crate) fn load_batch(&mut self) -> Result<()> {
+    pub(crate) fn load_batch(&mut self, is_last: bool) -> Result<()> {
         let rows = std::mem::take(&mut self.rows);
-        self.bytes = 0;
         let mut entries = Vec::with_capacity(rows.len());
         let mut converted = self.converter.convert_all(&rows).into_iter().enumerate();
         let stop = converted.try_for_each(|(place, converted)| {
@@ -78,7 +86,21 @@ impl<'a> Loader<'a> {
             }
             Ok(())
         });
-        let outcome = self.save(&rows, &entries).and(stop);
+        let may_wait = !is_last && stop.is_ok() && self.bytes < WAITING_BYTES;
+        let saved = match entries.first() {
+            Some(first) if has_references(&first.store) => {
+                self.save_linked(&rows, &entries, may_wait)
+            }
+            _ => self.save(&rows, &entries).map(|()| true),
+        };
+        if matches!(saved, Ok(false)) {
+            self.refused.clear();
+            self.rows = rows;
+            self.growth *= 2;
+            return Ok(());
+        }
+        (self.bytes, self.growth) = (0, 1);
+        let outcome = saved.and(stop);
 
         if let Some(rejects) = &mut self.rejects {
             self.done.rejected += self.refused.len() as u64;
@@ -103,13 +125,8 @@ impl<'a> Loader<'a> {
 
     /// Fails unless the import goes on past the row.
     fn refuse(&mut self, rows: &[Row], place: usize, error: &Error) -> Result<()> {
-        use ErrorKind::*;
         let error = rows[place].place.blame(error);
-        let is_the_rows_fault = matches!(
-            error.kind(),
-            InvalidRecord | InvalidArgument | TooLarge | UniqueViolation | QuotaExceeded
-        );
-        if self.rejects.is_none() || !is_the_rows_fault {
+        if self.rejects.is_none() || !is_the_rows_fault(&error) {
             return Err(error);
         }
         self.refused.insert(place, error);
@@ -122,17 +139,18 @@ impl<'a> Loader<'a> {
             let mut runs = entries.chunk_by(|a, b| a.store.path() == b.store.path());
             return runs.try_for_each(|run| self.save(rows, run));
         }
-        match commit(entries) {
+        match commit(entries, |tx, entries| {
+            save_counting(tx, &Vec::from_iter(entries.iter().map(|it| &it.record)))
+        })
+        .map(|counts| counts.iter().sum::<u64>())
+        {
             Ok(replaced) => {
                 self.done.saved += entries.len() as u64;
                 self.done.replaced += replaced;
                 Ok(())
             }
             Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
-                let (from, count) = (rows[first.place].place, entries.len());
-                Err(reword(&error, |cause| {
-                    format!("{from}: the commit of {count} from here is in doubt: {cause}")
-                }))
+                Err(in_doubt(&error, &rows[first.place], entries.len()))
             }
             Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
             Err(error) if entries.len() == 1 => self.refuse(rows, first.place, &error),
@@ -143,26 +161,130 @@ impl<'a> Loader<'a> {
             }
         }
     }
+
+    /// Returns `false` if it has saved nothing, and waits for more rows.
+    fn save_linked(&mut self, rows: &[Row], entries: &[Entry], may_wait: bool) -> Result<bool> {
+        if entries.first().is_some_and(|first| shared_database(&first.store).is_none())
+            && !is_one_store(entries)
+        {
+            let mut runs = entries.chunk_by(|a, b| a.store.path() == b.store.path());
+            return runs.try_fold(true, |_, run| self.save_linked(rows, run, false));
+        }
+        let mut left = entries.to_vec();
+        while let Some(first) = left.first() {
+            let save = |tx: &mut Writer<'_>, entries: &[&Entry]| {
+                save_each(tx, rows, entries, self.rejects.is_some())
+            };
+            let error = match commit(&left, save) {
+                Ok(outcomes) => return self.count(rows, outcomes.concat()).map(|()| true),
+                Err(error) => error,
+            };
+            let Some(violations) = violations(&error) else {
+                return match error.kind() {
+                    ErrorKind::OutcomeUnknown => {
+                        Err(in_doubt(&error, &rows[first.place], left.len()))
+                    }
+                    ErrorKind::TooLarge | ErrorKind::Expired => {
+                        self.save(rows, &left).map(|()| true)
+                    }
+                    _ => Err(error),
+                };
+            };
+            if may_wait {
+                return Ok(false);
+            }
+            let culprits = HashMap::<_, _>::from_iter(
+                violations.culprits.iter().map(|it| (it.key.to_string(), &it.error)),
+            );
+            let count = left.len();
+            for entry in std::mem::take(&mut left) {
+                match culprits
+                    .get(&entry.record.key()?.to_string())
+                    .filter(|_| *entry.store.path() == violations.tenant)
+                {
+                    Some(error) => self.refuse(rows, entry.place, error)?,
+                    None => left.push(entry),
+                }
+            }
+            if left.len() == count {
+                return Err(error);
+            }
+        }
+        Ok(true)
+    }
+
+    fn count(&mut self, rows: &[Row], outcomes: Vec<Saved>) -> Result<()> {
+        for (place, outcome) in outcomes {
+            match outcome {
+                Ok(replaced) => {
+                    self.done.saved += 1;
+                    self.done.replaced += replaced;
+                }
+                Err(error) => self.refuse(rows, place, &error)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A row's place in its batch, and whether it has replaced a record, or why it was refused.
+type Saved = (usize, Result<u64>);
+
+/// Goes on past a refused row if it `skips` those. Otherwise it fails, and names the row.
+fn save_each(
+    tx: &mut Writer<'_>,
+    rows: &[Row],
+    entries: &[&Entry],
+    skips: bool,
+) -> Result<Vec<Saved>> {
+    let save = |entry: &&Entry| match save_counting(tx, &[&entry.record]) {
+        Err(error)
+            if !skips || !is_the_rows_fault(&error) || error.kind() == ErrorKind::TooLarge =>
+        {
+            Err(rows[entry.place].place.blame(&error))
+        }
+        outcome => Ok((entry.place, outcome)),
+    };
+    entries.iter().map(save).collect()
+}
+
+fn is_the_rows_fault(error: &Error) -> bool {
+    use ErrorKind::*;
+    matches!(
+        error.kind(),
+        InvalidRecord
+            | InvalidArgument
+            | TooLarge
+            | UniqueViolation
+            | QuotaExceeded
+            | ReferenceViolation
+    )
+}
+
+fn in_doubt(error: &Error, first: &Row, count: usize) -> Error {
+    reword(error, |cause| {
+        format!("{}: the commit of {count} from here is in doubt: {cause}", first.place)
+    })
 }
 
 fn is_one_store(entries: &[Entry]) -> bool {
     entries.array_windows().all(|[a, b]| a.store.path() == b.store.path())
 }
 
-/// Returns how many records have replaced others.
-fn commit(entries: &[Entry]) -> Result<u64> {
-    let mut by_store: BTreeMap<&TenantPath, (&RecordStore, Vec<&AnyRecord>)> = BTreeMap::new();
-    for Entry { record, store, .. } in entries {
-        by_store.entry(store.path()).or_insert((store, Vec::new())).1.push(record);
+/// Has `save` write the entries of each store in one transaction, and returns what it does for each.
+fn commit<T>(
+    entries: &[Entry],
+    save: impl Fn(&mut Writer<'_>, &[&Entry]) -> Result<T>,
+) -> Result<Vec<T>> {
+    let mut by_store: BTreeMap<&TenantPath, Vec<&Entry>> = BTreeMap::new();
+    for entry in entries {
+        by_store.entry(entry.store.path()).or_default().push(entry);
     }
     match &Vec::from_iter(by_store.into_values())[..] {
-        [] => Ok(0),
-        [(store, records)] => store.write(|tx| save_counting(tx, records)),
-        several @ [(first, _), ..] => first.database().transact(|tx| {
-            several
-                .iter()
-                .map(|(store, records)| save_counting(&mut tx.store(store)?, records))
-                .sum()
+        [] => Ok(Vec::new()),
+        [only] => Ok(vec![only[0].store.write(|tx| save(tx, only))?]),
+        several @ [first, ..] => first[0].store.database().transact(|tx| {
+            several.iter().map(|entries| save(&mut tx.store(&entries[0].store)?, entries)).collect()
         }),
     }
 }

@@ -13,12 +13,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// There is no such database, store or record.
+    /// There is no such database, store, record or asset.
     NotFound,
     /// A record that had to be new has the primary key of a stored one.
     AlreadyExists,
     /// Another record has the same key in a unique index.
     UniqueViolation,
+    /// A record would refer to a record or an asset that isn't there, or a reference forbids a deletion.
+    ReferenceViolation,
     /// The record no longer has the change tag that the write was made for.
     RecordChanged,
     /// The save would take the store past its quota.

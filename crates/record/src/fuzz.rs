@@ -277,7 +277,7 @@ fn keys_are_extracted_from_any_bytes_or_those_are_refused() {
                     id,
                     &key,
                     old,
-                    Some(crate::store::NewRecord { body: &bytes, fields: &Fields::parse(&bytes)? }),
+                    Some(crate::store::NewRecord::new(&bytes, &Fields::parse(&bytes)?)),
                     VersionSource::Now,
                 )?;
                 Err(Error::new(ErrorKind::Cancelled, "it is not to be kept"))

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use crate::query::aggregate::Aggregate;
 use crate::query::custom::CustomIndex;
 use crate::query::rank::RankIndex;
+use crate::query::reference::Reference;
 #[cfg(feature = "search")]
 use crate::query::search::TextIndex;
 use crate::schema::Schema;
@@ -31,6 +32,7 @@ handles! {
     text_index: TextIndex<R, G>;
     aggregate: Aggregate<G, V>;
     custom_index: CustomIndex<R>;
+    reference: Reference<S, T>;
 }
 
 /// A schema inside generated code, which is decoded on first use.

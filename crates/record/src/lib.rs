@@ -25,6 +25,7 @@
 //! | save and delete | [`Writer`], or [`Transaction`] for several stores |
 //! | load, query, rank, search and sum | [`Reader`], [`Query`], [`Scan`], [`RankIndex`], [`TextIndex`], [`Aggregate`] |
 //! | sync a device | [`Feed`], [`Batch`] |
+//! | attach files, follow references, share a zone | [`RecordStore::put_asset`], [`Reference`], [`RecordStore::share`] |
 //! | change a schema, build an index | [`RecordStore::open`], [`Build`], [`Database::upgrade_stores`] |
 //! | move, back up and restore | [`Database::move_tenant`], [`Database::backup`] |
 //! | find damage, and save what is intact | [`RecordStore::verify`], [`Database::verify_files`], [`Database::salvage`] |
@@ -75,6 +76,7 @@ pub use query::aggregate::{Aggregate, Group, Groups};
 pub use query::custom::CustomIndex;
 pub use query::exec::records::Records;
 pub use query::rank::{RankIndex, Ranked, Ranking};
+pub use query::reference::Reference;
 #[cfg(feature = "search")]
 pub use query::search::{Hit, Search, TextIndex};
 pub use record::key::RecordKey;
@@ -82,8 +84,10 @@ pub use record::key::RecordKey;
 pub use schema::{Effect, IndexState, Schema};
 #[cfg(feature = "sql")]
 pub use sql::Select;
+pub use store::assets::AssetReader;
 pub use store::database::Database;
 pub use store::options::Options;
+pub use store::shares::{Access, Share};
 pub use store::stats::Stats;
 pub use store::{Build, IndexStatus, Reader, RecordStore, Size, Snapshot, Transaction, Writer};
 pub use sync::{
@@ -92,7 +96,7 @@ pub use sync::{
 };
 pub use typed::page::{Budget, Continuation, Page, Stop};
 pub use typed::{
-    AnyRecord, Arg, Columns, Enum, Field, FieldName, Filter, FromValue, ListField, MapField,
+    AnyRecord, Arg, Asset, Columns, Enum, Field, FieldName, Filter, FromValue, ListField, MapField,
     Prefix, Query, Record, Row, Scan, Stored, ToRecord,
 };
 pub use {prost, prost_types};

@@ -34,6 +34,18 @@ pub const SORT_BYTES: usize = 128 << 20;
 /// The most records of a zone that are deleted in one transaction. Fewer are if they are large.
 pub const ZONE_RECORDS_AT_ONCE: usize = 20_000;
 
+/// The most records that one transaction deletes or changes for its references. Maintenance does the rest.
+pub const CASCADE_RECORDS_AT_ONCE: usize = 20_000;
+
+/// The most bytes in an asset.
+pub const ASSET_BYTES: u64 = 16 << 30;
+
+/// The most shares of one store, each of one zone with one user.
+pub const SHARES: usize = 10_000;
+
+/// The most bytes in the name of a user.
+pub const SUBJECT_BYTES: usize = 4 << 10;
+
 /// The most records for which an upgrade builds a new index at once. Fewer if they are large.
 pub const RECORDS_INDEXED_AT_ONCE: u64 = 1000;
 

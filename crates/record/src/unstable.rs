@@ -22,6 +22,8 @@ use crate::store::database::Database;
 pub use crate::store::failures::Failures;
 use crate::store::options::Options;
 pub use crate::store::role::ReadCheck;
+use crate::store::shares::Share;
+pub use crate::store::shares::{Opener, SharePage};
 pub use crate::store::{Attempt, Intent, Router};
 
 /// Returns the key-value store of a database. Keys that start with a string are free for others.
@@ -37,6 +39,37 @@ pub fn note_deletion(directory: &Database, path: &TenantPath) -> Result<()> {
 /// Takes over such notes from a backup.
 pub fn restore_deletions(directory: &Database, hashes: &[Vec<u8>]) -> Result<()> {
     directory.note_deleted(hashes)
+}
+
+/// Returns what is shared with a user, by the pointers in `directory`.
+pub fn shared_with(directory: &Database, subject: &str, open: Opener<'_>) -> Result<Vec<Share>> {
+    directory.all_shares(subject, open)
+}
+
+/// Returns one page of that. The first `after` is empty.
+pub fn share_page(
+    directory: &Database,
+    subject: &str,
+    after: &[u8],
+    open: Opener<'_>,
+) -> Result<SharePage> {
+    directory.share_page(subject, after, open)
+}
+
+/// Moves the pointers of shares from the node that their store has arrived on to the cluster's directory.
+pub fn adopt_shares(directory: &Database, node: &Database, shares: &[Share]) -> Result<()> {
+    directory.point_at(shares)?;
+    node.remove_pointers(shares)
+}
+
+/// Clears the pointers of a store that has left the cluster with this directory.
+pub fn forget_shares(directory: &Database, shares: &[Share]) -> Result<()> {
+    directory.remove_pointers(shares)
+}
+
+/// Gives a store that is about to replace another the shares of that.
+pub fn replace_shares(store: &RecordStore, shares: &[Share]) -> Result<()> {
+    store.write(|tx| tx.replace_shares(shares))
 }
 
 /// Returns whether databases are opened read-only.
@@ -121,13 +154,14 @@ pub fn share_schema(schema: &Schema, authority: &Database, node: &Database) -> R
 pub mod import {
     use lodger_schema::RecordType;
 
-    use crate::error::Result;
+    use crate::error::{Error, Result};
     pub use crate::json::{
         Decimal, Dialect, Json, find_field, loosely, parse_float, parse_timestamp, quoted,
         timestamp_at,
     };
     use crate::schema::{Schema, find_type};
     use crate::store::database::Database;
+    pub use crate::store::references::{Culprit, Violations};
     use crate::store::{RecordStore, Writer};
     use crate::typed::AnyRecord;
 
@@ -152,6 +186,16 @@ pub mod import {
         tx.save_counting(records)
     }
 
+    /// Returns whether the records of a store can refer to each other.
+    pub fn has_references(store: &RecordStore) -> bool {
+        store.definition().records().iter().any(|record| record.is_target)
+    }
+
+    /// Returns the records to blame, if references have kept a transaction from committing.
+    pub fn violations(error: &Error) -> Option<&Violations> {
+        error.attachment()
+    }
+
     /// Returns the database whose transactions the store can join. One of a cluster has none.
     pub fn shared_database(store: &RecordStore) -> Option<&Database> {
         (!store.is_routed()).then(|| store.database())
@@ -165,8 +209,10 @@ pub mod sync {
     use crate::record::wire::message::{Depth, Message, invalid};
     use crate::steps::Stepper;
     use crate::store::RecordStore;
-    pub use crate::sync::device::{Merge, Resolution, Resolver, Session, Totals, Transport};
-    pub use crate::sync::hub::{Access, Gate, Heads, PUSH_EDITS, Proposal, look, pull, push};
+    pub use crate::sync::device::{Merge, Resolution, Resolver, Session, Totals, Transport, fetch};
+    pub use crate::sync::hub::{
+        Gate, Heads, PUSH_EDITS, Proposal, download, list_shares, look, pull, push, share, upload,
+    };
     pub use crate::sync::messages;
     use prost_reflect::MessageDescriptor;
 
@@ -189,6 +235,12 @@ pub mod sync {
         let message = &Message::parse(descriptor, encoded)?;
         let printed = json::Printed { descriptor, message, depth: Depth::default() };
         serde_json::to_vec(&printed).map_err(|error| invalid(error.to_string()))
+    }
+
+    /// Lets one store's records expire and releases its assets, with none of the rest of maintenance.
+    pub fn tidy(store: &RecordStore) -> Result<()> {
+        store.expire(store.database().now(), Stepper::TO_THE_END)?;
+        store.release_assets(store.database().now(), Stepper::TO_THE_END).map(drop)
     }
 
     /// Purges all of one store's deletions, with none of the rest of maintenance.

@@ -2,6 +2,8 @@
 //!
 //! The tags are those of `lodger/options.proto`, and are also how declarations are stored.
 
+use crate::OnDelete;
+
 /// The kind of an index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
 #[repr(i32)]
@@ -91,6 +93,21 @@ pub(crate) struct RecordDecl {
     pub(crate) message: String,
     #[prost(string, optional, tag = "101")]
     pub(crate) zone: Option<String>,
+    #[prost(message, repeated, tag = "102")]
+    pub(crate) references: Vec<ReferenceDecl>,
+    /// The fields that hold a time of expiry.
+    #[prost(string, repeated, tag = "103")]
+    pub(crate) expires: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct ReferenceDecl {
+    #[prost(string, tag = "1")]
+    pub(crate) to: String,
+    #[prost(int32, tag = "2")]
+    pub(crate) on_delete: i32,
+    #[prost(string, tag = "100")]
+    pub(crate) field: String,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -147,6 +164,25 @@ impl RecordDef {
     /// Takes over the records of the type that had this name in an earlier version of the schema.
     pub fn renamed_from(mut self, name: impl Into<String>) -> Self {
         self.0.renamed_from.push(name.into());
+        self
+    }
+
+    /// Makes a field hold the primary key of a record of the type `to`, in the same zone.
+    pub fn references(
+        mut self,
+        field: impl Into<String>,
+        to: impl Into<String>,
+        on_delete: OnDelete,
+    ) -> Self {
+        let reference =
+            ReferenceDecl { field: field.into(), to: to.into(), on_delete: on_delete.into() };
+        self.0.references.push(reference);
+        self
+    }
+
+    /// Has the record deleted at the time in a field.
+    pub fn expires(mut self, field: impl Into<String>) -> Self {
+        self.0.expires.push(field.into());
         self
     }
 
@@ -227,6 +263,8 @@ impl RecordDecl {
         self.zone = self.zone.take().or(other.zone);
         self.indexes.extend(other.indexes);
         self.renamed_from.extend(other.renamed_from);
+        self.references.extend(other.references);
+        self.expires.extend(other.expires);
         Ok(())
     }
 }

@@ -8,7 +8,8 @@ use prost_types::FileDescriptorProto;
 
 use crate::declare::{RecordDecl, SchemaDecl};
 use crate::{
-    Declared, Error, Index, MergeRule, RecordDef, RecordType, Site, digest, merge, options, unknown,
+    Declared, Error, Index, MergeRule, RecordDef, RecordType, Site, digest, duty, merge, options,
+    unknown,
 };
 
 /// A valid schema.
@@ -61,6 +62,11 @@ impl Definition {
                 decl.absorb(more.clone())
                     .map_err(|cause| Site::message(&more.message).error(cause))?;
             }
+            let has_duties = !decl.references.is_empty() || !decl.expires.is_empty();
+            if has_duties && decl.primary_key.is_empty() {
+                let cause = "references and expires are for the fields of a record type, and it has no primary key";
+                return Err(Site::message(message.full_name()).error(cause));
+            }
             if !decl.primary_key.is_empty() || decl.zone.is_some() || !decl.indexes.is_empty() {
                 records.push(decl);
             }
@@ -84,6 +90,7 @@ impl Definition {
             |decl: &RecordDecl| RecordType::resolve(find_message(&pool, &decl.message)?, decl);
         let mut records: Vec<RecordType> =
             stored.records.iter().map(resolve).collect::<Result<_, _>>()?;
+        duty::add_indexes(&mut records, &stored.records)?;
         records.sort_by(|a, b| a.message.full_name().cmp(b.message.full_name()));
         check_shared_names(&records)?;
         let whole = stored.whole;

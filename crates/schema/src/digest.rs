@@ -35,6 +35,7 @@ fn add_index(facts: &mut Facts, index: &Index) {
     index.key().iter().for_each(|column| facts.add("key", column));
     index.covering.iter().for_each(|path| facts.add("covering", path));
     facts.add_set("where", index.conditions.iter().map(condition));
+    index.duty.iter().for_each(|duty| facts.add("duty", duty));
     facts.add_if("dense", index.dense);
     facts.add_if("shared", index.shared);
     facts.add_if("stop_words", index.stop_words);

@@ -3,7 +3,7 @@
 use prost_reflect::MessageDescriptor;
 
 use crate::declare::IndexDecl;
-use crate::{Column, Condition, Kind, MAX_COLUMNS, Path, Scalar, is_custom, unknown};
+use crate::{Column, Condition, Duty, Kind, MAX_COLUMNS, Path, Scalar, is_custom, unknown};
 
 /// The built-in analyzers, and whether each has stop words.
 pub const ANALYZERS: [(&str, bool); 19] = [
@@ -48,6 +48,8 @@ pub struct Index {
     pub stop_words: bool,
     /// Never declared. A device sets it, since its unique indexes get the server's changes in any order.
     pub holds_duplicates: bool,
+    /// Set if a field has brought the index with it.
+    pub duty: Option<Duty>,
     /// One for each column of the key.
     pub weights: Vec<f32>,
 }
@@ -79,6 +81,7 @@ impl Index {
             },
             stop_words: decl.stop_words,
             holds_duplicates: false,
+            duty: None,
             weights: if decl.weights.is_empty() {
                 vec![1.0; decl.key.len()]
             } else {
@@ -124,8 +127,13 @@ impl Index {
         let implies = |ours: &Self, theirs: &Self| {
             theirs.conditions.iter().all(|one| ours.conditions.iter().any(|own| own.is_like(one)))
         };
+        let has_same_duty = match (&self.duty, &other.duty) {
+            (Some(ours), Some(theirs)) => ours.is_like(theirs),
+            (ours, theirs) => ours == theirs,
+        };
         (self.kind, &self.custom_kind, self.group_len)
             == (other.kind, &other.custom_kind, other.group_len)
+            && has_same_duty
             && Column::are_alike(&self.columns, &other.columns)
             && implies(self, other)
             && implies(other, self)

@@ -3,7 +3,7 @@
 use heck::ToSnakeCase;
 use prost_reflect::{DynamicMessage, FieldDescriptor, FileDescriptor, MessageDescriptor, Value};
 
-use crate::declare::{IndexDecl, RecordDecl, SchemaDecl};
+use crate::declare::{IndexDecl, RecordDecl, ReferenceDecl, SchemaDecl};
 use crate::{Declared, Error, Kind, Site};
 
 /// Returns what the files of one package, and Rust, declare about the schema as a whole.
@@ -60,6 +60,13 @@ pub(crate) fn read(message: &MessageDescriptor) -> Result<RecordDecl, Error> {
         }
         if is_set("lodger.primary_key") {
             marked.primary_key.push(field.name().to_owned());
+        }
+        if is_set("lodger.expires") {
+            marked.expires.push(field.name().to_owned());
+        }
+        if let Some(Value::Message(option)) = extension(&options, "lodger.references") {
+            let reference = option.transcode_to().map_err(|error| site.error(error.to_string()))?;
+            marked.references.push(ReferenceDecl { field: field.name().to_owned(), ..reference });
         }
         if let Some(Value::List(kinds)) = extension(&options, "lodger.index") {
             marked.indexes.extend(

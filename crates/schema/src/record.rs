@@ -14,6 +14,8 @@ pub struct RecordType {
     pub primary_key: Vec<Column>,
     /// Whether the first column of the key is a zone.
     pub has_zone: bool,
+    /// Whether any type has a reference to this one.
+    pub is_target: bool,
     /// The indexes, by name.
     pub indexes: Vec<Index>,
     /// Short or full names that earlier versions of the schema had for it.
@@ -64,6 +66,7 @@ impl RecordType {
             message,
             primary_key,
             has_zone: decl.zone.is_some(),
+            is_target: false,
             renamed_from: decl.renamed_from.clone(),
             indexes,
         })

@@ -107,7 +107,7 @@ fn type_name(kind: &FieldKind) -> Option<&str> {
 }
 
 /// Returns `root` and the messages and enums inside it, by name.
-fn reachable(root: &MessageDescriptor) -> BTreeMap<String, FieldKind> {
+pub(crate) fn reachable(root: &MessageDescriptor) -> BTreeMap<String, FieldKind> {
     let mut found = BTreeMap::new();
     let mut waiting = vec![FieldKind::Message(root.clone())];
     while let Some(kind) = waiting.pop() {

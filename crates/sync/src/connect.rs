@@ -11,6 +11,10 @@ use lodger::{Error, ErrorKind, Result};
 pub(crate) const PULL: &str = "/lodger.sync.v1.SyncService/Pull";
 pub(crate) const PUSH: &str = "/lodger.sync.v1.SyncService/Push";
 pub(crate) const WATCH: &str = "/lodger.sync.v1.SyncService/Watch";
+pub(crate) const UPLOAD: &str = "/lodger.sync.v1.SyncService/Upload";
+pub(crate) const DOWNLOAD: &str = "/lodger.sync.v1.SyncService/Download";
+pub(crate) const SHARE: &str = "/lodger.sync.v1.SyncService/Share";
+pub(crate) const LIST_SHARES: &str = "/lodger.sync.v1.SyncService/ListShares";
 
 /// How often a stream with no news says that it is alive.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(25);

@@ -38,8 +38,9 @@ mod https;
 #[cfg(feature = "server")]
 mod server;
 
+pub use lodger::Access;
 #[cfg(feature = "server")]
-pub use lodger::unstable::sync::{Access, Proposal};
+pub use lodger::unstable::sync::Proposal;
 #[cfg(feature = "client")]
 pub use lodger::unstable::sync::{Merge, Resolution};
 

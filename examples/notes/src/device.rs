@@ -1,56 +1,53 @@
 //! A device in the terminal. It reads and writes a store of its own, and one line keeps that in step.
 
-use lodger::{Database, RecordStore, Writer};
+use lodger::{Database, RecordStore};
 use lodger_sync::Client;
 
-use crate::notes::{self, Note};
-use crate::{Outcome, USER};
+use crate::commands::{self, Desk};
+use crate::notes::{self, Attachment, Note};
+use crate::{OWNER, Outcome};
 
 pub(crate) fn run(folder: &str, link: &str) -> Outcome {
     let (url, jwt) = link.split_once('#').ok_or("give the whole link that the server prints")?;
-    let store = RecordStore::open(&Database::open(folder)?, ["user", USER], notes::schema())?;
-    let _sync = Client::new(url, jwt).start(&store)?;
-
-    let shown = store.clone();
-    std::thread::spawn(move || show(&shown));
-    eprintln!("Type `add TITLE`, `like TITLE`, `delete TITLE` or `dismiss`. It works offline too.");
-    for line in std::io::stdin().lines() {
-        let line = line?;
-        let (command, title) = line.split_once(' ').unwrap_or((&line, ""));
-        store.write(|tx| obey(tx, command, title))?;
-    }
-    Ok(())
+    let store = RecordStore::open(&Database::open(folder)?, ["user", OWNER], notes::schema())?;
+    work(Desk { client: Client::new(url, jwt), store, notebook: String::new() })
 }
 
-fn obey(tx: &mut Writer<'_>, command: &str, title: &str) -> lodger::Result<()> {
-    match (command, tx.first(Note::query().filter(Note::TITLE.eq(title)))?) {
-        ("add", _) => {
-            let id = format!("{:032x}", fastrand::u128(..));
-            tx.save(&Note { id, title: title.to_owned(), likes: 0 })
-        }
-        ("like", Some(note)) => tx.save(&Note { likes: note.likes.saturating_add(1), ..note }),
-        ("delete", Some(note)) => tx.delete::<Note>(&*note.id).map(drop),
-        ("dismiss", _) => {
-            let conflicts: Vec<_> = tx.conflicts().collect::<Result<_, _>>()?;
-            conflicts.iter().try_for_each(|conflict| tx.dismiss(conflict))
-        }
-        _ => {
-            eprintln!("There is no such command or note.");
-            Ok(())
-        }
+/// Opens the first notebook that another user has shared with this one.
+pub(crate) fn join(folder: &str, link: &str) -> Outcome {
+    let (url, jwt) = link.split_once('#').ok_or("give the whole link that the server prints")?;
+    let client = Client::new(url, jwt);
+    let share = client.shared_with_me()?.into_iter().next().ok_or("nothing is shared with you")?;
+    let store = RecordStore::open(&Database::open(folder)?, &share.tenant, notes::schema())?;
+    work(Desk { client: client.zones([&share.zone]), store, notebook: share.zone })
+}
+
+fn work(desk: Desk) -> Outcome {
+    let _sync = desk.client.start(&desk.store)?;
+    let shown = desk.store.clone();
+    std::thread::spawn(move || show(&shown));
+    eprintln!("{}", commands::HELP);
+    for line in std::io::stdin().lines() {
+        desk.obey(&line?).unwrap_or_else(|error| eprintln!("{error}"));
     }
+    Ok(())
 }
 
 /// Prints the notes and the conflicts whenever they change, here or elsewhere.
 fn show(store: &RecordStore) -> Outcome {
     let screens = store.live(|tx| {
         let notes = tx.query(Note::query().order_by(Note::TITLE).limit(100))?.items;
-        Ok((notes, tx.conflicts().collect::<Result<Vec<_>, _>>()?))
+        let keys = notes.iter().map(|note| (&*note.notebook, &*note.id));
+        let attachments = tx.referrers(Attachment::ATTACHMENT_NOTE_REFERENCE, keys)?;
+        Ok((notes, attachments, tx.conflicts().collect::<Result<Vec<_>, _>>()?))
     });
     for screen in screens {
-        let (notes, conflicts) = screen?;
-        let notes =
-            notes.iter().map(|note| format!("{} ({})", note.title.escape_debug(), note.likes));
+        let (notes, attachments, conflicts) = screen?;
+        let notes = notes.iter().zip(attachments).map(|(note, attachments)| {
+            let files = " +file".repeat(attachments.len());
+            let bin = if note.purge_at.is_some() { " in the bin" } else { "" };
+            format!("{} ({}){files}{bin}", note.title.escape_debug(), note.likes)
+        });
         println!("notes: {}", Vec::from_iter(notes).join(", "));
         for conflict in conflicts {
             println!("not kept: {:?}, {:?} {}", conflict.lost, conflict.reason, conflict.message);

@@ -1,5 +1,6 @@
 //! A notes app that syncs. `README.md` says how to run it.
 
+mod commands;
 mod device;
 mod server;
 
@@ -11,7 +12,8 @@ mod notes {
 type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
 /// A real application would have its users sign in.
-const USER: &str = "ada";
+const OWNER: &str = "ada";
+const FRIEND: &str = "grace";
 
 fn main() -> Outcome {
     let arguments = Vec::from_iter(std::env::args().skip(1));
@@ -19,6 +21,9 @@ fn main() -> Outcome {
         ["server", folder] => server::run(folder, "127.0.0.1:7440"),
         ["server", folder, address] => server::run(folder, address),
         ["device", folder, link] => device::run(folder, link),
-        _ => Err("give `server FOLDER [ADDRESS]`, or `device FOLDER LINK`".into()),
+        ["join", folder, link] => device::join(folder, link),
+        _ => {
+            Err("give `server FOLDER [ADDRESS]`, `device FOLDER LINK` or `join FOLDER LINK`".into())
+        }
     }
 }

@@ -10,7 +10,7 @@ use lodger::{Database, Error, ErrorKind};
 use lodger_sync::{Auth, Server};
 
 use crate::notes::{self, Note};
-use crate::{Outcome, USER};
+use crate::{FRIEND, OWNER, Outcome};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/web/dist/page.js");
 
@@ -20,7 +20,8 @@ pub(crate) fn run(folder: &str, address: &str) -> Outcome {
 
     let server = Server::new(Database::open(folder)?, notes::schema(), Auth::secret(secret)?);
     let server = server.validate(|_user, _tx, edit| {
-        let note: Option<Note> = edit.new.as_ref().map(|record| record.decode()).transpose()?;
+        let record = edit.new.as_ref().filter(|record| record.is::<Note>());
+        let note: Option<Note> = record.map(|record| record.decode()).transpose()?;
         if note.is_some_and(|note| note.title.chars().count() > 80) {
             return Err(Error::new(ErrorKind::InvalidRecord, "a title can have 80 characters"));
         }
@@ -38,8 +39,12 @@ pub(crate) fn run(folder: &str, address: &str) -> Outcome {
     let running = server.build()?.listen(address)?.merge(page).spawn()?;
 
     // A browser doesn't send what follows the `#`.
-    println!("{}/#{}", running.url(), lodger_sync::sign(secret, USER, Duration::from_hours(24))?);
-    eprintln!("Open that link, or give it to a device. Enter stops the server.");
+    let link = |user| {
+        lodger_sync::sign(secret, user, Duration::from_hours(24))
+            .map(|jwt| format!("{}/#{jwt}", running.url()))
+    };
+    println!("{}\n{FRIEND}: {}", link(OWNER)?, link(FRIEND)?);
+    eprintln!("Open the first link, or give it to a device. Enter stops the server.");
     std::io::stdin().read_line(&mut String::new())?;
     Ok(())
 }

@@ -16,3 +16,21 @@ pub fn setting() -> Result<(Database, RecordStore, Note)> {
     let note = Note { folder, id, title, stars: 3, ..Note::default() };
     store.save(&note).map(|()| (db, store, note))
 }
+
+/// Record types with references, assets and expiry.
+#[allow(missing_docs, reason = "the manual explains them")]
+pub mod albums {
+    lodger::include_schema!("albums");
+
+    pub fn album(space: &str, id: i32) -> Album {
+        Album { space: space.to_owned(), id, ..Album::default() }
+    }
+
+    pub fn photo(space: &str, id: i32, album: i32) -> Photo {
+        Photo { space: space.to_owned(), id, album, ..Photo::default() }
+    }
+
+    pub fn order(space: &str, id: i32, photo: i32) -> Order {
+        Order { space: space.to_owned(), id, photo: Some(photo), album: None }
+    }
+}

@@ -14,7 +14,7 @@ use crate::sides::{self, Board, Indexes, Setup, Side, Store};
 use crate::workloads::{BATCH, import};
 
 /// Calls `grow` with the numbers up to a tenth of `largest`, and then with the rest.
-fn at_two_sizes(
+pub(super) fn at_two_sizes(
     largest: usize,
     mut grow: impl FnMut(Range<usize>) -> Result<Vec<Cost>>,
 ) -> Result<()> {
@@ -25,7 +25,7 @@ fn at_two_sizes(
     Ok(())
 }
 
-fn costs(site: &Site, store: &mut dyn Store, count: usize) -> Result<Vec<Cost>> {
+pub(super) fn costs(site: &Site, store: &mut dyn Store, count: usize) -> Result<Vec<Cost>> {
     let mut rng = site.data.rng(0);
     let mut any = || site.data.record(rng.usize(..count), rng.u32(1..1 << 24));
     Ok(vec![

@@ -1,6 +1,7 @@
 //! Conditions under which a cost could jump. Each is measured before and after, or at two sizes.
 
 mod churn;
+mod files;
 mod growth;
 mod threads;
 
@@ -53,6 +54,12 @@ enum Cliff {
     Retries,
     /// Reads scale with threads, and don't wait for a sync
     Readers,
+    /// An asset of 4 GiB is put and read, in under 64 MB of memory
+    LargeAsset,
+    /// Records lie beside 2,000 assets of 2 MiB
+    Assets,
+    /// A million tenants have a record that expires tomorrow
+    Expiry,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
@@ -94,6 +101,9 @@ fn measure(cliff: Cliff, scale: f64) -> Result<()> {
         Cliff::Tenants => growth::tenants(&site),
         Cliff::SmallCache => growth::small_cache(&site),
         Cliff::Reopen => growth::reopen(&site),
+        Cliff::LargeAsset => files::large_asset(&site),
+        Cliff::Assets => files::assets(&site),
+        Cliff::Expiry => files::expiry(&site),
         Cliff::Retries => threads::retries(&site),
         Cliff::Readers => threads::readers(&site),
     }

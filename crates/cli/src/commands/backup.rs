@@ -1,7 +1,7 @@
 //! `lodger backup`: writes a file, and replaces the last one only with one that is whole.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -10,7 +10,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use crate::address::Db;
-use crate::failure::{Result, invalid, reword};
+use crate::failure::{Result, invalid, reword, unwritable};
 use crate::output::{Output, counted, progress};
 
 /// Write all stores, or one, to a file
@@ -80,10 +80,6 @@ fn keep_partial(draft: NamedTempFile, folder: &Path, path: &Path, error: &Error)
         Ok(()) => format!("{cause}; wrote {stores} to {}", partial.display()),
         Err(refusal) => format!("{cause}; can't keep {stores}: {refusal}"),
     })
-}
-
-fn unwritable(path: &Path, error: &io::Error) -> Error {
-    Error::new(ErrorKind::Storage, format!("can't write {}: {error}", path.display()))
 }
 
 fn check_replaceable(path: &Path) -> lodger::Result<()> {

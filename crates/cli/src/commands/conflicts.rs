@@ -66,6 +66,7 @@ impl<'a> Row<'a> {
             ConflictReason::Duplicate => "duplicate",
             ConflictReason::Quota => "quota",
             ConflictReason::Denied => "denied",
+            ConflictReason::Reference => "reference",
             ConflictReason::Diverged => "diverged",
             _ => "invalid",
         };

@@ -124,7 +124,7 @@ impl Export {
 
 impl Rows<'_> {
     fn push_store(&mut self, store: &RecordStore, tenant: Option<&str>) -> Result<()> {
-        for record_type in store.schema().record_types() {
+        for record_type in store.schema().record_types_in_loading_order() {
             for record in store.iter(Query::of([record_type])) {
                 self.push(&Labelled { tenant, record_type, record: &record? })?;
             }

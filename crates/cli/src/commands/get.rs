@@ -26,21 +26,26 @@ struct Tagged<'a> {
     tag: Version,
     created: &'a str,
     modified: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    modified_by: Option<String>,
 }
 
 impl Get {
     pub(crate) fn run(self, out: &mut Output) -> Result<()> {
         let key = RecordKey::new(self.records.type_name, self.key);
         let found = self.records.store.open()?.read(|tx| tx.load::<Stored<AnyRecord>>(&key))?;
-        let Stored { record, version, created, modified, .. } =
+        let Stored { record, version, created, modified, modified_by, .. } =
             found.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("there is no {key}")))?;
         let [created, modified] = &[created, modified].map(rfc3339);
         match out.form {
-            Form::Document => out.object(&Tagged { record, tag: version, created, modified }),
+            Form::Document => {
+                out.object(&Tagged { record, tag: version, created, modified, modified_by })
+            }
             Form::Lines => out.object(&record),
             Form::Table => {
                 out.object(&record)?;
-                out.line(&format!("Created {created}, modified {modified}, tag {version}"))
+                let by = modified_by.map(|user| format!(" by {user:?}")).unwrap_or_default();
+                out.line(&format!("Created {created}, modified {modified}{by}, tag {version}"))
             }
         }
     }

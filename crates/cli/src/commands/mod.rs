@@ -1,6 +1,7 @@
 //! The commands. Each is a file with its arguments, whose doc comments are its `--help`, and a `run`.
 
 mod aggregate;
+mod asset;
 mod backup;
 mod changes;
 mod cluster;
@@ -22,6 +23,7 @@ mod salvage;
 mod schema;
 mod search;
 mod serve;
+mod share;
 mod stats;
 mod sync;
 mod tenants;
@@ -49,6 +51,7 @@ pub(crate) enum Command {
     Token(token::Token),
     Sync(sync::Sync),
     Conflicts(conflicts::Conflicts),
+    Share(share::Share),
     Tenants(tenants::Tenants),
     Stats(stats::Stats),
     Move(move_store::Move),
@@ -58,6 +61,8 @@ pub(crate) enum Command {
     Salvage(salvage::Salvage),
     Maintain(maintain::Maintain),
     Compact(compact::Compact),
+    #[command(subcommand)]
+    Asset(asset::Asset),
     #[command(subcommand)]
     Schema(schema::Schema),
     #[command(subcommand)]
@@ -76,8 +81,10 @@ impl Command {
             Self::Delete(command) => command.deletion()?,
             Self::Tenants(command) => command.deletion(),
             Self::Move(command) => command.deletion(),
+            Self::Share(command) => command.deletion(),
             Self::Maintain(command) => command.deletion(),
             Self::Import(command) => command.deletion()?,
+            Self::Asset(asset::Asset::Put(command)) => command.deletion()?,
             Self::Schema(schema::Schema::Apply(command)) => command.deletion()?,
             Self::Restore(command) if command.overwrite => {
                 Some("Replace stores with those of the backup?".to_owned())
@@ -119,6 +126,8 @@ impl Command {
             Self::Token(command) => command.run(out),
             Self::Sync(command) => command.run(out),
             Self::Conflicts(command) => command.run(out),
+            Self::Share(command) => command.run(out),
+            Self::Asset(command) => command.run(out),
             Self::Tenants(command) => command.run(out),
             Self::Stats(command) => command.run(out),
             Self::Move(command) => command.run(out),

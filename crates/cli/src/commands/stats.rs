@@ -36,7 +36,9 @@ impl Stats {
         let mut list = out.list("sizes");
         for tenant in db.one_or_all(self.tenant.clone()) {
             let store = db.existing_store(&tenant?)?;
-            let (sizes, quota) = store.read(|tx| Ok((tx.sizes()?, tx.quota())))?;
+            let (mut sizes, assets, quota) =
+                store.read(|tx| Ok((tx.sizes()?, tx.size_of_assets()?, tx.quota())))?;
+            sizes.extend(Some(assets).filter(|size| size.records > 0 || size.bytes > 0));
             for size in &sizes {
                 let tenant = store.path().to_string();
                 list.push(&Row {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::address::Store;
 use crate::building;
-use crate::failure::{Result, read, reword};
+use crate::failure::{Result, read};
 use crate::output::{LOOK_FOR_INTERRUPT, Output, counted, progress};
 use crate::proto::ImportPath;
 
@@ -39,6 +39,10 @@ pub(crate) struct Sync {
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     zone: Vec<String>,
 
+    /// Also fetch the assets that the records refer to
+    #[arg(long)]
+    assets: bool,
+
     /// Go on, and report each time that something has changed and the store is in step again
     #[arg(long)]
     follow: bool,
@@ -57,7 +61,7 @@ impl Sync {
         let file = self.token_file.clone();
         read(&file)?;
         let client = Client::refreshing(&self.url, move || read_jwt(&file));
-        let client = client.zones(&self.zone).allow_http(self.allow_http);
+        let client = client.zones(&self.zone).fetch_assets(self.assets).allow_http(self.allow_http);
         let client = self
             .ca_file
             .as_deref()
@@ -65,7 +69,7 @@ impl Sync {
             .transpose()?
             .into_iter()
             .fold(client, Client::authority);
-        let store = self.open()?;
+        let store = self.store.open_or_create(self.schema.as_deref(), &self.imports)?;
         if self.follow {
             return follow(&client, &store, out);
         }
@@ -80,19 +84,6 @@ impl Sync {
         drop(spinner);
         building::finish(&store, out)?;
         report(&status, None, out)
-    }
-
-    fn open(&self) -> lodger::Result<RecordStore> {
-        let Some(file) = &self.schema else {
-            return self.store.open().map_err(|error| match error.kind() {
-                ErrorKind::NotFound => {
-                    reword(&error, |it| format!("{it}; to create it, give --schema FILE.proto"))
-                }
-                _ => error,
-            });
-        };
-        let schema = self.imports.compile(file)?;
-        self.store.db.open_or_create()?.store(&self.store.tenant, schema)
     }
 }
 

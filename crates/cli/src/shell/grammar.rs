@@ -113,7 +113,9 @@ fn check(words: &[String]) -> lodger::Result<()> {
     let advice = match start[..] {
         ["delete", "from"] => "to delete, write: delete TYPE --where \"CONDITION\"".to_owned(),
         ["insert" | "update", ..] => "to save records, write: import TYPE FILE".to_owned(),
-        ["import", ..] | ["schema", "infer"] if words.iter().any(|word| word == "-") => {
+        ["import", ..] | ["schema", "infer"] | ["asset", "put"]
+            if words.iter().any(|word| word == "-") =>
+        {
             "the shell reads its own statements from standard input; name a file".to_owned()
         }
         [name, ..] if LEFT_OUT.contains(&name) => format!("run `lodger {name}` outside the shell"),

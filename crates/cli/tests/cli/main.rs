@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod aggregates;
+mod assets;
 mod changes;
 mod clusters;
 mod conditions;

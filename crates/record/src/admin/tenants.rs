@@ -12,6 +12,7 @@ use crate::kv::{KeyRange, Subspace};
 use crate::steps::StepLimit;
 use crate::store::database::Database;
 use crate::store::role::find_replica;
+use crate::store::shares;
 use crate::store::state::StoreState;
 
 /// An iterator over tenant paths, in order. It reads them in batches, each from a new snapshot.
@@ -72,6 +73,7 @@ impl Database {
                     "the store is being moved; finish or cancel that first",
                 ));
             }
+            shares::remove_pointers(tx, store, &path)?;
             tenants::discard(tx, store, self.now()).map(|()| true)
         })
     }

@@ -34,7 +34,7 @@ use crate::kv::{KeyRange, Subspace};
 
 pub(crate) const AGENDA: &str = "the agenda of maintenance";
 
-/// A kind of work, in the order in which maintenance takes them. Each can make work for later ones.
+/// A kind of work. One can make work for another, so a pass takes them in an order of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Chore {
     /// Looking at every store, after a migration or a salvage. It is the database's own.
@@ -49,6 +49,12 @@ pub(crate) enum Chore {
     Erase = 4,
     /// Taking it out of the files. It is the database's own.
     Rewrite = 5,
+    /// Deleting the records whose time has come. Its task has the first such time.
+    Expire = 6,
+    /// Following up deletions that had too many referrers for one transaction.
+    Cascade = 7,
+    /// Removing the assets that no record refers to. Its task has the time at which the first may go.
+    Release = 8,
 }
 
 /// A row of the agenda.
@@ -77,8 +83,17 @@ pub(crate) struct Claim {
 }
 
 impl Chore {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Survey, Self::Finish, Self::Purge, Self::Sweep, Self::Erase, Self::Rewrite];
+    pub(crate) const ALL: [Self; 9] = [
+        Self::Survey,
+        Self::Finish,
+        Self::Purge,
+        Self::Sweep,
+        Self::Erase,
+        Self::Rewrite,
+        Self::Expire,
+        Self::Cascade,
+        Self::Release,
+    ];
 
     pub(crate) fn tasks(self) -> Subspace {
         DatabaseArea::Agenda.space().child(self as u32)

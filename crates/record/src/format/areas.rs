@@ -42,6 +42,9 @@ pub(crate) enum Check {
     Feed,
     Usage,
     Due,
+    References,
+    Assets,
+    Shares,
 }
 
 macro_rules! areas {
@@ -74,29 +77,39 @@ const MOVES: &str = "the history of its moves and restores may be incomplete";
 const ZONES: &str = "it may have forgotten that zones were deleted";
 const REQUESTS: &str = "it may have forgotten request ids";
 const DEVICE: &str = "it may have lost unsent edits or conflicts of this device";
+const SHARES: &str = "its shares may be missing, or back after they were revoked";
+const ASSETS: &str = "it may have lost assets";
 
 areas! {
-    //                 export    sweep      check               loss
-    Header       = -1:  Rebuilt,  Store,     None,               None;
-    Saves        = -2:  Rebuilt,  Store,     Some(Check::Feed),  None;
-    Deletions    = -3:  Rebuilt,  Store,     Some(Check::Feed),  None;
-    Deleted      = -4:  Rebuilt,  Type,      Some(Check::Feed),  None;
-    Usage        = -5:  Rebuilt,  Type,      Some(Check::Usage), None;
-    History      = -6:  Copied,   Store,     None,               Some(MOVES);
-    DeletedZones = -7:  Copied,   Store,     None,               Some(ZONES);
-    Requests     = -8:  Followed, Store,     None,               Some(REQUESTS);
-    RequestLog   = -9:  Followed, Store,     None,               Some(REQUESTS);
-    Bookmark     = -10: Dropped,  Store,     None,               None;
-    Builds       = -11: Dropped,  Index,     None,               None;
-    Replica      = -12: Dropped,  Store,     None,               None;
-    Epochs       = -13: Dropped,  Store,     None,               None;
-    Due          = -14: Dropped,  Store,     Some(Check::Due),   None;
-    LastPushes   = -15: Copied,   Store,     None,               Some(REQUESTS);
-    Returns      = -16: Copied,   Type,      None,               None;
-    Device       = -17: Copied,   Store,     None,               Some(DEVICE);
-    Outbox       = -18: Copied,   Type,      None,               Some(DEVICE);
-    Tags         = -19: Copied,   Type,      None,               Some(DEVICE);
-    Conflicts    = -20: Copied,   Type,      None,               Some(DEVICE);
+    //                 export    sweep      check                    loss
+    Header       = -1:  Rebuilt,  Store,     None,                    None;
+    Saves        = -2:  Rebuilt,  Store,     Some(Check::Feed),       None;
+    Deletions    = -3:  Rebuilt,  Store,     Some(Check::Feed),       None;
+    Deleted      = -4:  Rebuilt,  Type,      Some(Check::Feed),       None;
+    Usage        = -5:  Rebuilt,  Type,      Some(Check::Usage),      None;
+    History      = -6:  Copied,   Store,     None,                    Some(MOVES);
+    DeletedZones = -7:  Copied,   Store,     None,                    Some(ZONES);
+    Requests     = -8:  Followed, Store,     None,                    Some(REQUESTS);
+    RequestLog   = -9:  Followed, Store,     None,                    Some(REQUESTS);
+    Bookmark     = -10: Dropped,  Store,     None,                    None;
+    Builds       = -11: Dropped,  Index,     None,                    None;
+    Replica      = -12: Dropped,  Store,     None,                    None;
+    Epochs       = -13: Dropped,  Store,     None,                    None;
+    Due          = -14: Dropped,  Store,     Some(Check::Due),        None;
+    LastPushes   = -15: Copied,   Store,     None,                    Some(REQUESTS);
+    Returns      = -16: Copied,   Type,      None,                    None;
+    Device       = -17: Copied,   Store,     None,                    Some(DEVICE);
+    Outbox       = -18: Copied,   Type,      None,                    Some(DEVICE);
+    Tags         = -19: Copied,   Type,      None,                    Some(DEVICE);
+    Conflicts    = -20: Copied,   Type,      None,                    Some(DEVICE);
+    Cascades     = -21: Copied,   Type,      Some(Check::References), None;
+    Shares       = -22: Copied,   Store,     Some(Check::Shares),     Some(SHARES);
+    Loose        = -23: Copied,   Store,     Some(Check::Assets),     None;
+    Wanted       = -24: Rebuilt,  Store,     None,                    None;
+    Uploads      = -25: Dropped,  Store,     None,                    None;
+    AssetLog     = -26: Rebuilt,  Store,     Some(Check::Assets),     None;
+    Assets       = -27: Rebuilt,  Store,     Some(Check::Assets),     Some(ASSETS);
+    Chunks       = -28: Rebuilt,  Store,     Some(Check::Assets),     Some(ASSETS);
 }
 
 impl StoreArea {

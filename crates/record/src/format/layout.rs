@@ -17,6 +17,7 @@
 //! | `0, AGENDA, chore, time, store id` | nothing; the store has had [work](super::agenda) of that kind since then |
 //! | `0, DELETED_TENANTS, hash of a path` | nothing; a store with that path has been [deleted](super::tenants::deleted) |
 //! | `0, SETBACKS, store id, chore` | when that work may be tried again, and why it has failed |
+//! | `0, SHARED, subject, path, zone` | a time; that zone may be [shared](crate::store::shares) with the user |
 //!
 //! The last partition has [spares](super::spare) of some of those.
 //!
@@ -31,7 +32,7 @@
 //! | `store, SAVES, lane, version` | type, primary key |
 //! | `store, DELETIONS, lane, version` | type, primary key |
 //! | `store, DELETED, type, primary key` | the version and time of its entry in `DELETIONS` |
-//! | `store, USAGE, type` | counters: records, bytes |
+//! | `store, USAGE, type` | counters: records, bytes. Those of the assets have null for a type |
 //! | `store, HISTORY, incarnation id` | its last version, its number, and the start and length of each gap |
 //! | `store, DELETED_ZONES, zone` | the version and time of its last deletion |
 //! | `store, REQUESTS, request id` | version, time, a hash of the edits, the version of each |
@@ -50,6 +51,9 @@
 //! | `store, OUTBOX, type, primary key` | on a device: the [mark](crate::store::outbox) of an unsent edit |
 //! | `store, TAGS, type, primary key` | on a device: the server's tag |
 //! | `store, CONFLICTS, type, number` | on a device: a conflict |
+//! | `store, CASCADES, type, primary key` | nothing; the record is deleted, and some that [refer](crate::store::references) to it are left |
+//! | `store, SHARES, subject, zone` | whether the user may write |
+//! | `store, LOOSE`, and the five areas after it | [assets](crate::store::assets) |
 //!
 //! Each area has its [rules](super::areas). Lanes are explained in [`feed`](crate::store::feed).
 
@@ -72,6 +76,7 @@ pub(crate) enum DatabaseArea {
     Agenda = 9,
     Setbacks = 10,
     DeletedTenants = 11,
+    Shared = 12,
 }
 
 impl DatabaseArea {
@@ -129,6 +134,10 @@ impl StoreKeys {
     /// Returns a record's key in an area that has a row for some records.
     pub(crate) fn beside(&self, area: StoreArea, type_id: TypeId, primary_key: &[u8]) -> Vec<u8> {
         self.0.pack((area as i32, type_id, Packed(primary_key)))
+    }
+
+    pub(crate) fn asset_usage(&self) -> Vec<u8> {
+        self.0.pack((StoreArea::Usage as i32, None::<TypeId>))
     }
 
     pub(crate) fn usage(&self, type_id: TypeId) -> Vec<u8> {

@@ -124,6 +124,9 @@ impl CompiledIndex {
             let group_has_null = row.pack(..self.def.group_len, &mut columns)?;
             let group_len = columns.len();
             let key_has_null = row.pack(self.def.group_len.., &mut columns)?;
+            if key_has_null && self.def.duty.is_some() {
+                return Ok(());
+            }
             total += columns.len();
             limits::check_bytes("key", columns.len(), limits::INDEX_KEY_BYTES)?;
             limits::check_bytes("record's list of keys", total, kv::limits::TRANSACTION_BYTES)?;

@@ -10,6 +10,7 @@ pub(crate) mod custom;
 pub(crate) mod exec;
 mod plan;
 pub(crate) mod rank;
+pub(crate) mod reference;
 #[cfg(feature = "search")]
 pub(crate) mod search;
 #[cfg(feature = "search")]

@@ -4,22 +4,33 @@
 //! fails. Whoever goes through many [visits](StoredRecord::visit_intact) those that are intact, and
 //! leaves the others for `verify` to report. A record that needs a newer Lodger fails both.
 
-use crate::error::{ErrorKind, Result};
-use crate::format::envelope::Envelope;
+use crate::error::{ErrorKind, OrCorrupt, Result};
+use crate::format::envelope::{Envelope, Preamble};
 use crate::format::version::Version;
 use crate::kv::{Bytes, Stamped};
 use crate::record::wire::Fields;
 
 pub(crate) struct StoredRecord {
     pub(crate) envelope: Envelope,
+    pub(crate) author: Author,
     /// Its protobuf encoding.
     pub(crate) body: Bytes,
 }
 
+/// The user who has saved a record, if that is known.
+#[derive(Clone, Default)]
+pub(crate) struct Author(Option<Bytes>);
+
+impl Author {
+    pub(crate) fn name(&self) -> Result<Option<&str>> {
+        self.0.as_deref().map(str::from_utf8).transpose().or_corrupt("a stored record")
+    }
+}
+
 impl StoredRecord {
     pub(crate) fn open(stored: &Bytes) -> Result<Self> {
-        let (envelope, length) = Envelope::decode(stored)?;
-        Ok(Self { envelope, body: stored.tail(length) })
+        let Preamble { envelope, author, length } = Envelope::decode(stored)?;
+        Ok(Self { envelope, author: Author(author.map(Bytes::from)), body: stored.tail(length) })
     }
 
     /// Returns the version of a record, or `None` if its envelope is damaged.
@@ -42,9 +53,10 @@ impl StoredRecord {
     }
 
     /// Returns the value to store, with room for the commit's version.
-    pub(crate) fn seal(envelope: Envelope, body: &[u8]) -> Stamped {
-        let mut bytes = Vec::with_capacity(Envelope::USUAL_BYTES + body.len());
-        envelope.encode(&mut bytes);
+    pub(crate) fn seal(envelope: Envelope, author: Option<&str>, body: &[u8]) -> Stamped {
+        let mut bytes =
+            Vec::with_capacity(Envelope::USUAL_BYTES + author.map_or(0, str::len) + body.len());
+        envelope.encode(author, &mut bytes);
         bytes.extend_from_slice(body);
         Stamped::new(bytes, Envelope::VERSION_AT)
     }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use lodger_schema::{Definition, Value, unknown};
+use lodger_schema::{Definition, Duty, Value, unknown};
 use prost_reflect::{DynamicMessage, MessageDescriptor};
 
 use super::binding::{ABSENT, Binding, spelled_out};
@@ -15,6 +15,7 @@ use crate::format::ids::{IndexId, TypeId};
 use crate::format::version::Version;
 use crate::indexing::{CompiledIndex, Extensions};
 use crate::kv::Bytes;
+use crate::kv::tuple::Unpacker;
 use crate::limits;
 use crate::record::numbered::NumberedType;
 use crate::record::stored::StoredRecord;
@@ -185,6 +186,13 @@ impl CompiledSchema {
         })
     }
 
+    pub(crate) fn indexes_for(
+        &self,
+        duty: Duty,
+    ) -> impl Iterator<Item = (&CompiledType, &Arc<CompiledIndex>)> {
+        self.indexes().filter(move |(_, index)| index.def.duty.as_ref() == Some(&duty))
+    }
+
     /// Returns an index and its record type; of a shared index, the first.
     pub(crate) fn index_named(&self, name: &str) -> Result<(&CompiledType, &Arc<CompiledIndex>)> {
         self.indexes().find(|(_, index)| index.def.name == name).ok_or_else(|| {
@@ -208,6 +216,19 @@ impl CompiledType {
                 self.indexes.iter().map(|index| &index.def.name),
             ))
         })
+    }
+
+    /// Returns the indexes that its fields have brought with them.
+    pub(crate) fn duties(&self) -> impl Iterator<Item = (&CompiledIndex, &Duty)> {
+        self.indexes.iter().filter_map(|index| Some((&**index, index.def.duty.as_ref()?)))
+    }
+
+    /// Returns the zone of a packed primary key.
+    pub(crate) fn zone_of(&self, key: &[u8]) -> Result<String> {
+        if !self.def().has_zone {
+            return Ok(String::new());
+        }
+        Unpacker::new(key).read().map_err(|_| Error::invalid("the key has no zone"))
     }
 
     /// Returns the packed primary key of a record.
@@ -241,7 +262,7 @@ impl CompiledType {
 
     /// Like [`check_key`](Self::check_key), and decodes all of the record.
     pub(crate) fn check_stored(&self, key: &[u8], stored: &Bytes) -> Result<CheckedRecord> {
-        let StoredRecord { envelope, body } = self.check_key(key, stored)?;
+        let StoredRecord { envelope, body, .. } = self.check_key(key, stored)?;
         let message = DynamicMessage::decode(self.def().message.clone(), &*body);
         let message = message.map_err(|_| self.damaged(key, UNDECODABLE))?;
         Ok(CheckedRecord { version: envelope.version, message })

@@ -14,7 +14,7 @@ pub(crate) mod table;
 use std::fmt;
 use std::sync::Arc;
 
-use lodger_schema::{Definition, RecordType, Succession, unknown};
+use lodger_schema::{Definition, Duty, RecordType, Succession, unknown};
 
 pub use self::effects::Effect;
 pub use self::state::IndexState;
@@ -47,6 +47,29 @@ impl Schema {
     /// Returns the full names of the record types.
     pub fn record_types(&self) -> impl Iterator<Item = &str> {
         self.records().iter().map(|record| record.message.full_name())
+    }
+
+    /// Returns the same with each type before those that refer to it, as far as cycles allow.
+    pub fn record_types_in_loading_order(&self) -> Vec<&str> {
+        let mut waiting = Vec::from_iter(self.records());
+        let mut names = Vec::new();
+        while !waiting.is_empty() {
+            let waits_for = |record: &RecordType, other: &RecordType| {
+                let is_to_other = |duty: &Duty| matches!(duty, Duty::Reference { target, .. } if target == other.message.full_name());
+                record.message != other.message
+                    && record
+                        .indexes
+                        .iter()
+                        .filter_map(|index| index.duty.as_ref())
+                        .any(is_to_other)
+            };
+            let free = waiting
+                .iter()
+                .position(|record| !waiting.iter().any(|other| waits_for(record, other)));
+            let next = free.or(waiting.iter().position(|record| record.is_target)).unwrap_or(0);
+            names.push(waiting.remove(next).message.full_name());
+        }
+        names
     }
 
     /// Returns the name that all versions of the schema share: its package, unless it is named.

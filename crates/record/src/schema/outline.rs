@@ -67,6 +67,7 @@ fn options(index: &Index) -> impl Iterator<Item = (&'static str, Value)> {
         ("stop_words", json!(index.stop_words)),
         ("dense", json!(index.dense)),
         ("shared", json!(index.shared)),
+        ("for", index.duty.as_ref().map_or(json!(false), |duty| json!(duty.to_string()))),
     ];
     all.into_iter()
         .filter(|(_, value)| ![json!([]), json!(false), json!("default")].contains(value))

@@ -1,7 +1,10 @@
 //! A tenant's store, and the reads and writes of records in it.
 
+pub(crate) mod assets;
 mod build;
 pub(crate) mod database;
+mod duties;
+mod expiry;
 pub(crate) mod failures;
 pub(crate) mod feed;
 pub(crate) mod header;
@@ -12,10 +15,13 @@ pub(crate) mod outbox;
 mod paging;
 mod quota;
 mod reader;
+pub(crate) mod references;
 mod replace;
+mod rezone;
 pub(crate) mod role;
 mod routed;
 mod schedule;
+pub(crate) mod shares;
 mod single;
 pub(crate) mod state;
 pub(crate) mod stats;
@@ -41,7 +47,7 @@ pub(crate) use self::build::Unready;
 pub use self::build::{Build, IndexStatus};
 use self::database::Database;
 pub use self::quota::Size;
-pub(crate) use self::quota::{recount, total};
+pub(crate) use self::quota::{asset_amount, recount, total};
 pub(crate) use self::reader::Access;
 pub use self::reader::Reader;
 pub(crate) use self::replace::{NewRecord, Times, VersionSource};
@@ -158,6 +164,13 @@ impl RecordStore {
             has_tried_refresh: false.into(),
             router: None,
         })))
+    }
+
+    /// Reads the store with no limit on the time, and past the caches.
+    pub(crate) fn long_read<T>(&self, read: impl FnOnce(&Reader<'_>) -> Result<T>) -> Result<T> {
+        self.database().0.kv.try_read_for(crate::limits::LONG_READ, |tx| {
+            read(&Reader::new(Access::Shared(tx), self, None)?)
+        })
     }
 
     pub(crate) fn definition(&self) -> &Arc<Definition> {

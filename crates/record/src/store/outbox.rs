@@ -16,6 +16,9 @@ use crate::store::state::StoreState;
 /// A record's type and packed primary key.
 pub(crate) type RecordId<'k> = (TypeId, &'k [u8]);
 
+/// The same, owned.
+pub(crate) type Id = (TypeId, Vec<u8>);
+
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Mark {
     /// `None` if the server had no such record.
@@ -32,6 +35,22 @@ pub(crate) struct Mark {
     /// `None` if the record was here before the store was a device's, and may be a copy of the server's.
     #[prost(uint32, optional, tag = "4")]
     pub(crate) made_in: Option<u32>,
+    /// The packed type and key of a record whose deletion here has made this edit, through a reference.
+    /// If that deletion doesn't stand, the edit is undone.
+    #[prost(bytes = "vec", optional, tag = "5")]
+    pub(crate) cause: Option<Vec<u8>>,
+    /// It has come from another zone, and brings its time of creation along.
+    #[prost(bool, tag = "6")]
+    pub(crate) is_moved: bool,
+}
+
+/// A save or deletion that is made on the device. The last three fields are those of its mark.
+#[derive(Default)]
+pub(super) struct LocalEdit<'a> {
+    pub(super) old: Option<&'a [u8]>,
+    pub(super) is_deleted: bool,
+    pub(super) is_moved: bool,
+    pub(super) cause: Option<Vec<u8>>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -97,24 +116,26 @@ impl Beside for Tag {
     const AREA: StoreArea = StoreArea::Tags;
 }
 
-/// Notes a local edit of the record `old`.
 pub(super) fn mark(
     tx: &mut kv::Transaction,
     state: &StoreState,
     id: RecordId<'_>,
-    old: Option<&[u8]>,
-    is_deleted: bool,
+    LocalEdit { old, is_deleted, is_moved, cause }: LocalEdit<'_>,
 ) -> Result<()> {
     let keys = &state.keys;
     let mark = match Mark::read(tx, keys, id)? {
-        Some(mark) if mark.is_deleted == is_deleted => return Ok(()),
-        Some(mark) => Mark { is_deleted, is_recreated: !is_deleted, ..mark },
+        Some(mark) if mark.is_deleted != is_deleted => {
+            Mark { is_deleted, is_recreated: !is_deleted, is_moved, cause, ..mark }
+        }
+        // An edit of the user's own must not be undone with that of a reference.
+        Some(mark) if mark.cause.is_some() && cause.is_none() => Mark { cause, ..mark },
+        Some(_) => return Ok(()),
         None => {
             let is_synced = Tag::read(tx, keys, id)?.is_some_and(|tag| !tag.is_deletion);
             let base = old.filter(|_| is_synced).map(<[u8]>::to_vec);
             let is_inherited = old.is_some() && !is_synced;
             let made_in = Mark::now(state).filter(|_| !is_inherited);
-            Mark { base, is_deleted, is_recreated: false, made_in }
+            Mark { base, is_deleted, is_recreated: false, made_in, cause, is_moved }
         }
     };
     mark.write(tx, keys, id)

@@ -16,9 +16,9 @@ use crate::kv::Counters;
 use crate::kv::unstable::{Ceiling, set_ceiling};
 use crate::schema::compiled::CompiledType;
 
-/// The slots of a type's counters.
-const RECORDS: u16 = 0;
-const BYTES: u16 = 1;
+/// The slots of a type's counters, and of those of the assets.
+pub(super) const RECORDS: u16 = 0;
+pub(super) const BYTES: u16 = 1;
 
 /// How much a store holds of one record type.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,14 +51,20 @@ impl Reader<'_> {
         Ok(amounts.iter().map(|amount| amount.bytes).sum())
     }
 
-    /// Returns the most bytes that the store's records may take, if there is a limit.
+    /// Returns how many assets it holds, as the type `lodger.Asset`. The bytes include those that are still arriving.
+    pub fn size_of_assets(&self) -> Result<Size> {
+        let Amount { records, bytes } = asset_amount(self.kv().reader(), &self.state)?;
+        Ok(Size { record_type: lodger_schema::ASSET.to_owned(), records, bytes })
+    }
+
+    /// Returns the most bytes that the store's records and assets may take, if there is a limit.
     pub fn quota(&self) -> Option<u64> {
         self.state.header.quota
     }
 }
 
 impl Writer<'_> {
-    /// Limits the [bytes](Size::bytes) of the store's records, or lifts the limit. It creates the store.
+    /// Limits the [bytes](Size::bytes) of the store's records and assets, or lifts the limit. It creates the store.
     ///
     /// A save that would grow the store past it fails with `QuotaExceeded`. Deletes and saves that
     /// shrink a record always work.
@@ -85,10 +91,13 @@ impl Writer<'_> {
             return Ok(None);
         };
         let types = &state.stored_schema.types;
-        let used = total(self.kv().snapshot(), state, types)?.bytes;
+        let of_types = types.iter().map(|record_type| state.keys.usage(record_type.id));
+        let keys = Vec::from_iter(of_types.chain([state.keys.asset_usage()]));
+        let amounts = amounts_at(self.kv().snapshot(), &keys)?;
+        let used = amounts.iter().fold(0, |sum: u64, amount| sum.saturating_add(amount.bytes));
         if used.saturating_add(growth) <= quota {
-            let keys = types.iter().map(|record_type| state.keys.usage(record_type.id).into());
-            return Ok(Some(Ceiling { keys: keys.collect(), slot: BYTES, most: quota }));
+            let keys = keys.into_iter().map(Into::into).collect();
+            return Ok(Some(Ceiling { keys, slot: BYTES, most: quota }));
         }
         let message = format!(
             "the store holds {used} bytes of its quota of {quota}, and the save needs {growth} more"
@@ -121,16 +130,23 @@ fn counts<'m>(
     state: &StoreState,
     types: impl IntoIterator<Item = &'m CompiledType>,
 ) -> Result<Vec<Amount>> {
+    let keys = types.into_iter().map(|record_type| state.keys.usage(record_type.id));
+    amounts_at(reader, &Vec::from_iter(keys))
+}
+
+pub(crate) fn asset_amount(reader: kv::Reader<'_>, state: &StoreState) -> Result<Amount> {
+    Ok(amounts_at(reader, &[state.keys.asset_usage()])?.pop().unwrap_or_default())
+}
+
+fn amounts_at(reader: kv::Reader<'_>, keys: &[Vec<u8>]) -> Result<Vec<Amount>> {
     const USAGE: &str = "the count of records and bytes";
-    let keys: Vec<Vec<u8>> =
-        types.into_iter().map(|record_type| state.keys.usage(record_type.id)).collect();
     let read = |stored: Option<kv::Bytes>| {
         let counters = Counters::decode(stored.as_deref()).or_corrupt(USAGE)?;
         let [records, bytes] =
             [RECORDS, BYTES].map(|slot| u64::try_from(counters.get(slot)).or_corrupt(USAGE));
         Ok(Amount { records: records?, bytes: bytes? })
     };
-    reader.get_many(&keys)?.into_iter().map(read).collect()
+    reader.get_many(keys)?.into_iter().map(read).collect()
 }
 
 /// Works out a type's counters from its records.

@@ -16,6 +16,8 @@ use crate::schema::Schema;
 use crate::schema::compiled::{CompiledSchema, CompiledType};
 use crate::typed::{Arg, Loaded, Row, values_of};
 
+const BYTES_AT_ONCE: u64 = 64 << 20;
+
 /// The reads of one store in a transaction. In a [`Writer`](super::Writer) they see its own writes.
 pub struct Reader<'t> {
     pub(crate) kv: Access<'t>,
@@ -92,6 +94,12 @@ impl<'t> Reader<'t> {
     /// Returns the keys and bytes that the whole transaction has read and written so far.
     pub fn usage(&self) -> Usage {
         self.kv().usage()
+    }
+
+    /// Returns whether the transaction should leave work that can wait to another.
+    pub(crate) fn is_large(&self) -> bool {
+        let usage = self.usage();
+        usage.bytes_written.max(usage.bytes_read / 4) > BYTES_AT_ONCE
     }
 
     pub(crate) fn kv(&self) -> &kv::Transaction {

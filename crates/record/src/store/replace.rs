@@ -31,6 +31,7 @@ use std::sync::Arc;
 use lodger_schema::Kind;
 
 use super::feed::{FeedEntry, Tombstone, set_value};
+use super::outbox::LocalEdit;
 use super::quota::size_change;
 use super::state::StoreState;
 use super::{Writer, build, outbox};
@@ -54,7 +55,7 @@ use crate::typed::Loaded;
 #[derive(Clone, Copy)]
 pub(crate) enum VersionSource {
     Now,
-    /// It happens now, to a record that was created earlier and is out of the store for a moment.
+    /// It happens now, to a record that was created earlier and has been out of the store, or in another zone.
     Restored {
         created: Timestamp,
     },
@@ -79,6 +80,14 @@ pub(crate) struct NewRecord<'a> {
     /// Its protobuf encoding.
     pub(crate) body: &'a [u8],
     pub(crate) fields: &'a Fields<'a>,
+    /// Who has saved it elsewhere. Without one, it is the transaction's author.
+    pub(crate) author: Option<&'a str>,
+}
+
+impl<'a> NewRecord<'a> {
+    pub(crate) fn new(body: &'a [u8], fields: &'a Fields<'a>) -> Self {
+        Self { body, fields, author: None }
+    }
 }
 
 impl Writer<'_> {
@@ -130,20 +139,34 @@ impl Writer<'_> {
             }
         }
 
+        let duties = self.prepare_duties(
+            &state,
+            (record_type, key),
+            [old_fields.as_ref(), new_fields],
+            source,
+        )?;
+
         // Apply.
         self.as_one_write(|writer| {
             writer.create_if_absent(&state)?;
             let previous = old.as_ref().and_then(|old| old.envelope);
             let envelope = writer.next_envelope(&state, previous, source)?;
-            let tx = writer.kv_mut()?;
             if is_edit_on_device {
-                let old = old.as_ref().map(|old| &*old.body);
-                outbox::mark(tx, &state, (type_id, key), old, body.is_none())?;
+                let edit = LocalEdit {
+                    old: old.as_ref().map(|old| &*old.body),
+                    is_deleted: body.is_none(),
+                    is_moved: matches!(source, VersionSource::Restored { .. }),
+                    cause: writer.tx_state.unsettled.cause(),
+                };
+                outbox::mark(writer.kv_mut()?, &state, (type_id, key), edit)?;
             }
+            let own_author = writer.tx_state.author.clone();
+            let tx = writer.kv_mut()?;
             let record_key = state.keys.record(type_id, key);
             feed_entry.remove(tx, previous.map(|previous| previous.version))?;
-            if let Some(body) = body {
-                set_value(tx, &record_key, envelope.version, &StoredRecord::seal(envelope, body))?;
+            if let Some(NewRecord { body, author, .. }) = new {
+                let sealed = StoredRecord::seal(envelope, author.or(own_author.as_deref()), body);
+                set_value(tx, &record_key, envelope.version, &sealed)?;
                 feed_entry.insert_save(tx, envelope.version)?;
             } else {
                 tx.clear(record_key)?;
@@ -163,6 +186,7 @@ impl Writer<'_> {
                 writer.schedule_deletion(envelope.modified, old.is_some());
             }
             writer.write_indexes(&state, update)?;
+            duties.into_iter().try_for_each(|duties| writer.apply_duties(duties))?;
             Ok(envelope.version)
         })
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::build::Wait;
 use super::database::Database;
+use super::references::Unsettled;
 use super::schedule::Schedule;
 use super::state::StoreState;
 use super::upkeep::Upkeep;
@@ -51,6 +52,8 @@ pub(crate) struct TxState {
     pub(crate) broken: Option<Error>,
     pub(crate) upkeep: Upkeep,
     pub(super) schedule: Schedule,
+    pub(crate) unsettled: Unsettled,
+    pub(super) author: Option<Arc<str>>,
     /// Overrides whatever durability the caller chooses.
     pub(crate) must_sync: bool,
     pub(crate) has_changed_schema: bool,
@@ -81,6 +84,10 @@ impl TxNotes {
             None => self.wait.set(self.wait.take().or(Some(wait))),
         }
         Ok(())
+    }
+
+    fn check_not_waiting<E>(&self) -> Result<(), Interruption<E>> {
+        self.wait.take().map_or(Ok(()), |wait| Err(Interruption::Waiting(wait)))
     }
 
     /// Has `write` run on `store` just before the commit.
@@ -132,11 +139,11 @@ impl Database {
                 let mut tx =
                     Transaction { db: self, kv, tx_state: TxState::default(), notes: &notes };
                 let outcome = work(&mut tx);
-                if let Some(wait) = notes.wait.take() {
-                    return Err(Interruption::Waiting(wait));
-                }
+                notes.check_not_waiting()?;
                 let value = outcome.map_err(Interruption::Failed)?;
-                Ok((value, tx.finish().map_err(|error| Interruption::Failed(error.into()))?))
+                let finished = tx.finish();
+                notes.check_not_waiting()?;
+                Ok((value, finished.map_err(|error| Interruption::Failed(error.into()))?))
             });
             match outcome {
                 Ok((value, upkeep)) => {
@@ -216,6 +223,9 @@ impl Transaction<'_> {
     fn finish(mut self) -> Result<Upkeep> {
         if let Some(error) = self.tx_state.broken.take() {
             return Err(error);
+        }
+        for store in self.tx_state.unsettled.stores() {
+            self.store(&store)?.settle_references()?;
         }
         for (store, write) in self.notes.deferred.take() {
             write(&mut self.store(&store)?)?;

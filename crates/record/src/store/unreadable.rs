@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::feed::{FeedEntry, Tombstone};
+use super::outbox::{self, LocalEdit};
 use super::{Writer, recount};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::ids::TypeId;
@@ -48,13 +49,15 @@ impl Writer<'_> {
             entry.insert_deletion(tx, Tombstone { version, time })?;
             tx.clear(&record_key)?;
             if state.header.schema.is_device {
-                super::outbox::mark(tx, &state, (type_id, key), Some(&[]), true)?;
+                let edit = LocalEdit { old: Some(&[]), is_deleted: true, ..LocalEdit::default() };
+                outbox::mark(tx, &state, (type_id, key), edit)?;
             }
 
             let counters = recount(tx, &state, record_type)?;
             tx.clear(state.keys.usage(type_id))?;
             tx.atomic(state.keys.usage(type_id), Atomic::AddCounters(counters))?;
             writer.schedule_deletion(time, true);
+            writer.note_deletion(record_type, key);
             writer.change_header(|header| header.recounts = header.recounts.wrapping_add(1))?;
 
             derived.iter().try_for_each(|&index| writer.start_afresh(index))

@@ -9,6 +9,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use lodger_schema::Duty;
+
 use super::feed::head;
 use super::role::Role;
 use super::sweep::Garbage;
@@ -112,7 +114,13 @@ impl Writer<'_> {
             let fresh = Vec::from_iter(
                 store_schema.building().filter(|id| id.0 >= old.header.schema.next_id),
             );
+            let mut of_assets = old.stored_schema.indexes_for(Duty::Assets);
+            let drops_assets = of_assets.any(|(_, index)| store_schema.is_retired(index.id.0));
             writer.change_store_schema(store_schema)?;
+            // After a revert, assets may have been kept for fields that only the newer schema had.
+            if drops_assets || old.header.schema.reverted_from.is_some() {
+                writer.ask_for_asset_survey()?;
+            }
             writer.tx_state.has_changed_schema = true;
             fresh.into_iter().try_for_each(|index| writer.build_if_small(index))
         })

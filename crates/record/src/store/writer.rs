@@ -27,7 +27,8 @@ const PREFETCHED_RECORDS: usize = 250;
 
 /// The reads and writes of one store in a transaction. It dereferences to a [`Reader`].
 ///
-/// A write that is refused has changed nothing, and the transaction can go on.
+/// A write that is refused has changed nothing, and the transaction can go on. Only references
+/// are checked later, by the commit.
 pub struct Writer<'t> {
     pub(crate) reader: Reader<'t>,
     pub(crate) tx_state: &'t mut TxState,
@@ -105,6 +106,13 @@ impl<'t> Writer<'t> {
         self.remove(record_type.id, &key)
     }
 
+    /// Names the user who makes this transaction's saves from now on, for [`Stored::modified_by`].
+    pub fn set_author(&mut self, subject: &str) -> Result<()> {
+        limits::check_bytes("user's name", subject.len(), limits::SUBJECT_BYTES)?;
+        self.tx_state.author = Some(subject.into());
+        Ok(())
+    }
+
     /// Chooses the durability of this commit, in place of the database's.
     pub fn set_durability(&mut self, durability: Durability) {
         if let Ok(kv) = self.kv_mut() {
@@ -129,7 +137,7 @@ impl<'t> Writer<'t> {
             Some(carried) => (&carried[..], Fields::parse(carried)?),
             None => (&*body, fields),
         };
-        let new = NewRecord { body, fields: &fields };
+        let new = NewRecord::new(body, &fields);
         let is_replacement = old.is_some();
         self.replace(record_type.id, &key, old, Some(new), VersionSource::Now)?;
         Ok(is_replacement)

@@ -127,7 +127,7 @@ impl Writer<'_> {
         limits::check_bytes("record", body.as_ref().map_or(0, Vec::len), limits::RECORD_BYTES)?;
         let fields = body.as_deref().map(Fields::parse).transpose()?;
         let new =
-            body.as_deref().zip(fields.as_ref()).map(|(body, fields)| NewRecord { body, fields });
+            body.as_deref().zip(fields.as_ref()).map(|(body, fields)| NewRecord::new(body, fields));
         match edit.counter {
             Some(counter) => self.import(record_type, &key, old, new, counter),
             None if old.is_none() && new.is_none() => Ok(None),

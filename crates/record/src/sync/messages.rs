@@ -4,6 +4,10 @@
 use prost::{Enumeration, Message};
 use prost_types::Timestamp;
 
+use crate::error::{Error, Result};
+use crate::store::shares::{Access, Share};
+pub use crate::typed::Asset;
+
 #[derive(Clone, PartialEq, Message)]
 pub struct PullRequest {
     #[prost(string, tag = "1")]
@@ -46,6 +50,8 @@ pub struct PullResponse {
     pub types: Vec<String>,
     #[prost(bytes = "vec", tag = "7")]
     pub schema: Vec<u8>,
+    #[prost(bool, tag = "8")]
+    pub is_shared: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -62,6 +68,8 @@ pub struct Change {
     pub created: Option<Timestamp>,
     #[prost(message, optional, tag = "6")]
     pub modified: Option<Timestamp>,
+    #[prost(string, tag = "7")]
+    pub modified_by: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -100,6 +108,8 @@ pub struct Edit {
     pub fields: Vec<FieldPath>,
     #[prost(bytes = "vec", tag = "6")]
     pub lost: Vec<u8>,
+    #[prost(message, optional, tag = "7")]
+    pub created: Option<Timestamp>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -134,6 +144,85 @@ pub struct Rejection {
     pub current: Option<Change>,
     #[prost(message, repeated, tag = "5")]
     pub fields: Vec<FieldPath>,
+    #[prost(message, repeated, tag = "6")]
+    pub assets: Vec<Asset>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct UploadRequest {
+    #[prost(string, tag = "1")]
+    pub tenant: String,
+    #[prost(message, optional, tag = "2")]
+    pub asset: Option<Asset>,
+    #[prost(uint64, tag = "3")]
+    pub offset: u64,
+    #[prost(bytes = "vec", tag = "4")]
+    pub data: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct UploadResponse {
+    #[prost(uint64, tag = "1")]
+    pub received: u64,
+    #[prost(bool, tag = "2")]
+    pub is_complete: bool,
+    #[prost(message, optional, tag = "3")]
+    pub rejection: Option<Rejection>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct DownloadRequest {
+    #[prost(string, tag = "1")]
+    pub tenant: String,
+    #[prost(message, optional, tag = "2")]
+    pub asset: Option<Asset>,
+    #[prost(uint64, tag = "3")]
+    pub offset: u64,
+    #[prost(uint32, tag = "4")]
+    pub limit: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct DownloadResponse {
+    #[prost(bytes = "vec", optional, tag = "1")]
+    pub data: Option<Vec<u8>>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ZoneShare {
+    #[prost(string, tag = "1")]
+    pub tenant: String,
+    #[prost(string, tag = "2")]
+    pub zone: String,
+    #[prost(string, tag = "3")]
+    pub subject: String,
+    #[prost(enumeration = "ShareAccess", tag = "4")]
+    pub access: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ShareRequest {
+    #[prost(message, optional, tag = "1")]
+    pub share: Option<ZoneShare>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ShareResponse {}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ListSharesRequest {
+    #[prost(string, optional, tag = "1")]
+    pub tenant: Option<String>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub after: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ListSharesResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub shares: Vec<ZoneShare>,
+    #[prost(bytes = "vec", optional, tag = "2")]
+    pub next: Option<Vec<u8>>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -155,6 +244,7 @@ pub enum ResetReason {
     Unspecified = 0,
     Purged = 1,
     Lost = 2,
+    Revoked = 3,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
@@ -168,4 +258,49 @@ pub enum RejectionReason {
     Quota = 6,
     Denied = 7,
     Invalid = 8,
+    Reference = 9,
+    Assets = 10,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum ShareAccess {
+    None = 0,
+    Read = 1,
+    Write = 2,
+}
+
+impl Rejection {
+    pub(super) fn new(reason: RejectionReason, message: impl Into<String>) -> Self {
+        Self { reason: reason.into(), message: message.into(), ..Self::default() }
+    }
+}
+
+impl From<Access> for ShareAccess {
+    fn from(access: Access) -> Self {
+        match access {
+            Access::None => Self::None,
+            Access::Read => Self::Read,
+            Access::Write => Self::Write,
+        }
+    }
+}
+
+impl From<Share> for ZoneShare {
+    fn from(Share { tenant, zone, subject, access }: Share) -> Self {
+        Self { tenant: tenant.to_string(), zone, subject, access: ShareAccess::from(access).into() }
+    }
+}
+
+impl TryFrom<&ZoneShare> for Share {
+    type Error = Error;
+
+    fn try_from(share: &ZoneShare) -> Result<Self> {
+        let access = match ShareAccess::try_from(share.access) {
+            Ok(ShareAccess::None) => Access::None,
+            Ok(ShareAccess::Read) => Access::Read,
+            Ok(ShareAccess::Write) => Access::Write,
+            Err(_) => return Err(Error::invalid("the share's access is unknown")),
+        };
+        Self::new(share.tenant.parse()?, &share.zone, &share.subject, access)
+    }
 }

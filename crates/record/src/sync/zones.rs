@@ -18,9 +18,6 @@ use crate::store::feed::{ALL_OTHER_ZONES, FeedItems, Tombstone, head};
 use crate::store::state::StoreState;
 use crate::store::{Reader, RecordStore, Writer};
 
-/// A transaction stops deleting a zone when it has written or read this much.
-const BYTES_AT_ONCE: u64 = 64 << 20;
-
 /// The zones in which something has happened since a token.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -121,7 +118,7 @@ fn zone_key(state: &StoreState, zone: &str) -> Result<Vec<u8>> {
 }
 
 impl Writer<'_> {
-    /// Deletes a zone with its records, and returns whether it had any.
+    /// Deletes a zone with its records and shares, and returns whether it had any.
     ///
     /// That is atomic up to a [size](limits::ZONE_RECORDS_AT_ONCE). A larger zone refuses saves until
     /// [`RecordStore::delete_zone`] or [maintenance](crate::Database::maintain) has deleted the rest.
@@ -130,6 +127,8 @@ impl Writer<'_> {
         let key = zone_key(&state, zone)?;
         let saves = [(StoreArea::Saves, Version::default())];
         let had_records = self.has_entries(zone, &saves)?;
+        // A later zone of the same name must not be shared by accident.
+        self.unshare_zone(zone)?;
         // The records of a removed type go too, or a revert would bring a part of the zone back.
         let hidden =
             || FeedItems::after(self.kv(), &state, Some(zone), &saves, 1).with_hidden().next();
@@ -165,13 +164,12 @@ impl Writer<'_> {
         for (deleted, entry) in
             entries.take(most + 1).collect::<Result<Vec<_>>>()?.into_iter().enumerate()
         {
-            let usage = self.usage();
-            if deleted == most
-                || (deleted > 0 && usage.bytes_written.max(usage.bytes_read / 4) > BYTES_AT_ONCE)
-            {
+            if deleted == most || (deleted > 0 && self.is_large()) {
                 return Ok(Some(after));
             }
             self.remove(entry.record_type.id, &entry.key)?;
+            // Whatever refers to it goes with the zone.
+            self.forget_deletion((entry.record_type.id, &entry.key));
             after = entry.version;
         }
         Ok(None)

@@ -5,6 +5,7 @@
 
 mod any;
 mod arg;
+mod asset;
 mod field;
 mod filter;
 pub(crate) mod page;
@@ -16,6 +17,7 @@ pub use self::any::AnyRecord;
 pub(crate) use self::any::check_depth;
 pub use self::arg::{Arg, Columns, Enum, FromValue, Prefix};
 pub(crate) use self::arg::{value_of, values_of};
+pub use self::asset::Asset;
 pub use self::field::{Field, FieldName, ListField, MapField};
 pub use self::filter::Filter;
 pub use self::query::Query;

@@ -10,7 +10,7 @@ use crate::format::envelope::Envelope;
 use crate::format::ids::Timestamp;
 use crate::format::version::Version;
 use crate::kv::Bytes;
-use crate::record::stored::StoredRecord;
+use crate::record::stored::{Author, StoredRecord};
 use crate::schema::compiled::{CompiledType, TypeRef};
 
 /// A record type. `lodger-build` implements it for each message with a primary key.
@@ -59,6 +59,9 @@ pub struct Stored<R> {
     pub created: SystemTime,
     /// When it was last saved.
     pub modified: SystemTime,
+    /// The user who last saved it: the one whose device sent the edit, or whom the transaction
+    /// [named](crate::Writer::set_author).
+    pub modified_by: Option<String>,
 }
 
 /// A record as it came from a store.
@@ -66,6 +69,7 @@ pub struct Loaded<'m> {
     pub(crate) record_type: &'m CompiledType,
     /// `None` if the record was put together from an index.
     pub(crate) envelope: Option<Envelope>,
+    pub(crate) author: Author,
     pub(crate) body: Bytes,
 }
 
@@ -82,7 +86,12 @@ pub(super) mod sealed {
 
         /// Takes a record that was put together from an index.
         fn from_part(record_type: &CompiledType, body: &[u8]) -> Result<Self> {
-            Self::from_loaded(Loaded { record_type, envelope: None, body: body.into() })
+            Self::from_loaded(Loaded {
+                record_type,
+                envelope: None,
+                author: Default::default(),
+                body: body.into(),
+            })
         }
     }
 
@@ -98,8 +107,8 @@ pub(super) mod sealed {
 
 impl<'m> Loaded<'m> {
     pub(crate) fn open(record_type: &'m CompiledType, stored: &Bytes) -> Result<Self> {
-        let StoredRecord { envelope, body } = StoredRecord::open(stored)?;
-        Self::new(record_type, Some(envelope), body)
+        let StoredRecord { envelope, author, body } = StoredRecord::open(stored)?;
+        Ok(Self { author, ..Self::new(record_type, Some(envelope), body)? })
     }
 
     pub(crate) fn new(
@@ -108,7 +117,7 @@ impl<'m> Loaded<'m> {
         body: Bytes,
     ) -> Result<Self> {
         record_type.guard.as_ref().map_or(Ok(()), |guard| guard.check_widths(&body))?;
-        Ok(Self { record_type, envelope, body })
+        Ok(Self { record_type, envelope, author: Author::default(), body })
     }
 
     pub(crate) fn decode_part<R: Row>(record_type: &CompiledType, body: &[u8]) -> Result<R> {
@@ -176,6 +185,7 @@ impl<R: Row> sealed::Decode for Stored<R> {
         let Envelope { version, created, modified } =
             loaded.envelope.or_corrupt("a stored record")?;
         Ok(Self {
+            modified_by: loaded.author.name()?.map(str::to_owned),
             record: loaded.decode()?,
             version,
             created: time(created)?,

@@ -1,4 +1,4 @@
-//! The three calls over HTTP, which block.
+//! The calls over HTTP, which block.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use lodger::unstable::sync::Transport;
 use lodger::unstable::sync::messages::{
-    PullRequest, PullResponse, PushRequest, PushResponse, WatchRequest, WatchResponse,
+    DownloadRequest, DownloadResponse, PullRequest, PullResponse, PushRequest, PushResponse,
+    UploadRequest, UploadResponse, WatchRequest, WatchResponse,
 };
 use lodger::{Error, ErrorKind, Result, TenantPath};
 use parking_lot::Mutex;
@@ -64,9 +65,14 @@ impl Http {
         *self.ahead.lock() = None;
     }
 
-    fn call<R: Message + Default>(&self, path: &str, request: &impl Message) -> Result<R> {
+    pub(super) fn call<R: Message + Default>(
+        &self,
+        path: &str,
+        request: &impl Message,
+    ) -> Result<R> {
         let request = request.encode_to_vec();
-        let compressed = connect::compress(&request);
+        // Most files are compressed already.
+        let compressed = (path != connect::UPLOAD).then(|| connect::compress(&request)).flatten();
         let mut response =
             self.post(path, UNARY, compressed.as_ref().unwrap_or(&request), compressed.is_some())?;
         let mut body = response
@@ -202,6 +208,14 @@ impl Transport for Http {
 
     fn push(&mut self, request: &PushRequest) -> Result<PushResponse> {
         self.call(connect::PUSH, request)
+    }
+
+    fn upload(&mut self, request: &UploadRequest) -> Result<UploadResponse> {
+        self.call(connect::UPLOAD, request)
+    }
+
+    fn download(&mut self, request: &DownloadRequest) -> Result<DownloadResponse> {
+        self.call(connect::DOWNLOAD, request)
     }
 }
 

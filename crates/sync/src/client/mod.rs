@@ -2,14 +2,15 @@
 
 mod device;
 mod http;
+mod shares;
 mod worker;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lodger::unstable::sync::{Merge, Resolution, Resolver, Session};
-use lodger::{ErrorKind, RecordStore, Result, TenantPath};
+use lodger::unstable::sync::{Merge, Resolution, Resolver, Session, fetch};
+use lodger::{Asset, ErrorKind, RecordStore, Result, TenantPath};
 
 pub use self::device::{Device, State, Status};
 use self::http::{Http, JwtSource};
@@ -28,6 +29,7 @@ pub struct Client {
     jwt: JwtSource,
     tenant: Option<TenantPath>,
     zones: Vec<String>,
+    fetches_assets: bool,
     resolver: Option<Resolver>,
     trust: Trust,
 }
@@ -44,8 +46,8 @@ impl Client {
         url: impl Into<String>,
         jwt: impl Fn() -> Result<String> + Send + Sync + 'static,
     ) -> Self {
-        let (tenant, zones, resolver, trust) = Default::default();
-        Self { url: url.into(), jwt: Arc::new(jwt), tenant, zones, resolver, trust }
+        let (tenant, zones, fetches_assets, resolver, trust) = Default::default();
+        Self { url: url.into(), jwt: Arc::new(jwt), tenant, zones, fetches_assets, resolver, trust }
     }
 
     /// Names the server's store, if its path isn't that of the local one.
@@ -56,6 +58,11 @@ impl Client {
     /// Pulls only these zones. Records of others stay as they are, and edits of those are still sent.
     pub fn zones(self, zones: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { zones: zones.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Fetches the assets of all records after each pull. Otherwise each waits for [`fetch`](Self::fetch).
+    pub fn fetch_assets(self, fetches_assets: bool) -> Self {
+        Self { fetches_assets, ..self }
     }
 
     /// Has `resolver` decide about each record that both sides have changed. It runs inside a
@@ -113,10 +120,22 @@ impl Client {
         }
     }
 
+    /// Gets an asset from the server, unless the store has it, so that [`RecordStore::open_asset`] can read it.
+    ///
+    /// It blocks, and can run beside a sync. After an error, the next call goes on from where this one was.
+    pub fn fetch(&self, store: &RecordStore, asset: &Asset) -> Result<()> {
+        let tenant = self.tenant.as_ref().unwrap_or(store.path());
+        fetch(store, tenant, asset, &mut Http::new(self, tenant)?)
+    }
+
     fn bind(&self, store: &RecordStore) -> Result<(Session, Http)> {
         let tenant = self.tenant.as_ref().unwrap_or(store.path());
         let http = Http::new(self, tenant)?;
-        Ok((Session::new(store, tenant, &self.zones, self.resolver.clone())?, http))
+        let mut session = Session::new(store, tenant, &self.zones, self.resolver.clone())?;
+        if self.fetches_assets {
+            session.fetch_all_assets();
+        }
+        Ok((session, http))
     }
 }
 

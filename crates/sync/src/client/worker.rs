@@ -9,7 +9,10 @@ use std::task::{Context, Wake, Waker};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use lodger::unstable::sync::messages::{PullRequest, PullResponse, PushRequest, PushResponse};
+use lodger::unstable::sync::messages::{
+    DownloadRequest, DownloadResponse, PullRequest, PullResponse, PushRequest, PushResponse,
+    UploadRequest, UploadResponse,
+};
 use lodger::unstable::sync::{Session, Transport};
 use lodger::{Error, ErrorKind, RecordStore, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -141,9 +144,9 @@ impl Worker {
                 )
             });
             match self.round(pulls, request) {
-                Ok(_watch) => {
+                Ok(watch) => {
                     failures = 0;
-                    self.idle();
+                    watch.iter().for_each(|_| self.idle());
                 }
                 Err(error) => {
                     let is_final =
@@ -165,8 +168,9 @@ impl Worker {
         }
     }
 
-    /// Returns a watch that tells the inbox of any edit which the round may have missed.
-    fn round(&mut self, pulls: bool, request: u64) -> Result<lodger::kv::Watch> {
+    /// Returns a watch that tells the inbox of any edit which the round may have missed, or `None` if it
+    /// has left its assets for later, since there is more to do.
+    fn round(&mut self, pulls: bool, request: u64) -> Result<Option<lodger::kv::Watch>> {
         let shared = Arc::clone(&self.calls.shared);
         let mut watch = self.session.watch()?;
         let waker = Waker::from(Arc::clone(&shared));
@@ -178,6 +182,8 @@ impl Worker {
         shared.tell(|inbox| inbox.status.unsent = unsent);
         self.session.begin_round(pulls);
         self.calls.http.begin_round();
+        // Each round gets on with its assets, however busy the store is.
+        let mut may_yield = false;
         while self.session.step(&mut self.calls)? {
             let is_stopped = shared.tell(|inbox| {
                 inbox.status.count(self.session.totals());
@@ -186,6 +192,13 @@ impl Worker {
             if is_stopped {
                 return Err(stopped());
             }
+            if std::mem::replace(&mut may_yield, self.session.is_between_pieces()) {
+                self.keep_stream();
+                let inbox = shared.inbox.lock();
+                if inbox.is_edited || inbox.has_news || inbox.requested > request {
+                    return Ok(None);
+                }
+            }
         }
         let mut status = shared.inbox.lock().status.clone();
         status.settle(&self.store, &self.session)?;
@@ -193,20 +206,24 @@ impl Worker {
             inbox.status = status;
             inbox.served = request;
         });
-        Ok(watch)
+        Ok(Some(watch))
+    }
+
+    fn keep_stream(&mut self) {
+        let deadline = self.calls.shared.inbox.lock().reconnect_at;
+        if deadline <= Instant::now() {
+            // It may be another server by now.
+            self.session.forget_server();
+            self.calls.open_stream();
+        }
     }
 
     /// Keeps a stream open until there is something to do.
     fn idle(&mut self) {
         let shared = Arc::clone(&self.calls.shared);
         loop {
+            self.keep_stream();
             let deadline = shared.inbox.lock().reconnect_at;
-            if deadline <= Instant::now() {
-                // It may be another server by now.
-                self.session.forget_server();
-                self.calls.open_stream();
-                continue;
-            }
             let has_work = |inbox: &Inbox| inbox.is_edited || inbox.has_news || inbox.is_called();
             let left = deadline.saturating_duration_since(Instant::now());
             if has_work(
@@ -302,6 +319,16 @@ impl Transport for Calls {
     fn push(&mut self, request: &PushRequest) -> Result<PushResponse> {
         let request = request.clone();
         self.call(move |http| http.push(&request))
+    }
+
+    fn upload(&mut self, request: &UploadRequest) -> Result<UploadResponse> {
+        let request = request.clone();
+        self.call(move |http| http.upload(&request))
+    }
+
+    fn download(&mut self, request: &DownloadRequest) -> Result<DownloadResponse> {
+        let request = request.clone();
+        self.call(move |http| http.download(&request))
     }
 }
 

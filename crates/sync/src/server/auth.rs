@@ -5,8 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use jsonwebtoken::errors::ErrorKind as Fault;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
-use lodger::unstable::sync::Access;
-use lodger::{Error, ErrorKind, Result, TenantPath};
+use lodger::{Access, Error, ErrorKind, Result, TenantPath};
 use serde_json::{Map, Value, json};
 
 use super::jwks::Jwks;

@@ -1,4 +1,4 @@
-//! `Pull` and `Push`, and what every call goes through first.
+//! The calls that have one response, and what every call goes through first.
 //!
 //! Nothing of a body is read before the JWT and the user's limits have passed. All that takes time then
 //! runs on a thread for blocking work.
@@ -10,7 +10,11 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
-use lodger::unstable::sync::messages::{PullRequest, PushRequest};
+use lodger::unstable::share_page;
+use lodger::unstable::sync::messages::{
+    DownloadRequest, ListSharesRequest, ListSharesResponse, PullRequest, PushRequest, ShareRequest,
+    UploadRequest,
+};
 use lodger::unstable::sync::{self as hub};
 use lodger::{Error, ErrorKind, Result};
 use prost::Message;
@@ -63,6 +67,64 @@ pub(super) async fn push(
     .await
 }
 
+pub(super) async fn upload(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    unary(shared, "Upload", headers, body, |shared, user, request: UploadRequest| {
+        let visit = Visit::begin(&shared.server, user, &request.tenant)?;
+        hub::upload(&visit.store, &request, &visit)
+    })
+    .await
+}
+
+pub(super) async fn download(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    unary(shared, "Download", headers, body, |shared, user, request: DownloadRequest| {
+        let visit = Visit::begin(&shared.server, user, &request.tenant)?;
+        hub::download(&visit.store, &request, &visit)
+    })
+    .await
+}
+
+pub(super) async fn share(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    unary(shared, "Share", headers, body, |shared, user, request: ShareRequest| {
+        let share = request.share.unwrap_or_default();
+        let visit = Visit::begin(&shared.server, user, &share.tenant)?;
+        hub::share(&visit.store, &share, &visit)
+    })
+    .await
+}
+
+pub(super) async fn list_shares(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    unary(shared, "ListShares", headers, body, |shared, user, request: ListSharesRequest| {
+        let server = &shared.server;
+        if let Some(tenant) = &request.tenant {
+            let visit = Visit::begin(server, user, tenant)?;
+            return hub::list_shares(&visit.store, &visit);
+        }
+        let open = |tenant: &_| server.stores.open_existing(tenant);
+        let page = share_page(server.stores.directory(), &user.subject, &request.after, &open)?;
+        Ok(ListSharesResponse {
+            shares: page.shares.into_iter().map(Into::into).collect(),
+            next: page.next,
+        })
+    })
+    .await
+}
+
 async fn unary<Q: Message + Default + 'static, A: Message + 'static>(
     shared: Arc<Shared>,
     method: &'static str,
@@ -88,7 +150,10 @@ async fn unary<Q: Message + Default + 'static, A: Message + 'static>(
                 codec,
                 &answer(shared, &user, request)?,
             )?;
-            let compressed = takes_gzip.then(|| connect::compress(&response)).flatten();
+            // Most files are compressed already.
+            let compressed = (takes_gzip && method != "Download")
+                .then(|| connect::compress(&response))
+                .flatten();
             let is_compressed = compressed.is_some();
             let answer = Answer { body: compressed.unwrap_or(response), _admission: admission };
             Ok((is_compressed, Bytes::from_owner(answer)))

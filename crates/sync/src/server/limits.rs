@@ -17,7 +17,7 @@ pub struct Limits {
     pub request_bytes: usize,
     /// For each user, and five seconds' worth at once. The default is 200.
     pub calls_per_second: u32,
-    /// A user's pulls and pushes that are under way. The default is 16.
+    /// A user's calls that are under way, apart from streams. The default is 16.
     pub calls_per_user: usize,
     /// A user's streams of live changes. The default is 100.
     pub streams_per_user: usize,

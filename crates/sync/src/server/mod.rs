@@ -18,8 +18,8 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::{HeaderName, HeaderValue, Method, header};
 use axum::routing::{get, post};
-use lodger::unstable::sync::{Access, Proposal};
-use lodger::{Error, ErrorKind, Result, Schema, TenantPath, Writer};
+use lodger::unstable::sync::Proposal;
+use lodger::{Access, Error, ErrorKind, Result, Schema, TenantPath, Writer};
 use tokio::sync::{Semaphore, watch::Sender};
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
@@ -68,6 +68,8 @@ impl Server {
 
     /// Decides who reaches which tenant, in each call. By default a user can write `user/SUBJECT` and the
     /// paths under that. It may block.
+    ///
+    /// A store's shares add to what it returns. An error of the kind `PermissionDenied` shuts a user out of those too.
     pub fn authorize(
         mut self,
         decide: impl Fn(&User, &TenantPath) -> Result<Access> + Send + Sync + 'static,
@@ -136,6 +138,10 @@ impl Service {
             .route(connect::PULL, post(calls::pull))
             .route(connect::PUSH, post(calls::push))
             .route(connect::WATCH, post(watch::watch))
+            .route(connect::UPLOAD, post(calls::upload))
+            .route(connect::DOWNLOAD, post(calls::download))
+            .route(connect::SHARE, post(calls::share))
+            .route(connect::LIST_SHARES, post(calls::list_shares))
             .route_layer(self.0.cors.clone())
             .with_state(Arc::clone(&self.0))
     }

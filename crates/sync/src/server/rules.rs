@@ -1,7 +1,7 @@
 //! Who may do what.
 
-use lodger::unstable::sync::{Access, Gate, Proposal};
-use lodger::{Error, ErrorKind, RecordStore, Result, TenantPath, Writer};
+use lodger::unstable::sync::{Gate, Proposal};
+use lodger::{Access, Error, ErrorKind, RecordStore, Result, TenantPath, Writer};
 
 use super::{Server, User};
 
@@ -15,7 +15,7 @@ pub(super) struct Rules {
     pub(super) restricted: Vec<(String, Access)>,
 }
 
-/// A user at a store that they reach.
+/// A user at a store.
 pub(super) struct Visit<'a> {
     server: &'a Server,
     user: &'a User,
@@ -41,21 +41,12 @@ impl Rules {
 }
 
 impl<'a> Visit<'a> {
-    /// Its refusal is the same whether or not the store exists.
     pub(super) fn begin(server: &'a Server, user: &'a User, tenant: &str) -> Result<Self> {
         if tenant.len() > 3 * lodger::limits::TENANT_PATH_BYTES {
             return Err(Error::new(ErrorKind::InvalidArgument, "the tenant's path is too long"));
         }
         let tenant: TenantPath = tenant.parse()?;
         let access = server.rules.access(user, &tenant)?;
-        if access == Access::None {
-            let message = format!(
-                "the user {:?} has no access to the store {:?}",
-                user.subject,
-                tenant.to_string()
-            );
-            return Err(Error::new(ErrorKind::PermissionDenied, message));
-        }
         Ok(Self {
             server,
             user,
@@ -66,10 +57,18 @@ impl<'a> Visit<'a> {
 }
 
 impl Gate for Visit<'_> {
-    fn access(&self, record_type: &str) -> Access {
+    fn subject(&self) -> &str {
+        &self.user.subject
+    }
+
+    fn access(&self) -> Access {
+        self.access
+    }
+
+    fn limit(&self, record_type: &str) -> Access {
         let restrictions =
             self.server.rules.restricted.iter().filter(|(name, _)| name == record_type);
-        restrictions.fold(self.access, |access, (_, most)| access.min(*most))
+        restrictions.fold(Access::Write, |access, (_, most)| access.min(*most))
     }
 
     /// A user's stores are those under the shortest start of this one's path that they may write.

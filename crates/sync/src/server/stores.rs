@@ -10,6 +10,12 @@ pub trait Stores: Send + Sync + 'static {
 
     /// Lists the stores whose paths start with `prefix`.
     fn tenants_under(&self, prefix: &TenantPath) -> Box<dyn Iterator<Item = Result<TenantPath>>>;
+
+    /// Returns the database that lists, by user, the zones that are shared: that of the stores, or a cluster's directory.
+    fn directory(&self) -> &Database;
+
+    /// Opens a store with the schema that it has, or fails with `NotFound`.
+    fn open_existing(&self, tenant: &TenantPath) -> Result<RecordStore>;
 }
 
 impl Stores for Database {
@@ -19,6 +25,14 @@ impl Stores for Database {
 
     fn tenants_under(&self, prefix: &TenantPath) -> Box<dyn Iterator<Item = Result<TenantPath>>> {
         Box::new(Self::tenants_under(self, prefix))
+    }
+
+    fn directory(&self) -> &Database {
+        self
+    }
+
+    fn open_existing(&self, tenant: &TenantPath) -> Result<RecordStore> {
+        RecordStore::open_existing(self, tenant)
     }
 }
 
@@ -30,5 +44,13 @@ impl Stores for lodger_cluster::Cluster {
 
     fn tenants_under(&self, prefix: &TenantPath) -> Box<dyn Iterator<Item = Result<TenantPath>>> {
         Box::new(Self::tenants_under(self, prefix.segments().to_vec()))
+    }
+
+    fn directory(&self) -> &Database {
+        Self::directory(self)
+    }
+
+    fn open_existing(&self, tenant: &TenantPath) -> Result<RecordStore> {
+        self.existing_store(tenant)
     }
 }

@@ -147,9 +147,9 @@ impl Watcher {
         let look = move |shared: &Shared| {
             let _turn = turn;
             let (user, request) = &*asked;
-            let store = Visit::begin(&shared.server, user, &request.tenant)?.store;
-            let (heads, watch) = look(&store, &request.zones)?;
-            Ok(Seen { heads, watch, can_miss_changes: shared_database(&store).is_none() })
+            let visit = Visit::begin(&shared.server, user, &request.tenant)?;
+            let (heads, watch) = look(&visit.store, &request.zones, &visit)?;
+            Ok(Seen { heads, watch, can_miss_changes: shared_database(&visit.store).is_none() })
         };
         let seen = self.shared.work(look).await?;
         let has_changed = self.seen.as_ref().is_none_or(|earlier| earlier.heads != seen.heads);

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod access;
+mod albums;
 mod background;
 mod devices;
 mod merges;

@@ -3,9 +3,7 @@
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lodger::unstable::sync::messages::{
-    PullRequest, PullResponse, PushRequest, PushResponse, WatchRequest, WatchResponse,
-};
+use lodger::unstable::sync::messages::*;
 use lodger_sync::{Auth, Client, Limits, Server};
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, Value as Field};
@@ -73,6 +71,7 @@ fn the_messages_in_rust_have_every_field_of_the_proto() {
                 Kind::Bytes => Field::Bytes(vec![0xff].into()),
                 Kind::Bool => Field::Bool(true),
                 Kind::Int64 => Field::I64(1),
+                Kind::Uint64 => Field::U64(1),
                 Kind::Int32 => Field::I32(1),
                 _ => Field::U32(7),
             };
@@ -101,6 +100,14 @@ fn the_messages_in_rust_have_every_field_of_the_proto() {
     check::<PullResponse>(&pool, "PullResponse");
     check::<PushRequest>(&pool, "PushRequest");
     check::<PushResponse>(&pool, "PushResponse");
+    check::<UploadRequest>(&pool, "UploadRequest");
+    check::<UploadResponse>(&pool, "UploadResponse");
+    check::<DownloadRequest>(&pool, "DownloadRequest");
+    check::<DownloadResponse>(&pool, "DownloadResponse");
+    check::<ShareRequest>(&pool, "ShareRequest");
+    check::<ShareResponse>(&pool, "ShareResponse");
+    check::<ListSharesRequest>(&pool, "ListSharesRequest");
+    check::<ListSharesResponse>(&pool, "ListSharesResponse");
     check::<WatchRequest>(&pool, "WatchRequest");
     check::<WatchResponse>(&pool, "WatchResponse");
 }

@@ -1,11 +1,13 @@
 //! Record stores, through generated types. It is one program, because linking one takes seconds.
 #![cfg(test)]
 
+mod assets;
 mod cluster;
 mod damage;
 mod edits;
 mod erasure;
 mod evolution;
+mod expiry;
 mod formats;
 mod indexes;
 mod layers;
@@ -16,8 +18,10 @@ mod names;
 mod paging;
 mod planning;
 mod random_queries;
+mod references;
 mod salvage;
 mod scripts;
+mod shares;
 mod simulation;
 mod stores;
 mod sync;

@@ -13,6 +13,7 @@ use lodger::{
     Batch, Budget, Build, Database, Edit, ErrorKind, Feed, IndexState, RecordStore, Stop, Stored,
 };
 use lodger_cluster::names::{Claim, Names};
+use lodger_notes::albums::{self, Album, Photo};
 use lodger_notes::{Note, notes, setting};
 
 include!(concat!(env!("OUT_DIR"), "/manual.rs"));

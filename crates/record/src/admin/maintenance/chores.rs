@@ -28,7 +28,13 @@ impl RecordStore {
         })?;
         let Some(claim) = claim else { return Ok(()) };
 
+        let now = self.database().now();
         let outcome = match chore {
+            Chore::Expire => self.expire(now, stepper).map(|count| done.records_expired += count),
+            Chore::Cascade => self.finish_cascades(stepper),
+            Chore::Release => {
+                self.release_assets(now, stepper).map(|count| done.assets_removed += count)
+            }
             Chore::Finish => self.finish(&state, stepper, done),
             Chore::Purge => self.purge_old(stepper, done),
             Chore::Sweep => self.sweep(stepper),
@@ -45,6 +51,9 @@ impl RecordStore {
             let again = match chore {
                 _ if outcome.is_err() => Some(claim.since),
                 Chore::Purge => tx.oldest_purgeable()?,
+                // What is due and still there is kept by a reference, and is looked at again.
+                Chore::Expire => tx.next_expiry()?.map(|time| time.max(now)),
+                Chore::Release => tx.next_release()?.map(|time| time.max(now)),
                 _ => None,
             };
             again.into_iter().for_each(|since| tx.schedule(chore, since));

@@ -1,4 +1,4 @@
-//! Work that no caller waits for: builds, sweeps, purges and erasure.
+//! Work that no caller waits for: builds, expiry, sweeps, purges and erasure.
 //!
 //! Writers put it on the [agenda](crate::format::agenda). A [`pass`] takes the tasks that are due, and
 //! [`chores`] says what each means for a store. A task that fails gets a [`setback`]. The [`routine`]
@@ -35,6 +35,10 @@ pub struct Maintenance {
     pub deletions_purged: u64,
     /// Indexes whose build was finished.
     pub indexes_built: u64,
+    /// Records whose time of expiry had come.
+    pub records_expired: u64,
+    /// Assets that no record referred to.
+    pub assets_removed: u64,
 }
 
 /// A thread that maintains a database. Dropping this stops it, after the step that it is at.
@@ -45,7 +49,7 @@ pub struct Maintainer {
 }
 
 /// What a cluster does for the maintenance of a node, which can't change the stores that it holds.
-pub trait Homes {
+pub trait Homes: Sync {
     /// Returns a handle that finds the tenant's home.
     fn open(&self, path: &TenantPath) -> Result<RecordStore>;
 
@@ -55,7 +59,8 @@ pub trait Homes {
 
 impl Database {
     /// Does now what otherwise [happens by itself](crate::Options::maintain_in_background): it builds
-    /// write-only indexes, finishes the deletion of large zones, purges deletions that are
+    /// write-only indexes, deletes expired records, finishes large cascades and the deletion of large zones,
+    /// removes assets that no record refers to, purges deletions that are
     /// [old enough](crate::Options::keep_deletions), and erases what has been deleted from the indexes
     /// and the files. That rewrites all of the files, unless nothing has been deleted since the last time.
     ///

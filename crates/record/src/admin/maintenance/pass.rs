@@ -30,6 +30,9 @@ use crate::store::sweep::is_in_trash;
 /// It leaves an hour of the day for the work.
 const ERASURE_DELAY: Duration = Duration::from_secs(23 * 3600);
 
+/// Expiry and the release of assets wait for so long, so that one visit to a store serves many.
+const GATHERING: Duration = Duration::from_secs(10);
+
 /// How long other processes leave a task to the one that has begun it.
 const LEASE: Duration = Duration::from_secs(60);
 
@@ -71,10 +74,13 @@ impl<'a> Pass<'a> {
             self.next_due = first_due;
             return Ok(());
         }
-        for chore in [Chore::Survey, Chore::Finish, Chore::Purge, Chore::Sweep] {
-            self.take_tasks(chore, self.delay(chore))?;
-        }
+        self.take_all([Chore::Survey, Chore::Finish, Chore::Expire, Chore::Cascade])?;
+        self.take_all([Chore::Release, Chore::Purge, Chore::Sweep])?;
         self.erase()
+    }
+
+    pub(super) fn take_all<const N: usize>(&mut self, chores: [Chore; N]) -> Result<()> {
+        chores.into_iter().try_for_each(|chore| self.take_tasks(chore, self.delay(chore)))
     }
 
     pub(super) fn sweep(&mut self) -> Result<()> {
@@ -89,6 +95,8 @@ impl<'a> Pass<'a> {
             // A purge changes the header, so it shouldn't follow each single deletion.
             (Chore::Purge, Occasion::Routine) => Some(kept.saturating_add(kept / 128)),
             (Chore::Erase, Occasion::Routine) => Some(ERASURE_DELAY),
+            (Chore::Expire | Chore::Release, Occasion::Request) => Some(Duration::ZERO),
+            (Chore::Expire | Chore::Release, Occasion::Routine) => Some(GATHERING),
             _ => None,
         }
     }
@@ -190,7 +198,7 @@ impl<'a> Pass<'a> {
         match task.chore {
             Chore::Survey => return self.survey(task),
             Chore::Rewrite => return self.rewrite(task),
-            Chore::Finish | Chore::Purge | Chore::Sweep | Chore::Erase => {}
+            _ => {}
         }
 
         let keys = StoreKeys::new(task.store);

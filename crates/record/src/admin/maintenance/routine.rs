@@ -5,12 +5,15 @@
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Homes;
 use super::pass::{Occasion, Pass};
 use crate::background::{Background, Stop};
 use crate::error::Result;
+use crate::format::agenda::Chore;
 use crate::format::ids::Timestamp;
 use crate::format::layout::DatabaseArea;
 use crate::kv::Watch;
@@ -81,7 +84,13 @@ impl Routine {
         let slice = Cell::new(Instant::now());
         let goes_on = || make_way(db, &slice, stop);
         let mut pass = Pass::new(db, homes, Occasion::Routine, Stepper::asking(&goes_on), stop);
-        pass.run()?;
+        thread::scope(|scope| {
+            let (_running, ended) = mpsc::channel();
+            let helper = thread::Builder::new().name("lodger-expire".into());
+            // Without that thread, expiry only waits for its turn.
+            drop(helper.spawn_scoped(scope, move || expire_meanwhile(db, homes, stop, &ended)));
+            pass.run()
+        })?;
 
         self.changes = changes;
         self.next_due = Some(pass.next_due).filter(|&due| due != Timestamp::NEVER);
@@ -89,6 +98,16 @@ impl Routine {
             tracing::warn!(%error, "maintenance has failed, and will be tried again");
         }
         Ok(())
+    }
+}
+
+/// A build or a rewrite can take an hour, and expiry must not wait for that.
+fn expire_meanwhile(db: &Database, homes: Option<&dyn Homes>, stop: &Stop, ended: &Receiver<()>) {
+    let goes_on = || !stop.is_set();
+    while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+        let mut pass = Pass::new(db, homes, Occasion::Routine, Stepper::asking(&goes_on), stop);
+        // A task that fails has its setback, and the next pass reports any other error.
+        drop(pass.take_all([Chore::Expire, Chore::Cascade]));
     }
 }
 

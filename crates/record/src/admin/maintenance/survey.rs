@@ -64,7 +64,7 @@ impl Reader<'_> {
         let finish = self.state.header.has_unfinished_work().then_some((Chore::Finish, at_once));
         let sweep = has_trash(self.kv(), self.state.id)?.then_some((Chore::Sweep, at_once));
         let purge = self.oldest_purgeable()?.map(|since| (Chore::Purge, since));
-        Ok([finish, sweep, purge].into_iter().flatten().collect())
+        Ok([finish, sweep, purge].into_iter().flatten().chain(self.waiting_duties()?).collect())
     }
 }
 

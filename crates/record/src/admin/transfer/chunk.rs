@@ -2,6 +2,7 @@
 
 use crate::format::ids::TypeId;
 use crate::store::header::StoredHeader;
+use crate::typed::Asset;
 
 /// What a store needs beside its chunks, as of the last of them.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -26,6 +27,20 @@ pub(super) struct Chunk {
     pub(super) changes: Vec<ExportedChange>,
     #[prost(message, repeated, tag = "2")]
     pub(super) rows: Vec<RawRow>,
+    /// A chunk that has any has nothing else.
+    #[prost(message, repeated, tag = "3")]
+    pub(super) pieces: Vec<ExportedPiece>,
+}
+
+/// Some of an asset's content. Those of one asset come in order.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct ExportedPiece {
+    #[prost(message, required, tag = "1")]
+    pub(super) asset: Asset,
+    #[prost(uint64, tag = "2")]
+    pub(super) offset: u64,
+    #[prost(bytes = "vec", tag = "3")]
+    pub(super) bytes: Vec<u8>,
 }
 
 /// The latest change to one record.

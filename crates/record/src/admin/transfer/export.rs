@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lodger_schema::Definition;
 
-use super::chunk::{Chunk, ExportedChange, Manifest, RawRow};
+use super::chunk::{Chunk, ExportedChange, ExportedPiece, Manifest, RawRow};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::areas::{Export, StoreArea};
 use crate::format::tenants::TenantPath;
@@ -15,11 +15,12 @@ use crate::kv::Subspace;
 use crate::schema::IndexState;
 use crate::schema::catalog::SchemaHash;
 use crate::steps::StepLimit;
+use crate::store::assets::{self, PIECE_BYTES};
 use crate::store::database::Database;
 use crate::store::feed::{FEED, FeedItem, FeedItems, Tombstone};
 use crate::store::lineage::Ending;
 use crate::store::state::StoreState;
-use crate::store::total;
+use crate::store::{asset_amount, total};
 use crate::sync::requests_after;
 
 /// Its bytes are few, since the index entries of a record can be many times its size.
@@ -32,6 +33,15 @@ const PREFETCHED: usize = 50;
 pub(super) struct ExportPosition {
     pub(super) last_change: Version,
     pub(super) last_request: Version,
+    pub(super) assets: AssetPosition,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct AssetPosition {
+    /// The last asset that is through.
+    pub(super) last: Version,
+    /// The next one, and how much of it is through. It may be removed before the rest is.
+    pub(super) begun: (Version, u64),
 }
 
 pub(super) struct NextChunk {
@@ -69,6 +79,7 @@ pub(super) fn manifest(
     sent: &mut BTreeSet<SchemaHash>,
 ) -> Result<Manifest> {
     let records = Some(count_records(tx, state)?);
+    check_asset_log(tx, state)?;
     let mut versions = versions(db, tx, state)?;
     if versions.iter().all(|version| sent.contains(&version.hash())) {
         versions.clear();
@@ -97,13 +108,17 @@ pub(super) fn check_count(counted: Option<u64>, copied: u64) -> Result<()> {
     Err(Error::new(ErrorKind::Corrupt, message))
 }
 
-/// Returns the next changes, and once those are through, the areas that are [followed](Export::Followed).
+/// Returns the next assets, then the next changes, and once those are through, the areas that are [followed](Export::Followed).
 pub(super) fn next_chunk(
     tx: &kv::Transaction,
     state: &StoreState,
     position: &mut ExportPosition,
 ) -> Result<NextChunk> {
-    let mut chunk = Chunk::default();
+    let mut chunk =
+        Chunk { pieces: next_pieces(tx, state, &mut position.assets)?, ..Chunk::default() };
+    if !chunk.pieces.is_empty() {
+        return Ok(NextChunk { chunk, more: true });
+    }
     let mut bytes = 0;
 
     // The changes, in feed order.
@@ -151,6 +166,46 @@ pub(super) fn next_chunk(
     Ok(NextChunk { chunk, more: false })
 }
 
+fn next_pieces(
+    tx: &kv::Transaction,
+    state: &StoreState,
+    position: &mut AssetPosition,
+) -> Result<Vec<ExportedPiece>> {
+    let mut pieces = Vec::new();
+    let mut total = 0;
+    for stowed in assets::stowed_after(tx, state, position.last) {
+        let (version, asset) = stowed?;
+        let offset = if position.begun.0 == version { position.begun.1 } else { 0 };
+        let bytes = assets::read_piece(tx, state, &asset, offset, PIECE_BYTES);
+        let bytes = bytes.map_err(|error| {
+            if error.kind() == ErrorKind::NotFound {
+                Error::corrupt("the list of assets")
+            } else {
+                error
+            }
+        })?;
+        position.begun = (version, offset + bytes.len() as u64);
+        if position.begun.1 == asset.size {
+            position.last = version;
+        }
+        total += bytes.len();
+        pieces.push(ExportedPiece { asset, offset, bytes });
+        if position.last != version || StepLimit::SHORT.is_reached(pieces.len(), total) {
+            break;
+        }
+    }
+    Ok(pieces)
+}
+
+/// A copy follows the log of assets, so an entry that is missing there would cost one.
+fn check_asset_log(tx: &kv::Transaction, state: &StoreState) -> Result<()> {
+    let counted = asset_amount(tx.snapshot(), state)?.records;
+    let mut listed = assets::stowed_after(tx, state, Version::default()).take(counted as usize);
+    (listed.try_fold(0, |count, it| it.map(|_| count + 1))? == counted)
+        .then_some(())
+        .or_corrupt("the list of assets")
+}
+
 /// Refuses now what a restore would refuse later, when the original may be gone.
 fn check_change(entry: &FeedItem<'_>, stored: &kv::Bytes) -> Result<()> {
     let version = if entry.is_save {
@@ -181,7 +236,7 @@ pub(super) fn last_chunks(
     let mut bytes = 0;
     for stored in spaces.iter().flat_map(|space| tx.range(space)) {
         if bytes >= CHUNK.bytes {
-            send(Chunk { changes: Vec::new(), rows: std::mem::take(&mut rows) })?;
+            send(Chunk { rows: std::mem::take(&mut rows), ..Chunk::default() })?;
             bytes = 0;
         }
         let (key, value) = stored?;
@@ -191,7 +246,7 @@ pub(super) fn last_chunks(
     // It goes last, since in a cluster the history may hold an earlier draft of it.
     let ending = Ending::here(tx, state, state.issues_versions(tx)?)?;
     rows.push(row(state, &Ending::key(&state.keys, state.header.incarnation_id), &ending.encode()));
-    send(Chunk { changes: Vec::new(), rows })
+    send(Chunk { rows, ..Chunk::default() })
 }
 
 fn row(state: &StoreState, key: &[u8], value: &[u8]) -> RawRow {

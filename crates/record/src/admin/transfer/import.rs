@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lodger_schema::Definition;
 
-use super::chunk::{Chunk, ExportedChange, Manifest};
+use super::chunk::{Chunk, ExportedChange, ExportedPiece, Manifest};
 use super::export;
 use crate::admin::imports::{self, discard_import, importing, outcome_key};
 use crate::error::{Error, ErrorKind, Result};
@@ -19,10 +19,12 @@ use crate::kv::tuple::{Packed, pack};
 use crate::record::stored::StoredRecord;
 use crate::schema::Schema;
 use crate::steps::StepLimit;
+use crate::store::assets::{Piece, Received, UploadName};
 use crate::store::database::Database;
 use crate::store::feed::Tombstone;
 use crate::store::header::Header;
 use crate::store::role::find_replica;
+use crate::store::shares;
 use crate::store::state::StoreState;
 use crate::store::{Expect, NewRecord, RecordStore, VersionSource, Writer};
 
@@ -132,6 +134,7 @@ impl Import {
         loop {
             rest = self.write(|tx| {
                 let mut rest = rest;
+                chunk.pieces.iter().try_for_each(|piece| take_piece(tx, piece))?;
                 if tx.kv().is_remote() {
                     // A damaged change is reported when its turn comes.
                     rest.iter().for_each(|change| drop(prefetch(tx, change)));
@@ -188,11 +191,14 @@ impl Import {
             };
         });
         self.write(|writer| {
+            let now = self.store.database().now();
+            if let Some(Listing::Here(replaced)) = check_place(writer.kv(), path, replacing)? {
+                writer.take_shares_of(replaced)?;
+                tenants::discard(writer.kv_mut()?, replaced, now)?;
+            }
             let tx = writer.kv_mut()?;
             tx.set_durability(durability);
-            if let Some(Listing::Here(replaced)) = check_place(tx, path, replacing)? {
-                tenants::discard(tx, replaced, self.store.database().now())?;
-            }
+            shares::add_pointers(tx, state.id, path, now)?;
             tx.clear(imports::key(path))?;
             if tx.get(self.bookmark_key())?.is_some() {
                 tx.clear(self.bookmark_key())?;
@@ -229,6 +235,23 @@ fn overtaken() -> Error {
     )
 }
 
+/// After a crash, a move sends its last chunk again.
+fn take_piece(
+    tx: &mut Writer<'_>,
+    ExportedPiece { asset, offset, bytes }: &ExportedPiece,
+) -> Result<()> {
+    if tx.has_asset(asset)? {
+        return Ok(());
+    }
+    match tx.append_asset(UploadName::Copy(asset), Piece { offset: *offset, bytes })? {
+        Received::Whole(_) => Ok(()),
+        Received::Part(received) if received > *offset => Ok(()),
+        _ => {
+            Err(Error::new(ErrorKind::Corrupt, format!("the {asset} has come with other content")))
+        }
+    }
+}
+
 fn prefetch(tx: &Writer<'_>, change: &ExportedChange) -> Result<()> {
     let record_type = tx.state.type_numbered(change.record_type())?;
     let key = if change.is_save() {
@@ -254,7 +277,7 @@ fn replay(tx: &mut Writer<'_>, change: &ExportedChange, is_live: bool) -> Result
     let record = StoredRecord::open(&change.stored[..].into())?;
     let fields = record.fields()?;
     let key = record_type.key_of(&fields)?;
-    let new = NewRecord { body: &record.body, fields: &fields };
+    let new = NewRecord { body: &record.body, fields: &fields, author: record.author.name()? };
     loop {
         let old = tx.expect(record_type, &key, Expect::Anything)?;
         let source = VersionSource::Given(record.envelope);

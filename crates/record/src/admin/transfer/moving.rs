@@ -31,6 +31,7 @@ use crate::kv::Durability;
 use crate::store::database::Database;
 use crate::store::feed::head;
 use crate::store::role::superseded;
+use crate::store::shares;
 use crate::store::state::StoreState;
 
 /// A copy has caught up when a chunk is this small.
@@ -303,6 +304,7 @@ impl<'a> Mover<'a> {
         match tenants::find(tx, &self.path)? {
             Some(Listing::Elsewhere) => Ok(()),
             _ if fenced.is_current(tx)? => {
+                shares::remove_pointers(tx, fenced.id, &self.path)?;
                 tenants::discard(tx, fenced.id, self.source.now())?;
                 tenants::list(tx, &self.path, Listing::Elsewhere)
             }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::format::agenda::{Chore, Due, Task};
 use crate::format::areas::StoreArea;
+use crate::format::ids::Timestamp;
 use crate::store::role::Role;
 use crate::store::{Reader, RecordStore};
 
@@ -15,7 +16,7 @@ pub(super) fn check(store: &Reader<'_>) -> Result<Vec<String>> {
     let mut noted = Vec::new();
     for chore in Chore::ALL {
         let Some(Due { since, .. }) = Due::read(tx, &state.keys, chore)? else { continue };
-        noted.push(chore);
+        noted.push((chore, since));
         if tx.get(Task { chore, since, store: state.id }.key())?.is_none() {
             problems.push(format!("the agenda of maintenance lacks the store's task {chore:?}"));
         }
@@ -25,8 +26,13 @@ pub(super) fn check(store: &Reader<'_>) -> Result<Vec<String>> {
     if is_surveyed && state.role != Role::Copy {
         // What a damaged feed has waiting can't be told, and is for its own check to report. A copy
         // keeps its notes for the sweep after its home has swept, and may have become the home since.
-        let waiting = store.waiting().unwrap_or_default().into_iter().map(|(chore, _)| chore);
-        for chore in waiting.filter(|chore| *chore != Chore::Sweep && !noted.contains(chore)) {
+        let now = store.store.database().now();
+        let is_noted = |&(chore, time): &(Chore, Timestamp)| {
+            let latest = if chore == Chore::Expire { time.max(now) } else { Timestamp::NEVER };
+            chore == Chore::Sweep || noted.iter().any(|&(it, since)| it == chore && since <= latest)
+        };
+        for (chore, _) in store.waiting().unwrap_or_default().into_iter().filter(|it| !is_noted(it))
+        {
             problems
                 .push(format!("the store has no task {chore:?} for the work that it has waiting"));
         }

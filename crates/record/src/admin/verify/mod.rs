@@ -14,11 +14,13 @@ use crate::format::ids::IndexId;
 use crate::indexing::audit::compare::{
     Emit, MOST_PROBLEMS, compare, digest_of_counters, digest_of_stored_counters, stored_rows,
 };
+use crate::indexing::audit::records::for_each_record;
 use crate::indexing::{Audit, CompiledIndex};
 use crate::kv;
 use crate::schema::IndexState;
+use crate::store::shares::Share;
 use crate::store::state::StoreState;
-use crate::store::{Access, Reader, RecordStore, recount};
+use crate::store::{Reader, RecordStore, assets, recount};
 
 /// A disagreement that [`RecordStore::verify`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,11 +56,33 @@ struct Finding {
 
 impl RecordStore {
     /// Recomputes every readable index, the change feed and the counts of records and bytes from the
-    /// records, and returns what differs: up to 100 problems for each.
+    /// records, and returns what differs: up to 100 problems for each. It also checks references, shares and the content of assets.
     ///
     /// It reads one snapshot for as long as it takes, and holds no writer up.
     pub fn verify(&self) -> Result<Vec<Problem>> {
-        Ok(self.at_home(Self::findings)?.into_iter().map(|finding| finding.problem).collect())
+        let findings = self.at_home(Self::findings)?;
+        Ok(findings
+            .into_iter()
+            .map(|finding| finding.problem)
+            .chain(self.check_pointers()?.1)
+            .collect())
+    }
+
+    /// Returns the shares that their users can't list, and a problem for each. In a cluster, that is the directory's.
+    fn check_pointers(&self) -> Result<(Vec<Share>, Vec<Problem>)> {
+        let unlisted = match self.unlisted_shares() {
+            // The store's own check reports that.
+            Err(error) if is_finding(&error) => Vec::new(),
+            unlisted => unlisted?,
+        };
+        let problem = |Share { zone, subject, .. }: &Share| Problem {
+            index: None,
+            message: format!(
+                "the zone {zone:?} is shared with {subject:?}, but isn't in that user's list"
+            ),
+        };
+        let problems = unlisted.iter().take(MOST_PROBLEMS).map(problem).collect();
+        Ok((unlisted, problems))
     }
 
     fn findings(&self) -> Result<Vec<Finding>> {
@@ -87,6 +111,9 @@ impl RecordStore {
                     Check::Feed => feed::check(tx, state),
                     Check::Usage => check_usage(tx, state),
                     Check::Due => due::check(store),
+                    Check::References => gathered(|report| check_references(store, report)),
+                    Check::Assets => gathered(|report| store.check_assets(report)),
+                    Check::Shares => store.shares().map(|_| Vec::new()),
                 };
                 add(Part::Area(check), None, messages)?;
             }
@@ -97,13 +124,6 @@ impl RecordStore {
                 }
             }
             Ok(findings)
-        })
-    }
-
-    /// Reads the store with no limit on the time.
-    fn long_read<T>(&self, read: impl FnOnce(&Reader<'_>) -> Result<T>) -> Result<T> {
-        self.database().0.kv.try_read_for(crate::limits::LONG_READ, |tx| {
-            read(&Reader::new(Access::Shared(tx), self, None)?)
         })
     }
 }
@@ -132,6 +152,32 @@ fn check_records(tx: &kv::Transaction, state: &StoreState) -> Result<Vec<String>
     Ok(problems)
 }
 
+fn gathered(check: impl FnOnce(&mut dyn FnMut(String)) -> Result<()>) -> Result<Vec<String>> {
+    let mut problems = Vec::new();
+    check(&mut |problem| problems.extend((problems.len() < MOST_PROBLEMS).then_some(problem)))?;
+    Ok(problems)
+}
+
+/// A device gets its records in any order, so it can lack a target.
+fn check_references(store: &Reader<'_>, report: &mut dyn FnMut(String)) -> Result<()> {
+    let state = &*store.state;
+    for relation in
+        store.relations(&state.stored_schema)?.iter().filter(|_| !state.header.schema.is_device)
+    {
+        for_each_record(store.kv(), &state.keys, relation.source.id, |record| {
+            match relation
+                .links_in(record.key, record.fields)
+                .and_then(|links| store.check_targets(links))
+            {
+                Err(error) if !error.is_about_storage() => report(error.to_string()),
+                checked => checked?,
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
 fn check_index(
     tx: &kv::Transaction,
     state: &StoreState,
@@ -151,6 +197,12 @@ fn check_usage(tx: &kv::Transaction, state: &StoreState) -> Result<Vec<String>> 
                     record_type.name().to_owned()
                 });
             }
+        }
+        let counters = assets::recount(tx, state)?;
+        if !counters.is_zero() {
+            emit(&state.keys.asset_usage(), digest_of_counters(&counters), &|| {
+                "the assets".to_owned()
+            });
         }
         Ok(())
     };

@@ -11,7 +11,7 @@ use crate::kv::{Atomic, Counters, Subspace};
 use crate::record::stored::StoredRecord;
 use crate::steps::{StepLimit, Stepper};
 use crate::store::state::StoreState;
-use crate::store::{Build, RecordStore, Writer, recount};
+use crate::store::{Build, RecordStore, Writer, assets, recount};
 
 /// What [`RecordStore::repair`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,7 +37,13 @@ impl RecordStore {
     /// A damaged index is [built afresh](Build::afresh), and calls that need it wait meanwhile. Mending the feed
     /// expires all sync tokens. A damaged record stays, as does an application's own index that keeps history.
     pub fn repair(&self) -> Result<Repair> {
-        self.at_home(Self::repair_here)
+        let (unlisted, problems) = self.check_pointers()?;
+        if !unlisted.is_empty() {
+            self.database().point_at(&unlisted)?;
+        }
+        let mut repair = self.at_home(Self::repair_here)?;
+        repair.found.extend(problems);
+        Ok(repair)
     }
 
     fn repair_here(&self) -> Result<Repair> {
@@ -54,7 +60,8 @@ impl RecordStore {
         let mut remaining = Vec::new();
         for part in parts {
             match part {
-                Part::Records => {}
+                Part::Records | Part::Area(Check::References | Check::Shares) => {}
+                Part::Area(Check::Assets) => store.mend_assets(&state)?,
                 Part::Area(Check::Feed) => store.mend_feed(&state, Tokens::Expire)?,
                 Part::Area(Check::Usage) => store.mend_usage()?,
                 Part::Area(Check::Due) => store.mend_due()?,
@@ -69,8 +76,16 @@ impl RecordStore {
                 }
             }
         }
-        remaining.extend(store.verify()?);
+        remaining.extend(store.findings()?.into_iter().map(|finding| finding.problem));
         Ok(Repair { found, remaining })
+    }
+
+    fn mend_assets(&self, state: &StoreState) -> Result<()> {
+        let [log, assets] =
+            [StoreArea::AssetLog, StoreArea::Assets].map(|area| state.keys.area(area));
+        self.mend_rows(state.id, &log, |tx, _, key, value| tx.mend_logged(key, value))?;
+        self.mend_rows(state.id, &assets, |tx, _, key, value| tx.mend_stowed(key, value))?;
+        self.write(|tx| tx.ask_for_asset_survey())
     }
 
     fn mend_index(&self, state: &StoreState, index: &CompiledIndex) -> Result<()> {
@@ -122,9 +137,12 @@ impl RecordStore {
             let tx = store.kv();
             let state = &*store.state;
             let mut fixes: Vec<Correction> = Vec::new();
-            for record_type in state.all_types() {
-                let key = state.keys.usage(record_type.id);
-                let mut difference = recount(tx, state, record_type)?;
+            let of_types =
+                state.all_types().map(|it| (state.keys.usage(it.id), recount(tx, state, it)));
+            for (key, counted) in
+                of_types.chain([(state.keys.asset_usage(), assets::recount(tx, state))])
+            {
+                let mut difference = counted?;
                 let stored = Counters::decode(tx.get(&key)?.as_deref());
                 for (slot, count) in stored.iter().flat_map(Counters::iter) {
                     difference.add(slot, count.saturating_neg())?;
@@ -154,7 +172,9 @@ impl RecordStore {
                 if *is_garbage {
                     tx.kv_mut()?.clear(key)?;
                 }
-                tx.kv_mut()?.atomic(key, Atomic::AddCounters(difference.clone()))?;
+                if !difference.is_zero() {
+                    tx.kv_mut()?.atomic(key, Atomic::AddCounters(difference.clone()))?;
+                }
             }
             tx.change_header(|header| header.recounts = header.recounts.wrapping_add(1))
         })

@@ -98,8 +98,8 @@ pub(super) fn compile(def: &Index, extensions: &Extensions) -> Result<Arc<dyn Co
         return Ok(Arc::new(Custom(extensions.kinds.get(name)?)));
     }
     Ok(match def.kind {
-        Kind::Value => Arc::new(Ordered { is_unique: false }),
-        Kind::Unique => Arc::new(Ordered { is_unique: !def.holds_duplicates }),
+        Kind::Value => Arc::new(Ordered { is_unique: false, omits_nulls: def.duty.is_some() }),
+        Kind::Unique => Arc::new(Ordered { is_unique: !def.holds_duplicates, omits_nulls: false }),
         Kind::Rank => Arc::new(Rank { is_dense: def.dense }),
         Kind::Text => compile_text(def, extensions).unwrap_or_else(|it| Arc::new(Unusable(it))),
         Kind::Count => Arc::new(Totals::Count),

@@ -23,6 +23,7 @@ use crate::record::wire::{self, Fields};
 
 pub(crate) struct Ordered {
     pub(super) is_unique: bool,
+    pub(super) omits_nulls: bool,
 }
 
 /// The record that has a unique value, in the error for another that wants it.
@@ -40,7 +41,7 @@ pub(crate) struct UniqueValue<'a> {
 
 impl CompiledKind for Ordered {
     fn table(&self) -> Option<TableLayout> {
-        Some(TableLayout { is_unique: self.is_unique, ..TableLayout::default() })
+        Some(TableLayout { area: None, is_unique: self.is_unique, omits_nulls: self.omits_nulls })
     }
 }
 

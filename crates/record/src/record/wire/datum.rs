@@ -48,7 +48,7 @@ impl<'a> Datum<'a> {
     }
 
     /// The value of a field without presence that the record leaves out.
-    pub(super) fn default_of(scalar: &Scalar) -> Self {
+    pub(crate) fn default_of(scalar: &Scalar) -> Self {
         match scalar {
             Scalar::Bool => Self::Bool(false),
             Scalar::Float | Scalar::Double => Self::Float(0.0),

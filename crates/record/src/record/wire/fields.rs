@@ -58,6 +58,10 @@ impl<'a> Fields<'a> {
         &from[..from.partition_point(|field| field.number == number)]
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Field<'a>> {
+        self.0.iter()
+    }
+
     pub(super) fn values(&self, number: u32) -> impl Iterator<Item = Wire<'a>> {
         self.get(number).iter().map(|field| field.value)
     }

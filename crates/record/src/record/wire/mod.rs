@@ -4,6 +4,7 @@
 //! values out of it by field number, so typed and dynamic records are indexed by the same code and
 //! no message is built on the way.
 
+pub(crate) mod amend;
 mod canonical;
 mod datum;
 mod extractor;

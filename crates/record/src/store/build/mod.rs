@@ -46,6 +46,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lodger_schema::Duty;
+
 pub(crate) use self::progress::{fault_key, writer_must_index};
 pub use self::status::IndexStatus;
 use self::step::{Outcome, Review};
@@ -285,6 +287,9 @@ impl Writer<'_> {
             let renewed = store_schema.renew(&state.stored_schema.definition, id, index_state);
             tx.change_store_schema(store_schema)?;
             tx.discard(Garbage::Index(id))?;
+            if state.stored_schema.indexes_for(Duty::Assets).any(|(_, index)| index.id == id) {
+                tx.ask_for_asset_survey()?;
+            }
             Ok(renewed)
         })
     }

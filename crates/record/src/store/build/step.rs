@@ -61,6 +61,9 @@ impl Writer<'_> {
                     header.schema.set_index_state(id, IndexState::Readable)
                 })?;
                 self.drop_predecessor_of(id)?;
+                if state.stored_schema.members(id).any(|(_, index)| index.def.duty.is_some()) {
+                    self.schedule_duties()?;
+                }
                 return Ok(Outcome::Finished);
             }
             Some(mut progress) => {
@@ -190,7 +193,8 @@ impl Writer<'_> {
             let context = state.index_context();
             let change = Change { context, record_type, index, key, old: None, new: Some(fields) };
             let mut update = Update::default();
-            match change.prepare(&mut update).and_then(|()| update.check_all(self.kv())) {
+            let checked = change.prepare(&mut update).and_then(|()| update.check_all(self.kv()));
+            match checked.and_then(|()| self.admit_to_index((record_type, key), index, fields)) {
                 Ok(()) if is_retry => {
                     unique::release(state, &change, &mut update);
                     self.write_indexes(state, update).map(Ok)

@@ -20,17 +20,19 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::progress;
 use super::step::{Outcome, Review};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::areas::StoreArea;
 use crate::format::ids::IndexId;
 use crate::format::tenants::TenantPath;
 use crate::indexing::CompiledIndex;
 use crate::kv;
+use crate::kv::tuple::Packed;
 use crate::kv::unstable::{most_transactions, time_left};
 use crate::record::stored::StoredRecord;
 use crate::schema::IndexState;
 use crate::steps::{StepLimit, Stepper};
 use crate::store::feed::{FeedItem, FeedItems, head};
+use crate::store::outbox::Id;
 use crate::store::state::StoreState;
 use crate::store::transaction::TxState;
 use crate::store::{Access, Expect, NewRecord, Reader, RecordStore, VersionSource, Writer};
@@ -54,8 +56,8 @@ enum Need {
     /// The same, after emptying the one with this id, which another analyzer has written to.
     #[cfg_attr(not(feature = "search"), expect(dead_code, reason = "only text has an analyzer"))]
     Rebuild(IndexId),
-    /// Of the unique index with this id, which an older program may not know.
-    Uniqueness(IndexId),
+    /// Of the index with this id, which checks writes. An older program may not know it.
+    Checks(IndexId),
 }
 
 /// What a transaction has been given up for.
@@ -94,8 +96,8 @@ impl Unready {
         Self::error(index, Need::Build)
     }
 
-    pub(super) fn unchecked(unique: &CompiledIndex) -> Error {
-        Self::error(unique, Need::Uniqueness(unique.id))
+    pub(super) fn unchecked(index: &CompiledIndex) -> Error {
+        Self::error(index, Need::Checks(index.id))
     }
 
     fn error(index: &CompiledIndex, need: Need) -> Error {
@@ -177,16 +179,16 @@ impl RecordStore {
             match index.need {
                 Need::Build => {}
                 Need::Rebuild(spoilt) => tx.start_afresh(spoilt)?,
-                Need::Uniqueness(id) => return Ok(id),
+                Need::Checks(id) => return Ok(id),
             }
             Ok(tx.held_index(&index.name)?.id)
         })?;
         let built = index.build(meter, |most, review| {
             self.commit_step(id, most, review, |tx| Ok(tx.usage().bytes_read))
         });
-        // Old duplicates keep the index from being read, but not from checking saves.
+        // Records that it refuses keep the index from being read, but not from checking writes.
         let is_enough = built.is_err()
-            && index.need == Need::Uniqueness(id)
+            && index.need == Need::Checks(id)
             && self.read(|tx| progress::has_passed_all(tx.kv(), &tx.state, id))?;
         if is_enough { Ok(()) } else { built }
     }
@@ -226,6 +228,17 @@ impl Reader<'_> {
             Err(error) if self.notes.is_some() => Err(self.wait_outside(error, budget)),
             Err(error) => self.wait_here(error, budget, &mut call),
         }
+    }
+
+    /// Returns the records that a write-only index has refused. It waits until the build has seen all.
+    pub(crate) fn refused_by(&self, index: &CompiledIndex) -> Result<Vec<Id>> {
+        if !progress::has_passed_all(self.kv(), &self.state, index.id)? {
+            return Err(self.wait_outside(Unready::unchecked(index), Budget::new()));
+        }
+        let space = progress::space(&self.state, index.id);
+        let marks = self.kv().range(progress::marks(&self.state, index.id));
+        let record = |mark: &[u8]| space.unpack(mark).map(|(id, Packed(key))| (id, key.to_vec()));
+        marks.map(|row| record(&row?.0).or_corrupt("the progress of a build")).collect()
     }
 
     /// Has the transaction given up and run again, if `error` is one that a build would mend.
@@ -365,7 +378,8 @@ impl Writer<'_> {
                 continue;
             };
             let record = StoredRecord::open(&stored)?;
-            let new = NewRecord { body: &record.body, fields: &record.fields()? };
+            let author = record.author.name()?;
+            let new = NewRecord { body: &record.body, fields: &record.fields()?, author };
             self.replace(
                 record_type.id,
                 key,

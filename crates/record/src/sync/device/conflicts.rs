@@ -49,6 +49,8 @@ pub enum ConflictReason {
     Invalid = 5,
     /// The server lost it in a restore, and has had another edit of the record since.
     Diverged = 6,
+    /// It refers to a record or an asset that the server lacks, or a reference there forbids its deletion.
+    Reference = 7,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -7,11 +7,13 @@
 //! | If | Then |
 //! |---|---|
 //! | A push has no answer yet | It is sent again, unchanged. Until it has one, no base may move ([`send`]) |
+//! | A share has been revoked | Its zone is deleted ([`revoked`]) |
 //! | The store has just become a device's | Its records are put in the outbox ([`recovery`]) |
 //! | The server has lost changes | Their versions are found and returned |
 //! | A pull from the start has ended | The records that it didn't name are deleted |
 //! | A pull is due | It is taken in ([`pull`], [`receive`]) |
 //! | The outbox has edits | A [`push`] is made of them, in a [`pass`] |
+//! | An asset is to be sent or fetched | A piece of it is ([`transfers`]) |
 //!
 //! Calls follow each other, so an answer is never older than what the device has. If two sessions work on
 //! one store, the [state](state) counts their steps, and an answer that another has overtaken is dropped.
@@ -22,8 +24,11 @@ mod pull;
 mod push;
 mod receive;
 mod recovery;
+mod references;
+mod revoked;
 mod send;
 mod state;
+mod transfers;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -34,7 +39,12 @@ use self::push::Source;
 pub use self::receive::{Merge, Resolution};
 use self::recovery::Sweep;
 use self::state::{Flight, State};
-use super::messages::{PullRequest, PullResponse, PushRequest, PushResponse};
+use self::transfers::Transfers;
+pub use self::transfers::fetch;
+use super::messages::{
+    DownloadRequest, DownloadResponse, PullRequest, PullResponse, PushRequest, PushResponse,
+    UploadRequest, UploadResponse,
+};
 use crate::error::{Error, Result};
 use crate::format::ids::TypeId;
 use crate::format::tenants::TenantPath;
@@ -52,6 +62,12 @@ pub trait Transport {
 
     /// Makes the call `Push`. After `TooLarge` the server must not have applied it.
     fn push(&mut self, request: &PushRequest) -> Result<PushResponse>;
+
+    /// Makes the call `Upload`.
+    fn upload(&mut self, request: &UploadRequest) -> Result<UploadResponse>;
+
+    /// Makes the call `Download`.
+    fn download(&mut self, request: &DownloadRequest) -> Result<DownloadResponse>;
 }
 
 /// Has the last word where both sides have changed a record.
@@ -84,6 +100,9 @@ pub struct Session {
     lacking: HashMap<TypeId, Option<BTreeSet<FieldPath>>>,
     /// Why a pull or a merge has been given up, to be told once the outbox is sent.
     held_up: Option<Error>,
+    /// The zones whose last pull has found that they are no longer shared.
+    revoked: BTreeSet<Option<String>>,
+    transfers: Transfers,
     totals: Totals,
     job: Job,
 }
@@ -122,6 +141,8 @@ impl Session {
             pass,
             lacking,
             held_up,
+            revoked: BTreeSet::new(),
+            transfers: Transfers::default(),
             totals,
             job,
         })
@@ -131,6 +152,7 @@ impl Session {
     pub fn begin_round(&mut self, pulls: bool) {
         if pulls {
             self.to_pull = self.zones.iter().cloned().collect();
+            self.transfers.look_again();
         }
         self.wants_push = true;
         self.pass = Pass::default();
@@ -150,8 +172,13 @@ impl Session {
         }
         if let Some(flight) = flight {
             self.send(server, &state, &flight)?;
+        } else if !state.leaving.is_empty() {
+            self.commit(Some(&state), |_, intake| intake.leave_zone())?;
         } else if state.has_unmarked || state.survived.is_some() {
             self.mark(&state)?;
+        } else if !state.losses.is_empty() && self.transfers.has_uploads() {
+            // A lost version can't wait for another round, since no pull may come before it.
+            self.upload(server, &state)?;
         } else if !state.losses.is_empty() {
             self.prepare_push(&state, Source::Lost)?;
         } else if self.sweep.is_some() {
@@ -160,10 +187,18 @@ impl Session {
             self.pull(server, &state, zone)?;
         } else if self.wants_push {
             self.prepare_push(&state, Source::Outbox)?;
-        } else {
-            return self.held_up.take().map_or(Ok(false), Err);
+        } else if self.transfers.has_uploads() {
+            self.upload(server, &state)?;
+        } else if !self.fetch_ahead(server, &state)? {
+            let all_revoked = (self.revoked.len() == self.zones.len()).then(revoked::error);
+            return self.held_up.take().or(all_revoked).map_or(Ok(false), Err);
         }
         Ok(true)
+    }
+
+    /// Returns whether all that is left of the round is assets. New edits are then worth another round.
+    pub fn is_between_pieces(&self) -> bool {
+        self.to_pull.is_empty() && !self.wants_push && self.sweep.is_none()
     }
 
     /// Returns what it has done so far.

@@ -17,6 +17,7 @@ pub(super) const CHANGES: u32 = 1000;
 enum Next {
     More,
     Done(Option<Sweep>),
+    Revoked,
 }
 
 impl Session {
@@ -66,8 +67,10 @@ impl Session {
             None | Some(Next::More) => {}
             Some(Next::Done(sweep)) => {
                 self.to_pull.pop_front();
+                self.revoked.remove(&request.zone);
                 self.sweep = sweep;
             }
+            Some(Next::Revoked) => self.revoked.extend(self.to_pull.pop_front()),
         }
         Ok(())
     }
@@ -76,12 +79,19 @@ impl Session {
 impl Intake<'_, '_> {
     fn take_in(&mut self, request: &PullRequest, response: &PullResponse) -> Result<Next> {
         if let Some(reset) = &response.reset {
+            if reset.reason() == ResetReason::Revoked {
+                return self
+                    .note_revoke(|zone| Some(zone) == request.zone.as_ref())
+                    .map(|()| Next::Revoked);
+            }
             if reset.reason() == ResetReason::Purged {
                 self.state.feed(&request.zone).restart();
                 return Ok(Next::More);
             }
             return self.note_loss(reset, &response.history).map(|()| Next::More);
         }
+
+        self.note_sharing(request.zone.as_ref(), response.is_shared);
 
         // A pull from the start brings no deletions, so it is followed by a sweep.
         let store = Arc::clone(&self.store);

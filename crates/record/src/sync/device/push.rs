@@ -6,10 +6,11 @@
 
 use std::sync::Arc;
 
+use lodger_schema::Duty;
 use prost::Message;
 
 use super::Session;
-use super::pass::{Place, PushId};
+use super::pass::{Phase, Place, PushId};
 use super::receive::Intake;
 use super::state::{Flight, State};
 use crate::error::Result;
@@ -20,6 +21,7 @@ use crate::record::wire::patch;
 use crate::record::wire::unknown::strip;
 use crate::schema::compiled::CompiledType;
 use crate::store::outbox::{Beside, Mark, Tag};
+use crate::store::{Expect, assets};
 use crate::sync::hub::PUSH_EDITS;
 use crate::sync::messages::{Edit, FieldPath, PushRequest};
 
@@ -51,9 +53,19 @@ impl Session {
     }
 
     fn end_pass(&mut self, state: &State, source: Source) -> Result<()> {
-        if self.pass.begin_another() {
+        if !self.pass.is_phase_over() {
+            if self.pass.begin_another() {
+                return Ok(());
+            }
+        } else if !self.transfers.holds_up_deletions() {
+            self.pass.begin_phase();
+            // It brings what the server has done through references, which then needn't be sent.
+            if self.pass.has_pushed && self.to_pull.is_empty() {
+                self.to_pull.extend(self.zones.iter().cloned());
+            }
             return Ok(());
         }
+        self.transfers.forget_refusals();
         let has_pushed = std::mem::take(&mut self.pass).has_pushed;
         if source == Source::Lost {
             self.commit(Some(state), |_, intake| {
@@ -83,6 +95,7 @@ impl Session {
             |intake, record_type, key, stored| {
                 let edit = match source {
                     _ if self.pass.leaves_out(&(record_type.id, key.to_vec())) => None,
+                    _ if self.pass.postpones(phase_of(record_type, source, stored)?) => None,
                     Source::Outbox => self.edit_of(intake, record_type, key, &mut flight)?,
                     Source::Lost => intake.lost_version(record_type, key, Tag::of(stored)?)?,
                 };
@@ -139,6 +152,14 @@ impl Session {
             return Mark::remove(intake.tx.kv_mut()?, &store.keys, id).map(|()| None);
         }
 
+        if self.transfers.has_uploads()
+            && assets::of_record(record_type, ours.as_deref())?
+                .iter()
+                .any(|it| self.transfers.is_sending(it))
+        {
+            return Ok(None);
+        }
+
         let mut sent = ours.map(|ours| ours.to_vec());
         let lacking = self.lacking.get(&record_type.id);
         match (lacking, &mut sent) {
@@ -169,12 +190,37 @@ impl Session {
             }
             (_, whole) => edit.record = whole,
         }
+        if mark.is_moved && base.is_none() {
+            let envelope =
+                intake.tx.expect(record_type, key, Expect::Anything)?.and_then(|it| it.envelope);
+            edit.created = envelope.and_then(|it| it.created.to_system_time()).map(Into::into);
+        }
         if mark.is_recreated {
             flight.recreated.push(flight.types.len() as u32);
             Mark { is_recreated: false, ..mark }.write(intake.tx.kv_mut()?, &store.keys, id)?;
         }
         Ok(Some(edit))
     }
+}
+
+/// `stored` is the row of `source` that the edit would be made from.
+fn phase_of(record_type: &CompiledType, source: Source, stored: &[u8]) -> Result<Phase> {
+    if !record_type.def().is_target && record_type.duties().next().is_none() {
+        return Ok(Phase::Saves);
+    }
+    let (is_deletion, is_effect) = match source {
+        Source::Outbox => Mark::of(stored).map(|mark| (mark.is_deleted, mark.cause.is_some()))?,
+        Source::Lost => {
+            Tag::of(stored).map(|tag| (tag.is_deletion && tag.loss.is_some(), false))?
+        }
+    };
+    let reaches_others =
+        record_type.def().is_target || record_type.duties().any(|(_, duty)| *duty == Duty::Assets);
+    Ok(match (is_effect, is_deletion && reaches_others) {
+        (true, _) => Phase::Effects,
+        (false, true) => Phase::Deletions,
+        (false, false) => Phase::Saves,
+    })
 }
 
 impl Intake<'_, '_> {

@@ -109,11 +109,13 @@ impl Intake<'_, '_> {
             .map(|mark| self.decide(record_type, id.1, mark, held.as_deref(), theirs))
             .transpose()?;
         let Verdict { mut kept, mut conflict } = verdict.unwrap_or_else(|| Verdict::keep(theirs));
+        if kept.is_some() && mark.as_ref().is_some_and(|mark| mark.is_deleted) {
+            self.undo_effects(record_type, id.1)?;
+        }
         let mut is_theirs = is_same(descriptor, kept.as_deref(), theirs);
         if !is_same(descriptor, kept.as_deref(), held.as_deref()) {
             self.totals.pulled += 1;
-            match self.put(record_type, id.1, kept.as_deref(), times(change).filter(|_| is_theirs))
-            {
+            match self.put(record_type, id.1, kept.as_deref(), Some(change).filter(|_| is_theirs)) {
                 // Two edits that each fit can be too much together.
                 Err(error)
                     if !is_theirs
@@ -123,7 +125,7 @@ impl Intake<'_, '_> {
                     Verdict { kept, conflict } =
                         Verdict::keep(theirs).against(held.as_deref(), ConflictReason::Invalid);
                     is_theirs = true;
-                    self.put(record_type, id.1, theirs, times(change))?;
+                    self.put(record_type, id.1, theirs, Some(change))?;
                 }
                 put => put?,
             }
@@ -226,12 +228,13 @@ impl Intake<'_, '_> {
         Ok(self.tx.expect(record_type, key, Expect::Anything)?.map(|loaded| loaded.body))
     }
 
-    fn put(
+    /// `origin` has the record's system fields, if it is just as the server has it.
+    pub(super) fn put(
         &mut self,
         record_type: &CompiledType,
         key: &[u8],
         body: Option<&[u8]>,
-        times: Option<Times>,
+        origin: Option<&Change>,
     ) -> Result<()> {
         limits::check_bytes("record", body.map_or(0, <[u8]>::len), limits::RECORD_BYTES)?;
         let old = self.tx.expect(record_type, key, Expect::Anything)?;
@@ -243,8 +246,12 @@ impl Intake<'_, '_> {
                 record_type.describe(key)
             )));
         }
-        let new = body.zip(fields.as_ref()).map(|(body, fields)| NewRecord { body, fields });
-        self.tx.replace(record_type.id, key, old, new, VersionSource::Pulled(times)).map(drop)
+        let author = origin.map(|it| &*it.modified_by).filter(|name| !name.is_empty());
+        let new =
+            body.zip(fields.as_ref()).map(|(body, fields)| NewRecord { body, fields, author });
+        self.tx
+            .replace(record_type.id, key, old, new, VersionSource::Pulled(origin.and_then(times)))
+            .map(drop)
     }
 
     /// With an empty `tag`, the server knows nothing of the record.

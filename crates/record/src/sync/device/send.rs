@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use lodger_schema::Duty;
+
 use super::conflicts::ConflictReason;
 use super::pass::Note;
 use super::receive::Intake;
@@ -14,7 +16,8 @@ use crate::record::wire::patch::{self, is_same};
 use crate::schema::compiled::CompiledType;
 use crate::store::outbox::{Beside, Mark};
 use crate::sync::hub::PUSH_EDITS;
-use crate::sync::messages::{Change, Edit, PushResponse, Rejection, RejectionReason};
+use crate::sync::messages::{Change, Edit, PushResponse, Rejection, RejectionReason, ResetReason};
+use crate::typed::Asset;
 
 /// The place of a rejection that has caused an error.
 struct Unfit(u32);
@@ -51,6 +54,7 @@ impl Session {
         let ahead = self.pass.ahead.take().filter(|(id, _)| *id == flight.request.id);
         if response.applied {
             self.pass.has_pushed = true;
+            self.pass.has_advanced = true;
             self.wants_push = true;
             ahead.into_iter().for_each(|(_, last)| self.pass.advance_to(last));
         }
@@ -80,13 +84,8 @@ impl Session {
             ..Change::default()
         };
         let current = Some(current).filter(|_| edit.lost.is_empty());
-        let reason = RejectionReason::Invalid.into();
-        response.rejections.push(Rejection {
-            reason,
-            message: error.to_string(),
-            current,
-            ..Rejection::default()
-        });
+        let rejection = Rejection::new(RejectionReason::Invalid, error.to_string());
+        response.rejections.push(Rejection { current, ..rejection });
         Ok(response)
     }
 
@@ -126,6 +125,11 @@ impl Session {
             }
         }
         if let Some(reset) = &response.reset {
+            if reset.reason() == ResetReason::Revoked {
+                intake.note_revoke(|_| true)?;
+                intake.state.losses.clear();
+                return Ok(vec![Note::Revoked]);
+            }
             return intake.note_loss(reset, &response.history).map(|()| Vec::new());
         }
         intake.state.history.clone_from(&response.history);
@@ -164,7 +168,14 @@ impl Session {
         let known = self.lacking.get(&record_type.id).and_then(Option::as_ref);
         let is_news = known
             .is_none_or(|known| rejection.fields.iter().any(|it| !known.contains(&it.numbers)));
+        let rejection = self.transfers.refusal_of(&rejection.assets).unwrap_or(rejection);
         let reason = match rejection.reason() {
+            Assets if intake.has_all(&rejection.assets)? => {
+                let has_references =
+                    record_type.duties().any(|(_, duty)| matches!(duty, Duty::Reference { .. }));
+                let is_rescue = has_references && current.record.is_some() && edit.lost.is_empty();
+                return Ok(Some(Note::Wanted(rejection.assets.clone(), is_rescue)));
+            }
             Changed | Superseded => {
                 return intake.receive(record_type, &current).map(|()| Some(Note::Merged(id)));
             }
@@ -172,12 +183,19 @@ impl Session {
                 return Ok(Some(Note::Lacking(record_type.id, rejection.fields.clone())));
             }
             Diverged => ConflictReason::Diverged,
-            _ if self.pass.refused.get(&id) != Some(&self.totals.pushed) => {
+            // It may depend on an edit that waits for an asset.
+            _ if self.transfers.has_uploads() && edit.lost.is_empty() => {
+                return Ok(Some(Note::Held(id)));
+            }
+            _ if self.pass.has_postponed()
+                || self.pass.refused.get(&id) != Some(&self.totals.pushed) =>
+            {
                 return Ok(Some(Note::Refused(id)));
             }
             Duplicate => ConflictReason::Duplicate,
             Quota => ConflictReason::Quota,
             Denied => ConflictReason::Denied,
+            Reference | Assets => ConflictReason::Reference,
             Unspecified | TooNew | Invalid => ConflictReason::Invalid,
         };
 
@@ -190,6 +208,9 @@ impl Session {
         } else {
             edit.record.clone()
         };
+        if lost.is_none() && current.record.is_some() {
+            intake.undo_effects(record_type, &edit.key)?;
+        }
         if !is_same(&record_type.def().message, lost.as_deref(), current.record.as_deref()) {
             intake.list_conflict(
                 record_id,
@@ -204,6 +225,12 @@ impl Session {
 }
 
 impl Intake<'_, '_> {
+    fn has_all(&self, assets: &[Asset]) -> Result<bool> {
+        assets
+            .iter()
+            .try_fold(!assets.is_empty(), |so_far, asset| Ok(so_far && self.tx.has_asset(asset)?))
+    }
+
     /// Makes a lost version that can't be returned an edit of a record that the server has never had.
     fn disown_if_lost(&mut self, record_type: &CompiledType, edit: &Edit) -> Result<()> {
         if edit.lost.is_empty() {

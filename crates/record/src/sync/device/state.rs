@@ -52,6 +52,12 @@ pub(super) struct State {
     /// Of the device's own store. After a salvage of that, its tokens may cover records that it lacks.
     #[prost(fixed64, tag = "11")]
     incarnation_id: u64,
+    /// The zones that have come through a share. No other is ever deleted for a lack of access.
+    #[prost(string, repeated, tag = "12")]
+    pub(super) shared: Vec<String>,
+    /// Those of them that are being deleted.
+    #[prost(string, repeated, tag = "13")]
+    pub(super) leaving: Vec<String>,
 }
 
 /// How far one zone has been pulled, or with none the whole store.

@@ -2,70 +2,42 @@
 //!
 //! Every call first checks the device's [`history`]. A [`pull`] then reads the feed. A [`push`] applies
 //! edits whose tags still hold, and [`returns`] decides about versions that the store has lost. The hub
-//! never merges: it sends back what it has, and the device does that.
+//! never merges: it sends back what it has, and the device does that. The [`gate`] and the store's
+//! [`shares`] say what the user may do, and [`assets`] travel in calls of their own.
 
+mod assets;
+mod gate;
 mod history;
+mod plan;
 mod pull;
 mod push;
 mod returns;
+mod shares;
 
+pub(super) use self::assets::MOST_CHUNKS;
+pub use self::assets::{download, upload};
+pub use self::gate::{Gate, Proposal};
 pub(super) use self::pull::MOST_HELD;
 pub use self::pull::{Heads, look, pull};
 pub use self::push::{PUSH_EDITS, push};
 pub(super) use self::returns::forget as forget_return;
+pub use self::shares::{list_shares, share};
 use super::messages::Change;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::envelope::Envelope;
 use crate::format::ids::Timestamp;
 use crate::format::tenants::deleted;
 use crate::format::version::Version;
 use crate::kv::tuple::{pack, unpack};
 use crate::limits;
-use crate::record::key::RecordKey;
 use crate::schema::compiled::CompiledType;
-use crate::store::{Reader, RecordStore, Writer};
-use crate::typed::AnyRecord;
+use crate::store::{Reader, RecordStore};
+use crate::typed::Loaded;
 
 /// An answer ends with the record that takes it past this.
 const ANSWER_BYTES: usize = 4 << 20;
 
 /// So many records may be loaded at once, however large they turn out to be.
 const FEW_RECORDS: usize = 4;
-
-/// What may be done with a store, or with a record type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Access {
-    /// Nothing.
-    None,
-    /// Pulling.
-    Read,
-    /// Pulling and pushing.
-    Write,
-}
-
-/// An edit of a device, which has been made in the transaction but can still be refused.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Proposal {
-    /// The record's type and primary key.
-    pub key: RecordKey,
-    /// The record before the edit, unless it is new.
-    pub old: Option<AnyRecord>,
-    /// The record afterwards, unless it is deleted.
-    pub new: Option<AnyRecord>,
-}
-
-/// What the application decides about one user's call.
-pub trait Gate {
-    /// Takes the full name of a record type.
-    fn access(&self, record_type: &str) -> Access;
-
-    /// Is asked before a push that would create the store.
-    fn check_creation(&self) -> Result<()>;
-
-    /// Is asked about each edit once all of a push are made.
-    fn validate(&self, tx: &mut Writer<'_>, proposal: &Proposal) -> Result<()>;
-}
 
 /// Returns how many of `wanted` records to load at once. Each load is a round trip to a database
 /// server, but nothing tells a record's size beforehand, apart from that of the whole store.
@@ -111,15 +83,18 @@ fn change(
     name: &str,
     key: &[u8],
     version: Option<Version>,
-    saved: Option<(Envelope, &[u8])>,
-) -> Change {
+    saved: Option<&Loaded<'_>>,
+) -> Result<Change> {
+    let envelope = saved.and_then(|saved| saved.envelope);
     let time = |time: Timestamp| time.to_system_time().map(Into::into);
-    Change {
+    let author = saved.map(|saved| saved.author.name()).transpose()?.flatten();
+    Ok(Change {
         r#type: name.to_owned(),
         key: key.to_vec(),
         tag: version.map(pack).unwrap_or_default(),
-        record: saved.map(|(_, body)| body.to_vec()),
-        created: saved.and_then(|(envelope, _)| time(envelope.created)),
-        modified: saved.and_then(|(envelope, _)| time(envelope.modified)),
-    }
+        record: saved.map(|saved| saved.body.to_vec()),
+        created: envelope.and_then(|envelope| time(envelope.created)),
+        modified: envelope.and_then(|envelope| time(envelope.modified)),
+        modified_by: author.unwrap_or_default().to_owned(),
+    })
 }

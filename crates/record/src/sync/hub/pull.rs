@@ -8,8 +8,7 @@ use std::ops::RangeInclusive;
 
 use super::history::History;
 use super::{
-    ANSWER_BYTES, Access, Gate, change, loadable, open_tag, tenant_deleted, type_called,
-    was_deleted,
+    ANSWER_BYTES, Gate, change, loadable, open_tag, tenant_deleted, type_called, was_deleted,
 };
 use crate::error::{Error, ErrorKind, Expiry, Result};
 use crate::format::areas::StoreArea;
@@ -19,6 +18,7 @@ use crate::format::version::Version;
 use crate::kv::Watch;
 use crate::kv::tuple::{pack, unpack};
 use crate::store::feed::{FeedItem, FeedItems, head};
+use crate::store::shares::Access;
 use crate::store::{Reader, RecordStore};
 use crate::sync::Progress;
 use crate::sync::messages::{PullRequest, PullResponse, Reset, ResetReason, TagRange};
@@ -48,7 +48,7 @@ struct Pull<'a> {
 
 /// How far a store's feed has got, in some of its zones. It changes when there is something to pull.
 #[derive(PartialEq, Eq)]
-pub struct Heads(Vec<Version>, u64, Vec<u8>);
+pub struct Heads(Vec<Option<Version>>, u64, Vec<u8>);
 
 /// Answers a device's pull.
 pub fn pull(store: &RecordStore, request: &PullRequest, gate: &dyn Gate) -> Result<PullResponse> {
@@ -66,6 +66,14 @@ pub fn pull(store: &RecordStore, request: &PullRequest, gate: &dyn Gate) -> Resu
         .transpose()?;
 
     let read = |tx: &Reader<'_>| {
+        if gate.access_in(tx, request.zone.as_deref())? == Access::None {
+            let reset = Some(gate.revoked(store, &request.history)?);
+            return Ok(PullResponse {
+                reset,
+                history: request.history.clone(),
+                ..PullResponse::default()
+            });
+        }
         if let Some((reset, history)) = history.check(store, tx)? {
             return Ok(PullResponse {
                 reset: Some(reset),
@@ -96,14 +104,20 @@ pub fn pull(store: &RecordStore, request: &PullRequest, gate: &dyn Gate) -> Resu
 }
 
 /// Returns how far some zones have got, or with none the whole store, and a watch for the next commit.
-pub fn look(store: &RecordStore, zones: &[String]) -> Result<(Heads, Watch)> {
+pub fn look(store: &RecordStore, zones: &[String], gate: &dyn Gate) -> Result<(Heads, Watch)> {
     check_names(zones)?;
     let read = |tx: &Reader<'_>| {
+        let zones = zones.iter().map(|zone| Some(&**zone)).chain(zones.is_empty().then_some(None));
+        let head = |zone| {
+            (gate.access_in(tx, zone)? > Access::None).then(|| tx.end_of_zone(zone)).transpose()
+        };
+        let heads: Vec<_> = zones.map(head).collect::<Result<_>>()?;
+        if heads.iter().all(Option::is_none) {
+            return Err(gate.denied(store));
+        }
         if !tx.exists() && was_deleted(store, tx)? {
             return Err(tenant_deleted());
         }
-        let zones = zones.iter().map(|zone| Some(&**zone)).chain(zones.is_empty().then_some(None));
-        let heads = zones.map(|zone| tx.end_of_zone(zone)).collect::<Result<_>>()?;
         let header = &tx.state.header;
         Ok((Heads(heads, header.incarnation_id.0, header.schema.hash.clone()), tx.watch_feed()?))
     };
@@ -138,7 +152,7 @@ impl<'a> Pull<'a> {
         let names = request.types.iter().map(String::as_str).chain(all);
         let known = names.filter_map(|name| Some((type_called(tx, name)?, name)));
         let visible =
-            known.filter(|(record_type, _)| gate.access(record_type.name()) >= Access::Read);
+            known.filter(|(record_type, _)| gate.limit(record_type.name()) >= Access::Read);
         let wanted = Vec::from_iter(visible.map(|(record_type, name)| (record_type.id, name)));
 
         let limit = if request.limit == 0 {
@@ -150,8 +164,18 @@ impl<'a> Pull<'a> {
         let range = |it: &TagRange| Ok(open_tag(&it.first)?..=open_tag(&it.last)?);
         let held = request.held.iter().take(MOST_HELD).map(range).collect::<Result<_>>()?;
         let schema = tx.state.header.schema.hash.clone();
-        let response = PullResponse { types, schema, ..PullResponse::default() };
-        let head = head(tx.kv(), &tx.state)?;
+        let response = PullResponse {
+            types,
+            schema,
+            is_shared: gate.is_recipient(),
+            ..PullResponse::default()
+        };
+        // A recipient's token mustn't show when other zones change.
+        let head = if gate.is_recipient() {
+            tx.end_of_zone(request.zone.as_deref())?
+        } else {
+            head(tx.kv(), &tx.state)?
+        };
         Ok(Self {
             tx,
             zone: request.zone.as_deref(),
@@ -253,14 +277,18 @@ impl<'a> Pull<'a> {
             self.tx.fetch_indexed(saves.map(|it| (it.record_type, &*it.key)))?.into_iter();
         for entry in entries {
             let record = entry.is_save.then(|| records.next()).flatten();
-            let saved = record.as_ref().and_then(|it| Some((it.envelope?, &*it.body)));
             let name = self
                 .wanted
                 .iter()
                 .find(|(id, _)| *id == entry.record_type.id)
                 .map_or("", |it| it.1);
-            self.bytes += entry.key.len() + saved.map_or(0, |(_, body)| body.len());
-            self.response.changes.push(change(name, &entry.key, Some(entry.version), saved));
+            self.bytes += entry.key.len() + record.as_ref().map_or(0, |it| it.body.len());
+            self.response.changes.push(change(
+                name,
+                &entry.key,
+                Some(entry.version),
+                record.as_ref(),
+            )?);
             if self.bytes >= ANSWER_BYTES {
                 return Ok(Some(entry.version));
             }

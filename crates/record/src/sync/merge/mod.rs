@@ -189,7 +189,8 @@ fn is_in_oneof(member: &Member) -> bool {
     matches!(member, Member::Field(field) if field.containing_oneof().is_some_and(|it| it.fields().len() > 1))
 }
 
-/// A time or an `Any` is one value. Its fields mean nothing apart.
+/// A time, an `Any` or an asset is one value. Its fields mean nothing apart.
 fn has_parts(message: &MessageDescriptor) -> bool {
-    message.package_name() != "google.protobuf" || message.name() == "Struct"
+    let is_well_known = message.package_name() == "google.protobuf" && message.name() != "Struct";
+    !is_well_known && message.full_name() != lodger_schema::ASSET
 }

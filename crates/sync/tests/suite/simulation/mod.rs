@@ -11,10 +11,14 @@ use std::io::Cursor;
 use std::sync::Mutex;
 
 use fastrand::Rng;
-use lodger::unstable::sync::messages::{PullRequest, PullResponse, PushRequest, PushResponse};
-use lodger::unstable::sync::{self as hub, Access, Gate, Proposal, Session, Transport, purge};
+use lodger::unstable::sync::messages::{
+    DownloadRequest, DownloadResponse, PullRequest, PullResponse, PushRequest, PushResponse,
+    UploadRequest, UploadResponse,
+};
+use lodger::unstable::sync::{self as hub, Gate, Proposal, Session, Transport, purge};
 use lodger::{
-    AnyRecord, Database, Edit, Error, ErrorKind, RecordKey, RecordStore, Result, TenantPath, Writer,
+    Access, AnyRecord, Database, Edit, Error, ErrorKind, RecordKey, RecordStore, Result,
+    TenantPath, Writer,
 };
 use serde_json::{Value, json};
 
@@ -56,7 +60,15 @@ struct Link<'w>(&'w mut World, usize);
 struct Open;
 
 impl Gate for Open {
-    fn access(&self, _: &str) -> Access {
+    fn subject(&self) -> &str {
+        "ada"
+    }
+
+    fn access(&self) -> Access {
+        Access::Write
+    }
+
+    fn limit(&self, _: &str) -> Access {
         Access::Write
     }
 
@@ -117,6 +129,14 @@ impl Transport for Link<'_> {
         let device = self.1;
         self.0.tell(|| format!("  {device} pushes {:?}: {response:?}", request.edits));
         response
+    }
+
+    fn upload(&mut self, request: &UploadRequest) -> Result<UploadResponse> {
+        self.call(|store| hub::upload(store, request, &Open))
+    }
+
+    fn download(&mut self, request: &DownloadRequest) -> Result<DownloadResponse> {
+        self.call(|store| hub::download(store, request, &Open))
     }
 }
 

@@ -1,0 +1,37 @@
+//! Shares lie in their tenants, on any node. The directory has a pointer to each, by its user.
+
+use lodger::unstable;
+use lodger::{Database, RecordStore, Result, Share, TenantPath};
+
+use crate::Cluster;
+
+impl Cluster {
+    /// Returns the zones of all tenants that are [shared](RecordStore::share) with a user.
+    pub fn shared_with(&self, subject: &str) -> Result<Vec<Share>> {
+        unstable::shared_with(self.directory(), subject, &|path| self.existing_store(path))
+    }
+
+    pub(crate) fn shares_of(&self, path: &TenantPath) -> Result<Vec<Share>> {
+        self.existing_store(path)?.read(|tx| tx.shares())
+    }
+
+    /// Runs `removal`, and clears the pointers of the tenant. If they are left, listings drop them in time.
+    pub(crate) fn with_pointers_cleared<T>(
+        &self,
+        path: &TenantPath,
+        removal: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let shares = self.shares_of(path).unwrap_or_default();
+        let outcome = removal()?;
+        if !shares.is_empty() {
+            drop(unstable::forget_shares(self.directory(), &shares));
+        }
+        Ok(outcome)
+    }
+}
+
+/// Follows the arrival of a store on a node.
+pub(crate) fn adopt(directory: &Database, node: &Database, path: &TenantPath) -> Result<()> {
+    let shares = RecordStore::open_existing(node, path)?.read(|tx| tx.shares())?;
+    if shares.is_empty() { Ok(()) } else { unstable::adopt_shares(directory, node, &shares) }
+}

@@ -49,7 +49,7 @@ fn a_wrong_index_is_refused_with_its_file_line_and_cause() {
 fn a_wrong_reference_expiry_or_asset_is_refused_with_its_cause() {
     let to = |name: &str| format!("[(lodger.references) = {{ to: '{name}' on_delete: CLEAR }}]");
     let cases = [
-        (format!("string b = 2 {};", to("Zonde")), "did you mean \"app.Zoned\""),
+        (format!("string b = 2 {};", to("Zonde")), "no record type \"Zonde\""),
         (format!("int32 b = 2 {};", to("A")), "it is int32, but the key of app.A is string"),
         (format!("string b = 2 {};", to("Zoned")), "both have a zone"),
         (format!("string b = 2 {};", to("Pair")), "one field"),

@@ -140,8 +140,12 @@ impl Cluster {
         if plan.overwrites {
             // The tenant must not be given up while there is no place for its successor.
             coordinator.choose_reachable(path)?;
+            let was_cut_off = coordinator
+                .directory
+                .entry(path)?
+                .is_some_and(|it| it.is_being_replaced || it.is_arriving);
             let present = match self.shares_of(path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                Err(error) if error.kind() == ErrorKind::NotFound && !was_cut_off => None,
                 // Those of the backup may have been revoked since.
                 present => Some(present.unwrap_or_default()),
             };

@@ -17,8 +17,12 @@ pub(crate) fn run(folder: &str, link: &str) -> Outcome {
 pub(crate) fn join(folder: &str, link: &str) -> Outcome {
     let (url, jwt) = link.split_once('#').ok_or("give the whole link that the server prints")?;
     let client = Client::new(url, jwt);
-    let share = client.shared_with_me()?.into_iter().next().ok_or("nothing is shared with you")?;
-    let store = RecordStore::open(&Database::open(folder)?, &share.tenant, notes::schema())?;
+    let store = RecordStore::open(&Database::open(folder)?, ["user", OWNER], notes::schema())?;
+    let Some(share) = client.shared_with_me()?.into_iter().next() else {
+        // It deletes a notebook whose share has been revoked.
+        client.sync(&store)?;
+        return Err("nothing is shared with you".into());
+    };
     work(Desk { client: client.zones([&share.zone]), store, notebook: share.zone })
 }
 

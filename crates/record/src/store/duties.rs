@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use lodger_schema::Duty;
+use lodger_schema::{Duty, OnDelete};
 
 use super::references::{Link, Relation};
 use super::state::StoreState;
@@ -57,9 +57,12 @@ impl Writer<'_> {
             let before = index.entries(old).unwrap_or_default();
             let Entries { added, removed, .. } = Entries::between(before, index.entries(new)?);
             match duty {
-                Duty::Reference { .. }
+                Duty::Reference { on_delete, .. }
                     if is_own && state.index_state(index.id) != IndexState::Disabled =>
                 {
+                    if *on_delete == OnDelete::Cascade && new.is_some() && !removed.is_empty() {
+                        self.check_not_doomed(record_type, key)?;
+                    }
                     duties.links.extend(
                         Relation::of(&state.stored_schema, record_type, index)?.links(key, &added),
                     );

@@ -4,7 +4,8 @@
 //! there. A visit deletes what is due, and lists the store for the next time that its indexes have.
 //! A device leaves all this to its server.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lodger_schema::Duty;
@@ -12,10 +13,11 @@ use lodger_schema::Duty;
 use super::outbox::Id;
 use super::references::Violations;
 use super::{Reader, RecordStore, Writer};
-use crate::error::{OrCorrupt, Result};
+use crate::error::{Error, OrCorrupt, Result};
 use crate::format::ids::{IndexId, Timestamp, TypeId};
-use crate::kv::KeyRange;
 use crate::kv::tuple::{Packed, Unpacker};
+use crate::kv::{Bytes, KeyRange};
+use crate::limits;
 use crate::schema::IndexState;
 use crate::steps::{StepLimit, Stepper};
 
@@ -26,6 +28,8 @@ struct Round {
     now: Timestamp,
     /// Those that a reference keeps from being deleted.
     spared: BTreeSet<Id>,
+    /// The same, by their entries, once a step has passed them.
+    passed: RefCell<BTreeMap<Bytes, Id>>,
     deleted: u64,
 }
 
@@ -33,6 +37,11 @@ struct Round {
 pub(super) fn time_in(entry: &[u8]) -> Result<Timestamp> {
     let nanos: i128 = Unpacker::new(entry).read().or_corrupt(ENTRY)?;
     Ok(Timestamp((nanos / 1000).clamp(0, i64::MAX.into()) as u64))
+}
+
+fn culprits_of(error: &Error) -> BTreeSet<Id> {
+    let culprits = error.attachment::<Violations>().into_iter().flat_map(|it| &it.culprits);
+    culprits.map(|culprit| culprit.id.clone()).collect()
 }
 
 impl Reader<'_> {
@@ -62,16 +71,40 @@ impl RecordStore {
     pub(crate) fn expire(&self, now: Timestamp, stepper: Stepper<'_>) -> Result<u64> {
         let mut deleted = 0;
         loop {
-            let mut round = Round { now, spared: BTreeSet::new(), deleted: 0 };
+            let mut round =
+                Round { now, spared: BTreeSet::new(), passed: RefCell::default(), deleted: 0 };
             for index in self.read(|tx| Ok(tx.expiry_indexes()))? {
                 stepper.run(None, |after| self.expire_some(index, after, &mut round))?;
             }
             deleted += round.deleted;
             // What has kept a record may have expired after it.
             if round.spared.is_empty() || round.deleted == 0 {
-                return Ok(deleted);
+                return Ok(deleted + self.expire_together(round.passed.take(), stepper)?);
             }
         }
+    }
+
+    /// Records of different types can keep each other from being deleted, unless they go at once.
+    fn expire_together(&self, records: BTreeMap<Bytes, Id>, stepper: Stepper<'_>) -> Result<u64> {
+        let mut records = Vec::from_iter(records.into_iter().take(limits::CASCADE_RECORDS_AT_ONCE));
+        while records.iter().any(|(_, id)| id.0 != records[0].1.0) {
+            stepper.check()?;
+            let delete = |tx: &mut Writer<'_>| {
+                records.iter().try_fold(0, |deleted, (entry, (type_id, key))| {
+                    Ok(deleted
+                        + u64::from(tx.kv().get(entry)?.is_some() && tx.remove(*type_id, key)?))
+                })
+            };
+            let error = match self.write(delete) {
+                Err(error) => error,
+                deleted => return deleted,
+            };
+            let culprits = culprits_of(&error);
+            if records.extract_if(.., |(_, id)| culprits.contains(id)).count() == 0 {
+                return Err(error);
+            }
+        }
+        Ok(0)
     }
 
     /// Returns the last entry that it has passed, unless it is done.
@@ -89,8 +122,7 @@ impl RecordStore {
             Err(error) => error,
         };
         let spared = round.spared.len();
-        let violations = error.attachment::<Violations>().into_iter().flat_map(|it| &it.culprits);
-        round.spared.extend(violations.map(|culprit| culprit.id.clone()));
+        round.spared.extend(culprits_of(&error));
         if round.spared.len() > spared { Ok(Some(after)) } else { Err(error) }
     }
 }
@@ -126,7 +158,9 @@ impl Writer<'_> {
             if last.is_some() && self.is_large() {
                 break;
             }
-            if !round.spared.contains(&record) {
+            if round.spared.contains(&record) {
+                round.passed.borrow_mut().insert(entry.clone(), record);
+            } else {
                 self.kv().add_read_conflict(KeyRange::key(entry));
                 deleted += u64::from(self.remove(type_id, &record.1)?);
             }

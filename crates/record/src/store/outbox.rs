@@ -11,6 +11,7 @@ use crate::format::areas::StoreArea;
 use crate::format::ids::TypeId;
 use crate::format::layout::StoreKeys;
 use crate::kv;
+use crate::kv::tuple::{Packed, unpack};
 use crate::store::state::StoreState;
 
 /// A record's type and packed primary key.
@@ -35,13 +36,16 @@ pub(crate) struct Mark {
     /// `None` if the record was here before the store was a device's, and may be a copy of the server's.
     #[prost(uint32, optional, tag = "4")]
     pub(crate) made_in: Option<u32>,
-    /// The packed type and key of a record whose deletion here has made this edit, through a reference.
-    /// If that deletion doesn't stand, the edit is undone.
+    /// The packed type and key of the record whose edit has made this one: a deletion through a reference, or the
+    /// arrival of this record in another zone. This edit isn't sent without that one, and is undone with it.
     #[prost(bytes = "vec", optional, tag = "5")]
     pub(crate) cause: Option<Vec<u8>>,
-    /// It has come from another zone, and brings its time of creation along.
-    #[prost(bool, tag = "6")]
-    pub(crate) is_moved: bool,
+    /// The key that it had in another zone. It brings its time of creation from there.
+    #[prost(bytes = "vec", optional, tag = "6")]
+    pub(crate) moved_from: Option<Vec<u8>>,
+    /// The record with the user's unsent edits, if it has been deleted for a `cause`.
+    #[prost(bytes = "vec", optional, tag = "7")]
+    pub(crate) own: Option<Vec<u8>>,
 }
 
 /// A save or deletion that is made on the device. The last three fields are those of its mark.
@@ -49,7 +53,7 @@ pub(crate) struct Mark {
 pub(super) struct LocalEdit<'a> {
     pub(super) old: Option<&'a [u8]>,
     pub(super) is_deleted: bool,
-    pub(super) is_moved: bool,
+    pub(super) moved_from: Option<Vec<u8>>,
     pub(super) cause: Option<Vec<u8>>,
 }
 
@@ -106,6 +110,16 @@ impl Mark {
     pub(crate) fn now(state: &StoreState) -> Option<u32> {
         Some(state.header.incarnation.0)
     }
+
+    pub(crate) fn caused_by(&self) -> Result<Option<Id>> {
+        let cause = self.cause.as_deref().map(unpack).transpose().or_corrupt("an edit's cause")?;
+        Ok(cause.map(|(type_id, Packed(key))| (type_id, key.to_vec())))
+    }
+
+    /// Returns whether the edit can be the cause of others.
+    pub(crate) fn has_effects(&self) -> bool {
+        self.is_deleted || (self.moved_from.is_some() && self.base.is_none())
+    }
 }
 
 impl Beside for Mark {
@@ -120,12 +134,14 @@ pub(super) fn mark(
     tx: &mut kv::Transaction,
     state: &StoreState,
     id: RecordId<'_>,
-    LocalEdit { old, is_deleted, is_moved, cause }: LocalEdit<'_>,
+    LocalEdit { old, is_deleted, moved_from, cause }: LocalEdit<'_>,
 ) -> Result<()> {
     let keys = &state.keys;
+    let own = old.filter(|_| cause.is_some()).map(<[u8]>::to_vec);
     let mark = match Mark::read(tx, keys, id)? {
         Some(mark) if mark.is_deleted != is_deleted => {
-            Mark { is_deleted, is_recreated: !is_deleted, is_moved, cause, ..mark }
+            let own = own.filter(|_| mark.cause.is_none());
+            Mark { is_deleted, is_recreated: !is_deleted, moved_from, cause, own, ..mark }
         }
         // An edit of the user's own must not be undone with that of a reference.
         Some(mark) if mark.cause.is_some() && cause.is_none() => Mark { cause, ..mark },
@@ -135,7 +151,8 @@ pub(super) fn mark(
             let base = old.filter(|_| is_synced).map(<[u8]>::to_vec);
             let is_inherited = old.is_some() && !is_synced;
             let made_in = Mark::now(state).filter(|_| !is_inherited);
-            Mark { base, is_deleted, is_recreated: false, made_in, cause, is_moved }
+            let own = own.filter(|_| is_inherited);
+            Mark { base, is_deleted, is_recreated: false, made_in, cause, moved_from, own }
         }
     };
     mark.write(tx, keys, id)

@@ -155,8 +155,8 @@ impl Writer<'_> {
                 let edit = LocalEdit {
                     old: old.as_ref().map(|old| &*old.body),
                     is_deleted: body.is_none(),
-                    is_moved: matches!(source, VersionSource::Restored { .. }),
-                    cause: writer.tx_state.unsettled.cause(),
+                    moved_from: writer.tx_state.unsettled.moved_from(key),
+                    cause: writer.tx_state.unsettled.cause(key),
                 };
                 outbox::mark(writer.kv_mut()?, &state, (type_id, key), edit)?;
             }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lodger_schema::OnDelete;
 
 use super::outbox::Id;
+use super::references::Move;
 use super::{Expect, NewRecord, VersionSource, Writer};
 use crate::error::{Error, OrCorrupt, Result};
 use crate::record::wire::{Fields, amend};
@@ -67,9 +68,20 @@ impl Writer<'_> {
         self.expect(record_type, &new_key, Expect::Absent)?;
 
         // The old one goes first, since it holds the unique values.
-        self.replace(*type_id, key, Some(old), None, VersionSource::Now)?;
+        self.tx_state.unsettled.moving =
+            Some(Move { from: key.clone(), to: (*type_id, new_key.clone()) });
         let new = NewRecord::new(&body, &fields);
-        self.replace(*type_id, &new_key, None, Some(new), VersionSource::Restored { created })
-            .map(drop)
+        let moved =
+            self.replace(*type_id, key, Some(old), None, VersionSource::Now).and_then(|_| {
+                self.replace(
+                    *type_id,
+                    &new_key,
+                    None,
+                    Some(new),
+                    VersionSource::Restored { created },
+                )
+            });
+        self.tx_state.unsettled.moving = None;
+        moved.map(drop)
     }
 }

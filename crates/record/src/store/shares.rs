@@ -17,6 +17,7 @@ use crate::format::areas::StoreArea;
 use crate::format::ids::{self, StoreId, Timestamp};
 use crate::format::layout::{DatabaseArea, StoreKeys};
 use crate::format::tenants::TenantPath;
+use crate::format::version::Version;
 use crate::kv::tuple::{Packed, Unpacker, pack, unpack};
 use crate::kv::{Atomic, KeyRange};
 use crate::{kv, limits};
@@ -86,11 +87,14 @@ impl Share {
     }
 }
 
+/// Whether it lets the user write, and a version after which no deletion in its zone has been purged.
+type Terms = (bool, Version);
+
 fn access_of(stored: Option<&[u8]>) -> Result<Access> {
-    Ok(match stored.map(unpack).transpose().or_corrupt(SHARE)? {
+    Ok(match stored.map(unpack::<Terms>).transpose().or_corrupt(SHARE)? {
         None => Access::None,
-        Some(false) => Access::Read,
-        Some(true) => Access::Write,
+        Some((false, _)) => Access::Read,
+        Some((true, _)) => Access::Write,
     })
 }
 
@@ -145,6 +149,15 @@ impl Reader<'_> {
         read(self.kv(), self.state.id, self.store.path(), Some(subject))
     }
 
+    /// Returns a version after which no deletion in a shared zone has been purged. Other zones don't move it.
+    pub(crate) fn last_purged_in(&self, subject: &str, zone: &str) -> Result<Version> {
+        let stored =
+            self.kv().get(self.state.keys.area(StoreArea::Shares).pack((subject, zone)))?;
+        let terms = stored.as_deref().map(unpack::<Terms>).transpose().or_corrupt(SHARE)?;
+        let of_store = self.state.header.last_purged;
+        Ok(terms.map_or(of_store, |(_, purged)| purged.min(of_store)))
+    }
+
     pub(crate) fn share_of(&self, subject: &str, zone: &str) -> Result<Access> {
         limits::check_bytes("zone's name", zone.len(), limits::PRIMARY_KEY_BYTES)?;
         access_of(
@@ -179,13 +192,30 @@ impl Writer<'_> {
         // It wakes the streams that watch the store.
         tx.add_write_conflict(KeyRange::key(state.keys.header()));
         if *access != Access::None {
-            return Ok(tx.set(key, pack(*access == Access::Write))?);
+            return Ok(tx.set(key, pack((*access == Access::Write, state.header.last_purged)))?);
         }
         tx.clear(key)?;
         // A power cut must not bring it back.
         self.tx_state.must_sync = true;
         self.schedule_now(Chore::Erase);
         Ok(())
+    }
+
+    /// Notes that deletions up to `last` are gone, and for each zone up to what `in_zone` returns.
+    pub(crate) fn note_purge(
+        &mut self,
+        last: Version,
+        in_zone: impl Fn(&str) -> Option<Version>,
+    ) -> Result<()> {
+        let space = self.state.keys.area(StoreArea::Shares);
+        for (key, stored) in self.kv().range(&space).rows()? {
+            let (_, zone): (String, String) = space.unpack(&key).or_corrupt(SHARE)?;
+            let (may_write, purged): Terms = unpack(&stored).or_corrupt(SHARE)?;
+            if let Some(later) = in_zone(&zone).filter(|&it| it > purged) {
+                self.kv_mut()?.set(key, pack((may_write, later)))?;
+            }
+        }
+        self.change_header(|header| header.last_purged = last.max(header.last_purged))
     }
 
     pub(crate) fn unshare_zone(&mut self, zone: &str) -> Result<()> {
@@ -196,10 +226,11 @@ impl Writer<'_> {
     /// Gives a store that is being restored the shares of the one that it replaces.
     pub(crate) fn replace_shares(&mut self, shares: &[Share]) -> Result<()> {
         let space = self.state.keys.area(StoreArea::Shares);
+        let purged = self.state.header.last_purged;
         let tx = self.kv_mut()?;
         tx.clear_range(&space)?;
         for Share { zone, subject, access, .. } in shares {
-            tx.set(space.pack((subject, zone)), pack(*access == Access::Write))?;
+            tx.set(space.pack((subject, zone)), pack((*access == Access::Write, purged)))?;
         }
         Ok(())
     }

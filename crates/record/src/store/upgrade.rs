@@ -153,7 +153,7 @@ impl Writer<'_> {
         }
         // The end of the feed mustn't move back when the entries are swept.
         let end = head(self.kv(), &self.state)?;
-        self.change_header(|header| header.last_purged = end)?;
+        self.note_purge(end, |_| Some(end))?;
         self.void_tokens()?;
         let now = self.store.database().now();
         self.schedule(Chore::Purge, now);

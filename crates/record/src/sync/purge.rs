@@ -3,6 +3,7 @@
 //! The header keeps the version of the last deletion that was purged. It changes in the same commit,
 //! so a token either gets a deletion or is told that it has expired.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{hub, requests_after};
@@ -78,7 +79,9 @@ impl Writer<'_> {
             old.push(entry);
         }
         let Some(last) = old.last().map(|last| last.version) else { return Ok(None) };
+        let mut last_by_zone = HashMap::new();
         for entry in &old {
+            last_by_zone.insert(entry.record_type.zone_of(&entry.key)?, entry.version);
             FeedEntry::new(&state.keys, entry.record_type, &entry.key)?
                 .remove(self.kv_mut()?, None)?;
             let id = (entry.record_type.id, &*entry.key);
@@ -87,7 +90,7 @@ impl Writer<'_> {
                 outbox::forget(self.kv_mut()?, &state.keys, id)?;
             }
         }
-        self.change_header(|header| header.last_purged = last.max(purged))?;
+        self.note_purge(last, |zone| last_by_zone.get(zone).copied())?;
         // Their keys were all that was left of those records.
         self.schedule_now(Chore::Erase);
         Ok(Some(Purged { count: old.len() as u64, last }))

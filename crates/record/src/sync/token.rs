@@ -90,7 +90,10 @@ impl Progress {
         let state = &*reader.state;
         let is_copy = state.role == Role::Copy;
         let has_committed = || relied_on.iter().try_for_each(|&it| reader.check_committed(it));
-        match progress.check(reader.kv(), state).and_then(|()| has_committed()) {
+        match progress
+            .check(reader.kv(), state, state.header.last_purged)
+            .and_then(|()| has_committed())
+        {
             Err(error) if is_copy && error.kind() == ErrorKind::TokenExpired => {
                 let message =
                     "this copy of the store may be behind the sync token; ask the store's home";
@@ -100,7 +103,13 @@ impl Progress {
         }
     }
 
-    pub(crate) fn check(&self, tx: &kv::Transaction, state: &StoreState) -> Result<()> {
+    /// `purged` is the last deletion that the holder follows and the store has forgotten.
+    pub(crate) fn check(
+        &self,
+        tx: &kv::Transaction,
+        state: &StoreState,
+        purged: Version,
+    ) -> Result<()> {
         match lineage::kept(tx, state, self.issuer, self.seen)? {
             None if state.header.successor == Some(self.issuer) => Err(Error::new(
                 ErrorKind::Moved,
@@ -121,7 +130,7 @@ impl Progress {
                 Expiry::Purged,
                 "the store has lost or regained a record type, or been given older records",
             )),
-            Some(_) if self.position.max(self.began) < state.header.last_purged => {
+            Some(_) if self.position.max(self.began) < purged => {
                 Err(expired(Expiry::Purged, "deletions since then have been purged"))
             }
             Some(_) => Ok(()),

@@ -94,3 +94,25 @@ fn an_option_that_is_added_holds_for_the_records_that_are_there() {
     assert_eq!(db.maintain().unwrap().records_expired, 600);
     assert_eq!(store.verify().unwrap(), []);
 }
+
+#[test]
+fn records_that_guard_each_other_go_together_and_one_that_cant_go_holds_up_no_other() {
+    let at = "google.protobuf.Timestamp at = 2 [(lodger.expires) = true]";
+    let to = |name: &str, rule: &str| {
+        format!("[(lodger.references) = {{ to: '{name}' on_delete: {rule} }}]")
+    };
+    let schema = schema(&format!(
+        "import 'google/protobuf/timestamp.proto';
+         message A {{ int32 id = 1 KEY; {at}; int32 b = 3 {}; }} message B {{ int32 id = 1 KEY; {at}; int32 a = 3 {}; }}
+         message C {{ option (lodger.record).index = {{ name: 'c' kind: UNIQUE key: ['a'] }}; int32 id = 1 KEY; int32 a = 2 {}; }}",
+        to("B", "RESTRICT"), to("A", "RESTRICT"), to("A", "CLEAR")
+    ));
+    let db = crate::database();
+    let store = RecordStore::open(&db, ["a"], schema).unwrap();
+    let at = "2020-01-01T00:00:00Z";
+    save(&store, "A", (1..=3).map(|id| json!({"id": id, "at": at}))).unwrap();
+    save(&store, "B", [json!({"id": 1, "at": at, "a": 1})]).unwrap();
+    save(&store, "A", [json!({"id": 1, "at": at, "b": 1})]).unwrap();
+    save(&store, "C", [json!({"id": 1}), json!({"id": 2, "a": 2})]).unwrap();
+    assert_eq!((db.maintain().unwrap().records_expired, counts(&store)), (3, vec![1, 0, 2]));
+}

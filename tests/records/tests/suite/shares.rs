@@ -46,7 +46,7 @@ fn a_listing_follows_shares_deletions_moves_and_restores() {
                 }
                 2 => {
                     dbs[0].tenants().for_each(|path| {
-                        drop(dbs[0].move_tenant(&path.unwrap(), &dbs[1]).unwrap())
+                        dbs[0].move_tenant(&path.unwrap(), &dbs[1]).unwrap();
                     });
                     assert_eq!(dbs[0].shared_with(subject).unwrap(), []);
                     dbs = [dbs[1].clone(), crate::database()];

@@ -68,7 +68,11 @@ impl<'a> Destination<'a> {
                 // A record that is refused must not leave a database behind. But having no room for
                 // temporary files is no reason to refuse it.
                 if let Ok(stage) = scratch() {
-                    RecordStore::open(&stage, &path, self.schema.clone())?.save(first)?;
+                    match RecordStore::open(&stage, &path, self.schema.clone())?.save(first) {
+                        // A later row may be its target.
+                        Err(error) if error.kind() == ErrorKind::ReferenceViolation => {}
+                        saved => saved?,
+                    }
                 }
                 missing.insert(self.address.db.open_or_create()?)
             }

@@ -7,7 +7,7 @@
 //! deletion is nearly a day old, and then takes all younger ones along.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::setback::Setback;
 use super::{Homes, Maintenance};
@@ -53,6 +53,8 @@ pub(super) struct Pass<'a> {
     pub(super) failures: Failures,
     /// When the first of the tasks that it has left falls due.
     pub(super) next_due: Timestamp,
+    /// How long it works for one store before it leaves the rest to a later pass.
+    pub(super) turn: Duration,
 }
 
 impl<'a> Pass<'a> {
@@ -64,7 +66,17 @@ impl<'a> Pass<'a> {
         stop: &'a Stop,
     ) -> Self {
         let (done, failures) = Default::default();
-        Self { db, homes, occasion, stepper, stop, done, failures, next_due: Timestamp::NEVER }
+        Self {
+            db,
+            homes,
+            occasion,
+            stepper,
+            stop,
+            done,
+            failures,
+            next_due: Timestamp::NEVER,
+            turn: Duration::MAX,
+        }
     }
 
     /// Fails if the agenda itself can't be read, or it is stopped.
@@ -175,6 +187,8 @@ impl<'a> Pass<'a> {
         self.stepper.check()?;
         match outcome {
             Ok(true) => Ok(()),
+            // Its turn is over.
+            Err(error) if error.kind() == ErrorKind::Cancelled => Ok(()),
             // It is being moved or copied, or has been deleted meanwhile.
             Ok(false) => self.put_off(task, tenant, None),
             Err(error) if matches!(error.kind(), ErrorKind::Moved | ErrorKind::NotFound) => {
@@ -212,7 +226,11 @@ impl<'a> Pass<'a> {
         let store = self.open(path)?;
         let homes = self.homes.filter(|_| store.is_routed());
         let trim_logs = || homes.map_or(Ok(()), |homes| homes.trim_logs(path));
-        store.at_home(|home| home.visit(task.chore, self.stepper, &mut self.done, &trim_logs))
+        let (began, turn, stepper) = (Instant::now(), self.turn, self.stepper);
+        let goes_on = || began.elapsed() < turn && stepper.check().is_ok();
+        store.at_home(|home| {
+            home.visit(task.chore, Stepper::asking(&goes_on), &mut self.done, &trim_logs)
+        })
     }
 
     /// Another process may erase more from the indexes meanwhile. That needs a rewrite that begins later.

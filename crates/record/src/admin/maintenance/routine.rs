@@ -101,11 +101,12 @@ impl Routine {
     }
 }
 
-/// A build or a rewrite can take an hour, and expiry must not wait for that.
+/// A build or a rewrite can take an hour, and expiry must not wait for that, nor for one store that has much to delete.
 fn expire_meanwhile(db: &Database, homes: Option<&dyn Homes>, stop: &Stop, ended: &Receiver<()>) {
     let goes_on = || !stop.is_set();
     while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
         let mut pass = Pass::new(db, homes, Occasion::Routine, Stepper::asking(&goes_on), stop);
+        pass.turn = TICK;
         // A task that fails has its setback, and the next pass reports any other error.
         drop(pass.take_all([Chore::Expire, Chore::Cascade]));
     }

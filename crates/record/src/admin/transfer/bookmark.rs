@@ -57,7 +57,7 @@ pub(super) fn read_chunk(
         return Err(Error::new(ErrorKind::TokenExpired, message));
     }
     if let Some(known) = known {
-        known.progress.check(tx, state)?;
+        known.progress.check(tx, state, state.header.last_purged)?;
     }
 
     let seen = head(tx, state)?;

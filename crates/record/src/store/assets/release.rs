@@ -73,7 +73,9 @@ impl Reader<'_> {
             for row in
                 self.kv().range(&self.state.keys.area(StoreArea::Outbox).child(record_type.id))
             {
-                held.extend(of_record(record_type, Mark::of(&row?.1)?.base.as_deref())?);
+                let Mark { base, own, .. } = Mark::of(&row?.1)?;
+                held.extend(of_record(record_type, base.as_deref())?);
+                held.extend(of_record(record_type, own.as_deref())?);
             }
         }
         Ok(held)
@@ -130,6 +132,8 @@ impl RecordStore {
             }
             Ok(0)
         })?;
+        // A record that goes there later loosens its assets anew, for a later time.
+        let held = self.long_read(|tx| tx.held_for_sync())?;
         self.in_steps(StoreArea::Loose, stepper, |tx, rows| {
             if tx.kv().get(tx.survey_key())?.is_some() {
                 return Ok(0);
@@ -138,7 +142,6 @@ impl RecordStore {
             let due = Vec::from_iter(
                 rows.iter().filter(|(_, time)| time_of(time).is_ok_and(|time| time <= now)),
             );
-            let held = if due.is_empty() { BTreeSet::new() } else { tx.held_for_sync()? };
             let mut removed = 0;
             for (key, _) in due {
                 removed += u64::from(tx.release(&loose.unpack(key).or_corrupt(ASSET)?, &held)?);

@@ -65,12 +65,12 @@ pub(crate) fn last_between(
 }
 
 impl Reader<'_> {
-    /// Returns the version of the last committed change of a zone, or with none of the store.
-    pub(crate) fn end_of_zone(&self, zone: Option<&str>) -> Result<Version> {
+    /// Returns the version of the last committed change of a zone, or with none of the store, unless `purged` is later.
+    pub(crate) fn end_of_zone(&self, zone: Option<&str>, purged: Version) -> Result<Version> {
         let header = &self.state.header;
         let first_pending =
             Version { incarnation: header.incarnation, stamp: Versionstamp::pending(0) };
-        last_in_zone(self.kv(), &self.state, zone, header.last_purged, first_pending)
+        last_in_zone(self.kv(), &self.state, zone, purged, first_pending)
     }
 
     /// Returns a watch for the next change of a record, or of the store as a whole.

@@ -4,10 +4,10 @@
 //! goes on from those. The records that it will reach are *doomed*. So that it is never stopped halfway:
 //!
 //! - the first transaction looks ahead for a `RESTRICT`, and fails if it finds one;
-//! - no record may begin to refer to a doomed one;
+//! - no record may begin to refer to a doomed one, and none may get out of the way;
 //! - a record with such a note can't be made again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lodger_schema::OnDelete;
@@ -17,7 +17,6 @@ use super::{Deletion, Relation, Violation};
 use crate::error::{Error, ErrorKind, OrCorrupt, Result};
 use crate::format::agenda::Chore;
 use crate::format::areas::StoreArea;
-use crate::format::ids::TypeId;
 use crate::kv;
 use crate::kv::tuple::Packed;
 use crate::record::wire::{Fields, amend};
@@ -82,10 +81,11 @@ impl Writer<'_> {
             self.kv_mut()?.set(state.keys.beside(StoreArea::Cascades, *type_id, key), [])?;
             self.schedule_now(Chore::Cascade);
         }
-        let is_whole = postponed.is_empty();
-        followed.extend(self.with_doomed(&relations, postponed)?);
+        let mut violations = self.restrictions_ahead(&relations, &postponed)?;
+        followed.extend(postponed);
         followed.retain(|deletion| deletion.root.is_some());
-        self.restrictions(&relations, &followed, is_whole)
+        violations.extend(self.restrictions(&relations, &followed)?);
+        Ok(violations)
     }
 
     /// Returns whether the allowance was enough for all.
@@ -113,7 +113,13 @@ impl Writer<'_> {
                 _ => self.clear_reference(relation, key, &deletion.record.1),
             };
             self.tx_state.unsettled.following = None;
-            done?;
+            match (done, &deletion.root) {
+                // A field that is cleared can take a unique value.
+                (Err(error), Some(root)) if error.kind() == ErrorKind::UniqueViolation => {
+                    return Err(self.blame_deletion(root, error)?);
+                }
+                (done, _) => done?,
+            }
         }
         Ok(true)
     }
@@ -168,43 +174,53 @@ impl Reader<'_> {
         Ok(targets.into_iter().zip(self.referrer_keys(relation, &keys, most)?).collect())
     }
 
-    /// Adds the records that will follow these deletions, as far as a `RESTRICT` could apply to them.
-    fn with_doomed(
+    /// Finds what would stop the rest of these cascades. It starts from the records that a `RESTRICT` guards,
+    /// since there is no bound to those that will go.
+    fn restrictions_ahead(
         &self,
         relations: &[Relation<'_>],
-        mut doomed: Vec<Deletion>,
-    ) -> Result<Vec<Deletion>> {
-        doomed.retain(|deletion| deletion.root.is_some());
-        let guarded = guarded_types(relations);
-        let leads_there = |it: &&Relation<'_>| {
-            it.on_delete == OnDelete::Cascade && guarded.contains(&it.source.id)
-        };
-        let mut seen = BTreeSet::new();
-        let mut done = 0;
-        while done < doomed.len() {
-            let wave = doomed[done..doomed.len().min(done + WAVE)].to_vec();
-            done += wave.len();
-            for relation in relations.iter().filter(leads_there) {
-                for (deletion, referrers) in self.referrers_in(relation, &wave, usize::MAX)? {
-                    let records = referrers.into_iter().map(|key| (relation.source.id, key));
-                    let fresh = records.filter(|record| seen.insert(record.clone()));
-                    doomed.extend(
-                        fresh.map(|record| Deletion { record, root: deletion.root.clone() }),
-                    );
+        postponed: &[Deletion],
+    ) -> Result<Vec<Violation>> {
+        let roots = BTreeMap::from_iter(
+            postponed.iter().filter_map(|it| Some((&it.record, it.root.as_ref()?))),
+        );
+        let zone_of = |(type_id, key): &&Id| self.state.type_numbered(*type_id)?.zone_of(key);
+        let zones: BTreeSet<String> = roots.keys().map(zone_of).collect::<Result<_>>()?;
+        let mut violations = BTreeMap::new();
+        let guards = relations.iter().filter(|it| it.on_delete == OnDelete::Restrict);
+        for (relation, zone) in guards.flat_map(|it| zones.iter().map(move |zone| (it, zone))) {
+            let index = self.state.keys.index(relation.index.id);
+            let in_zone =
+                if relation.target.def().has_zone { index.child(zone) } else { index.clone() };
+            let mut rest = in_zone.range();
+            while let Some((entry, _)) =
+                self.kv().range(rest.clone()).limit(1).next().transpose()?
+            {
+                let link = relation.link_at(index.strip(&entry)?)?;
+                let doom = self.doom_of(&link.target)?;
+                let root =
+                    doom.and_then(|it| roots.get(&it)).filter(|it| !violations.contains_key(*it));
+                let Some(&root) = root else {
+                    rest = rest.intersect(index.child(Packed(&link.target.1)).range().end()..);
+                    continue;
+                };
+                rest = rest.after(&entry);
+                if relation.can_refer_to(&link.target.1) && !self.is_doomed(&link.source)? {
+                    violations
+                        .insert(root, Violation { culprit: root.clone(), is_deletion: true, link });
                 }
             }
         }
-        Ok(doomed)
+        Ok(violations.into_values().collect())
     }
 
-    /// Unless the cascade `is_whole`, a referrer may be one that is about to go.
     fn restrictions(
         &self,
         relations: &[Relation<'_>],
         deletions: &[Deletion],
-        is_whole: bool,
     ) -> Result<Vec<Violation>> {
-        let has_doomed = !is_whole || (!deletions.is_empty() && self.has_cascades()?);
+        // Then a referrer may be one that is about to go.
+        let has_doomed = !deletions.is_empty() && self.has_cascades()?;
         let most = if has_doomed { usize::MAX } else { 1 };
         let mut violations = Vec::new();
         for relation in relations.iter().filter(|it| it.on_delete == OnDelete::Restrict) {
@@ -230,6 +246,11 @@ impl Reader<'_> {
 
     /// Returns whether an unfinished cascade will reach a record.
     pub(super) fn is_doomed(&self, record: &Id) -> Result<bool> {
+        Ok(self.doom_of(record)?.is_some())
+    }
+
+    /// Returns the deletion that it will reach it from.
+    fn doom_of(&self, record: &Id) -> Result<Option<Id>> {
         let mut seen = BTreeSet::new();
         let mut waiting = vec![record.clone()];
         while let Some(record) = waiting.pop() {
@@ -237,12 +258,27 @@ impl Reader<'_> {
                 self.links_of(&record)?.into_iter().filter(|it| it.on_delete == OnDelete::Cascade)
             {
                 if self.has_cascade_from(&link.target)? {
-                    return Ok(true);
+                    return Ok(Some(link.target));
                 }
                 waiting.extend(seen.insert(link.target.clone()).then_some(link.target));
             }
         }
-        Ok(false)
+        Ok(None)
+    }
+
+    pub(in crate::store) fn check_not_doomed(
+        &self,
+        record_type: &CompiledType,
+        key: &[u8],
+    ) -> Result<()> {
+        if !self.has_cascades()? || !self.is_doomed(&(record_type.id, key.to_vec()))? {
+            return Ok(());
+        }
+        let message = format!(
+            "{} is about to be deleted by a cascade; save it again afterwards",
+            record_type.describe(key)
+        );
+        Err(Error::new(ErrorKind::Unavailable, message))
     }
 
     pub(in crate::store) fn check_no_cascade_from(
@@ -272,22 +308,5 @@ impl Reader<'_> {
 
     pub(super) fn cascades(&self) -> kv::Scan<'_> {
         self.kv().range(&self.state.keys.area(StoreArea::Cascades))
-    }
-}
-
-/// Returns the types whose deletion can run into a `RESTRICT`.
-fn guarded_types(relations: &[Relation<'_>]) -> BTreeSet<TypeId> {
-    let mut guarded = BTreeSet::new();
-    loop {
-        let guards = |it: &&Relation<'_>| match it.on_delete {
-            OnDelete::Restrict => true,
-            OnDelete::Cascade => guarded.contains(&it.source.id),
-            OnDelete::Clear => false,
-        };
-        let found = BTreeSet::from_iter(relations.iter().filter(guards).map(|it| it.target.id));
-        if found == guarded {
-            return guarded;
-        }
-        guarded = found;
     }
 }

@@ -28,6 +28,13 @@ pub(crate) struct Unsettled {
     stores: BTreeMap<StoreId, Pending>,
     /// The deletion for which a record is being deleted or changed at the moment.
     following: Option<Deletion>,
+    /// The record that is changing its zone at the moment.
+    pub(super) moving: Option<Move>,
+}
+
+pub(super) struct Move {
+    pub(super) from: Vec<u8>,
+    pub(super) to: Id,
 }
 
 struct Pending {
@@ -73,11 +80,15 @@ impl Unsettled {
         self.stores.values().map(|pending| pending.store.clone()).collect()
     }
 
-    /// Returns the [cause](super::outbox::Mark::cause) of the write that is being made.
-    pub(super) fn cause(&self) -> Option<Vec<u8>> {
-        self.following
-            .as_ref()
-            .map(|Deletion { record: (type_id, key), .. }| pack((type_id, Packed(key))))
+    /// Returns the [cause](super::outbox::Mark::cause) of the write that is being made to `key`.
+    pub(super) fn cause(&self, key: &[u8]) -> Option<Vec<u8>> {
+        let arrival = self.moving.as_ref().filter(|it| it.from == key).map(|it| &it.to);
+        let (type_id, cause) = arrival.or(self.following.as_ref().map(|it| &it.record))?;
+        Some(pack((type_id, Packed(cause))))
+    }
+
+    pub(super) fn moved_from(&self, key: &[u8]) -> Option<Vec<u8>> {
+        self.moving.as_ref().filter(|it| it.to.1 == key).map(|it| it.from.clone())
     }
 }
 
@@ -175,6 +186,17 @@ impl Reader<'_> {
             found.extend(self.kv().get_many(keys)?.iter().map(Option::is_some));
         }
         Ok(found)
+    }
+
+    /// Lays an error in the following up of a deletion at that deletion's door.
+    fn blame_deletion(&self, id: &Id, error: Error) -> Result<Error> {
+        let record_type = self.state.type_numbered(id.0)?;
+        let message = format!("can't delete {}: {error}", record_type.describe(&id.1));
+        let error = Error::new(error.kind(), message);
+        let key = record_type.unpack_key(&id.1)?;
+        let culprits =
+            vec![Culprit { id: id.clone(), is_deletion: true, key, error: error.clone() }];
+        Ok(error.attach(Violations { tenant: self.store.path().clone(), culprits }))
     }
 
     fn blame(&self, Violation { culprit, is_deletion, link }: Violation) -> Result<Culprit> {

@@ -57,7 +57,7 @@ impl<'s> Relation<'s> {
     }
 
     /// A field with no presence refers to nothing while it has its default value.
-    fn can_refer_to(&self, target: &[u8]) -> bool {
+    pub(super) fn can_refer_to(&self, target: &[u8]) -> bool {
         let is_default = |field: &Term| {
             self.value_for(target).is_ok_and(|it| it == pack(Datum::default_of(&field.scalar)))
         };
@@ -76,6 +76,13 @@ impl<'s> Relation<'s> {
 
     pub(crate) fn links_in(&self, key: &[u8], record: &Fields<'_>) -> Result<Vec<Link>> {
         Ok(self.links(key, &self.index.entries(Some(record))?))
+    }
+
+    /// Takes a key of the index, without its prefix.
+    pub(super) fn link_at(&self, entry: &[u8]) -> Result<Link> {
+        let mut source = Unpacker::new(entry);
+        source.skip(self.target.key_columns().len()).or_corrupt("a reference")?;
+        Ok(self.link(source.rest(), &entry[..entry.len() - source.rest().len()]))
     }
 
     pub(super) fn link(&self, source: &[u8], target: &[u8]) -> Link {
@@ -109,7 +116,10 @@ impl Reader<'_> {
     }
 
     /// Returns none if there is no such record.
-    pub(super) fn links_of(&self, (type_id, key): &Id) -> Result<Vec<Link>> {
+    pub(crate) fn links_of(&self, (type_id, key): &Id) -> Result<Vec<Link>> {
+        if self.state.type_numbered(*type_id)?.duties().next().is_none() {
+            return Ok(Vec::new());
+        }
         let Some(stored) = self.kv().get(self.state.keys.record(*type_id, key))? else {
             return Ok(Vec::new());
         };

@@ -125,9 +125,7 @@ impl Session {
         if store.is_routed() {
             return Err(Error::invalid("a store of a cluster can't be a device's"));
         }
-        let mut zones = Vec::from_iter(BTreeSet::from_iter(zones.iter().cloned().map(Some)));
-        zones.extend(zones.is_empty().then_some(None));
-        store.write(|tx| state::bind(tx, tenant, &zones))?;
+        let zones = store.write(|tx| state::bind(tx, tenant, zones))?;
         let (to_pull, wants_push, marked, sweep, pass, lacking, held_up, totals, job) =
             Default::default();
         Ok(Self {

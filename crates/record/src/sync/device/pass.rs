@@ -37,6 +37,8 @@ pub(super) struct Pass {
     phase: Phase,
     /// Whether any edit waits for a later phase.
     has_postponed: Cell<bool>,
+    /// Whether any edit waits for its cause.
+    pub(super) has_waited: Cell<bool>,
     /// Whether the server has taken a push of this very pass.
     pub(super) has_advanced: bool,
     /// The last row that is done.
@@ -62,6 +64,8 @@ pub(super) enum Note {
     Merged(Id),
     Refused(Id),
     Held(Id),
+    /// The same, of an edit that may take its record out of the reach of a deletion.
+    HeldRescue(Id),
     Lacking(TypeId, Vec<FieldPath>),
     /// The assets to send, and whether their edit may take its record out of the reach of a deletion.
     Wanted(Vec<Asset>, bool),
@@ -101,7 +105,7 @@ impl Pass {
 
     /// Returns whether any edit has waited for another pass.
     pub(super) fn begin_another(&mut self) -> bool {
-        if self.skipped.is_empty() {
+        if self.skipped.is_empty() && !(self.has_waited.get() && self.has_advanced) {
             return false;
         }
         let Self { phase, has_postponed, refused, held, has_pushed, .. } = std::mem::take(self);
@@ -118,6 +122,10 @@ impl Session {
             Note::Wanted(assets, is_rescue) => self.transfers.send(assets, is_rescue),
             Note::Revoked => self.wants_push = false,
             Note::Held(id) => drop(self.pass.held.insert(id)),
+            Note::HeldRescue(id) => {
+                self.pass.held.insert(id);
+                self.transfers.send(Vec::new(), true);
+            }
             Note::Refused(id) => {
                 self.pass.refused.insert(id.clone(), self.totals.pushed);
                 self.pass.skipped.insert(id);

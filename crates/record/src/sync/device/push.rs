@@ -4,6 +4,7 @@
 //! goes again, and the server applies it once. The records stay free to be edited meanwhile: what is
 //! acknowledged becomes their base, and whatever differs from that stays in the outbox.
 
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use lodger_schema::Duty;
@@ -16,11 +17,11 @@ use super::state::{Flight, State};
 use crate::error::Result;
 use crate::format::areas::StoreArea;
 use crate::format::ids;
-use crate::kv::Durability;
+use crate::kv::{Bytes, Durability};
 use crate::record::wire::patch;
 use crate::record::wire::unknown::strip;
 use crate::schema::compiled::CompiledType;
-use crate::store::outbox::{Beside, Mark, Tag};
+use crate::store::outbox::{Beside, Id, Mark, Tag};
 use crate::store::{Expect, assets};
 use crate::sync::hub::PUSH_EDITS;
 use crate::sync::messages::{Edit, FieldPath, PushRequest};
@@ -32,6 +33,20 @@ const PUSH_BYTES: usize = 2 << 20;
 pub(super) enum Source {
     Outbox,
     Lost,
+}
+
+impl Source {
+    fn area(self) -> StoreArea {
+        if self == Self::Outbox { StoreArea::Outbox } else { StoreArea::Tags }
+    }
+}
+
+/// A push that is being put together.
+struct Draft {
+    source: Source,
+    flight: Flight,
+    records: HashSet<Id>,
+    bytes: usize,
 }
 
 impl Session {
@@ -86,31 +101,26 @@ impl Session {
         intake: &mut Intake<'_, '_>,
         source: Source,
     ) -> Result<(Option<PushId>, Place)> {
-        let mut flight = Flight::default();
-        let mut bytes = 0;
-        let area = if source == Source::Outbox { StoreArea::Outbox } else { StoreArea::Tags };
+        let mut draft =
+            Draft { source, flight: Flight::default(), records: HashSet::new(), bytes: 0 };
+        let keys = &Arc::clone(&intake.store).keys;
+        // A row whose edit has found no room is looked at again.
+        let mut done =
+            self.pass.after.clone().unwrap_or_else(|| keys.area(source.area()).prefix().to_vec());
+        let mut is_cut = false;
         let last = intake.for_rows(
-            area,
+            source.area(),
             self.pass.after.as_deref(),
             |intake, record_type, key, stored| {
-                let edit = match source {
-                    _ if self.pass.leaves_out(&(record_type.id, key.to_vec())) => None,
-                    _ if self.pass.postpones(phase_of(record_type, source, stored)?) => None,
-                    Source::Outbox => self.edit_of(intake, record_type, key, &mut flight)?,
-                    Source::Lost => intake.lost_version(record_type, key, Tag::of(stored)?)?,
-                };
-                if let Some(edit) = edit {
-                    bytes += edit.encoded_len() + stored.len();
-                    flight.request.edits.push(Edit {
-                        r#type: record_type.name().to_owned(),
-                        key: key.to_vec(),
-                        ..edit
-                    });
-                    flight.types.push(record_type.id.0);
+                is_cut = !self.add_row(intake, &mut draft, (record_type, key), stored)?;
+                if !is_cut {
+                    done = keys.beside(source.area(), record_type.id, key);
                 }
-                Ok(bytes < PUSH_BYTES && flight.types.len() < PUSH_EDITS >> self.pass.halvings)
+                Ok(!is_cut && self.room_in(&draft) > 0)
             },
         )?;
+        let last = if is_cut { Some(done) } else { last };
+        let mut flight = draft.flight;
         if flight.types.is_empty() {
             return Ok((None, last));
         }
@@ -125,18 +135,120 @@ impl Session {
         Ok((Some(flight.request.id), last))
     }
 
+    fn room_in(&self, draft: &Draft) -> usize {
+        let most = (PUSH_EDITS >> self.pass.halvings).max(1);
+        if draft.bytes < PUSH_BYTES { most.saturating_sub(draft.records.len()) } else { 0 }
+    }
+
+    fn is_due(
+        &self,
+        draft: &Draft,
+        (record_type, key): (&CompiledType, &[u8]),
+        stored: &[u8],
+    ) -> Result<bool> {
+        let id = (record_type.id, key.to_vec());
+        Ok(!self.pass.leaves_out(&id)
+            && !draft.records.contains(&id)
+            && !self.pass.postpones(phase_of(record_type, draft.source, stored)?))
+    }
+
+    /// Returns a record's row, if its edit can go into this push.
+    fn due_row(
+        &self,
+        intake: &Intake<'_, '_>,
+        draft: &Draft,
+        (type_id, key): &Id,
+    ) -> Result<Option<Bytes>> {
+        let row =
+            intake.tx.kv().get(intake.store.keys.beside(draft.source.area(), *type_id, key))?;
+        let Some(stored) = row else { return Ok(None) };
+        Ok(self
+            .is_due(draft, (intake.store.type_numbered(*type_id)?, key), &stored)?
+            .then_some(stored))
+    }
+
+    /// Adds a row's edit, after those that it needs. Returns whether there was room for them.
+    fn add_row(
+        &self,
+        intake: &mut Intake<'_, '_>,
+        draft: &mut Draft,
+        (record_type, key): (&CompiledType, &[u8]),
+        stored: &[u8],
+    ) -> Result<bool> {
+        if !self.is_due(draft, (record_type, key), stored)? {
+            return Ok(true);
+        }
+        if stands_alone(record_type) {
+            return self.add_edit(intake, draft, (record_type, key), stored).map(|()| true);
+        }
+        let is_due = |id: &Id| Ok(self.due_row(intake, draft, id)?.is_some());
+        let group = intake.with_needs((record_type.id, key.to_vec()), draft.source, is_due)?;
+        // A cycle has to go in one push.
+        if group.len() > self.room_in(draft) && !draft.records.is_empty() {
+            return Ok(false);
+        }
+        let store = Arc::clone(&intake.store);
+        let mut waiting = VecDeque::from(group);
+        while let Some(id) = waiting.pop_front() {
+            let Some(stored) = self.due_row(intake, draft, &id)? else { continue };
+            if self.room_in(draft) == 0 {
+                return Ok(false);
+            }
+            self.add_edit(intake, draft, (store.type_numbered(id.0)?, &id.1), &stored)?;
+            // Under its old key, a record that has moved may still hold a unique value.
+            if draft.source == Source::Outbox
+                && let Some(old) = Mark::of(&stored)?.moved_from
+            {
+                waiting.push_front((id.0, old));
+            }
+        }
+        Ok(true)
+    }
+
+    fn add_edit(
+        &self,
+        intake: &mut Intake<'_, '_>,
+        draft: &mut Draft,
+        (record_type, key): (&CompiledType, &[u8]),
+        stored: &[u8],
+    ) -> Result<()> {
+        let edit = match draft.source {
+            Source::Outbox => self.edit_of(intake, record_type, key, draft)?,
+            Source::Lost => intake.lost_version(record_type, key, Tag::of(stored)?)?,
+        };
+        if let Some(edit) = edit {
+            draft.bytes += edit.encoded_len() + stored.len();
+            draft.records.insert((record_type.id, key.to_vec()));
+            draft.flight.request.edits.push(Edit {
+                r#type: record_type.name().to_owned(),
+                key: key.to_vec(),
+                ..edit
+            });
+            draft.flight.types.push(record_type.id.0);
+        }
+        Ok(())
+    }
+
     /// Returns what the server lacks of a record and can take, if anything.
     fn edit_of(
         &self,
         intake: &mut Intake<'_, '_>,
         record_type: &CompiledType,
         key: &[u8],
-        flight: &mut Flight,
+        draft: &mut Draft,
     ) -> Result<Option<Edit>> {
         let store = Arc::clone(&intake.store);
         let id = (record_type.id, key);
         let descriptor = &record_type.def().message;
         let Some(mark) = Mark::read(intake.tx.kv(), &store.keys, id)? else { return Ok(None) };
+        // A new record's mark has all that is left of it, and must last until its cause has stood.
+        if intake
+            .unsent_cause(&mark)?
+            .is_some_and(|cause| mark.base.is_none() || !draft.records.contains(&cause))
+        {
+            self.pass.has_waited.set(true);
+            return Ok(None);
+        }
         let base = mark.base.as_deref();
         let ours = intake.body(record_type, key)?;
         let is_recreated = mark.is_recreated && base.is_some();
@@ -190,22 +302,29 @@ impl Session {
             }
             (_, whole) => edit.record = whole,
         }
-        if mark.is_moved && base.is_none() {
+        if mark.moved_from.is_some() && base.is_none() {
             let envelope =
                 intake.tx.expect(record_type, key, Expect::Anything)?.and_then(|it| it.envelope);
             edit.created = envelope.and_then(|it| it.created.to_system_time()).map(Into::into);
         }
         if mark.is_recreated {
-            flight.recreated.push(flight.types.len() as u32);
+            draft.flight.recreated.push(draft.records.len() as u32);
             Mark { is_recreated: false, ..mark }.write(intake.tx.kv_mut()?, &store.keys, id)?;
         }
         Ok(Some(edit))
     }
 }
 
+/// Returns whether no edit of such a record depends on that of another.
+fn stands_alone(record_type: &CompiledType) -> bool {
+    !record_type.def().is_target
+        && !record_type.def().has_zone
+        && record_type.duties().next().is_none()
+}
+
 /// `stored` is the row of `source` that the edit would be made from.
 fn phase_of(record_type: &CompiledType, source: Source, stored: &[u8]) -> Result<Phase> {
-    if !record_type.def().is_target && record_type.duties().next().is_none() {
+    if stands_alone(record_type) {
         return Ok(Phase::Saves);
     }
     let (is_deletion, is_effect) = match source {

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::conflicts::ConflictReason;
+use super::references::Effects;
 use super::state::State;
 use super::{Resolver, Totals};
 use crate::error::{Error, ErrorKind, Result};
@@ -32,6 +33,8 @@ pub(super) struct Intake<'a, 't> {
     pub(super) state: State,
     pub(super) resolver: Option<&'a Resolver>,
     pub(super) totals: Totals,
+    /// Read from the outbox when they are first needed.
+    pub(super) effects: Option<Effects>,
 }
 
 /// A record that this device and another have both changed. `None` stands for no record.
@@ -132,6 +135,13 @@ impl Intake<'_, '_> {
         }
         if let Some((lost, reason)) = conflict {
             self.list_conflict(id, kept.as_deref(), lost.as_deref(), reason, "")?;
+        }
+        // Against a new base, it would seem to take back the other side's edit.
+        if let Some(mark) =
+            mark.as_mut().filter(|it| theirs.is_some() && it.base.as_deref() != theirs)
+            && let Some(own) = mark.own.take()
+        {
+            self.list_conflict(id, kept.as_deref(), Some(&own), ConflictReason::Deleted, "")?;
         }
 
         let keys = &self.store.keys;

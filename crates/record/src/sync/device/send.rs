@@ -169,11 +169,13 @@ impl Session {
         let is_news = known
             .is_none_or(|known| rejection.fields.iter().any(|it| !known.contains(&it.numbers)));
         let rejection = self.transfers.refusal_of(&rejection.assets).unwrap_or(rejection);
+        let has_references =
+            record_type.duties().any(|(_, duty)| matches!(duty, Duty::Reference { .. }));
+        let is_moved = edit.created.is_some();
+        let is_rescue =
+            has_references && (current.record.is_some() || is_moved) && edit.lost.is_empty();
         let reason = match rejection.reason() {
             Assets if intake.has_all(&rejection.assets)? => {
-                let has_references =
-                    record_type.duties().any(|(_, duty)| matches!(duty, Duty::Reference { .. }));
-                let is_rescue = has_references && current.record.is_some() && edit.lost.is_empty();
                 return Ok(Some(Note::Wanted(rejection.assets.clone(), is_rescue)));
             }
             Changed | Superseded => {
@@ -185,7 +187,7 @@ impl Session {
             Diverged => ConflictReason::Diverged,
             // It may depend on an edit that waits for an asset.
             _ if self.transfers.has_uploads() && edit.lost.is_empty() => {
-                return Ok(Some(Note::Held(id)));
+                return Ok(Some(if is_rescue { Note::HeldRescue(id) } else { Note::Held(id) }));
             }
             _ if self.pass.has_postponed()
                 || self.pass.refused.get(&id) != Some(&self.totals.pushed) =>
@@ -208,7 +210,7 @@ impl Session {
         } else {
             edit.record.clone()
         };
-        if lost.is_none() && current.record.is_some() {
+        if is_moved || (lost.is_none() && current.record.is_some()) {
             intake.undo_effects(record_type, &edit.key)?;
         }
         if !is_same(&record_type.def().message, lost.as_deref(), current.record.as_deref()) {
@@ -265,7 +267,7 @@ impl Intake<'_, '_> {
             if !mark.is_recreated && is_same(descriptor, base.as_deref(), ours.as_deref()) {
                 Mark::remove(self.tx.kv_mut()?, &store.keys, id)?;
             } else {
-                Mark { base, made_in: Mark::now(&store), ..mark }.write(
+                Mark { base, made_in: Mark::now(&store), moved_from: None, ..mark }.write(
                     self.tx.kv_mut()?,
                     &store.keys,
                     id,

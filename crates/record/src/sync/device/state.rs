@@ -1,5 +1,6 @@
 //! The two rows that say where a device stands: its state, and the push that is under way.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lodger_schema::Kind;
@@ -157,11 +158,12 @@ impl Flight {
     }
 }
 
+/// Returns the zones to follow: those that have come through a share, so as to hear of a revoke, and the `named` ones.
 pub(super) fn bind(
     tx: &mut Writer<'_>,
     tenant: &TenantPath,
-    zones: &[Option<String>],
-) -> Result<()> {
+    named: &[String],
+) -> Result<Vec<Option<String>>> {
     let tenant = tenant.to_string();
     let before = State::find(tx)?;
     if let Some(other) =
@@ -178,10 +180,15 @@ pub(super) fn bind(
     let new =
         || State { tenant, device: ids::random() as u32, has_unmarked: true, ..State::default() };
     let mut state = before.clone().unwrap_or_else(new);
+    let zones = BTreeSet::from_iter(state.shared.iter().chain(named).cloned());
+    let zones = Vec::from_iter(zones.into_iter().map(Some).chain(named.is_empty().then_some(None)));
     let incarnation_id = tx.state.header.incarnation_id.0;
     state.feeds.retain(|feed| zones.contains(&feed.zone) && state.incarnation_id == incarnation_id);
     state.incarnation_id = incarnation_id;
-    if before.as_ref() == Some(&state) { Ok(()) } else { state.write(tx) }
+    if before.as_ref() != Some(&state) {
+        state.write(tx)?;
+    }
+    Ok(zones)
 }
 
 /// Unique indexes are built again, in a layout that has room for duplicates.
@@ -212,8 +219,14 @@ impl Session {
             }
             let store = Arc::clone(&tx.state);
             let resolver = self.resolver.as_ref();
-            let mut intake =
-                Intake { tx, store, state: state.clone(), resolver, totals: Totals::default() };
+            let mut intake = Intake {
+                tx,
+                store,
+                state: state.clone(),
+                resolver,
+                totals: Totals::default(),
+                effects: None,
+            };
             let value = work(self, &mut intake)?;
             if intake.state != state || intake.tx.usage().keys_written > 0 {
                 intake.state.write(intake.tx)?;

@@ -1,7 +1,7 @@
 //! Taking assets from devices, and giving them out.
 //!
 //! A hash proves nothing. A user *knows* an asset if a record that they can read refers to it, or if they have
-//! lately uploaded all of it. Only then can they download it, refer to it, or skip its upload. Any other is
+//! lately uploaded all of it and not yet used it. Only then can they download it, refer to it, or skip its upload. Any other is
 //! missing to them, whether or not the store has it.
 
 use lodger_schema::Duty;
@@ -25,7 +25,7 @@ pub(super) fn is_known(tx: &Reader<'_>, gate: &dyn Gate, asset: &Asset) -> Resul
     if !tx.has_asset(asset)? {
         return Ok(false);
     }
-    if tx.has_uploaded(gate.subject(), asset)? {
+    if tx.has_uploaded(gate.subject(), asset)? && gate.best_access(tx)? > Access::None {
         return Ok(true);
     }
     let is_visible = |it: &CompiledType| {

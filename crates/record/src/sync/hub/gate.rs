@@ -4,6 +4,7 @@
 //! neither, every answer is the same whether or not the store exists.
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::version::Version;
 use crate::record::key::RecordKey;
 use crate::store::shares::Access;
 use crate::store::{Reader, RecordStore, Writer};
@@ -51,6 +52,14 @@ impl dyn Gate + '_ {
             Some(zone) => tx.share_of(self.subject(), zone)?.max(self.access()),
             None => self.access(),
         })
+    }
+
+    /// Returns the last deletion that has been purged, of those that they may know about.
+    pub(super) fn last_purged(&self, tx: &Reader<'_>, zone: Option<&str>) -> Result<Version> {
+        match zone.filter(|_| self.is_recipient()) {
+            Some(zone) => tx.last_purged_in(self.subject(), zone),
+            None => Ok(tx.state.header.last_purged),
+        }
     }
 
     /// Returns the most that they may do in any zone.

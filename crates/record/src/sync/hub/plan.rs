@@ -22,7 +22,7 @@ use crate::store::references::Violations;
 use crate::store::shares::Access;
 use crate::store::{Expect, NewRecord, VersionSource, Writer, assets};
 use crate::sync::messages::{Edit, FieldPath, Rejection, RejectionReason};
-use crate::typed::Loaded;
+use crate::typed::{Asset, Loaded};
 
 /// In one rejection.
 const MOST_ASSETS: usize = 1000;
@@ -44,6 +44,8 @@ pub(super) struct Plan<'a> {
     displaced: Option<Timestamp>,
     /// Set if it is new here, and was created in another zone.
     created: Option<Timestamp>,
+    /// The assets that the record didn't have before.
+    pub(super) gained: Vec<Asset>,
 }
 
 /// Deletions go first, since they free unique values and room.
@@ -123,6 +125,7 @@ impl<'a> Plan<'a> {
             version,
             displaced,
             created,
+            gained: Vec::new(),
         }
     }
 
@@ -239,6 +242,7 @@ impl<'a> Plan<'a> {
         let had = assets::of_record(record_type, self.old.as_ref().map(|old| &*old.body))?;
         let mut unknown = Vec::new();
         for asset in assets::of_record(record_type, self.new.as_deref())?.difference(&had) {
+            self.gained.push(asset.clone());
             if unknown.len() < MOST_ASSETS && !super::assets::is_known(tx, gate, asset)? {
                 unknown.push(asset.clone());
             }

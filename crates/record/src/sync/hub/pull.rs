@@ -40,6 +40,7 @@ struct Pull<'a> {
     wanted: Vec<(TypeId, &'a str)>,
     held: Vec<RangeInclusive<Version>>,
     head: Version,
+    purged: Version,
     limit: usize,
     bytes: usize,
     walked: usize,
@@ -109,7 +110,9 @@ pub fn look(store: &RecordStore, zones: &[String], gate: &dyn Gate) -> Result<(H
     let read = |tx: &Reader<'_>| {
         let zones = zones.iter().map(|zone| Some(&**zone)).chain(zones.is_empty().then_some(None));
         let head = |zone| {
-            (gate.access_in(tx, zone)? > Access::None).then(|| tx.end_of_zone(zone)).transpose()
+            (gate.access_in(tx, zone)? > Access::None)
+                .then(|| tx.end_of_zone(zone, gate.last_purged(tx, zone)?))
+                .transpose()
         };
         let heads: Vec<_> = zones.map(head).collect::<Result<_>>()?;
         if heads.iter().all(Option::is_none) {
@@ -170,9 +173,10 @@ impl<'a> Pull<'a> {
             is_shared: gate.is_recipient(),
             ..PullResponse::default()
         };
+        let purged = gate.last_purged(tx, request.zone.as_deref())?;
         // A recipient's token mustn't show when other zones change.
         let head = if gate.is_recipient() {
-            tx.end_of_zone(request.zone.as_deref())?
+            tx.end_of_zone(request.zone.as_deref(), purged)?
         } else {
             head(tx.kv(), &tx.state)?
         };
@@ -182,6 +186,7 @@ impl<'a> Pull<'a> {
             wanted,
             held,
             head,
+            purged,
             limit,
             bytes: 0,
             walked: 0,
@@ -193,7 +198,7 @@ impl<'a> Pull<'a> {
     fn read(&mut self, known: Option<Vec<Part>>) -> Result<Vec<Part>> {
         let state = &*self.tx.state;
         // A device that has pulled before may have pushed records of a type that it didn't follow yet.
-        let began = if known.is_some() { state.header.last_purged } else { self.head };
+        let began = if known.is_some() { self.purged } else { self.head };
         let mut fresh = Vec::from_iter(self.wanted.iter().map(|&(id, _)| id));
         let mut parts = Vec::new();
         let mut followed = Vec::new();
@@ -203,7 +208,7 @@ impl<'a> Pull<'a> {
             fresh.retain(|id| !ours.contains(id));
             parts.extend((!others.is_empty()).then_some((others, progress)));
             if !ours.is_empty() {
-                progress.check(self.tx.kv(), state)?;
+                progress.check(self.tx.kv(), state, self.purged)?;
                 followed.push((ours, progress));
             }
         }

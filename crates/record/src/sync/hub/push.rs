@@ -17,6 +17,7 @@ use crate::format::version::Version;
 use crate::kv::Receipt;
 use crate::kv::tuple::pack;
 use crate::limits;
+use crate::store::assets::UploadName;
 use crate::store::shares::Access;
 use crate::store::{Reader, RecordStore, Writer};
 use crate::sync::batch::{EditsHash, completed};
@@ -203,6 +204,10 @@ impl Push<'_> {
             return Err(Stop::Rejected(rejections(plans, edits)?, before.with_seen(seen)));
         }
 
+        // Once that record has gone, a download would otherwise show whether another zone has the content.
+        for asset in plans.iter().flat_map(|plan| &plan.gained) {
+            tx.give_up(UploadName::User(self.gate.subject(), asset))?;
+        }
         let versions = Vec::from_iter(plans.iter().map(|plan| plan.version));
         tx.remember(&self.id, self.hash, &versions)?;
         tx.remember_last(self.request.device, &self.id, &versions)?;

@@ -39,11 +39,14 @@ fn a_deletion_that_the_server_refuses_is_undone_with_all_that_it_did() {
         .unwrap();
     let phone = synced(&site);
     site.store.save(&order("x", 1, 2)).unwrap();
-    let before = all(&site.store);
-
+    let edits = [Photo { title: "mine".into(), ..photo("x", 2, 2) }, photo("x", 3, 2)];
+    phone.write(|tx| tx.save_all(&edits)).unwrap();
     phone.write(|tx| tx.delete::<Album>(("x", 1))).unwrap();
-    assert_eq!(site.sync(&phone).unsent, 0);
-    assert_eq!([all(&site.store), all(&phone)], [before.clone(), before]);
+    site.sync(&phone);
+    assert_eq!((site.sync(&phone).unsent, all(&phone).len()), (0, 7));
+    assert_eq!(all(&site.store), all(&phone));
+    assert_eq!(site.store.load(("x", 2)).unwrap().as_ref(), edits.first());
+    assert_eq!(site.store.load(("x", 3)).unwrap().as_ref(), albums.last());
     assert_eq!(conflicts(&phone, "id"), [(ConflictReason::Reference, json!(null))]);
 }
 
@@ -66,7 +69,8 @@ fn records_that_are_taken_out_of_an_album_survive_its_deletion_over_many_pushes(
 #[test]
 fn a_record_that_moves_on_a_device_keeps_its_time_and_an_asset_that_is_not_there() {
     let site = site();
-    let asset = with_file(&site.store, photo("x", 1, 0), b"jpeg");
+    let asset =
+        with_file(&site.store, Photo { slug: Some("sea".into()), ..photo("x", 1, 0) }, b"jpeg");
     let created = |zone| site.store.load::<Stored<Photo>>((zone, 1)).unwrap().map(|it| it.created);
     let before = created("x");
     let phone = synced(&site);
@@ -87,4 +91,15 @@ fn only_the_server_lets_a_record_expire() {
     site.sync(&phone);
     assert_eq!(site.db.maintain().unwrap().records_expired, 1);
     assert_eq!((site.sync(&phone).pulled, all(&phone)), (1, vec![]));
+}
+
+#[test]
+fn a_chain_of_new_records_arrives_from_its_end() {
+    let site = site();
+    let phone = synced(&site);
+    let chain =
+        (1..=2500).map(|id| Album { parent: (id < 2500).then_some(id + 1), ..album("x", id) });
+    phone.write(|tx| tx.save_all(&Vec::from_iter(chain.clone()))).unwrap();
+    let status = site.sync(&phone);
+    assert_eq!((status.pushed, status.conflicts, status.unsent), (2500, 0, 0));
 }

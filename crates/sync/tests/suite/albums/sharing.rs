@@ -58,7 +58,7 @@ fn a_zone_is_shared_from_a_device_listed_synced_and_edited() {
     }
 
     client.share(ADA, "home", "grace", Access::None).unwrap();
-    client.sync(&hers).unwrap();
+    grace(&site, &["trip"]).sync(&hers).unwrap();
     assert_eq!(all(&hers), all(&site.store)[2..]);
 }
 
@@ -136,6 +136,8 @@ fn a_recipient_learns_nothing_of_other_zones() {
         ];
         answers.push(ask("Upload", json!({"tenant": "user/ada", "asset": secret, "data": BASE64_STANDARD.encode("secret")})));
         answers.push(push("4", "Photo", json!({"space": "trip", "file": secret}))["applied"].clone());
+        site.store.write(|tx| tx.delete::<Photo>(("trip", 0))).and(site.db.maintain()).unwrap();
+        answers.push(ask("Download", json!({"tenant": "user/ada", "asset": secret})));
         answers
     });
     assert_eq!(answers[0], answers[1]);
@@ -144,6 +146,46 @@ fn a_recipient_learns_nothing_of_other_zones() {
         (json!(reasons), &answers[0][7]),
         (json!(["DENIED", "REFERENCE", "ASSETS"]), &json!(true))
     );
+}
+
+#[test]
+fn only_a_purge_in_their_own_zone_touches_a_recipients_token() {
+    let options = lodger::Database::options().keep_deletions(std::time::Duration::ZERO);
+    let site =
+        super::site_on(options.maintain_in_background(false).temporary().unwrap(), |server| server);
+    site.store
+        .write(|tx| tx.save_all(&[album("trip", 1), album("trip", 2), album("diary", 1)]))
+        .unwrap();
+    site.store.share("trip", "grace", Access::Read).unwrap();
+    let pull = |token: &Value| {
+        call(
+            &site,
+            &jwt("grace"),
+            "Pull",
+            json!({"tenant": "user/ada", "zone": "trip", "token": token}),
+        )
+        .1
+    };
+    let token = pull(&json!(""))["token"].clone();
+    let purge = |zone| {
+        site.store.write(|tx| tx.delete::<Album>((zone, 1))).and(site.db.maintain()).unwrap()
+    };
+    purge("diary");
+    assert_eq!(pull(&token)["token"], token);
+    purge("trip");
+    assert_eq!(pull(&token)["reset"]["reason"], "PURGED");
+}
+
+#[test]
+fn a_record_that_cant_move_to_another_zone_stays_in_its_own() {
+    let site = site();
+    site.store.write(|tx| tx.save(&album("trip", 1)).and(tx.save(&photo("trip", 1, 1)))).unwrap();
+    site.store.share("trip", "grace", Access::Write).unwrap();
+    let (hers, before) = (device(), all(&site.store));
+    grace(&site, &["trip"]).sync(&hers).unwrap();
+    hers.write(|tx| tx.move_to_zone::<Album>(("trip", 1), "diary")).unwrap();
+    assert_eq!(grace(&site, &["trip"]).sync(&hers).unwrap().conflicts, 2);
+    assert_eq!([all(&site.store), all(&hers)], [before.clone(), before]);
 }
 
 #[test]

@@ -111,6 +111,11 @@ fn a_large_cascade_looks_ahead_and_finishes_after_a_restart() {
     delete().unwrap();
     assert!((1400..1600).contains(&counts(&store)[2]));
     assert_fails(store.save(&order("x", 2, last)), VIOLATION, &["doesn't exist"]);
+    assert_fails(
+        store.save(&photo("x", last, 0)),
+        ErrorKind::Unavailable,
+        &["about to be deleted"],
+    );
     assert_fails(store.save(&album("x", 2)), ErrorKind::Unavailable, &["still being deleted"]);
     assert_eq!(store.verify().unwrap(), []);
     drop(store);

@@ -55,6 +55,8 @@ enum Command {
     Fts5Parity(text::parity::Args),
     /// Measures the text index for 5 kB documents of prose, beside SQLite FTS5's.
     TextSize(text::size::Args),
+    /// Measures how often a search with typos finds the text that was meant, and at what cost.
+    Typos(text::typos::Args),
     /// Moves a large tenant under load, and measures the writers' pause and the peak memory.
     Move(large::Args),
     /// Adds indexes to a large tenant under load, and measures the time, the memory and the writers' latency.
@@ -84,6 +86,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Some(Command::Serve { folder }) => sides::devices::ours::serve(&folder),
         Some(Command::Own { folder }) => workloads::own(&folder),
         Some(Command::SyncCosts(args)) => syncing::run(&args),
+        Some(Command::Typos(args)) => text::typos::run(&args),
         Some(Command::TextSize(args)) => text::size::run(&args),
     }
 }

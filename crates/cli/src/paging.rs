@@ -41,14 +41,16 @@ impl Paging {
         let mut wanted = out.limit(self.limit);
         let mut next = self.after;
         let mut list = out.list(name);
+        let mut facets = Vec::new();
         loop {
             let page =
                 building::patiently(store, || read(wanted.min(ROWS_PER_READ), next.clone()))?;
             wanted -= page.items.len();
             page.items.into_iter().try_for_each(|item| list.push(&present(item)))?;
+            facets.extend(page.facets);
             next = page.next;
             if wanted == 0 || next.is_none() {
-                return list.end_page(next);
+                return list.end_page(next, &facets);
             }
         }
     }

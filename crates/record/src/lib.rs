@@ -94,7 +94,7 @@ pub use sync::{
     Applied, Batch, Change, Changes, Conflict, ConflictReason, Edit, Feed, Live, SyncToken,
     ZoneChanges,
 };
-pub use typed::page::{Budget, Continuation, Page, Stop};
+pub use typed::page::{Budget, Continuation, Facet, Page, Stop};
 pub use typed::{
     AnyRecord, Arg, Asset, Columns, Enum, Field, FieldName, Filter, FromValue, ListField, MapField,
     Prefix, Query, Record, Row, Scan, Stored, ToRecord,

@@ -31,6 +31,12 @@ pub const SORT_ROWS: usize = 250_000;
 /// The most bytes of sort keys that a query can hold.
 pub const SORT_BYTES: usize = 128 << 20;
 
+/// The most facets of one search.
+pub const FACETS: usize = 64;
+
+/// The most bytes that a facet's different values can take, with 64 more for each.
+pub const FACET_BYTES: usize = 64 << 20;
+
 /// The most records of a zone that are deleted in one transaction. Fewer are if they are large.
 pub const ZONE_RECORDS_AT_ONCE: usize = 20_000;
 

@@ -1,6 +1,6 @@
 //! A change of the Unicode tables, which only a test inside the crate can stage.
 
-use lodger_schema::FOLD;
+use lodger_schema::{COLLATE, FOLD};
 
 use crate::format::ids::IndexId;
 use crate::kv::tuple::pack;
@@ -31,4 +31,38 @@ fn an_index_is_built_again_if_its_keys_were_folded_by_other_tables() {
     assert_eq!([count(query()), count(query().using("barcodes"))], [1, 1]);
     assert_eq!(index_ids().iter().filter(|id| !before.contains(id)).count(), 2);
     assert_eq!(store.verify().unwrap(), []);
+}
+
+#[test]
+fn an_index_is_built_again_if_its_keys_were_collated_by_another_version() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a.proto");
+    let index = r#"option (lodger.record).index = { name: "titles" key: ["collate(title)"] };"#;
+    let fields = "string title = 1 [(lodger.primary_key) = true];";
+    std::fs::write(
+        &file,
+        format!(
+            "syntax = 'proto3'; import 'lodger/options.proto'; message A {{ {index} {fields} }}"
+        ),
+    )
+    .unwrap();
+    let schema = crate::Schema::decode(
+        &lodger_build::Builder::new().encode(&[&file], &[folder.path()]).unwrap(),
+    )
+    .unwrap();
+    let store = crate::RecordStore::open(&crate::fuzz::database(), ["a"], schema.clone()).unwrap();
+    store.save(&crate::AnyRecord::from_json(&schema, "A", r#"{"title": "Öl"}"#).unwrap()).unwrap();
+    let plant = store.write(|tx| {
+        let space = tx.state.keys.index(tx.program_schema().index_named("titles")?.1.id);
+        tx.kv_mut()?.clear_range(&space)?;
+        tx.change_header(|header| {
+            *header.schema.function_versions.get_mut(COLLATE).unwrap() = "other".into()
+        })
+    });
+    plant.unwrap();
+    let query = Query::of(["A"]).filter(Field::named("collate(title)").gt("o")).using("titles");
+    assert_eq!(
+        (store.read(|tx| tx.count(query.clone())).unwrap(), store.verify().unwrap()),
+        (1, vec![])
+    );
 }

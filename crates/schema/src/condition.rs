@@ -53,8 +53,9 @@ impl Condition {
 
     pub(crate) fn resolve(root: &MessageDescriptor, text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let (path, rest) =
-            text.split_at(text.find([' ', '<', '>', '=', '!']).unwrap_or(text.len()));
+        let end = text.find([' ', '<', '>', '=', '!', '(']).unwrap_or(text.len());
+        let arguments = text[end..].strip_prefix('(').and_then(|rest| rest.find(')'));
+        let (path, rest) = text.split_at(arguments.map_or(end, |length| end + length + 2));
         let (comparison, operand) = test(rest.trim_start()).ok_or_else(|| {
             format!("can't read the condition {text:?}; write one comparison in each, such as \"state = 'open'\"")
         })?;

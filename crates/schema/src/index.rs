@@ -3,7 +3,7 @@
 use prost_reflect::MessageDescriptor;
 
 use crate::declare::IndexDecl;
-use crate::{Column, Condition, Duty, Kind, MAX_COLUMNS, Path, Scalar, is_custom, unknown};
+use crate::{Column, Condition, Duty, Kind, MAX_COLUMNS, Path, Scalar, Term, is_custom, unknown};
 
 /// The built-in analyzers, and whether each has stop words.
 pub const ANALYZERS: [(&str, bool); 19] = [
@@ -55,6 +55,12 @@ pub struct Index {
 }
 
 impl Index {
+    /// Returns all that its keys and conditions compute.
+    pub fn terms(&self) -> impl Iterator<Item = &Term> + Clone {
+        let columns = self.columns.iter().map(|column| &column.term);
+        columns.chain(self.conditions.iter().map(|test| &test.term))
+    }
+
     pub(crate) fn resolve(message: &MessageDescriptor, decl: &IndexDecl) -> Result<Self, String> {
         fn each<T>(
             message: &MessageDescriptor,
@@ -143,7 +149,7 @@ impl Index {
     pub(crate) fn can_share_with(&self, other: &Self) -> bool {
         let alike = |(a, b): (&Column, &Column)| {
             a.descending == b.descending
-                && a.term.function == b.term.function
+                && (&a.term.function, &a.term.locale) == (&b.term.function, &b.term.locale)
                 && a.term.scalar.sorts_with(&b.term.scalar)
         };
         (self.kind, self.group_len, self.columns.len())

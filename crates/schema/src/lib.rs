@@ -32,7 +32,7 @@ pub use merge::MergeRule;
 pub use path::{Path, Step, Target};
 pub use record::RecordType;
 pub use scalar::Scalar;
-pub use term::{Column, FOLD, Term};
+pub use term::{COLLATE, Column, FOLD, Term};
 pub use value::Value;
 
 /// The import path and text of the file that declares Lodger's options.

@@ -50,6 +50,9 @@ pub(crate) enum Item {
     Directory(Section),
     /// How many live documents are in the list that starts with this block.
     LiveDocs(u32),
+    /// The order of the documents of some terms, by a hash of those and of the fields' weights.
+    Impacts(u128),
+    Lexicon,
     /// The segments of a manifest, with a log laid over them.
     Overlays,
 }
@@ -102,6 +105,10 @@ impl Cache {
     /// Returns about how many bytes it holds now.
     pub fn used_bytes(&self) -> u64 {
         self.entries.weight()
+    }
+
+    pub(crate) fn has_room_for(&self, bytes: u64) -> bool {
+        bytes < self.entries.shard_capacity() / 2
     }
 
     pub(crate) fn row(&self, key: &Key) -> Option<Bytes> {

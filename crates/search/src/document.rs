@@ -52,7 +52,7 @@ impl Config {
         &self,
         texts: impl IntoIterator<Item = (usize, &'t str)>,
     ) -> Result<Document> {
-        Document::analyze(self, texts, |_| {})
+        Document::analyze(self, texts, |_, _| {})
     }
 }
 
@@ -60,7 +60,7 @@ impl Document {
     pub(crate) fn analyze<'t>(
         config: &Config,
         texts: impl IntoIterator<Item = (usize, &'t str)>,
-        mut sighted: impl FnMut(Sighting),
+        mut sighted: impl FnMut(Sighting, &str),
     ) -> Result<Self> {
         limits::check("fields in a text index", config.fields.len(), limits::FIELDS)?;
         let texts: Vec<_> = texts.into_iter().take(limits::DOCUMENT_TEXTS + 1).collect();
@@ -77,15 +77,18 @@ impl Document {
                 return Err(limits::exceeded("fields for this text index", config.fields.len()));
             };
             let field = field as u8;
-            let mut last = None;
+            let (mut last, mut counted) = (None, None);
             config.analyzer.run(text, Purpose::Document, &mut |term, offset, range| {
                 let position = *start + u64::from(offset);
                 if position > LAST_POSITION.into() || occurrences.len() > limits::ANALYZED_BYTES {
                     return Err(limits::exceeded("terms in a document", limits::ANALYZED_BYTES));
                 }
                 let position = position as u32;
-                words += u32::from(last.replace(position) != Some(position));
-                sighted(Sighting { field, position, text: number, range });
+                last = Some(position);
+                if !config.analyzer.is_stopped(term) {
+                    words += u32::from(counted.replace(position) != Some(position));
+                }
+                sighted(Sighting { field, position, text: number, range }, term);
                 occurrences.push(Occurrence::new(&mut terms, term, field, position));
                 Ok(())
             })?;

@@ -3,8 +3,9 @@
 
 use std::ops::Range;
 
+use crate::analysis::push_term;
 use crate::document::Sighting;
-use crate::matching::{Matcher, Plan, Postings};
+use crate::matching::{Matcher, Place, Plan, Postings, Slot, Starts};
 use crate::{Config, Document, Query, Result};
 
 /// A stretch of text that a query matched.
@@ -20,6 +21,7 @@ pub struct Highlight {
 }
 
 /// One occurrence of one of the query's phrases.
+#[derive(PartialEq)]
 pub(crate) struct Mark {
     pub(crate) highlight: Highlight,
     pub(crate) phrase: usize,
@@ -40,27 +42,47 @@ impl Config {
     /// Returns the marks in order of text and start.
     pub(crate) fn marks(&self, query: &Query, texts: &[(usize, &str)]) -> Result<Vec<Mark>> {
         let plan = Plan::new(self, query)?;
+        // Those of the document's terms that the query looks for.
         let mut words = Vec::new();
-        let document = Document::analyze(self, texts.iter().copied(), |word| words.push(word))?;
-        words.sort_by_key(|word| (word.field, word.position));
-        let word_at = |field, position| -> Option<&Sighting> {
-            words.get(words.partition_point(|it| (it.field, it.position) < (field, position)))
+        let mut term = Vec::new();
+        let document = Document::analyze(self, texts.iter().copied(), |word, text| {
+            term.clear();
+            push_term(&mut term, text);
+            if plan.looks_for(&term) {
+                words.push((word, term.clone()));
+            }
+        })?;
+        words.sort_by_key(|(word, _)| (word.field, word.position));
+        let filling = |slot: &Slot, start: Place| -> Vec<&Sighting> {
+            let place = (start.field(), start.position() + slot.offset);
+            let rest = &words[words.partition_point(|(it, _)| (it.field, it.position) < place)..];
+            let there = rest.iter().take_while(|(it, _)| (it.field, it.position) == place);
+            there.filter(|(_, term)| plan.fills(slot, term)).map(|(word, _)| word).collect()
         };
         let postings = Postings::of_documents(&plan, [document.body()])?;
 
         let mut marks = Vec::new();
-        for starts in Matcher::new(&plan, &postings, None).evidence()? {
-            let length = plan.phrases[starts.phrase].length;
-            marks.extend(starts.places.iter().filter_map(|start| {
-                let first = word_at(start.field(), start.position())?;
-                let last = word_at(start.field(), start.position() + length - 1)?;
-                let range = first.range.start..last.range.end;
-                // A custom analyzer may give any range at all.
-                texts[first.text].1.get(range.clone()).filter(|text| !text.is_empty())?;
-                let highlight = Highlight { field: first.field.into(), text: first.text, range };
-                Some(Mark { highlight, phrase: starts.phrase })
-            }));
+        for Starts { phrase, places } in Matcher::new(&plan, &postings, None).evidence()? {
+            for start in places {
+                let found = match &*plan.phrases[phrase].slots {
+                    // One emoji can stand several times in one place.
+                    [only] => Vec::from_iter(filling(only, start).into_iter().map(|it| (it, it))),
+                    [first, .., last] => Vec::from_iter(
+                        filling(first, start).first().copied().zip(filling(last, start).pop()),
+                    ),
+                    [] => Vec::new(),
+                };
+                marks.extend(found.into_iter().filter_map(|(first, last)| {
+                    let range = first.range.start..last.range.end;
+                    // A custom analyzer may give any range at all.
+                    texts[first.text].1.get(range.clone()).filter(|text| !text.is_empty())?;
+                    let highlight =
+                        Highlight { field: first.field.into(), text: first.text, range };
+                    Some(Mark { highlight, phrase })
+                }));
+            }
         }
+        marks.dedup();
         marks.sort_by_key(|mark| (mark.highlight.text, mark.highlight.range.start));
         Ok(marks)
     }

@@ -29,6 +29,9 @@ pub const QUERY_WORDS: usize = 1000;
 /// The most prefixes in one query.
 pub const QUERY_PREFIXES: usize = 64;
 
+/// The most words of a query that may have typos. Later ones are looked for as they stand.
+pub const TYPO_WORDS: usize = 32;
+
 /// How deep brackets and operators may lie inside each other.
 pub const QUERY_DEPTH: usize = 64;
 

@@ -38,7 +38,8 @@ impl Search {
 
     /// Returns all that BM25 sees of a text: how often it matches, and how many words it has.
     pub(crate) fn relevance(&self, text: &str) -> (usize, usize) {
-        let tokens = Analyzer::default().tokens(text);
+        let mut tokens = Analyzer::default().tokens(text);
+        tokens.retain(|token| token.text.starts_with(char::is_alphanumeric));
         let matches = tokens.windows(self.words.len()).filter(|window| {
             window.iter().zip(&self.words).all(|(token, word)| {
                 if self.is_prefix { token.text.starts_with(word) } else { token.text == *word }

@@ -5,3 +5,4 @@ mod ours;
 pub(crate) mod parity;
 mod queries;
 pub(crate) mod size;
+pub(crate) mod typos;

@@ -32,9 +32,12 @@ impl Ours {
     }
 
     pub(super) fn search(&self, query: &str) -> Result<Vec<u32>> {
+        self.page(&Query::parse(query), Order::Key, usize::MAX)
+    }
+
+    pub(super) fn page(&self, query: &Query, order: Order, limit: usize) -> Result<Vec<u32>> {
         let index = self.index();
-        let query = Query::parse(query);
-        let page = self.db.try_read(|tx| index.search(tx, &query, Order::Key, None, usize::MAX))?;
+        let page = self.db.try_read(|tx| index.search(tx, query, order, None, limit))?;
         page.hits.iter().map(|hit| Ok(u32::from_be_bytes(hit.key[..].try_into()?))).collect()
     }
 

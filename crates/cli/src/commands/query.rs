@@ -52,7 +52,7 @@ impl Query {
             store
                 .iter(query.after(self.paging.after))
                 .try_for_each(|record| list.push(&record?))?;
-            return list.end_page(None);
+            return list.end_page(None, &[]);
         }
         // A sort with no index must see every match in one read, so a budget would only fail it.
         if self.order_by.is_none() {

@@ -1,6 +1,6 @@
 //! Rows that are printed as they come.
 
-use lodger::Continuation;
+use lodger::{Continuation, Facet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -71,9 +71,27 @@ impl<'o> List<'o> {
         Ok(self.out)
     }
 
-    /// Ends the list with where the next page starts, if there is one.
-    pub(crate) fn end_page(self, next: Option<Continuation>) -> Result<()> {
-        let out = self.end(&[("next", json!(next))])?;
+    /// Ends the list with where the next page starts, if there is one, and with a search's facets.
+    pub(crate) fn end_page(self, next: Option<Continuation>, facets: &[Facet]) -> Result<()> {
+        let counts = |facet: &Facet| {
+            Vec::from_iter(
+                facet.counts.iter().map(|(value, count)| json!({"value": value, "count": count})),
+            )
+        };
+        let by_field = Value::from_iter(facets.iter().map(|facet| (&*facet.field, counts(facet))));
+        let mut fields = vec![("next", json!(next))];
+        fields.extend((!facets.is_empty()).then(|| ("facets", by_field.clone())));
+        let out = self.end(&fields)?;
+        match out.form {
+            Form::Lines if !facets.is_empty() => {
+                out.line(&escape::json(&json!({"facets": by_field}))?)?
+            }
+            Form::Table => facets
+                .iter()
+                .filter(|facet| !facet.counts.is_empty())
+                .try_for_each(|facet| print_facet(out, facet))?,
+            _ => {}
+        }
         next.map_or(Ok(()), |next| out.remark(format_args!("More follow: --after {next}")))
     }
 
@@ -85,4 +103,14 @@ impl<'o> List<'o> {
         let rows = std::mem::take(&mut self.held);
         if rows.is_empty() { Ok(()) } else { self.out.line(&table::of_rows(&rows)) }
     }
+}
+
+fn print_facet(out: &mut Output, facet: &Facet) -> Result<()> {
+    let field = escape::json(&facet.field)?;
+    let row = |(value, count): &(lodger::Value, u64)| {
+        Ok(Row::of("", &format!("{{{field}:{},\"hits\":{count}}}", escape::json(value)?)))
+    };
+    let rows: Vec<Row> = facet.counts.iter().map(row).collect::<Result<_>>()?;
+    out.line("")?;
+    out.line(&table::of_rows(&rows))
 }

@@ -3,14 +3,14 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use lodger_schema::{Index, Path, Term, Value, is_custom};
+use lodger_schema::{Index, Path, Value};
 
 use super::Extensions;
 use super::kinds::{self, CompiledKind, EntryShape, TableLayout};
 use crate::error::{Error, Result};
 use crate::format::ids::IndexId;
 use crate::record::predicate::Predicate;
-use crate::record::wire::{self, Extractor, Fields, Projection};
+use crate::record::wire::{self, Extractor, Fields, Projection, function};
 
 /// An index of one record type, compiled.
 pub(crate) struct CompiledIndex {
@@ -33,11 +33,9 @@ impl CompiledIndex {
     pub(crate) fn compile(id: IndexId, def: &Index, extensions: &Extensions) -> Result<Self> {
         let kind = kinds::compile(def, extensions);
         let shape = kind.as_ref().map_or(EntryShape::Distinct, |kind| kind.entries());
-        let terms = terms(def);
-        let names = terms.clone().filter_map(|term| term.function.as_deref());
-        let functions = names
-            .filter(|name| is_custom(name))
-            .try_for_each(|name| extensions.functions.get(name).map(drop));
+        let terms = def.terms();
+        let functions =
+            terms.clone().try_for_each(|term| function::of(term, &extensions.functions).map(drop));
         let paths = terms.flat_map(|term| &term.paths).chain(&def.covering);
         let mut inputs: Vec<u32> =
             paths.filter_map(|path| Some(path.steps().first()?.number)).collect();
@@ -86,9 +84,14 @@ impl CompiledIndex {
         kind.and_then(<dyn Any>::downcast_ref).ok_or_else(|| self.wrong_kind(name))
     }
 
+    /// Returns whether this program can compute its keys and conditions.
+    pub(crate) fn has_functions(&self) -> bool {
+        self.functions.is_ok()
+    }
+
     /// Returns the names of the functions that its keys and conditions call.
     pub(crate) fn function_names(&self) -> impl Iterator<Item = &str> {
-        terms(&self.def).filter_map(|term| term.function.as_deref())
+        self.def.terms().filter_map(|term| term.function.as_deref())
     }
 
     pub(crate) fn table_layout(&self) -> Option<TableLayout> {
@@ -120,11 +123,6 @@ impl CompiledIndex {
         });
         packed.map_err(|error| error.within(self))
     }
-}
-
-fn terms(def: &Index) -> impl Iterator<Item = &Term> + Clone {
-    let columns = def.columns.iter().map(|column| &column.term);
-    columns.chain(def.conditions.iter().map(|test| &test.term))
 }
 
 impl std::fmt::Display for CompiledIndex {

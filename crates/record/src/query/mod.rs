@@ -8,6 +8,8 @@ pub(crate) mod aggregate;
 mod calls;
 pub(crate) mod custom;
 pub(crate) mod exec;
+#[cfg(feature = "search")]
+mod facets;
 mod plan;
 pub(crate) mod rank;
 pub(crate) mod reference;

@@ -6,16 +6,17 @@ use std::marker::PhantomData;
 use lodger_schema::Value;
 use lodger_search::{After, Highlight, Order, Query as TextQuery, Snippet, Statistics};
 
+use super::facets::Tally;
 use super::plan::resolve::resolve;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::indexing::kinds::text::Text;
-use crate::kv;
 use crate::kv::tuple::{Pack, Unpack, Unpacker};
-use crate::record::expr::{Expr, IndexRef};
+use crate::record::expr::{Expr, IndexRef, Name};
 use crate::record::wire::Fields;
 use crate::store::{Reader, Unready};
-use crate::typed::page::{Meter, Page, Paging, Stop, paging_methods};
-use crate::typed::{AnyRecord, Arg, Filter, Loaded, Query, Row, values_of};
+use crate::typed::page::{Facet, Meter, Page, Paging, Stop, paging_methods};
+use crate::typed::{AnyRecord, Arg, FieldName, Filter, Loaded, Query, Row, values_of};
+use crate::{kv, limits};
 
 /// A TEXT index over records of type `R`, with groups of type `G`.
 ///
@@ -42,6 +43,7 @@ pub struct Search<R = AnyRecord> {
     by_key: bool,
     snippet_chars: Option<usize>,
     highlights: bool,
+    facets: Vec<Name>,
     paging: Paging,
 }
 
@@ -88,6 +90,7 @@ impl<R> TextIndex<R, ()> {
             by_key: false,
             snippet_chars: None,
             highlights: false,
+            facets: Vec::new(),
             paging,
         }
     }
@@ -117,6 +120,14 @@ impl<R> Search<R> {
     /// Gives each hit the byte range of every match in its text.
     pub fn highlights(self) -> Self {
         Self { highlights: true, ..self }
+    }
+
+    /// Has the page [count](Page::facets) the values of a field, over the hits of all pages.
+    ///
+    /// That loads every hit, so ask on the first page only. It fails with `TooLarge` if the budget runs out.
+    pub fn facet(mut self, field: impl Into<FieldName<R>>) -> Self {
+        self.facets.push(field.into().0);
+        self
     }
 
     paging_methods!(paging);
@@ -175,7 +186,49 @@ impl Reader<'_> {
     ///
     /// A budget counts the hits that are looked at. Finding the best of them is one step.
     pub fn search<R: Row>(&self, search: Search<R>) -> Result<Page<Hit<R>>> {
-        self.with_indexes(search.paging.budget, |tx| tx.hits(&search))
+        self.with_indexes(search.paging.budget, |tx| {
+            let page = tx.hits(&search)?;
+            Ok(if search.facets.is_empty() {
+                page
+            } else {
+                Page { facets: tx.facets(&search)?, ..page }
+            })
+        })
+    }
+
+    fn facets<R: Row>(&self, search: &Search<R>) -> Result<Vec<Facet>> {
+        let too_large = |message: String| Error::new(ErrorKind::TooLarge, message);
+        if search.facets.len() > limits::FACETS {
+            return Err(too_large(format!("a search can have {} facets", limits::FACETS)));
+        }
+        let (record_type, index) = self.resolve_index::<R>(&search.index.name)?;
+        let functions = &self.store.database().0.options.extensions.functions;
+        let tallies = search.facets.iter().map(|field| Tally::new(field, record_type, functions));
+        let mut tallies: Vec<_> = tallies.collect::<Result<_>>()?;
+        let filter = resolve(&search.filter.expr, record_type, self)?;
+
+        let group = index.pack_group(search.index.group.clone())?;
+        let postings = index.text()?.open(self.state.index_context(), index.id, &group);
+        let found = postings.search(self.kv(), &search.query, Order::Key, None, usize::MAX);
+        let hits = found.map_err(|error| Unready::if_spoilt(index, error))?.hits;
+        let meter = Meter::new(search.paging.budget);
+        let mut unseen = &hits[..];
+        while let Some(batch @ [_, ..]) = unseen.split_off(..meter.records_to_load(unseen.len())) {
+            if meter.exhausted().is_some() {
+                return Err(too_large(
+                    "the search's budget ran out before its facets were counted".into(),
+                ));
+            }
+            for record in self.fetch_indexed(batch.iter().map(|hit| (record_type, &hit.key[..])))? {
+                meter.spend(1, 0);
+                meter.loaded(record.body.len());
+                let fields = Fields::parse(&record.body)?;
+                if filter.holds(&fields, record.version())? {
+                    tallies.iter_mut().try_for_each(|tally| tally.add(&fields))?;
+                }
+            }
+        }
+        tallies.into_iter().map(Tally::finish).collect()
     }
 
     fn hits<R: Row>(&self, search: &Search<R>) -> Result<Page<Hit<R>>> {

@@ -78,7 +78,7 @@ impl StoreSchema {
         Self {
             hash: definition.hash().to_vec(),
             next_id: count(definition),
-            function_versions: function::versions(),
+            function_versions: function::versions(definition),
             ..Self::default()
         }
     }

@@ -25,9 +25,9 @@ pub(super) fn field(expr: &Expr) -> Result<Field> {
     };
     name.map(Field::named).ok_or_else(|| match value(expr) {
         Ok(value) => Error::invalid(format!("expected a field, but found {value}")),
-        Err(_) => {
-            Error::invalid("expected a field, fold(field) or version(), but found an expression")
-        }
+        Err(_) => Error::invalid(
+            "expected a field, fold(field), collate(field) or version(), but found an expression",
+        ),
     })
 }
 
@@ -91,7 +91,9 @@ fn call(function: &Function) -> Option<String> {
         return None;
     };
     let paths = list.args.iter().map(|argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => path(expr),
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => {
+            path(expr).or_else(|| Some(format!("'{}'", value(expr).ok()?.as_str()?)))
+        }
         _ => None,
     });
     let paths: Vec<String> = paths.collect::<Option<_>>()?;

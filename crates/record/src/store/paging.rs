@@ -33,7 +33,7 @@ impl Reader<'_> {
         place: impl Pack,
     ) -> Result<Page<T>> {
         let encrypted = self.secret().encrypt(self.page_scope(request).seal(place))?;
-        Ok(Page { items, next: Some(token::encode(&encrypted).into()), stop })
+        Ok(Page { items, next: Some(token::encode(&encrypted).into()), stop, facets: Vec::new() })
     }
 
     fn decrypt(&self, continuation: &Continuation) -> Option<Vec<u8>> {

@@ -144,7 +144,7 @@ impl StoreState {
 
     fn find_stale(&self) -> Vec<IndexId> {
         let store_schema = &self.header.schema;
-        let ours = function::versions();
+        let ours = function::versions(&self.stored_schema.definition);
         if ours == store_schema.function_versions && !store_schema.has_predecessors() {
             return Vec::new();
         }
@@ -152,7 +152,7 @@ impl StoreState {
         let is_stale = |index: &&Arc<CompiledIndex>| {
             // What an index remembers of earlier records can't be computed again.
             let is_derived = !index.keeps_history().unwrap_or(false);
-            (is_derived && index.function_names().any(has_changed))
+            (is_derived && index.has_functions() && index.function_names().any(has_changed))
                 || (store_schema.successor_of(index.id).is_some()
                     && index.check_registered().is_err())
         };

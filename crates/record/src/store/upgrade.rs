@@ -69,7 +69,8 @@ impl Writer<'_> {
         }
         if !stale.is_empty() {
             let mut store_schema = self.state.header.schema.clone();
-            store_schema.function_versions = function::versions();
+            store_schema.function_versions =
+                function::versions(&self.state.stored_schema.definition);
             self.change_store_schema(store_schema)?;
         }
         stale.into_iter().try_for_each(|index| self.start_afresh(index))

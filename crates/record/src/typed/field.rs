@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
-use lodger_schema::{FOLD, Value};
+use lodger_schema::{COLLATE, FOLD, Value};
 
 use super::{AnyRecord, Arg, Filter, Prefix, value_of};
 use crate::format::version::Version;
@@ -27,7 +27,7 @@ pub struct MapField<M, K, V>(Field<M, (K, V)>);
 
 /// Any field of `M`, for [`Query::select`](crate::Query::select). Handles and dotted paths convert into it.
 #[derive(Clone, Debug)]
-pub struct FieldName<M>(pub(super) Name, PhantomData<fn(M)>);
+pub struct FieldName<M>(pub(crate) Name, PhantomData<fn(M)>);
 
 impl<M> Field<M, Value> {
     /// Names a field by its dotted path, or calls a key function, as in `fold(email)`.
@@ -56,6 +56,17 @@ impl<M> Field<M, String> {
     /// The text without regard to case. An index on `fold(field)` serves it.
     pub fn folded(self) -> Self {
         Self::new(format!("{FOLD}({})", self.name).into())
+    }
+
+    /// The text in the order that people expect: `Éclair` before `eggs`, and `note 2` before `note 10`.
+    /// An index on `collate(field)` serves it.
+    pub fn collated(self) -> Self {
+        Self::new(format!("{COLLATE}({})", self.name).into())
+    }
+
+    /// The same by the rules of a language, such as `sv`. An index on `collate(field, 'sv')` serves it.
+    pub fn collated_for(self, locale: &str) -> Self {
+        Self::new(format!("{COLLATE}({}, '{locale}')", self.name).into())
     }
 }
 

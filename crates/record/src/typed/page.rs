@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+use lodger_schema::Value;
+
 use crate::format::token::token_type;
 
 /// One call's part of a result.
@@ -15,6 +17,18 @@ pub struct Page<T> {
     pub next: Option<Continuation>,
     /// Why the page ends where it does.
     pub stop: Stop,
+    /// What a search has been asked to count, in that order. Any other page has none.
+    pub facets: Vec<Facet>,
+}
+
+/// How many of a search's hits, on all its pages, have each value of a field.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Facet {
+    /// The field, as it was named.
+    pub field: String,
+    /// The most frequent value first, and equally frequent ones in their own order.
+    pub counts: Vec<(Value, u64)>,
 }
 
 /// Why a [`Page`] ended.
@@ -159,7 +173,7 @@ impl Paging {
 
 impl<T> Page<T> {
     pub(crate) fn last(items: Vec<T>) -> Self {
-        Self { items, next: None, stop: Stop::End }
+        Self { items, next: None, stop: Stop::End, facets: Vec::new() }
     }
 }
 

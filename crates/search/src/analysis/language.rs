@@ -2,12 +2,16 @@
 //!
 //! A word is indexed both as its stem and as it was written. Stems alone would lose prefixes: no
 //! term would start with `runni`, and a search box would go blank half way through a word.
+//! For the same reason a text has one term for each stop word that it uses.
+
+use std::collections::BTreeSet;
 
 use tantivy::tokenizer::{
     Language as Stems, RawTokenizer, Stemmer, StopWordFilter, TokenFilter, TokenStream, Tokenizer,
 };
 
-use super::{Purpose, Sink, fold, words};
+use super::fold::{self, Casing};
+use super::{Purpose, Sink, stop_term, words};
 use crate::{Error, ErrorKind, Result, limits};
 
 /// The version of the stemming rules that `Cargo.toml` holds us to.
@@ -55,6 +59,10 @@ impl Language {
         Some(Self { stop_words: Some(StopWordFilter::new(self.stems)?), ..*self })
     }
 
+    pub(super) fn has_stop_words(&self) -> bool {
+        self.stop_words.is_some()
+    }
+
     pub(super) fn name(&self) -> &'static str {
         self.name
     }
@@ -64,13 +72,7 @@ impl Language {
     }
 
     pub(super) fn run(&self, text: &str, purpose: Purpose, sink: &mut Sink<'_>) -> Result<()> {
-        let mut unfinished = None;
-        if purpose == Purpose::Prefix {
-            words::split(text, &mut |_, position, _| {
-                unfinished = Some(position);
-                Ok(())
-            })?;
-        }
+        let casing = if self.stems == Stems::Turkish { Casing::Turkish } else { Casing::Usual };
         let mut stemmer = Stemmer::new(self.stems).transform(RawTokenizer::default());
         let mut stopper = self.stop_words.clone().map(|it| it.transform(RawTokenizer::default()));
         // Other languages' rules depend on accents. A word typed without them may then get another
@@ -78,13 +80,18 @@ impl Language {
         let ignores_accents = self.stems == Stems::English;
         let mut written_buffer = String::new();
         let mut stem_buffer = String::new();
-        words::split(text, &mut |word, position, range| {
+        let mut stopped = BTreeSet::new();
+        words::split(text, purpose, casing, &mut |word, position, range| {
             let written = fold::without_accents(word, &mut written_buffer);
-            if unfinished == Some(position) || word.len() > limits::PREFIX_BYTES {
+            if purpose == Purpose::Spelling
+                || !words::is_plain(word)
+                || word.len() > limits::PREFIX_BYTES
+            {
                 return sink(written, position, range);
             }
             if stopper.as_mut().is_some_and(|stopper| !stopper.token_stream(word).advance()) {
-                return Ok(());
+                let is_new = !stopped.contains(written) && stopped.insert(written.to_owned());
+                return if is_new { sink(&stop_term(written), position, range) } else { Ok(()) };
             }
             let mut stream = stemmer.token_stream(if ignores_accents { written } else { word });
             let stem = stream.next().map(|token| &*token.text).filter(|stem| !stem.is_empty());

@@ -1,6 +1,8 @@
 //! From text to terms: [`words`] splits, [`fold`] normalizes and [`language`] stems.
 
+mod emoji;
 mod fold;
+pub(crate) mod hangul;
 mod language;
 mod words;
 
@@ -8,15 +10,25 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use icu_properties::CodePointSetData;
+use icu_properties::props::{DefaultIgnorableCodePoint, ExtendedPictographic};
 use xxhash_rust::xxh3::xxh3_128;
 
+use self::fold::Casing;
 use self::language::Language;
+pub(crate) use self::words::is_plain;
 use crate::codec::Output;
 use crate::{Error, ErrorKind, Result, limits};
 
 /// Text whose terms go into the fingerprint, so that a change of rules is noticed even if nobody
 /// raised a version. It has something of each script and of each language that is stemmed.
 const PROBE: &str = include_str!("probe.txt");
+
+/// More of that. Adding it to the other would have the indexes of custom analyzers built again.
+const BUILT_IN_PROBE: &str = "C++ 👍🏽 🇪🇺 Ver\u{ad}ein Łódź œuf ILIK یک ۱۴ мʼята 닭과";
+
+/// Begins the term of a stop word. Only a query [as typed](crate::Query::as_typed) looks for one.
+const STOPPED: char = '-';
 
 /// The rules that turn text into terms.
 #[derive(Clone)]
@@ -54,8 +66,8 @@ impl Token {
 pub(crate) enum Purpose {
     Document,
     Query,
-    /// A query whose last word is unfinished.
-    Prefix,
+    /// The words of a query as they were written, with no stems and no stop words left out.
+    Spelling,
 }
 
 /// Takes a term with its position and its bytes in the text. Positions never fall.
@@ -105,6 +117,12 @@ impl Analyzer {
 
     /// Returns the tokens that a document with this text would have.
     pub fn tokens(&self, text: &str) -> Vec<Token> {
+        let mut tokens = self.all_tokens(text);
+        tokens.retain(|token| !self.is_stopped(&token.text));
+        tokens
+    }
+
+    fn all_tokens(&self, text: &str) -> Vec<Token> {
         let mut tokens = Vec::new();
         // Only a sink can fail, and this one doesn't.
         let _ = self.run(text, Purpose::Document, &mut |text, position, range| {
@@ -114,11 +132,33 @@ impl Analyzer {
         tokens
     }
 
+    pub(crate) fn stems(&self) -> bool {
+        matches!(self.0, Kind::Stemming(_))
+    }
+
+    pub(crate) fn is_built_in(&self) -> bool {
+        !matches!(self.0, Kind::Custom { .. })
+    }
+
+    pub(crate) fn has_stop_words(&self) -> bool {
+        matches!(&self.0, Kind::Stemming(language) if language.has_stop_words())
+    }
+
+    #[inline]
+    pub(crate) fn is_stopped(&self, term: &str) -> bool {
+        term.starts_with(STOPPED) && self.has_stop_words()
+    }
+
+    /// Returns whether two terms of one position are forms of the same word. An emoji is a word of its own.
+    pub(crate) fn are_alternatives(&self, one: &str, other: &str) -> bool {
+        !self.is_built_in() || !(words::is_emoji(one) || words::is_emoji(other))
+    }
+
     pub(crate) fn run(&self, text: &str, purpose: Purpose, sink: &mut Sink<'_>) -> Result<()> {
         match &self.0 {
             Kind::Default => {
                 let mut buffer = String::new();
-                words::split(text, &mut |word, position, range| {
+                words::split(text, purpose, Casing::Usual, &mut |word, position, range| {
                     sink(fold::without_accents(word, &mut buffer), position, range)
                 })
             }
@@ -138,6 +178,12 @@ impl Analyzer {
             unicode_normalization::UNICODE_VERSION,
             unicode_properties::UNICODE_VERSION,
             unicode_script::UNICODE_VERSION,
+            // ICU4X names no version, but a later one has more in these sets.
+            [
+                CodePointSetData::new::<ExtendedPictographic>(),
+                CodePointSetData::new::<DefaultIgnorableCodePoint>(),
+            ]
+            .map(|set| set.iter_ranges().map(|range| range.end() - range.start() + 1).sum::<u32>()),
         );
         let version = match &self.0 {
             Kind::Default => format!("{unicode:?}"),
@@ -147,7 +193,8 @@ impl Analyzer {
         let mut rules = Vec::new();
         rules.counted(self.name().as_bytes());
         rules.counted(version.as_bytes());
-        for token in self.tokens(PROBE) {
+        let more = self.is_built_in().then(|| self.all_tokens(BUILT_IN_PROBE));
+        for token in self.all_tokens(PROBE).into_iter().chain(more.into_iter().flatten()) {
             rules.varint(token.position);
             rules.counted(token.text.as_bytes());
         }
@@ -165,6 +212,10 @@ impl fmt::Debug for Analyzer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Analyzer").field(&self.name()).finish()
     }
+}
+
+pub(crate) fn stop_term(word: &str) -> String {
+    format!("{STOPPED}{word}")
 }
 
 /// Appends the stored form of a term. A long one keeps its start, for prefixes, and a hash of the

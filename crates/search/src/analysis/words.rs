@@ -3,78 +3,160 @@
 //! A word is a run of letters, digits and marks. Where a script doesn't show where words end, each
 //! character is a word, so any substring of a run is a phrase. A [`BREAK`] stands between two such
 //! runs, so that the end of one sentence and the start of the next don't spell a word.
+//!
+//! ASCII words and phrases must find what they do in FTS5. So two kinds of term take no position of their own:
+//! an emoji shares that of the next word, and `C++` that of `C`.
 
+use std::ops::Range;
+
+use unicode_normalization::char::decompose_canonical;
 use unicode_properties::{GeneralCategory, GeneralCategoryGroup, UnicodeGeneralCategory};
 use unicode_script::{Script, UnicodeScript};
 
-use super::{Sink, fold};
+use super::fold::{self, Casing};
+use super::{Purpose, Sink, emoji, hangul};
 use crate::Result;
 
 const BREAK: &str = " ";
+
+/// Begins the term of a word with a sign, so that a prefix doesn't count that word twice.
+const SIGNED: char = '+';
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Class {
     Separator,
     Spaced,
     Unspaced,
+    Emoji,
     /// Belongs to the character before it.
     Mark,
 }
 
-/// Passes on each word, normalized and in lower case but with its accents.
-pub(super) fn split(text: &str, sink: &mut Sink<'_>) -> Result<()> {
-    if text.is_ascii() {
-        return split_ascii(text, sink);
-    }
-    let mut word = String::new();
-    let mut position = 0u32;
-    let mut emit = |word: &str, range| -> Result<()> {
-        sink(word, position, range)?;
-        position = position.saturating_add(1);
-        Ok(())
-    };
-    // Where the last word ended, if it was a single character of a run.
-    let mut run_end = None;
-    let mut chars = text.char_indices().map(|(at, c)| (at, c, class(c))).peekable();
-    while let Some((start, first, class)) = chars.next() {
-        let spaced = match class {
-            Class::Spaced => true,
-            Class::Unspaced => false,
-            // A substring of Thai may start with a vowel sign.
-            Class::Mark if is_unspaced(first) => false,
-            Class::Mark | Class::Separator => continue,
-        };
-        let continues = |next| next == Class::Mark || (spaced && next == Class::Spaced);
-        while chars.next_if(|&(_, _, next)| continues(next)).is_some() {}
-        let end = chars.peek().map_or(text.len(), |&(at, ..)| at);
-        fold::lower_case(&text[start..end], &mut word);
-        if spaced {
-            run_end = None;
-            emit(&word, start..end)?;
-            continue;
-        }
-        if let Some(previous) = run_end.replace(end).filter(|&previous| previous < start) {
-            emit(BREAK, previous..start)?;
-        }
-        word.chars().try_for_each(|c| emit(c.encode_utf8(&mut [0; 4]), start..end))?;
-    }
-    Ok(())
+struct Splitter<'a, 's> {
+    text: &'a str,
+    purpose: Purpose,
+    sink: &'a mut Sink<'s>,
+    position: u32,
+    /// Where the last word ended, if it was a single character of a run.
+    run_end: Option<usize>,
+    is_after_emoji: bool,
 }
 
-/// Gives the same words as the general case, without decoding and copying each.
-fn split_ascii(text: &str, sink: &mut Sink<'_>) -> Result<()> {
-    let text = text.to_ascii_lowercase();
-    let mut start = 0;
-    let mut position = 0u32;
-    for word in text.as_bytes().split(|byte| !byte.is_ascii_alphanumeric()) {
-        let range = start..start + word.len();
-        start = range.end + 1;
-        if !word.is_empty() {
-            sink(&text[range.clone()], position, range)?;
-            position = position.saturating_add(1);
+/// Passes on each word, normalized and in lower case but with its accents.
+pub(super) fn split(
+    text: &str,
+    purpose: Purpose,
+    casing: Casing,
+    sink: &mut Sink<'_>,
+) -> Result<()> {
+    let mut splitter =
+        Splitter { text, purpose, sink, position: 0, run_end: None, is_after_emoji: false };
+    if text.is_ascii() && casing == Casing::Usual { splitter.ascii() } else { splitter.any(casing) }
+}
+
+/// Returns whether a term is of letters or digits, so that it can have a stem or a typo.
+pub(crate) fn is_plain(term: &str) -> bool {
+    term.starts_with(|first| class(first) == Class::Spaced)
+}
+
+pub(super) fn is_emoji(term: &str) -> bool {
+    term.starts_with(|first| first == emoji::KEYCAP || class(first) == Class::Emoji)
+}
+
+impl Splitter<'_, '_> {
+    fn any(&mut self, casing: Casing) -> Result<()> {
+        let text = self.text;
+        let mut word = String::new();
+        let mut chars = text.char_indices().map(|(at, c)| (at, c, class(c))).peekable();
+        while let Some((start, first, class)) = chars.next() {
+            let class = match class {
+                // A substring of Thai may start with a vowel sign.
+                Class::Mark if is_unspaced(first) && !fold::is_invisible(first) => Class::Unspaced,
+                Class::Mark if first == emoji::KEYCAP => Class::Emoji,
+                Class::Mark | Class::Separator => continue,
+                class => class,
+            };
+            if class == Class::Emoji {
+                let end = start + emoji::read(&text[start..], &mut word);
+                while chars.next_if(|&(at, ..)| at < end).is_some() {}
+                (self.sink)(&word, self.position, start..end)?;
+                self.is_after_emoji = true;
+                continue;
+            }
+            let continues = |next| next == Class::Mark || (class == Class::Spaced && next == class);
+            while chars.next_if(|&(_, _, next)| continues(next)).is_some() {}
+            let range = start..chars.peek().map_or(text.len(), |&(at, ..)| at);
+            fold::lower_case(&text[range.clone()], casing, &mut word);
+            if class == Class::Spaced {
+                self.spaced(&word, range)
+            } else {
+                self.unspaced(&word, range)
+            }?;
         }
+        Ok(())
     }
-    Ok(())
+
+    /// Gives the same words as the general case, without decoding and copying each.
+    fn ascii(&mut self) -> Result<()> {
+        let text = self.text.to_ascii_lowercase();
+        let mut start = 0;
+        for word in text.as_bytes().split(|byte| !byte.is_ascii_alphanumeric()) {
+            let range = start..start + word.len();
+            start = range.end + 1;
+            if !word.is_empty() {
+                self.spaced(&text[range.clone()], range)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn spaced(&mut self, word: &str, range: Range<usize>) -> Result<()> {
+        (self.run_end, self.is_after_emoji) = (None, false);
+        let Some((sign, rest)) = sign_at(&self.text[range.end..]) else {
+            return self.emit(word, range);
+        };
+        if self.purpose == Purpose::Document {
+            (self.sink)(word, self.position, range.clone())?;
+        } else if sign.len() == 1 && rest.starts_with(char::is_alphanumeric) {
+            // It only stands between two words, as in `issue#12`.
+            return self.emit(word, range);
+        }
+        self.emit(&format!("{SIGNED}{word}{sign}"), range.start..self.text.len() - rest.len())
+    }
+
+    fn unspaced(&mut self, chars: &str, range: Range<usize>) -> Result<()> {
+        let gap = self.run_end.replace(range.end).filter(|&previous| previous < range.start);
+        match (gap, std::mem::take(&mut self.is_after_emoji)) {
+            (Some(previous), _) => self.emit(BREAK, previous..range.start)?,
+            // The emoji is then as far from it as if a run had come before.
+            (None, true) => self.position = self.position.saturating_add(1),
+            (None, false) => {}
+        }
+        let mut term = String::new();
+        chars.chars().try_for_each(|c| {
+            term.clear();
+            decompose_canonical(c, |part| hangul::push_keys(part, &mut term));
+            self.emit(&term, range.clone())
+        })
+    }
+
+    #[inline]
+    fn emit(&mut self, term: &str, range: Range<usize>) -> Result<()> {
+        (self.sink)(term, self.position, range)?;
+        self.position = self.position.saturating_add(1);
+        Ok(())
+    }
+}
+
+/// Returns the sign that makes another word of the one before `text`, and what follows that.
+#[inline]
+fn sign_at(text: &str) -> Option<(&'static str, &str)> {
+    const PLUS: [char; 2] = ['+', '＋'];
+    match text.strip_prefix(PLUS) {
+        Some(rest) => Some(rest.strip_prefix(PLUS).map_or(("+", rest), |rest| ("++", rest))),
+        None => text.strip_prefix(['#', '＃', '♯']).map(|rest| ("#", rest)),
+    }
 }
 
 #[inline]
@@ -89,11 +171,30 @@ fn class(c: char) -> Class {
 fn class_beyond_ascii(c: char) -> Class {
     use GeneralCategoryGroup::{Letter, Mark, Number};
     // Hangul vowels and finals, and half-width voicing signs, are letters that compose like marks.
-    if matches!(c, '\u{1160}'..='\u{11ff}' | '\u{ff9e}' | '\u{ff9f}') {
+    if matches!(c, '\u{1160}'..='\u{11ff}' | '\u{ff9e}' | '\u{ff9f}') || fold::is_invisible(c) {
         return Class::Mark;
+    }
+    // These letters look like an apostrophe, and are typed as one.
+    if matches!(
+        c,
+        '\u{2b9}'
+            ..='\u{2bf}'
+                | '\u{2c8}'
+                | '\u{2ca}'
+                | '\u{2cb}'
+                | '\u{2ee}'
+                | '\u{374}'
+                | '\u{a78b}'
+                | '\u{a78c}'
+    ) {
+        return Class::Separator;
+    }
+    if emoji::starts_one(c) {
+        return Class::Emoji;
     }
     match c.general_category_group() {
         Mark => Class::Mark,
+        Number if c.general_category() == GeneralCategory::DecimalNumber => Class::Spaced,
         Letter | Number if is_unspaced(c) => Class::Unspaced,
         Letter | Number => Class::Spaced,
         _ if c.general_category() == GeneralCategory::PrivateUse => Class::Spaced,
@@ -102,7 +203,7 @@ fn class_beyond_ascii(c: char) -> Class {
 }
 
 /// Korean has spaces, but writes particles and compounds without them.
-fn is_unspaced(c: char) -> bool {
+pub(super) fn is_unspaced(c: char) -> bool {
     use Script::*;
     // Kana length and repeat marks belong to no one script.
     matches!(c, 'ー' | 'ｰ' | '〆' | '〱'..='〵')

@@ -5,7 +5,7 @@ use lodger_kv::Transaction;
 use super::Index;
 use super::log::Change;
 use super::view::{Overlaid, View};
-use crate::matching::{Bm25, Matcher, Plan, Postings, Statistics};
+use crate::matching::{Bm25, Matcher, Plan, Postings, Rank, Statistics, Top};
 use crate::postings::Doc;
 use crate::segment::{Keys, SEGMENT_DOCS};
 use crate::{Error, ErrorKind, Query, Result, limits};
@@ -83,13 +83,14 @@ impl Index<'_> {
         };
 
         let mut best = Vec::with_capacity(parts.len());
-        let mut top = Top { wanted: limit.saturating_add(1), floor: 0.0 };
+        let mut top = Top::new(limit.saturating_add(1));
         for (part, postings) in parts.iter().zip(&postings) {
-            let matches = Matcher::new(&plan, postings, bm25.as_ref()).matches()?;
-            let ranks = matches.iter().map(|it| Rank::new(it.score.to_f32(), it.doc));
-            let first =
-                after.as_ref().map(|after| after.first_rank(part, ranks.clone())).transpose()?;
-            best.push(top.of(ranks.filter(|&rank| first.is_none_or(|first| rank >= first))));
+            let first = |is_taken: &dyn Fn(f32) -> bool| {
+                after
+                    .as_ref()
+                    .map_or(Ok(Rank::FIRST), |after| after.first_rank(part, is_taken(after.score)))
+            };
+            best.push(top.of_part(&Matcher::new(&plan, postings, bm25.as_ref()), first)?);
         }
         Ok(Hits { statistics, ..page(&parts, best, limit)? })
     }
@@ -101,41 +102,6 @@ impl Index<'_> {
             Ok(Matcher::new(&plan, &part.postings(&plan)?, None).matches()?.len() as u64)
         };
         View::read(self, tx)?.parts().map(count).sum()
-    }
-}
-
-/// Picks the best ranks of one part after another.
-struct Top {
-    wanted: usize,
-    /// Enough hits have been seen with this score or more.
-    floor: f32,
-}
-
-impl Top {
-    fn of(&mut self, ranks: impl Iterator<Item = Rank>) -> Vec<Rank> {
-        // Most matches are no better than those so far, and cost one comparison.
-        let mut best = Vec::new();
-        let mut worst = Rank::new(self.floor, Doc::MAX);
-        for rank in ranks {
-            if rank <= worst {
-                best.push(rank);
-                if best.len() / 2 >= self.wanted {
-                    worst = self.trim(&mut best);
-                }
-            }
-        }
-        if best.len() >= self.wanted {
-            self.trim(&mut best);
-        }
-        best
-    }
-
-    /// Keeps as many as are wanted, and returns the worst of them.
-    fn trim(&mut self, best: &mut Vec<Rank>) -> Rank {
-        let worst = *best.select_nth_unstable(self.wanted - 1).1;
-        best.truncate(self.wanted);
-        self.floor = worst.score();
-        worst
     }
 }
 
@@ -161,25 +127,6 @@ fn page(parts: &[Part<'_>], best: Vec<Vec<Rank>>, limit: usize) -> Result<Hits> 
     Ok(Hits { hits, more, ..Hits::default() })
 }
 
-/// A score and a document, packed so that the best of a part sorts first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank(u64);
-
-impl Rank {
-    /// Floats that aren't negative sort as their bits do.
-    fn new(score: f32, doc: Doc) -> Self {
-        Self(u64::from(!score.to_bits()) << 32 | u64::from(doc))
-    }
-
-    fn score(self) -> f32 {
-        f32::from_bits(!(self.0 >> 32) as u32)
-    }
-
-    fn doc(self) -> Doc {
-        self.0 as Doc
-    }
-}
-
 struct Cursor<'a> {
     score: f32,
     key: &'a [u8],
@@ -195,9 +142,8 @@ impl<'a> Cursor<'a> {
     }
 
     /// Returns the lowest rank that a later hit can have, among those of a part.
-    fn first_rank(&self, part: &Part<'_>, mut ranks: impl Iterator<Item = Rank>) -> Result<Rank> {
-        let ties = ranks.any(|rank| rank.score() == self.score);
-        Ok(Rank::new(self.score, if ties { part.first_after(self.key)? } else { 0 }))
+    fn first_rank(&self, part: &Part<'_>, has_ties: bool) -> Result<Rank> {
+        Ok(Rank::new(self.score, if has_ties { part.first_after(self.key)? } else { 0 }))
     }
 }
 
@@ -220,7 +166,7 @@ impl View<'_> {
 }
 
 impl<'a> Part<'a> {
-    fn postings(&self, plan: &Plan) -> Result<Postings<'a>> {
+    fn postings(&self, plan: &'a Plan) -> Result<Postings<'a>> {
         match *self {
             Self::Segment(Overlaid { segment, dead }) => Postings::of_segment(plan, segment, dead),
             Self::Log(changes) => Postings::of_documents(plan, changes.iter().map(Change::body)),

@@ -5,8 +5,10 @@
 //! phrases are added in fixed point, where the order doesn't matter. Writes do change the
 //! statistics, so later pages are scored by those of the first.
 
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
+use super::typos::MOST_EDITS;
 use super::{Plan, Postings};
 use crate::postings::Posting;
 use crate::{Config, Result};
@@ -19,7 +21,7 @@ const B: f64 = 0.75;
 
 const SCALE: f64 = (1u64 << 44) as f64;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Score(i64);
 
 impl Score {
@@ -41,6 +43,8 @@ pub(crate) struct Bm25 {
     ceilings: Vec<f64>,
     weights: Vec<f64>,
     penalty_per_word: f64,
+    /// What each edit that a phrase doesn't need is worth. With typos, that is more than all else together.
+    exactness: i64,
 }
 
 /// What an index held when a search was first scored.
@@ -51,18 +55,20 @@ pub(crate) struct Bm25 {
 pub struct Statistics(pub Vec<u64>);
 
 impl Statistics {
-    /// Counts in all the parts of an index. A word is as rare as its stem.
+    /// Counts in all the parts of an index.
     pub(crate) fn gather(config: &Config, plan: &Plan, parts: &[Postings<'_>]) -> Result<Self> {
         let docs = parts.iter().map(|part| part.totals().documents).sum();
         let words = parts.iter().map(|part| part.totals().words).sum();
         let mut counts = vec![docs, words];
         counts.extend(config.fields.iter().map(|field| u64::from(field.weight.to_bits())));
-        let mut known = vec![None; plan.patterns.len()];
+        let weights = Vec::from_iter(config.fields.iter().map(|field| f64::from(field.weight)));
+        let mut known = BTreeMap::new();
         for slot in plan.phrases.iter().flat_map(|phrase| &phrase.slots) {
-            let stem = slot.patterns[0];
-            let count = || parts.iter().map(|part| part.frequency(stem)).sum::<Result<u64>>();
-            let with = known[stem].map_or_else(count, Ok)?;
-            known[stem] = Some(with);
+            let telling = &slot.patterns[..slot.telling];
+            let count =
+                || parts.iter().map(|part| part.frequency(telling, &weights)).sum::<Result<u64>>();
+            let with = known.get(telling).copied().map_or_else(count, Ok)?;
+            known.insert(telling, with);
             counts.push(with);
         }
         Ok(Self(counts))
@@ -81,22 +87,38 @@ impl Bm25 {
             let idf: f64 = rest.split_off(..phrase.slots.len())?.iter().map(idf).sum();
             Some(idf * (K1 + 1.0) * SCALE)
         });
+        let ceilings: Vec<f64> = ceilings.collect::<Option<_>>()?;
         Some(Self {
-            ceilings: ceilings.collect::<Option<_>>()?,
+            exactness: if plan.has_typos() { ceilings.iter().sum::<f64>() as i64 } else { 0 },
+            ceilings,
             weights: weights.iter().map(|&bits| f32::from_bits(bits as u32).into()).collect(),
             penalty_per_word: K1 * B * docs as f64 / words.max(1) as f64,
         })
     }
 
-    /// Scores a phrase in a document of so many `words`, given its count in each field.
+    pub(super) fn weights(&self) -> &[f64] {
+        &self.weights
+    }
+
+    /// Scores a phrase in a document of so many `words`, given its [`weighted`] count.
     #[inline]
-    pub(super) fn score(&self, phrase: usize, counts: &[Posting], words: u32) -> Score {
-        let weighted = |it: &Posting| self.weights[usize::from(it.field)] * f64::from(it.count);
-        let count: f64 = match counts {
-            [only] => weighted(only),
-            _ => counts.iter().map(weighted).sum(),
-        };
+    pub(super) fn of_count(&self, phrase: usize, count: f64, words: u32) -> Score {
         let penalty = K1 * (1.0 - B) + self.penalty_per_word * f64::from(words);
         Score((self.ceilings[phrase] * count / (count + penalty)) as i64)
+    }
+
+    #[inline]
+    pub(super) fn bonus(&self, edits: u8) -> Score {
+        Score(self.exactness.saturating_mul((MOST_EDITS - edits).into()))
+    }
+}
+
+/// Adds up one document's counts in each field.
+#[inline]
+pub(super) fn weighted(weights: &[f64], counts: &[Posting]) -> f64 {
+    let weighted = |it: &Posting| weights[usize::from(it.field)] * f64::from(it.count);
+    match counts {
+        [only] => weighted(only),
+        _ => counts.iter().map(weighted).sum(),
     }
 }

@@ -6,16 +6,23 @@
 //! one cost about as much as the rare one.
 
 mod bm25;
+mod impacts;
 mod places;
 mod plan;
+mod planner;
 mod source;
+mod top;
+mod typos;
 
 pub use self::bm25::Statistics;
+use self::bm25::weighted;
 pub(crate) use self::bm25::{Bm25, Score};
 pub(crate) use self::places::Place;
-pub(crate) use self::plan::Plan;
 use self::plan::{Near, Step};
+pub(crate) use self::plan::{Plan, Slot};
 pub(crate) use self::source::Postings;
+pub(crate) use self::top::{Rank, Top};
+use self::typos::MOST_EDITS;
 use crate::postings::{Doc, Posting};
 use crate::{Config, Document, Query, Result, limits};
 
@@ -59,7 +66,7 @@ impl<'a> Matcher<'a> {
         while let Some(step) = steps.pop() {
             let known = evidence.len();
             match step {
-                &Step::Phrase(phrase) => evidence.push(self.starts(phrase, None)?),
+                &Step::Phrase(phrase) => evidence.push(self.starts(phrase, MOST_EDITS, None)?),
                 Step::Near(near) => evidence.extend(self.near(near, None)?),
                 Step::All(_) if self.step(step, None)?.is_empty() => {}
                 Step::All(parts) | Step::Any(parts) => steps.extend(parts),
@@ -75,7 +82,7 @@ impl<'a> Matcher<'a> {
         match step {
             &Step::Phrase(phrase) => self.phrase(phrase, within),
             Step::Near(near) => self.near(near, within)?.iter().try_fold(vec![], |sum, starts| {
-                Ok(union(sum, self.scored(starts.phrase, &places::count(&starts.places))?))
+                Ok(union(sum, self.scored(starts.phrase, 0, &places::count(&starts.places))?))
             }),
             Step::All(parts) => self.all(parts, within),
             Step::Any(parts) => {
@@ -110,26 +117,54 @@ impl<'a> Matcher<'a> {
         Ok(matches)
     }
 
+    /// A document is scored by the occurrences with the fewest edits that it has.
     fn phrase(&self, number: usize, within: Within<'_>) -> Result<Vec<Match>> {
-        let phrase = &self.plan.phrases[number];
-        let counts = match &*phrase.slots {
-            [word] => self.postings.counts(word, phrase.field, within)?,
-            _ => places::count(&self.starts(number, within)?.places),
-        };
-        self.scored(number, &counts)
+        let mut matches = self.phrase_with(number, 0, within)?;
+        for edits in 1..=MOST_EDITS {
+            let adds_terms = |slot: &Slot| {
+                self.postings.cost(slot.up_to(edits)) > self.postings.cost(slot.up_to(edits - 1))
+            };
+            if self.plan.phrases[number]
+                .slots
+                .iter()
+                .filter(|slot| slot.patterns.len() > slot.exact)
+                .any(adds_terms)
+            {
+                let mut looser = self.phrase_with(number, edits, within)?;
+                looser.retain(|it| {
+                    matches.binary_search_by_key(&it.doc, |closer| closer.doc).is_err()
+                });
+                matches = union(matches, looser);
+            }
+        }
+        Ok(matches)
     }
 
-    fn starts(&self, number: usize, within: Within<'_>) -> Result<Starts> {
+    fn phrase_with(&self, number: usize, edits: u8, within: Within<'_>) -> Result<Vec<Match>> {
+        let phrase = &self.plan.phrases[number];
+        let counts = match &*phrase.slots {
+            [word] => self.postings.counts(word.up_to(edits), phrase.field, within)?,
+            _ => places::count(&self.starts(number, edits, within)?.places),
+        };
+        self.scored(number, edits, &counts)
+    }
+
+    fn starts(&self, number: usize, edits: u8, within: Within<'_>) -> Result<Starts> {
         let phrase = &self.plan.phrases[number];
         if self.phrase_cost(number) == 0 {
             return Ok(Starts { phrase: number, places: Vec::new() });
         }
         let mut slots: Vec<_> = phrase.slots.iter().collect();
-        slots.sort_by_cached_key(|slot| self.postings.cost(slot));
+        slots.sort_by_cached_key(|slot| self.postings.cost(slot.up_to(edits)));
         let mut starts: Option<Vec<Place>> = None;
         for slot in slots {
             let docs = starts.as_deref().map(places::docs);
-            let implied = self.postings.starts(slot, phrase.field, docs.as_deref().or(within))?;
+            let implied = self.postings.starts(
+                slot.up_to(edits),
+                slot.offset,
+                phrase.field,
+                docs.as_deref().or(within),
+            )?;
             let common = match starts {
                 Some(starts) => places::intersect(&starts, implied),
                 None => implied,
@@ -149,7 +184,7 @@ impl<'a> Matcher<'a> {
         let mut found: Vec<Starts> = Vec::new();
         for phrase in rarest_first {
             let docs = found.last().map(|starts| places::docs(&starts.places));
-            found.push(self.starts(phrase, docs.as_deref().or(within))?);
+            found.push(self.starts(phrase, 0, docs.as_deref().or(within))?);
         }
         found.sort_by_key(|starts| starts.phrase);
         let mut operands: Vec<_> = found
@@ -165,12 +200,13 @@ impl<'a> Matcher<'a> {
     }
 
     /// Turns the counts of a phrase, in order of document and field, into matches.
-    fn scored(&self, phrase: usize, counts: &[Posting]) -> Result<Vec<Match>> {
+    fn scored(&self, phrase: usize, edits: u8, counts: &[Posting]) -> Result<Vec<Match>> {
         let mut matches = Vec::with_capacity(counts.len());
         match self.bm25 {
             Some(bm25) => self.postings.each_length(counts, |counts, words| {
-                matches
-                    .push(Match { doc: counts[0].doc, score: bm25.score(phrase, counts, words) });
+                let mut score = bm25.of_count(phrase, weighted(bm25.weights(), counts), words);
+                score += bm25.bonus(edits);
+                matches.push(Match { doc: counts[0].doc, score });
             })?,
             None => {
                 let by_doc = counts.chunk_by(|a, b| a.doc == b.doc);
@@ -192,7 +228,7 @@ impl<'a> Matcher<'a> {
     }
 
     fn phrase_cost(&self, phrase: usize) -> u64 {
-        least(self.plan.phrases[phrase].slots.iter().map(|slot| self.postings.cost(slot)))
+        least(self.plan.phrases[phrase].slots.iter().map(|slot| self.postings.cost(&slot.patterns)))
     }
 }
 

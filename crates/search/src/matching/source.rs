@@ -4,13 +4,20 @@
 //! plan asks for. So the log, a lone document and a segment are all matched by the same code.
 
 use std::cell::Cell;
+use std::hash::Hash;
+use std::sync::Arc;
 
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::bm25::weighted;
+use super::impacts::{Impact, Impacts};
 use super::places::Place;
-use super::plan::Slot;
+use super::plan::Pattern;
+use super::typos::Lexicon;
 use super::{Plan, Within};
 use crate::Result;
 use crate::cache::{self, Item};
-use crate::document::Body;
+use crate::document::{Body, Entry};
 use crate::layout::Section;
 use crate::order::Headed;
 use crate::postings::{BlockReader, BlockWriter, Blocks, Doc, List, Posting, Shape, each_position};
@@ -19,7 +26,11 @@ use crate::segment::{Dead, Lengths, Segment, Terms};
 const PREFETCHED_LISTS: usize = 128;
 const PREFETCHED_BLOCKS: u32 = 32;
 
+/// Fewer postings than this are scored sooner than [`Impacts`] are looked up.
+const COMMON: u64 = 256;
+
 pub(crate) struct Postings<'a> {
+    plan: &'a Plan,
     /// The lists of the terms that each pattern of the plan accepts, with its number, in that order.
     lists: Vec<(usize, List)>,
     /// A plan of one pattern needs the same postings for its statistics and for its matches, so
@@ -45,7 +56,7 @@ pub(super) struct Totals {
 impl<'a> Postings<'a> {
     /// Numbers the documents in the order in which they come.
     pub(crate) fn of_documents<'d>(
-        plan: &Plan,
+        plan: &'a Plan,
         documents: impl IntoIterator<Item = Body<'d>>,
     ) -> Result<Self> {
         let mut blocks: Vec<_> =
@@ -56,14 +67,19 @@ impl<'a> Postings<'a> {
             lengths.push(body.words()?);
             body.read_entries(plan.fields, &mut entries)?;
             for (pattern, block) in plan.patterns.iter().zip(&mut blocks) {
-                let term = Headed::new(&pattern.term);
-                let first = entries.partition_point(|entry| Headed::new(entry.term) < term);
-                for entry in entries[first..].iter().take_while(|it| pattern.accepts(it.term)) {
-                    block.push(doc, entry.field, entry.positions)?;
+                let push = |entry: &Entry<'_>| block.push(doc, entry.field, entry.positions);
+                let is_accepted = |entry: &&Entry<'_>| pattern.accepts(entry.term);
+                match pattern.first().map(Headed::new) {
+                    Some(term) => {
+                        let first = entries.partition_point(|entry| Headed::new(entry.term) < term);
+                        entries[first..].iter().take_while(is_accepted).try_for_each(push)?
+                    }
+                    None => entries.iter().filter(is_accepted).try_for_each(push)?,
                 }
             }
         }
         Ok(Self {
+            plan,
             lists: blocks
                 .into_iter()
                 .enumerate()
@@ -80,7 +96,10 @@ impl<'a> Postings<'a> {
     pub(crate) fn prefetch_terms(plan: &Plan, segment: &Segment<'_>) -> Result<()> {
         let directory = Terms::directory(segment)?;
         let page = |term: &[u8]| directory.as_ref().map_or(0, |directory| directory.page_of(term));
-        segment.prefetch(Section::Dictionary, plan.patterns.iter().map(|it| page(&it.term)));
+        segment.prefetch(
+            Section::Dictionary,
+            plan.patterns.iter().filter_map(Pattern::first).map(page),
+        );
         Ok(())
     }
 
@@ -98,22 +117,37 @@ impl<'a> Postings<'a> {
     }
 
     pub(crate) fn of_segment(
-        plan: &Plan,
+        plan: &'a Plan,
         segment: &'a Segment<'a>,
         dead: &'a Dead,
     ) -> Result<Self> {
         let mut lists = Vec::new();
+        let lexicon = plan.has_typos().then(|| Lexicon::of(segment)).transpose()?;
         for (number, pattern) in plan.patterns.iter().enumerate() {
-            let mut terms = Terms::from(segment, &pattern.term, 1)?;
-            while terms.term().is_some_and(|term| pattern.accepts(term)) {
-                lists.push((number, terms.list()?));
-                if !pattern.prefix {
-                    break;
+            let mut add = |first: &[u8]| -> Result<()> {
+                let mut terms = Terms::from(segment, first, 1)?;
+                while terms.term().is_some_and(|term| term.starts_with(first)) {
+                    let is_prefix = matches!(pattern, Pattern::Prefix(_));
+                    if is_prefix || terms.term() == Some(first) {
+                        lists.push((number, terms.list()?));
+                    }
+                    if !is_prefix {
+                        break;
+                    }
+                    terms.advance()?;
                 }
-                terms.advance()?;
+                Ok(())
+            };
+            match pattern {
+                Pattern::Term(first) | Pattern::Prefix(first) => add(first)?,
+                Pattern::Typo(typo) => lexicon
+                    .iter()
+                    .flat_map(|it| it.terms_for(typo))
+                    .try_for_each(|term| add(term.as_bytes()))?,
             }
         }
         Ok(Self {
+            plan,
             lists,
             is_one_pattern: plan.is_one_pattern(),
             counted: Cell::default(),
@@ -156,32 +190,70 @@ impl<'a> Postings<'a> {
         }
     }
 
-    /// Returns an upper bound on the number of documents that fill `slot`.
-    pub(super) fn cost(&self, slot: &Slot) -> u64 {
-        self.lists_of(&slot.patterns).map(|list| u64::from(list.docs)).sum()
+    /// Returns an upper bound on the number of documents that have one of the patterns.
+    pub(super) fn cost(&self, patterns: &[usize]) -> u64 {
+        self.lists_of(patterns).map(|list| u64::from(list.docs)).sum()
     }
 
-    /// Returns how many live documents have a term that the pattern accepts.
-    pub(super) fn frequency(&self, pattern: usize) -> Result<u64> {
-        match (self.lists_of_one(pattern), self.dead()) {
-            ([], _) => Ok(0),
-            ([(_, list)], None) => Ok(list.docs.into()),
-            _ if self.is_one_pattern => {
-                let counts = self.count(&[pattern], None, None)?;
-                let docs = counts.chunk_by(|a, b| a.doc == b.doc).count();
-                self.counted.set(Some(counts));
-                Ok(docs as u64)
+    pub(super) fn is_live(&self, doc: Doc) -> bool {
+        self.dead().is_none_or(|dead| !dead.contains(doc))
+    }
+
+    /// Returns how many live documents have a term that one of the patterns accepts.
+    pub(super) fn frequency(&self, patterns: &[usize], weights: &[f64]) -> Result<u64> {
+        let mut lists = self.lists_of(patterns);
+        let Some(list) = lists.next() else { return Ok(0) };
+        let is_single = lists.next().is_none();
+        match self.dead() {
+            None if is_single => return Ok(list.docs.into()),
+            Some(dead) if is_single && u64::from(list.docs) >= COMMON => {
+                return self.live_frequency(list, dead).map(u64::from);
             }
-            ([(_, list)], Some(dead)) => self.live_frequency(list, dead).map(u64::from),
-            _ => {
-                let mut seen = vec![0u64; self.shape.docs.div_ceil(64) as usize];
-                self.each_posting(&[pattern], None, None, |Posting { doc, .. }, _| {
-                    seen[doc as usize / 64] |= 1 << (doc % 64);
-                    Ok(())
-                })?;
-                Ok(seen.iter().map(|bits| u64::from(bits.count_ones())).sum())
-            }
+            _ => {}
         }
+        if let Some(impacts) = self.impacts(patterns, weights)? {
+            let dead = self
+                .dead()
+                .map_or(0, |dead| impacts.docs.iter().filter(|&&doc| dead.contains(doc)).count());
+            return Ok((impacts.docs.len() - dead) as u64);
+        }
+        let counts = self.count(patterns, None, None)?;
+        let docs = counts.chunk_by(|a, b| a.doc == b.doc).count();
+        self.counted.set(Some(counts).filter(|_| self.is_one_pattern));
+        Ok(docs as u64)
+    }
+
+    /// Returns nothing if the patterns are rare, or the cache wouldn't keep the result.
+    pub(super) fn impacts(
+        &self,
+        patterns: &[usize],
+        weights: &[f64],
+    ) -> Result<Option<Arc<Impacts>>> {
+        let cost = self.cost(patterns);
+        let (Source::Segment { segment, .. }, COMMON..) = (&self.source, cost) else {
+            return Ok(None);
+        };
+        let mut hash = Xxh3Default::new();
+        patterns.iter().for_each(|&pattern| self.plan.patterns[pattern].hash(&mut hash));
+        weights.iter().for_each(|weight| weight.to_bits().hash(&mut hash));
+        let bytes = cost.min(self.shape.docs.into()) * Impacts::BYTES_PER_DOC;
+        let place = segment
+            .cached(Item::Impacts(hash.digest128()))
+            .filter(|(cache, _)| cache.has_room_for(bytes));
+        let derive = || {
+            let source = Source::Segment { segment, dead: &Dead::default() };
+            let with_dead =
+                Postings { lists: self.lists.clone(), counted: Cell::default(), source, ..*self };
+            let counts = with_dead.count(patterns, None, None)?;
+            let mut all = Vec::with_capacity(counts.len());
+            self.each_length(&counts, |counts, words| {
+                all.push(Impact { count: weighted(weights, counts), words, doc: counts[0].doc })
+            })?;
+            let impacts = Impacts::new(all);
+            let bytes = impacts.bytes();
+            Ok((impacts, bytes))
+        };
+        place.map(|place| cache::derived(Some(place), derive)).transpose()
     }
 
     /// This reads all of a common word, of which the search itself may need one block. So it is cached.
@@ -208,14 +280,17 @@ impl<'a> Postings<'a> {
         Ok(*live)
     }
 
-    /// Returns how often `slot` is filled, in order of document and field.
+    /// Returns how often the patterns occur, in order of document and field.
     pub(super) fn counts(
         &self,
-        slot: &Slot,
+        patterns: &[usize],
         field: Option<u8>,
         within: Within<'_>,
     ) -> Result<Vec<Posting>> {
-        self.counted.take().map_or_else(|| self.count(&slot.patterns, field, within), Ok)
+        self.counted
+            .take()
+            .filter(|_| within.is_none())
+            .map_or_else(|| self.count(patterns, field, within), Ok)
     }
 
     fn count(
@@ -240,22 +315,23 @@ impl<'a> Postings<'a> {
         Ok(counts)
     }
 
-    /// Returns the places where a phrase would have to start for `slot` to be filled.
+    /// Returns the places where a phrase would have to start to have one of the patterns at `offset`.
     pub(super) fn starts(
         &self,
-        slot: &Slot,
+        patterns: &[usize],
+        offset: u32,
         field: Option<u8>,
         within: Within<'_>,
     ) -> Result<Vec<Place>> {
-        let mut starts = Vec::with_capacity(self.room(&slot.patterns, within));
-        self.each_posting(&slot.patterns, field, within, |posting, block| {
+        let mut starts = Vec::with_capacity(self.room(patterns, within));
+        self.each_posting(patterns, field, within, |posting, block| {
             each_position(block.positions()?, |position| {
-                if let Some(start) = position.checked_sub(slot.offset) {
+                if let Some(start) = position.checked_sub(offset) {
                     starts.push(Place::new(posting.doc, posting.field, start));
                 }
             })
         })?;
-        if self.may_interleave(&slot.patterns) {
+        if self.may_interleave(patterns) {
             starts.sort();
             starts.dedup();
         }
@@ -278,8 +354,8 @@ impl<'a> Postings<'a> {
 
     /// Guesses how many postings there will be.
     fn room(&self, patterns: &[usize], within: Within<'_>) -> usize {
-        let docs: u64 = self.lists_of(patterns).map(|list| u64::from(list.docs)).sum();
-        docs.min(within.map_or(self.shape.docs.into(), |docs| docs.len() as u64)) as usize
+        self.cost(patterns).min(within.map_or(self.shape.docs.into(), |docs| docs.len() as u64))
+            as usize
     }
 
     /// Returns the dead documents, if there are any.

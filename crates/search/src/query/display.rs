@@ -29,6 +29,8 @@ impl Display for Node {
                 write!(f, "{name}:{}", Operand(inner))
             }
             Self::Field(name, inner) => write!(f, "{}:{}", Phrase::from(name), Operand(inner)),
+            Self::Typos(inner) => write!(f, "<with typos: {inner}>"),
+            Self::Typed(inner) => write!(f, "<as typed: {inner}>"),
             Self::Refused(what, _) => write!(f, "<too many {what}>"),
         }
     }

@@ -5,6 +5,7 @@ mod parse;
 
 use std::ops;
 
+use self::parse::Typing;
 use crate::{Result, limits};
 
 /// What to look for: text from a search box, or the same built in code.
@@ -38,6 +39,9 @@ pub(crate) enum Node {
     Any(Vec<Node>),
     Not(Box<Node>),
     Field(String, Box<Node>),
+    Typos(Box<Node>),
+    /// Its stop words count, where it would otherwise find nothing.
+    Typed(Box<Node>),
     /// Stands for a whole query that went past a limit, and says which.
     Refused(&'static str, usize),
 }
@@ -77,7 +81,24 @@ impl Query {
     /// | `NEAR(tax plan, 3)` | In any order, with at most three words between |
     /// | `ONEAR(tax plan, 3)` | The same, in that order |
     pub fn parse(text: &str) -> Self {
-        parse::parse(text)
+        parse::parse(text, Typing::Done)
+    }
+
+    /// Reads a search box at any keystroke. It is [`parse`](Self::parse), but the last word may go on,
+    /// unless a space or a closing quote has ended it.
+    ///
+    /// `NOT` is a word here, as in `DO NOT open`. A last word after `-` is excluded only as it stands.
+    pub fn as_typed(text: &str) -> Self {
+        parse::parse(text, Typing::GoesOn).wrap(Node::Typed)
+    }
+
+    /// Also finds words that differ by one edit if they have five letters, and by two from nine letters on.
+    ///
+    /// An edit adds, drops or changes a letter, or swaps two neighbours. Exact matches rank first.
+    /// Numbers, exclusions and proximity queries stay exact, as do all words after the first [`TYPO_WORDS`](limits::TYPO_WORDS).
+    #[must_use]
+    pub fn with_typos(self) -> Self {
+        self.wrap(Node::Typos)
     }
 
     /// Finds a word. Text that the analyzer splits, such as `e-mail`, is a phrase.

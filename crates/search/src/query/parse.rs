@@ -16,12 +16,18 @@ use crate::limits;
 
 const DEFAULT_DISTANCE: u32 = 10;
 
-pub(super) fn parse(text: &str) -> Query {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Typing {
+    Done,
+    GoesOn,
+}
+
+pub(super) fn parse(text: &str, typing: Typing) -> Query {
     // Quotes and operators come on top of the words, which are counted when the query is used.
     if text.len() > 4 * limits::QUERY_BYTES {
         return Query::leaf(Node::Refused("bytes in a query", limits::QUERY_BYTES));
     }
-    Parser { rest: text, brackets: 0 }.any(0)
+    Parser { rest: text, brackets: 0, typing, exclusions: 0 }.any(0)
 }
 
 /// Phones and word processors curl quotes as they are typed.
@@ -49,6 +55,9 @@ struct Parser<'a> {
     rest: &'a str,
     /// How many brackets are open.
     brackets: usize,
+    typing: Typing,
+    /// How many the parser is inside of.
+    exclusions: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -77,8 +86,11 @@ impl<'a> Parser<'a> {
             self.rest = "";
             return Query::too_deep();
         }
-        if self.eat_minus() || self.eat_operator("NOT") {
-            !self.operand(depth + 1)
+        if self.eat_minus() || (self.typing == Typing::Done && self.eat_operator("NOT")) {
+            self.exclusions += 1;
+            let inner = self.operand(depth + 1);
+            self.exclusions -= 1;
+            !inner
         } else if self.eat("(") {
             self.brackets += 1;
             let inner = self.any(depth + 1);
@@ -111,25 +123,31 @@ impl<'a> Parser<'a> {
     }
 
     fn phrase(&mut self, ends_word: fn(char) -> bool) -> Phrase {
-        let text = match self.rest.strip_prefix(is_quote) {
+        let (mut text, is_closed) = match self.rest.strip_prefix(is_quote) {
             Some(rest) => {
                 self.rest = rest;
                 self.quoted()
             }
-            None => self.take_until(ends_word).to_owned(),
+            None => (self.take_until(ends_word).to_owned(), !self.rest.is_empty()),
         };
-        Phrase { text, prefix: self.eat("*") }
+        if !is_closed && let Some(bare) = text.trim_end().strip_suffix('*') {
+            text.truncate(bare.len());
+            return Phrase { text, prefix: true };
+        }
+        let goes_on = self.typing == Typing::GoesOn && self.exclusions == 0 && !is_closed;
+        let prefix = self.eat("*") || (goes_on && !text.ends_with(char::is_whitespace));
+        Phrase { text, prefix }
     }
 
-    /// Reads past the closing quote. A quote that is written twice stands for itself.
-    fn quoted(&mut self) -> String {
+    /// Reads past the closing quote, and returns whether there was one. A quote that is written twice stands for itself.
+    fn quoted(&mut self) -> (String, bool) {
         let mut text = String::new();
         loop {
             text.push_str(self.take_until(is_quote));
             let mut chars = self.rest.chars();
-            let Some(quote) = chars.next() else { return text };
+            let Some(quote) = chars.next() else { return (text, false) };
             self.rest = chars.as_str();
-            let Some(rest) = self.rest.strip_prefix(quote) else { return text };
+            let Some(rest) = self.rest.strip_prefix(quote) else { return (text, true) };
             self.rest = rest;
             text.push(quote);
         }

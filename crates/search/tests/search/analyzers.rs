@@ -136,3 +136,97 @@ fn a_changed_analyzer_is_an_error_until_the_index_is_rebuilt() {
         assert_eq!(shelf.find("words"), ["new"]);
     }
 }
+
+#[test]
+fn an_emoji_is_a_word_in_any_tone_or_presentation() {
+    for analyzer in [Analyzer::default(), named("english").with_stop_words().unwrap()] {
+        check(
+            &analyzer,
+            "🔥call the plumber",
+            &["🔥", "\"🔥 call\"", "🔥*"],
+            &["call -🔥", "\"call 🔥\"", "🔥🎉"],
+        );
+        check(&analyzer, "call the bank", &["call -🔥"], &["🔥", "🔥call"]);
+        check(
+            &analyzer,
+            "👍🏽 ❤\u{fe0f} 👩🏿\u{200d}💻",
+            &["👍", "👍🏻", "❤", "❤\u{fe0e}", "👩\u{200d}💻"],
+            &["👩", "💻", "👎"],
+        );
+        check(&analyzer, "🇩🇪🇸🇪 #\u{fe0f}\u{20e3}", &["🇩🇪", "🇸🇪", "#\u{20e3}"], &["🇪🇸"]);
+        check(&analyzer, "東🔥京", &["東🔥", "🔥京", "東🔥京"], &["東京"]);
+    }
+}
+
+#[test]
+fn invisible_characters_hide_no_word() {
+    for c in [
+        '\u{ad}', '\u{200b}', '\u{200c}', '\u{200d}', '\u{200e}', '\u{2060}', '\u{2066}',
+        '\u{feff}', '\u{34f}', '\u{180e}',
+    ] {
+        let found = ["Krankenversicherung", &format!("kran{c}kenversicherung"), "東京"];
+        check(
+            &Analyzer::default(),
+            &format!("{c}Kranken{c}versicherung{c} 東{c}京"),
+            &found,
+            &["kranken"],
+        );
+    }
+}
+
+#[test]
+fn letters_and_digits_are_found_as_other_keyboards_have_them() {
+    let plain = Analyzer::default();
+    let found = ["lodz", "smorrebrod", "da nang", "oeuf", "thor", "aeble", "hamrun", "ŁÓDŹ"];
+    check(&plain, "Łódź smørrebrød Đà Nẵng œuf Þór Æble Ħamrun", &found, &[]);
+    check(
+        &named("turkish"),
+        "Isparta ılık KIZLAR İzmir",
+        &["ısparta", "Ilık", "kız", "izmir", "IZMIR", "isparta"],
+        &[],
+    );
+    check(
+        &plain,
+        "\u{643}\u{64a}\u{641} ۱۴۰۳ ٧ २० ๒๕",
+        &["\u{6a9}\u{6cc}\u{641}", "1403", "١٤٠٣", "7", "20", "25"],
+        &["14"],
+    );
+    for text in ["мʼята", "м'ята", "м’ята"] {
+        check(&plain, text, &["мʼята", "м'ята", "м’ята"], &[]);
+    }
+}
+
+#[test]
+fn a_sign_makes_another_word() {
+    for analyzer in [Analyzer::default(), named("english")] {
+        check(
+            &analyzer,
+            "C++ templates",
+            &["C++", "c", "\"c templates\"", "\"c++ templates\"", "c+*"],
+            &["C#", "c+"],
+        );
+        check(&analyzer, "C♯ async, issue #12", &["C#", "c", "issue#12"], &["C++"]);
+        check(&analyzer, "vitamin C", &["c"], &["C++", "C#"]);
+    }
+}
+
+#[test]
+fn a_prefix_may_end_inside_a_korean_syllable() {
+    check(
+        &Analyzer::default(),
+        "선물 목록",
+        &["ㅅ*", "서*", "선ㅁ*", "선무*", "선물*"],
+        &["선무", "선마*"],
+    );
+    check(&Analyzer::default(), "가방 과일 달걀", &["갑*", "고*", "광*", "닭*"], &["갑", "간*"]);
+}
+
+#[test]
+fn a_prefix_finds_all_that_its_word_does() {
+    check(
+        &named("english"),
+        "Meeting notes",
+        &["meetings*", "\"meeting no*", "\"meetings note\"*"],
+        &["\"meeting no", "meetingsx*"],
+    );
+}

@@ -10,3 +10,4 @@ mod limits;
 mod shelf;
 mod syntax;
 mod transactions;
+mod typing;

@@ -3,11 +3,13 @@
 
 mod assets;
 mod cluster;
+mod collation;
 mod damage;
 mod edits;
 mod erasure;
 mod evolution;
 mod expiry;
+mod facets;
 mod formats;
 mod indexes;
 mod layers;

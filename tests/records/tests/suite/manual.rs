@@ -11,6 +11,7 @@ use std::time::Duration;
 use lodger::prost_types::FieldMask;
 use lodger::{
     Batch, Budget, Build, Database, Edit, ErrorKind, Feed, IndexState, RecordStore, Stop, Stored,
+    TextQuery,
 };
 use lodger_cluster::names::{Claim, Names};
 use lodger_notes::albums::{self, Album, Photo};

@@ -388,7 +388,7 @@ fn scan_branch<'m>(scan: &KeyScan, wanted: &[Arc<Wanted<'m>>]) -> Result<Option<
     }
     if let Some(test) = &scan.next {
         let term = &columns.get(sets.len()).ok_or_else(too_many)?.term;
-        sets.push(ValueSet::of(test, true, &|value| wire::operand(term, value))?);
+        sets.push(ValueSet::for_term(term, test, true)?);
     }
     let bound = |rest: &Vec<lodger_schema::Value>| {
         let values = [&scan.equal[..], rest].concat();

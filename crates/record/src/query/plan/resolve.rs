@@ -62,7 +62,7 @@ impl Scope<'_> {
             }
             Expr::Test(term, test) => self.test(term, test, truth),
             Expr::Within(name, inner) => {
-                let path = self.path(name)?;
+                let path = self.path(name).map_err(Error::invalid)?;
                 let inside =
                     Scope { prefix: path.as_str(), depth: path.list_steps().len(), ..self };
                 if inside.depth == self.depth {
@@ -104,21 +104,19 @@ impl Scope<'_> {
     }
 
     fn test(self, term: &str, test: &Test, truth: bool) -> Result<Predicate> {
-        let (function, names) = Term::split(term);
-        let paths: Vec<Path> =
-            names.into_iter().map(|name| self.path(name)).collect::<Result<_>>()?;
-        if let (None, [path], Test::Null | Test::NotNull) = (function, &paths[..], test)
-            && let Some(is_set) = self.presence(path, matches!(test, Test::NotNull))
+        if let ((None, names), Test::Null | Test::NotNull) = (Term::split(term), test)
+            && let Some(is_set) = self.presence(
+                &self.path(names[0]).map_err(Error::invalid)?,
+                matches!(test, Test::NotNull),
+            )
         {
             return Ok(as_stated(is_set, truth));
         }
-        let term = Term::new(function, paths).map_err(Error::invalid)?;
-        if let Some(name) = function.filter(|name| lodger_schema::is_custom(name)) {
-            self.functions.get(name)?;
-        }
+        let term = Term::resolve_with(term, |name| self.path(name)).map_err(Error::invalid)?;
+        wire::function::of(&term, self.functions)?;
         // "Some element is in the set" is never unknown, so its negation is "none is".
         let fans_out = term.paths.iter().any(|path| path.list_steps().len() > self.depth);
-        let set = ValueSet::of(test, truth || fans_out, &|value| wire::operand(&term, value))?;
+        let set = ValueSet::for_term(&term, test, truth || fans_out)?;
         Ok(as_stated(Predicate::is_in(term, self.depth, set, self.functions), truth || !fans_out))
     }
 
@@ -154,10 +152,9 @@ impl Scope<'_> {
         }))
     }
 
-    fn path(self, name: &str) -> Result<Path> {
+    fn path(self, name: &str) -> Result<Path, String> {
         let dot = if self.prefix.is_empty() || name.is_empty() { "" } else { "." };
         Path::resolve(&self.record_type.def().message, &format!("{}{dot}{name}", self.prefix))
-            .map_err(Error::invalid)
     }
 
     fn count(self, conditions: usize) -> Result<()> {

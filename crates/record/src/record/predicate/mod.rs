@@ -13,7 +13,7 @@ use lodger_schema::{Comparison, Condition, Scalar, Step, Term};
 
 pub(crate) use self::set::{Cut, Interval, ValueSet};
 use super::expr::Test;
-use super::wire::{self, Extractor, Fields, KeyFunctions, Projection, any_element};
+use super::wire::{Extractor, Fields, KeyFunctions, Projection, any_element};
 use crate::error::Result;
 use crate::format::version::Version;
 use crate::kv::tuple::pack;
@@ -90,7 +90,7 @@ impl<T: TextTest> Predicate<T> {
                 Comparison::IsNull => Test::Null,
                 Comparison::IsNotNull => Test::NotNull,
             };
-            let set = ValueSet::of(&test, true, &|value| wire::operand(term, value))?;
+            let set = ValueSet::for_term(term, &test, true)?;
             Ok(Self::is_in(term.clone(), 0, set, functions))
         };
         conditions.iter().map(one).collect::<Result<_>>().map(|parts| Self::join(parts, true))

@@ -6,11 +6,12 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use lodger_schema::Value;
+use lodger_schema::{Term, Value};
 
 use crate::error::{Error, Result};
 use crate::kv::tuple::{Desc, Pack, Packed, pack};
 use crate::record::expr::Test;
+use crate::record::wire;
 use crate::record::wire::Datum;
 
 const NULL: &[u8] = &[0x00];
@@ -169,6 +170,16 @@ impl ValueSet {
                 prefix => or_rest(Self::starting_with(&prefix)?, truth),
             },
         })
+    }
+
+    /// The same, for values that a caller gives for `term`.
+    pub(crate) fn for_term(term: &Term, test: &Test, truth: bool) -> Result<Self> {
+        if term.is_collated() && matches!(test, Test::StartsWith(_)) {
+            return Err(Error::invalid(format!(
+                "{term} can't be tested for a prefix; use fold() or a range"
+            )));
+        }
+        Self::of(test, truth, &|value| wire::operand(term, value))
     }
 
     fn starting_with(prefix: &Value) -> Result<Self> {

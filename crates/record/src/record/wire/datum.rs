@@ -1,12 +1,12 @@
 //! One value, between its three forms: in a record, in a key, and in a caller's hands.
 
-use lodger_schema::{Column, FOLD, Path, Scalar, Term, Value};
+use lodger_schema::{Column, Path, Scalar, Term, Value};
 use prost::Message;
 use prost::encoding::{self, WireType};
 use prost_types::{Duration, Timestamp};
 
 use super::fields::{RECORD, Wire, put_bytes, wire_type};
-use super::function::fold;
+use super::function;
 use crate::error::{Error, OrCorrupt, Result};
 use crate::kv::tuple::{Desc, Element, Pack, Unpacker};
 
@@ -187,7 +187,7 @@ pub(crate) fn operand(term: &Term, value: Value) -> Result<Value> {
         Value::Float(wide) if term.scalar == Scalar::Float && (wide as f32).is_finite() => {
             (wide as f32).into()
         }
-        Value::String(text) if term.function.as_deref() == Some(FOLD) => fold(&text).into(),
+        Value::String(_) if let Some(function) = function::built_in(term)? => function(&[value])?,
         value => value,
     })
 }

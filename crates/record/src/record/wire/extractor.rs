@@ -45,7 +45,7 @@ impl Extractor {
         let field =
             |path: &Path| (paths.place(&Self::steps_from(depth, path.steps())), scalar(path));
         let columns = terms.iter().map(|&(term, descending)| Source {
-            function: term.function.as_deref().map(|name| function::find(name, functions)),
+            function: function::find(term, functions),
             fields: term.paths.iter().map(field).collect(),
             descending,
         });

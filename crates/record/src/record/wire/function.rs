@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use caseless::Caseless;
-use lodger_schema::{FOLD, Value};
+use lodger_schema::{COLLATE, Definition, FOLD, Index, Term, Value, is_custom};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::error::Result;
@@ -15,28 +15,65 @@ pub(crate) type KeyFunction = Arc<dyn Fn(&[Value]) -> Result<Value> + Send + Syn
 
 pub(crate) type KeyFunctions = Registry<KeyFunction>;
 
-/// A function that nobody has registered fails when it is called, so that a program without it can
-/// still read the store.
-pub(super) fn find(name: &str, functions: &KeyFunctions) -> KeyFunction {
-    if name == FOLD {
-        return Arc::new(|arguments| match arguments {
-            [Value::String(text)] => Ok(fold(text).into()),
-            _ => Ok(Value::Null),
-        });
+/// Returns the function that a term calls, if any.
+pub(crate) fn of(term: &Term, functions: &KeyFunctions) -> Result<Option<KeyFunction>> {
+    match term.function.as_deref() {
+        Some(name) if is_custom(name) => functions.get(name).map(Some),
+        _ => built_in(term),
     }
-    functions.get(name).unwrap_or_else(|missing| Arc::new(move |_| Err(missing.clone())))
+}
+
+pub(super) fn built_in(term: &Term) -> Result<Option<KeyFunction>> {
+    Ok(match term.function.as_deref() {
+        Some(FOLD) => Some(on_text(|text| fold(text).into())),
+        #[cfg(feature = "collate")]
+        Some(COLLATE) => {
+            let collator = super::collation::Collator::of(term)?;
+            Some(on_text(move |text| collator.key(text).into()))
+        }
+        #[cfg(not(feature = "collate"))]
+        Some(COLLATE) => {
+            let message = format!("{term} needs the feature \"collate\" of the crate lodger");
+            return Err(crate::Error::new(crate::ErrorKind::Unregistered, message));
+        }
+        _ => None,
+    })
+}
+
+fn on_text(function: impl Fn(&str) -> Value + Send + Sync + 'static) -> KeyFunction {
+    Arc::new(move |arguments| match arguments {
+        [Value::String(text)] => Ok(function(text)),
+        _ => Ok(Value::Null),
+    })
+}
+
+/// A function that this program lacks fails when it is called, so that it can still read the store.
+pub(super) fn find(term: &Term, functions: &KeyFunctions) -> Option<KeyFunction> {
+    of(term, functions).unwrap_or_else(|missing| Some(Arc::new(move |_| Err(missing.clone()))))
 }
 
 /// Returns the version of each built-in function whose results may differ from those in format 1.
 /// A store keeps them, and builds its indexes again when one changes.
-pub(crate) fn versions() -> BTreeMap<String, String> {
+pub(crate) fn versions(definition: &Definition) -> BTreeMap<String, String> {
     const OF_FORMAT_1: ((u64, u64, u64), (u8, u8, u8)) = ((16, 0, 0), (18, 0, 0));
     let tables = (caseless::UNICODE_VERSION, unicode_normalization::UNICODE_VERSION);
-    BTreeMap::from_iter((tables != OF_FORMAT_1).then(|| (FOLD.to_owned(), format!("{tables:?}"))))
+    let fold = (tables != OF_FORMAT_1).then(|| (FOLD.to_owned(), format!("{tables:?}")));
+    let indexes = definition.records().iter().flat_map(|record| &record.indexes);
+    let collates = indexes.flat_map(Index::terms).any(Term::is_collated);
+    let collate =
+        collates.then(collation_version).flatten().map(|it| (COLLATE.to_owned(), it.to_owned()));
+    fold.into_iter().chain(collate).collect()
+}
+
+fn collation_version() -> Option<&'static str> {
+    cfg_select! {
+        feature = "collate" => Some(super::collation::version()),
+        _ => None,
+    }
 }
 
 /// Unicode's compatibility caseless matching (definition D146), with the result composed.
-pub(super) fn fold(text: &str) -> String {
+fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }

@@ -6,6 +6,8 @@
 
 pub(crate) mod amend;
 mod canonical;
+#[cfg(feature = "collate")]
+mod collation;
 mod datum;
 mod extractor;
 mod fields;

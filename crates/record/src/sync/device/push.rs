@@ -241,11 +241,7 @@ impl Session {
         let id = (record_type.id, key);
         let descriptor = &record_type.def().message;
         let Some(mark) = Mark::read(intake.tx.kv(), &store.keys, id)? else { return Ok(None) };
-        // A new record's mark has all that is left of it, and must last until its cause has stood.
-        if intake
-            .unsent_cause(&mark)?
-            .is_some_and(|cause| mark.base.is_none() || !draft.records.contains(&cause))
-        {
+        if intake.waits_for_cause(&mark, &draft.records)? {
             self.pass.has_waited.set(true);
             return Ok(None);
         }

@@ -52,15 +52,25 @@ impl Intake<'_, '_> {
         if source == Source::Outbox
             && let Some(mark) = Mark::read(kv, keys, (record.0, &record.1))?
         {
-            needs.extend(self.unsent_cause(&mark)?);
+            needs.extend(self.unsent_cause(&mark)?.map(|(cause, _)| cause));
         }
         Ok(needs)
     }
 
-    pub(super) fn unsent_cause(&self, mark: &Mark) -> Result<Option<Id>> {
+    /// Returns whether an edit can't go into a push that has those of `pushed`.
+    pub(super) fn waits_for_cause(&self, mark: &Mark, pushed: &HashSet<Id>) -> Result<bool> {
+        Ok(self.unsent_cause(mark)?.is_some_and(|(id, cause)| {
+            // A user's deletion goes alone, or the server would blame a refusal on one of its effects.
+            let is_users = cause.is_deleted && cause.cause.is_none();
+            // The mark of a new record has all that is left of it.
+            is_users || mark.base.is_none() || !pushed.contains(&id)
+        }))
+    }
+
+    fn unsent_cause(&self, mark: &Mark) -> Result<Option<(Id, Mark)>> {
         let Some((type_id, key)) = mark.caused_by()? else { return Ok(None) };
         let cause = Mark::read(self.tx.kv(), &self.store.keys, (type_id, &key))?;
-        Ok(cause.is_some_and(|it| it.has_effects()).then_some((type_id, key)))
+        Ok(cause.filter(Mark::has_effects).map(|cause| ((type_id, key), cause)))
     }
 
     /// Undoes what an edit has done to other records here, since it doesn't stand.

@@ -203,16 +203,18 @@ impl Session {
 
         let keys = &Arc::clone(&intake.store).keys;
         let record_id = (record_type.id, &edit.key[..]);
-        let lost = if edit.lost.is_empty() {
+        let (lost, own) = if edit.lost.is_empty() {
             // All that is unsent goes with it, also what has been edited since.
+            let own = Mark::read(intake.tx.kv(), keys, record_id)?.and_then(|mark| mark.own);
             Mark::remove(intake.tx.kv_mut()?, keys, record_id)?;
-            intake.body(record_type, &edit.key)?.map(|body| body.to_vec())
+            (intake.body(record_type, &edit.key)?.map(|body| body.to_vec()), own)
         } else {
-            edit.record.clone()
+            (edit.record.clone(), None)
         };
         if is_moved || (lost.is_none() && current.record.is_some()) {
             intake.undo_effects(record_type, &edit.key)?;
         }
+        let lost = lost.or(own);
         if !is_same(&record_type.def().message, lost.as_deref(), current.record.as_deref()) {
             intake.list_conflict(
                 record_id,

@@ -171,6 +171,30 @@ impl<'a> World<'a> {
         }
     }
 
+    /// A short page needn't score every match, but must have the very hits and scores of the search that does.
+    fn check_best(&mut self) {
+        let Phrase { text, prefix } = phrase(&mut self.rng);
+        let query = if prefix { Query::prefix(text) } else { Query::phrase(text) };
+        let query = if self.rng.u8(..4) == 0 { query.in_field("body") } else { query };
+        let mut tx = self.db.begin().unwrap();
+        (0..3).for_each(|_| self.edit(&mut tx));
+        let search =
+            |after, limit| self.index.search(&tx, &query, Order::Relevance, after, limit).unwrap();
+        let all = search(None, usize::MAX).hits;
+        let with = self.index.count(&tx, &query).unwrap();
+        if query == Query::prefix("a") {
+            assert_eq!(search(None, 1).statistics.0.last(), Some(&with));
+        }
+        for start in [0, self.rng.usize(..=all.len().min(40)), self.rng.usize(..=all.len())] {
+            let limit = self.rng.usize(..25);
+            let after = all[..start].last().map(|hit| crate::After { hit, statistics: None });
+            let page = search(after, limit);
+            assert_eq!(page.hits, all[start..all.len().min(start + limit)], "{query}");
+            assert_eq!(page.more, start + limit < all.len(), "{query}");
+        }
+        tx.commit().unwrap();
+    }
+
     /// Afterwards the index has no document but its present ones.
     fn check_erasure(&self) {
         let mut erasure = Some(crate::Erasure::default());
@@ -252,5 +276,6 @@ fn a_merge_of_many_steps_keeps_up_with_edits_between_them() {
     assert!(progress.iter().filter(|(_, blocks)| *blocks == 0).count() >= 2, "{progress:?}");
     assert!(progress.iter().filter(|(_, blocks)| *blocks > 0).count() >= 2, "{progress:?}");
     (0..10).for_each(|_| world.check_paging(30_000));
+    (0..150).for_each(|_| world.check_best());
     world.check_storage();
 }

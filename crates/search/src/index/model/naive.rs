@@ -43,6 +43,7 @@ impl Scorer<'_> {
             Node::Not(inner) => self.score(inner, texts, only).is_none().then_some(0.0),
             Node::Field(name, _) if only.is_some_and(|outer| outer != name) => None,
             Node::Field(name, inner) => self.score(inner, texts, Some(name)),
+            Node::Typos(_) | Node::Typed(_) => unreachable!("these have tests of their own"),
         }
     }
 

@@ -37,6 +37,8 @@ fn a_wrong_index_is_refused_with_its_file_line_and_cause() {
         (r#"kind: TEXT key: ["id"] analyzer: "englsh""#, "did you mean \"english\""),
         (r#"kind: COUNT covering: ["size"]"#, "covering doesn't apply"),
         (r#"key: ["id"] where: ["tags = 'a'"]"#, "on a list"),
+        (r#"kind: MAX_EVER key: ["collate(id)"]"#, "only sorts"),
+        (r#"key: ["collate(id, 'sv!')"]"#, "no locale"),
         (r#"key: ["lower(id)"]"#, "no built-in function"),
     ];
     for (index, cause) in cases {

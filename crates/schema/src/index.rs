@@ -195,6 +195,14 @@ impl Index {
         if self.columns.len() > MAX_COLUMNS {
             return Err(format!("an index can have at most {MAX_COLUMNS} columns"));
         }
+        let sorts = matches!(self.kind, Kind::Value | Kind::Unique | Kind::Rank);
+        if let Some(column) = self.columns.iter().find(|column| !sorts && column.term.is_collated())
+        {
+            return Err(format!(
+                "\"{}\" only sorts, so it can't be a column of a {kind} index",
+                column.term
+            ));
+        }
         // A text index can search the field that it is grouped by.
         let distinct = if self.kind == Kind::Text { self.key() } else { &self.columns };
         for (place, column) in distinct.iter().enumerate() {

@@ -52,7 +52,8 @@ pub(crate) enum Item {
     LiveDocs(u32),
     /// The order of the documents of some terms, by a hash of those and of the fields' weights.
     Impacts(u128),
-    Lexicon,
+    /// The words of some pages of the dictionary, from this one on.
+    Lexicon(u32),
     /// The segments of a manifest, with a log laid over them.
     Overlays,
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::analysis::push_term;
 use crate::document::Sighting;
 use crate::matching::{Matcher, Place, Plan, Postings, Slot, Starts};
-use crate::{Config, Document, Query, Result};
+use crate::{Config, Document, Query, Result, limits};
 
 /// A stretch of text that a query matched.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +21,6 @@ pub struct Highlight {
 }
 
 /// One occurrence of one of the query's phrases.
-#[derive(PartialEq)]
 pub(crate) struct Mark {
     pub(crate) highlight: Highlight,
     pub(crate) phrase: usize,
@@ -66,23 +65,28 @@ impl Config {
             for start in places {
                 let found = match &*plan.phrases[phrase].slots {
                     // One emoji can stand several times in one place.
-                    [only] => Vec::from_iter(filling(only, start).into_iter().map(|it| (it, it))),
+                    [only] => {
+                        let mut words = filling(only, start);
+                        words.dedup_by_key(|word| word.range.clone());
+                        Vec::from_iter(words.into_iter().map(|it| (it, it)))
+                    }
                     [first, .., last] => Vec::from_iter(
                         filling(first, start).first().copied().zip(filling(last, start).pop()),
                     ),
                     [] => Vec::new(),
                 };
                 marks.extend(found.into_iter().filter_map(|(first, last)| {
-                    let range = first.range.start..last.range.end;
+                    let range = first.range.start.min(last.range.start)
+                        ..first.range.end.max(last.range.end);
                     // A custom analyzer may give any range at all.
                     texts[first.text].1.get(range.clone()).filter(|text| !text.is_empty())?;
                     let highlight =
                         Highlight { field: first.field.into(), text: first.text, range };
                     Some(Mark { highlight, phrase })
                 }));
+                limits::check("highlights in a document", marks.len(), limits::HIGHLIGHTS)?;
             }
         }
-        marks.dedup();
         marks.sort_by_key(|mark| (mark.highlight.text, mark.highlight.range.start));
         Ok(marks)
     }

@@ -86,12 +86,33 @@ impl Splitter<'_, '_> {
             let continues = |next| next == Class::Mark || (class == Class::Spaced && next == class);
             while chars.next_if(|&(_, _, next)| continues(next)).is_some() {}
             let range = start..chars.peek().map_or(text.len(), |&(at, ..)| at);
+            if class == Class::Spaced && self.purpose == Purpose::Document {
+                self.parts(range.clone(), casing)?;
+            }
             fold::lower_case(&text[range.clone()], casing, &mut word);
             if class == Class::Spaced {
                 self.spaced(&word, range)
             } else {
                 self.unspaced(&word, range)
             }?;
+        }
+        Ok(())
+    }
+
+    /// Some invisible characters stand both inside words and between them, so each part is another term for the whole.
+    fn parts(&mut self, range: Range<usize>, casing: Casing) -> Result<()> {
+        const GAPS: [char; 2] = ['\u{200b}', '\u{200c}'];
+        let whole = &self.text[range.clone()];
+        if !whole.trim_end_matches(GAPS).contains(GAPS) {
+            return Ok(());
+        }
+        let (mut word, mut start) = (String::new(), range.start);
+        for part in whole.split_inclusive(GAPS) {
+            fold::lower_case(part, casing, &mut word);
+            if !word.is_empty() {
+                (self.sink)(&word, self.position, start..start + part.len())?;
+            }
+            start += part.len();
         }
         Ok(())
     }

@@ -69,7 +69,7 @@ impl<'a> Matcher<'a> {
                 &Step::Phrase(phrase) => evidence.push(self.starts(phrase, MOST_EDITS, None)?),
                 Step::Near(near) => evidence.extend(self.near(near, None)?),
                 Step::All(_) if self.step(step, None)?.is_empty() => {}
-                Step::All(parts) | Step::Any(parts) => steps.extend(parts),
+                Step::All(parts) | Step::Any(parts) | Step::Best(parts) => steps.extend(parts),
                 Step::Not(_) => {}
             }
             total += evidence[known..].iter().map(|starts| starts.places.len()).sum::<usize>();
@@ -88,6 +88,9 @@ impl<'a> Matcher<'a> {
             Step::Any(parts) => {
                 parts.iter().try_fold(vec![], |sum, part| Ok(union(sum, self.step(part, within)?)))
             }
+            Step::Best(parts) => parts.iter().try_fold(vec![], |best, part| {
+                Ok(merge(best, self.step(part, within)?, Score::max))
+            }),
             Step::Not(inner) => {
                 let excluded = Self { bm25: None, ..*self }.step(inner, within)?;
                 let mut excluded = excluded.iter().peekable();
@@ -202,7 +205,7 @@ impl<'a> Matcher<'a> {
     /// Turns the counts of a phrase, in order of document and field, into matches.
     fn scored(&self, phrase: usize, edits: u8, counts: &[Posting]) -> Result<Vec<Match>> {
         let mut matches = Vec::with_capacity(counts.len());
-        match self.bm25 {
+        match self.bm25.filter(|_| !self.plan.phrases[phrase].is_free) {
             Some(bm25) => self.postings.each_length(counts, |counts, words| {
                 let mut score = bm25.of_count(phrase, weighted(bm25.weights(), counts), words);
                 score += bm25.bonus(edits);
@@ -222,7 +225,9 @@ impl<'a> Matcher<'a> {
             &Step::Phrase(phrase) => self.phrase_cost(phrase),
             Step::Near(near) => least(near.phrases.iter().map(|&it| self.phrase_cost(it))),
             Step::All(parts) => least(parts.iter().map(|part| self.cost(part))),
-            Step::Any(parts) => parts.iter().fold(0, |sum, it| sum.saturating_add(self.cost(it))),
+            Step::Any(parts) | Step::Best(parts) => {
+                parts.iter().fold(0, |sum, it| sum.saturating_add(self.cost(it)))
+            }
             Step::Not(_) => u64::MAX,
         }
     }
@@ -237,6 +242,18 @@ fn least(costs: impl Iterator<Item = u64>) -> u64 {
 }
 
 fn union(left: Vec<Match>, right: Vec<Match>) -> Vec<Match> {
+    merge(left, right, |mut sum, more| {
+        sum += more;
+        sum
+    })
+}
+
+/// `combine` gives the score of a document that is in both.
+fn merge(
+    left: Vec<Match>,
+    right: Vec<Match>,
+    combine: impl Fn(Score, Score) -> Score,
+) -> Vec<Match> {
     if left.is_empty() {
         return right;
     }
@@ -245,7 +262,7 @@ fn union(left: Vec<Match>, right: Vec<Match>) -> Vec<Match> {
     for mut next in left {
         both.extend(std::iter::from_fn(|| right.next_if(|it| it.doc < next.doc)));
         if let Some(same) = right.next_if(|it| it.doc == next.doc) {
-            next.score += same.score;
+            next.score = combine(next.score, same.score);
         }
         both.push(next);
     }

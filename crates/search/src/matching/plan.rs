@@ -24,6 +24,8 @@ pub(crate) struct Phrase {
     pub(crate) slots: Vec<Slot>,
     pub(super) length: u32,
     pub(super) field: Option<u8>,
+    /// Whether it only completes another, and adds nothing to the score.
+    pub(super) is_free: bool,
 }
 
 /// A word of a phrase, which any one of its patterns can fill.
@@ -41,6 +43,8 @@ pub(super) enum Step {
     Near(Near),
     All(Vec<Step>),
     Any(Vec<Step>),
+    /// Ways to read one phrase, of which the best counts.
+    Best(Vec<Step>),
     Not(Box<Step>),
 }
 

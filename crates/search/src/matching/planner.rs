@@ -14,8 +14,6 @@ struct Planner<'a> {
     config: &'a Config,
     plan: Plan,
     known: HashMap<Pattern, usize>,
-    /// The terms of the stop words that have been left out.
-    stopped: Vec<String>,
     bytes: usize,
     words: usize,
     prefixes: usize,
@@ -29,6 +27,7 @@ struct Scope {
     allows_typos: bool,
     is_excluded: bool,
     is_typed: bool,
+    wants_stop_words: bool,
 }
 
 /// A word of a query.
@@ -57,8 +56,8 @@ impl Plan {
         let fields = config.fields.len();
         limits::check("fields in a text index", fields, limits::FIELDS)?;
         let plan = Self { patterns: Vec::new(), phrases: Vec::new(), root: NOTHING, fields };
-        let (known, stopped, bytes, words, prefixes, typos) = Default::default();
-        let mut planner = Planner { config, plan, known, stopped, bytes, words, prefixes, typos };
+        let (known, bytes, words, prefixes, typos) = Default::default();
+        let mut planner = Planner { config, plan, known, bytes, words, prefixes, typos };
         let root = planner.step(query.root()?, Scope::default())?.unwrap_or(NOTHING);
         Ok(Self { root, ..planner.plan })
     }
@@ -88,7 +87,8 @@ impl Planner<'_> {
             Node::All(parts) => self.steps(parts, scope)?.map(Step::All),
             Node::Any(parts) => self.steps(parts, scope)?.map(Step::Any),
             Node::Not(inner) => {
-                let scope = Scope { is_excluded: true, is_typed: false, ..scope };
+                let scope =
+                    Scope { is_excluded: true, is_typed: false, wants_stop_words: false, ..scope };
                 self.step(inner, scope)?.map(|step| Step::Not(Box::new(step)))
             }
             Node::Field(name, inner) => self.in_field(name, inner, scope)?,
@@ -113,20 +113,21 @@ impl Planner<'_> {
         Ok(step.map(|step| if contradicts { NOTHING } else { step }))
     }
 
-    /// While only stop words have been typed, it finds the documents that have the last of them.
+    /// While only stop words have been typed, it looks for those.
     fn typed(&mut self, inner: &Node, scope: Scope) -> Result<Option<Step>> {
-        self.stopped.clear();
-        match (self.step(inner, scope)?, self.stopped.pop()) {
-            (None, Some(term)) => {
-                Ok(self.phrase(&[Word::whole(0, term)], scope)?.map(Step::Phrase))
-            }
-            (step, _) => Ok(step),
+        match self.step(inner, scope)? {
+            None => self.step(inner, Scope { wants_stop_words: true, ..scope }),
+            step => Ok(step),
         }
     }
 
     /// Plans a phrase, and whatever else its last word could be on the way to.
     fn readings(&mut self, phrase: &query::Phrase, scope: Scope) -> Result<Option<Step>> {
         let words = self.words_of(phrase, scope)?;
+        if scope.wants_stop_words {
+            // A text has each only once, so their places say nothing.
+            return self.each_of(words.chunks(1), scope);
+        }
         let Some(plain) = self.phrase(&words, scope)?.map(Step::Phrase) else { return Ok(None) };
         let unfinished = words
             .split_last()
@@ -146,9 +147,20 @@ impl Planner<'_> {
         } else {
             return Ok(Some(plain));
         };
-        let parts = other.iter().filter_map(|words| self.phrase(words, scope).transpose());
-        let parts = parts.map(|phrase| phrase.map(Step::Phrase)).collect::<Result<_>>()?;
-        Ok(Some(Step::Any(vec![plain, Step::All(parts)])))
+        let first = self.plan.phrases.len();
+        let other = self.each_of(other.iter().map(Vec::as_slice), scope)?;
+        self.plan.phrases.iter_mut().skip(first + 1).for_each(|phrase| phrase.is_free = true);
+        Ok(Some(Step::Best([plain].into_iter().chain(other).collect())))
+    }
+
+    fn each_of<'w>(
+        &mut self,
+        phrases: impl Iterator<Item = &'w [Word]>,
+        scope: Scope,
+    ) -> Result<Option<Step>> {
+        let parts = phrases.filter_map(|words| self.phrase(words, scope).transpose());
+        let parts: Vec<_> = parts.map(|phrase| phrase.map(Step::Phrase)).collect::<Result<_>>()?;
+        Ok((!parts.is_empty()).then_some(Step::All(parts)))
     }
 
     fn words_of(&mut self, phrase: &query::Phrase, scope: Scope) -> Result<Vec<Word>> {
@@ -156,10 +168,9 @@ impl Planner<'_> {
         limits::check("bytes in a query", self.bytes, limits::QUERY_BYTES)?;
         let analyzer = &self.config.analyzer;
         let mut words = self.analyze(&phrase.text, Purpose::Query)?;
-        let stopped = words.extract_if(.., |word| analyzer.is_stopped(&word.terms[0]));
-        self.stopped.extend(stopped.flat_map(|word| word.terms).filter(|_| scope.is_typed));
+        words.retain(|word| scope.wants_stop_words || !analyzer.is_stopped(&word.terms[0]));
 
-        if phrase.prefix || scope.allows_typos {
+        if (phrase.prefix || scope.allows_typos) && !scope.wants_stop_words {
             let written = if analyzer.stems() {
                 self.analyze(&phrase.text, Purpose::Spelling)?
             } else {
@@ -208,6 +219,7 @@ impl Planner<'_> {
             slots,
             length: last.position - first.position + 1,
             field: scope.field,
+            is_free: false,
         });
         Ok(Some(self.plan.phrases.len() - 1))
     }

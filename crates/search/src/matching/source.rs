@@ -122,7 +122,7 @@ impl<'a> Postings<'a> {
         dead: &'a Dead,
     ) -> Result<Self> {
         let mut lists = Vec::new();
-        let lexicon = plan.has_typos().then(|| Lexicon::of(segment)).transpose()?;
+        let lexicons = if plan.has_typos() { Lexicon::all_of(segment)? } else { Vec::new() };
         for (number, pattern) in plan.patterns.iter().enumerate() {
             let mut add = |first: &[u8]| -> Result<()> {
                 let mut terms = Terms::from(segment, first, 1)?;
@@ -140,7 +140,7 @@ impl<'a> Postings<'a> {
             };
             match pattern {
                 Pattern::Term(first) | Pattern::Prefix(first) => add(first)?,
-                Pattern::Typo(typo) => lexicon
+                Pattern::Typo(typo) => lexicons
                     .iter()
                     .flat_map(|it| it.terms_for(typo))
                     .try_for_each(|term| add(term.as_bytes()))?,

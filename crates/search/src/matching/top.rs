@@ -1,7 +1,7 @@
 //! Picking the best matches of each part of an index, without scoring all where that can be helped.
 
 use super::impacts::Descent;
-use super::{Match, Matcher};
+use super::{Match, Matcher, Slot};
 use crate::Result;
 use crate::postings::Doc;
 
@@ -49,25 +49,23 @@ impl Top {
     pub(crate) fn of_part(
         &mut self,
         matcher: &Matcher<'_>,
-        first: impl FnOnce(&dyn Fn(f32) -> bool) -> Result<Rank>,
+        first: impl Fn(&dyn Fn(f32) -> bool) -> Result<Rank>,
     ) -> Result<Vec<Rank>> {
         if let Some((bm25, number)) = matcher.bm25.zip(matcher.plan.only_phrase()) {
             let phrase = &matcher.plan.phrases[number];
-            let rarest =
-                phrase.slots.iter().min_by_key(|slot| matcher.postings.cost(&slot.patterns));
-            let long = rarest.filter(|slot| {
-                matcher.postings.cost(&slot.patterns) / TRIES as u64 > self.wanted as u64
-            });
-            if let Some(slot) = long
-                && let Some(impacts) = matcher.postings.impacts(&slot.patterns, bm25.weights())?
+            let is_word = phrase.slots.len() == 1 && phrase.field.is_none();
+            let least = self.wanted.saturating_mul(if is_word { TRIES } else { TRIES * TRIES });
+            let cost = |slot: &&Slot| matcher.postings.cost(&slot.patterns);
+            if let Some(rarest) =
+                phrase.slots.iter().min_by_key(cost).filter(|slot| cost(slot) > least as u64)
+                && let Some(impacts) = matcher.postings.impacts(&rarest.patterns, bm25.weights())?
             {
                 let (tiers, first) = (impacts.descend(bm25, number), first(&|_| true)?);
-                let is_word = phrase.slots.len() == 1 && phrase.field.is_none();
-                return if is_word {
-                    Ok(self.of_word(matcher, tiers, first))
-                } else {
-                    self.of_candidates(matcher, tiers, first)
-                };
+                if is_word {
+                    return Ok(self.of_word(matcher, tiers, first));
+                } else if let Some(best) = self.of_candidates(matcher, tiers, first)? {
+                    return Ok(best);
+                }
             }
         }
         let matches = matcher.matches()?;
@@ -94,12 +92,13 @@ impl Top {
     }
 
     /// A phrase occurs no more often than any of its words, so their tiers bound its scores.
+    /// Returns nothing if it is so rare among those that it is quicker to score all.
     fn of_candidates(
         &mut self,
         matcher: &Matcher<'_>,
         tiers: Descent<'_>,
         first: Rank,
-    ) -> Result<Vec<Rank>> {
+    ) -> Result<Option<Vec<Rank>>> {
         let mut tiers = tiers.peekable();
         let mut best = Vec::new();
         let mut round = self.wanted;
@@ -113,12 +112,15 @@ impl Top {
                 candidates.extend_from_slice(docs);
             }
             if candidates.is_empty() {
-                return Ok(best);
+                return Ok(Some(best));
             }
             candidates.sort();
             let matches = matcher.step(&matcher.plan.root, Some(&candidates))?;
             let ranks = matches.iter().map(Rank::of).filter(|&rank| rank >= first);
             best = self.best_of(best.into_iter().chain(ranks));
+            if self.floor == 0.0 && best.len() < self.wanted / TRIES {
+                return Ok(None);
+            }
         }
     }
 

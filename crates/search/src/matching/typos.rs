@@ -15,7 +15,11 @@ const LETTERS: [usize; 2] = [5, 9];
 
 pub(super) const MOST_EDITS: u8 = LETTERS.len() as u8;
 
-const PAGES_AHEAD: u32 = 64;
+/// So many pages of the dictionary make one lexicon, which has to be small enough for the cache.
+const PAGES: u32 = 256;
+
+/// So many bags are tested at once, in vector instructions.
+const LANES: usize = 16;
 
 /// The terms that are exactly so many edits from a word, or whose best start is.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -30,12 +34,14 @@ pub(super) struct Typo {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Bag(u64);
 
-/// The terms of a segment that a typo could stand for, by their number of letters.
+/// Those of some terms of a segment that a typo could stand for, by their number of letters.
 pub(super) struct Lexicon(Vec<Shelf>);
 
 #[derive(Clone, Default)]
 struct Shelf {
-    bags: Vec<Bag>,
+    /// The two halves of each term's bag.
+    once: Vec<u32>,
+    twice: Vec<u32>,
     /// Where each term ends in `terms`.
     ends: Vec<u32>,
     terms: String,
@@ -61,8 +67,10 @@ impl Bag {
 impl Typo {
     /// Returns one for each number of edits that the word may have.
     pub(super) fn all_of(word: &str, is_prefix: bool) -> Vec<Self> {
-        let is_fit = is_plain(word) && word.len() <= limits::PREFIX_BYTES;
-        let letters = word.chars().filter(|c| is_fit && !c.is_numeric()).count();
+        let is_fit = is_plain(word)
+            && word.len() <= limits::PREFIX_BYTES
+            && !word.contains(char::is_numeric);
+        let letters = if is_fit { word.chars().count() } else { 0 };
         let allowed = (1..).zip(LETTERS).filter(|&(_, least)| letters >= least);
         allowed
             .map(|(edits, _)| Self {
@@ -88,6 +96,21 @@ impl Typo {
     #[inline]
     fn may_accept(&self, bag: Bag) -> bool {
         self.bag.fits_in(bag, self.edits) & (self.is_prefix | bag.fits_in(self.bag, self.edits))
+    }
+
+    /// The same test on the first halves of many bags, with no branch.
+    #[inline]
+    fn may_accept_any(&self, halves: &[u32]) -> bool {
+        let ours = self.bag.0 as u32;
+        let second_edit = u32::from(self.edits > 1);
+        let beyond_edits = |bits: u32| {
+            let rest = bits & bits.wrapping_sub(1);
+            rest & rest.wrapping_sub(second_edit)
+        };
+        let unwanted = if self.is_prefix { 0 } else { !ours };
+        halves.iter().fold(0, |any, half| {
+            any | u32::from(beyond_edits(ours & !half) | beyond_edits(half & unwanted) == 0)
+        }) != 0
     }
 
     /// Returns the optimal string alignment distance, or any number above `edits` if it is more.
@@ -124,11 +147,20 @@ fn as_word(term: &[u8]) -> Option<&str> {
 }
 
 impl Lexicon {
-    pub(super) fn of(segment: &Segment<'_>) -> Result<Arc<Self>> {
-        cache::derived(segment.cached(Item::Lexicon), || {
+    pub(super) fn all_of(segment: &Segment<'_>) -> Result<Vec<Arc<Self>>> {
+        (0..segment.summary.term_pages)
+            .step_by(PAGES as usize)
+            .map(|first| Self::of(segment, first))
+            .collect()
+    }
+
+    fn of(segment: &Segment<'_>, first_page: u32) -> Result<Arc<Self>> {
+        cache::derived(segment.cached(Item::Lexicon(first_page)), || {
             let mut shelves = Vec::new();
-            let mut terms = Terms::from(segment, &[], PAGES_AHEAD)?;
-            while let Some(term) = terms.term() {
+            let mut terms = Terms::from_page(segment, first_page, PAGES)?;
+            while let Some(term) = terms.term()
+                && terms.page() - first_page < PAGES
+            {
                 if let Some(word) = as_word(term) {
                     let letters = word.chars().count();
                     shelves.resize(shelves.len().max(letters + 1), Shelf::default());
@@ -145,10 +177,18 @@ impl Lexicon {
         let lengths = if typo.is_prefix { usize::MAX } else { 2 * usize::from(typo.edits) + 1 };
         let mut found = Vec::new();
         for shelf in self.0.iter().skip(typo.shortest()).take(lengths) {
-            let near = shelf.bags.iter().enumerate().filter(|&(_, &bag)| typo.may_accept(bag));
-            found.extend(
-                near.map(|(at, _)| shelf.term(at)).filter(|term| typo.distance(term) == typo.edits),
-            );
+            let (full, _) = shelf.once.as_chunks::<LANES>();
+            let chunks = (0..)
+                .zip(full)
+                .filter(|(_, halves)| typo.may_accept_any(*halves))
+                .map(|(chunk, _)| chunk);
+            for start in chunks.chain([full.len()]).map(|chunk| chunk * LANES) {
+                let near = (start..shelf.once.len().min(start + LANES))
+                    .filter(|&at| typo.may_accept(shelf.bag(at)));
+                found.extend(
+                    near.map(|at| shelf.term(at)).filter(|term| typo.distance(term) == typo.edits),
+                );
+            }
         }
         found
     }
@@ -156,9 +196,15 @@ impl Lexicon {
 
 impl Shelf {
     fn push(&mut self, term: &str) {
-        self.bags.push(Bag::of(term));
+        let Bag(bits) = Bag::of(term);
+        self.once.push(bits as u32);
+        self.twice.push((bits >> 32) as u32);
         self.terms.push_str(term);
         self.ends.push(self.terms.len() as u32);
+    }
+
+    fn bag(&self, at: usize) -> Bag {
+        Bag(u64::from(self.twice[at]) << 32 | u64::from(self.once[at]))
     }
 
     fn term(&self, at: usize) -> &str {
@@ -168,9 +214,8 @@ impl Shelf {
 
     /// Returns its size.
     fn shrink(&mut self) -> usize {
-        self.bags.shrink_to_fit();
-        self.ends.shrink_to_fit();
+        [&mut self.once, &mut self.twice, &mut self.ends].into_iter().for_each(Vec::shrink_to_fit);
         self.terms.shrink_to_fit();
-        size_of::<Self>() + size_of_val(&*self.bags) + size_of_val(&*self.ends) + self.terms.len()
+        size_of::<Self>() + 3 * size_of_val(&*self.ends) + self.terms.len()
     }
 }

@@ -87,7 +87,7 @@ impl Query {
     /// Reads a search box at any keystroke. It is [`parse`](Self::parse), but the last word may go on,
     /// unless a space or a closing quote has ended it.
     ///
-    /// `NOT` is a word here, as in `DO NOT open`. A last word after `-` is excluded only as it stands.
+    /// `NOT` is a word here, as in `DO NOT open`, and so is `-5`. A last word after `-` is excluded only as it stands.
     pub fn as_typed(text: &str) -> Self {
         parse::parse(text, Typing::GoesOn).wrap(Node::Typed)
     }
@@ -95,7 +95,7 @@ impl Query {
     /// Also finds words that differ by one edit if they have five letters, and by two from nine letters on.
     ///
     /// An edit adds, drops or changes a letter, or swaps two neighbours. Exact matches rank first.
-    /// Numbers, exclusions and proximity queries stay exact, as do all words after the first [`TYPO_WORDS`](limits::TYPO_WORDS).
+    /// Words with digits, exclusions and proximity queries stay exact, as do all words after the first [`TYPO_WORDS`](limits::TYPO_WORDS).
     #[must_use]
     pub fn with_typos(self) -> Self {
         self.wrap(Node::Typos)

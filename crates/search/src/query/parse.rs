@@ -166,7 +166,11 @@ impl<'a> Parser<'a> {
     fn eat_minus(&mut self) -> bool {
         // `--force` and a dash between words exclude nothing.
         let rest = self.rest.strip_prefix('-');
-        self.go_to(rest.filter(|rest| starts_operand(rest) && !rest.starts_with('-')))
+        let is_sign =
+            |rest: &str| self.typing == Typing::GoesOn && rest.starts_with(char::is_numeric);
+        self.go_to(
+            rest.filter(|rest| starts_operand(rest) && !rest.starts_with('-') && !is_sign(rest)),
+        )
     }
 
     fn eat_operator(&mut self, name: &str) -> bool {

@@ -43,10 +43,19 @@ impl<'a> Terms<'a> {
     /// Starts at the first term that isn't before `first`, and fetches so many `pages` at once.
     pub(crate) fn from(segment: &'a Segment<'a>, first: &[u8], pages: u32) -> Result<Self> {
         let directory = if first.is_empty() { None } else { Self::directory(segment)? };
+        Self::seek(segment, directory.map_or(0, |directory| directory.page_of(first)), first, pages)
+    }
+
+    /// Starts at the first term of a page.
+    pub(crate) fn from_page(segment: &'a Segment<'a>, page: u32, pages: u32) -> Result<Self> {
+        Self::seek(segment, page, &[], pages)
+    }
+
+    fn seek(segment: &'a Segment<'a>, page: u32, first: &[u8], pages: u32) -> Result<Self> {
         let mut terms = Self {
             segment,
             page: Bytes::default(),
-            next_page: directory.map_or(0, |directory| directory.page_of(first)),
+            next_page: page,
             pages: Walk::new(Section::Dictionary, segment.summary.term_pages, pages),
             blocks: Walk::new(Section::Blocks, segment.summary.blocks, BLOCKS_AHEAD),
             offset: 0,

@@ -169,9 +169,25 @@ fn invisible_characters_hide_no_word() {
             &Analyzer::default(),
             &format!("{c}Kranken{c}versicherung{c} 東{c}京"),
             &found,
-            &["kranken"],
+            &["krank"],
         );
     }
+    check(
+        &Analyzer::default(),
+        "hello\u{200b}world کتاب\u{200c}ها",
+        &["hello world", "کتاب ها", "کتابها"],
+        &[],
+    );
+}
+
+#[test]
+fn the_parts_around_a_gap_without_width_are_words_too() {
+    check(
+        &Analyzer::default(),
+        "hello\u{200b}world کتاب\u{200c}ها",
+        &["hello world", "کتاب ها", "کتابها"],
+        &[],
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use quickcheck::{Gen, QuickCheck};
 
 use crate::shelf::{BODY, Shelf, config};
 
-const WORDS: &str = "The state of a meeting meetings running happily NOT OR AND don't e-mail C++ C# a+b 3.14 🔥 👩🏽\u{200d}💻 🇸🇪 \
+const WORDS: &str = "The state of a meeting meetings running happily NOT OR AND don't e-mail C++ C# a+b 3.14 -5 🔥 👩🏽\u{200d}💻 🇸🇪 \
     Łódź Straße Häuser der und Kranken\u{ad}kasse ILIK İzmir мʼята книгами ΟΔΟΣ الكتب ۱۴۰۳ किताबें 東京タワー 선물 น้ำ (draft)";
 
 fn finds(analyzer: &Analyzer, text: &str, query: &Query) -> bool {
@@ -119,13 +119,17 @@ fn typos_find_the_words_within_their_edits_and_the_closest_first() {
 fn typos_work_in_phrases_and_with_stems_but_not_in_numbers_or_exclusions() {
     let english = Analyzer::named("english").unwrap();
     let sloppy = |query| {
-        finds(&english, "Running the quarterly budget 20240", &Query::parse(query).with_typos())
+        finds(
+            &english,
+            "Running the quarterly budget invoice2024",
+            &Query::parse(query).with_typos(),
+        )
     };
     assert_eq!(
         ["runnnig", "\"qaurterli bugdet\"", "budget -runnong", "budgets", "bugde*"].map(sloppy),
         [true; 5]
     );
-    assert_eq!(["20241", "\"bugdet quarterly\"", "bgudte", "teh"].map(sloppy), [false; 4]);
+    assert_eq!(["invoice2025", "\"bugdet quarterly\"", "bgudte", "teh"].map(sloppy), [false; 4]);
 }
 
 #[test]
@@ -140,4 +144,23 @@ fn highlights_show_what_has_matched() {
     assert_eq!(marked("plumbre cal"), ["Call", "plumber"]);
     assert_eq!(marked("🔥 c++"), ["🔥", "🔥", "C++"]);
     assert_eq!(marked("\"🎉 call"), ["🎉🔥 Call"]);
+}
+
+#[test]
+fn stop_words_that_are_typed_keep_their_field_and_raise_no_score() {
+    let english = Analyzer::named("english").unwrap().with_stop_words().unwrap();
+    let typed = |query| finds(&english, "the plan", &Query::as_typed(query));
+    assert_eq!(
+        ["the OR a ", "body:the ", "title:the ", "a "].map(typed),
+        [true, true, false, false]
+    );
+    let shelf = Shelf::new(english);
+    shelf.save("close", "plans travel to");
+    shelf.save("exact", "plant tea");
+    for text in ["plant t", "\"plant t"] {
+        assert_eq!(
+            shelf.try_find(&Query::as_typed(text).with_typos()).unwrap(),
+            ["exact", "close"]
+        );
+    }
 }

@@ -56,6 +56,10 @@ const LONGEST_CLOSED_JOURNAL: u64 = 64 << 10;
 /// About what a row takes in a memtable and in the history, beyond its key and value.
 const ROW_MEMORY: usize = 160;
 
+/// Nobody gains from having values of this size in memory, so they are flushed once they make up so much.
+const LARGE_VALUE: usize = 256 << 10;
+const LARGE_VALUES_HELD: usize = 4 << 20;
+
 /// A request, after the version of the snapshot that it read.
 pub(super) type Queued = (u64, CommitRequest);
 
@@ -68,6 +72,8 @@ pub(super) struct Committer {
     meter: Arc<Meter>,
     mark: Mark,
     storage: Storage,
+    /// The bytes of the large values since they were last flushed.
+    large_values: usize,
 }
 
 /// The writes of the requests accepted so far, over the snapshot that they follow.
@@ -99,7 +105,7 @@ impl Committer {
             cache,
             gaps: Arc::new(versions.gaps()),
         });
-        Ok(Self { latest, history, versions, failure: None, meter, mark, storage })
+        Ok(Self { latest, history, versions, failure: None, meter, mark, storage, large_values: 0 })
     }
 
     pub(super) fn storage(&self) -> &Storage {
@@ -157,7 +163,7 @@ impl Committer {
     }
 
     fn wait_for_room(&mut self) -> Result<()> {
-        match self.storage.wait_for_room() {
+        match self.flush_large_values().and_then(|()| self.storage.wait_for_room()) {
             Ok(true) => Ok(()),
             Ok(false) => Err(stalled()),
             Err(error) => {
@@ -165,6 +171,14 @@ impl Committer {
                 self.check_running()
             }
         }
+    }
+
+    fn flush_large_values(&mut self) -> Result<()> {
+        if self.large_values >= LARGE_VALUES_HELD && self.storage.wait_for_flushes()? {
+            self.large_values = 0;
+            self.storage.begin_flush()?;
+        }
+        Ok(())
     }
 
     fn commit_group(&mut self, requests: Vec<Queued>) -> Vec<Result<u64>> {
@@ -224,6 +238,7 @@ impl Committer {
     fn take_snapshot(&mut self, batch: &BTreeMap<Bytes, Option<Bytes>>) {
         let sizes =
             batch.iter().map(|(key, value)| key.len() + value.as_deref().map_or(0, <[u8]>::len));
+        self.large_values += sizes.clone().filter(|&size| size >= LARGE_VALUE).sum::<usize>();
         let bytes = sizes.sum::<usize>() + batch.len() * ROW_MEMORY;
         self.latest = Arc::new(FjallSnapshot {
             version: self.versions.last(),

@@ -172,14 +172,19 @@ impl Storage {
         Err(Error::new(ErrorKind::Storage, message))
     }
 
+    /// Returns `false` if that takes too long.
+    pub(super) fn wait_for_flushes(&self) -> Result<bool> {
+        self.wait_while(|keyspace| keyspace.sealed_memtable_count() > 0)
+    }
+
+    pub(super) fn begin_flush(&self) -> Result<()> {
+        self.keyspace.rotate_memtable().map(drop).map_err(|error| self.write_failed(error))
+    }
+
     /// Waits until the tables hold every batch so far.
     pub(super) fn flush_memtables(&self) -> Result<()> {
-        self.keyspace.rotate_memtable().map_err(|error| self.write_failed(error))?;
-        if self.wait_while(|keyspace| keyspace.sealed_memtable_count() > 0)? {
-            Ok(())
-        } else {
-            Err(stalled())
-        }
+        self.begin_flush()?;
+        if self.wait_for_flushes()? { Ok(()) } else { Err(stalled()) }
     }
 
     pub(super) fn merge_tables(&self, stop: &Arc<AtomicBool>) -> Result<()> {

@@ -186,7 +186,7 @@ impl<'a> World<'a> {
             assert_eq!(search(None, 1).statistics.0.last(), Some(&with));
         }
         for start in [0, self.rng.usize(..=all.len().min(40)), self.rng.usize(..=all.len())] {
-            let limit = self.rng.usize(..25);
+            let limit = [0, 1, 2, 5, 9, 24][self.rng.usize(..6)];
             let after = all[..start].last().map(|hit| crate::After { hit, statistics: None });
             let page = search(after, limit);
             assert_eq!(page.hits, all[start..all.len().min(start + limit)], "{query}");

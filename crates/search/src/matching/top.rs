@@ -5,8 +5,9 @@ use super::{Match, Matcher, Slot};
 use crate::Result;
 use crate::postings::Doc;
 
-/// How many candidates for each wanted hit a phrase is tried on at first. Each round takes as many times more.
-const TRIES: usize = 8;
+/// How many candidates for each wanted hit a phrase is tried on at first, and how many times more in each round.
+const TRIES: usize = 16;
+const GROWTH: usize = 4;
 
 /// A score and a document, packed so that the best of a part sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +55,7 @@ impl Top {
         if let Some((bm25, number)) = matcher.bm25.zip(matcher.plan.only_phrase()) {
             let phrase = &matcher.plan.phrases[number];
             let is_word = phrase.slots.len() == 1 && phrase.field.is_none();
-            let least = self.wanted.saturating_mul(if is_word { TRIES } else { TRIES * TRIES });
+            let least = self.wanted.saturating_mul(if is_word { GROWTH } else { TRIES * GROWTH });
             let cost = |slot: &&Slot| matcher.postings.cost(&slot.patterns);
             if let Some(rarest) =
                 phrase.slots.iter().min_by_key(cost).filter(|slot| cost(slot) > least as u64)
@@ -101,9 +102,8 @@ impl Top {
     ) -> Result<Option<Vec<Rank>>> {
         let mut tiers = tiers.peekable();
         let mut best = Vec::new();
-        let mut round = self.wanted;
+        let mut round = self.wanted.saturating_mul(TRIES);
         loop {
-            round = round.saturating_mul(TRIES);
             let mut candidates = Vec::new();
             // Rounding can give a lower count a score that is one step higher.
             while candidates.len() < round
@@ -118,9 +118,10 @@ impl Top {
             let matches = matcher.step(&matcher.plan.root, Some(&candidates))?;
             let ranks = matches.iter().map(Rank::of).filter(|&rank| rank >= first);
             best = self.best_of(best.into_iter().chain(ranks));
-            if self.floor == 0.0 && best.len() < self.wanted / TRIES {
+            if self.floor == 0.0 && best.len() < self.wanted / GROWTH {
                 return Ok(None);
             }
+            round = round.saturating_mul(GROWTH);
         }
     }
 

@@ -56,7 +56,8 @@ const LONGEST_CLOSED_JOURNAL: u64 = 64 << 10;
 /// About what a row takes in a memtable and in the history, beyond its key and value.
 const ROW_MEMORY: usize = 160;
 
-/// Nobody gains from having values of this size in memory, so they are flushed once they make up so much.
+/// A stream of values of this size is flushed whenever it has reached so much, so that it needs little memory.
+/// Among other commits they wait for the write buffer to fill, since small tables take more compacting.
 const LARGE_VALUE: usize = 256 << 10;
 const LARGE_VALUES_HELD: usize = 4 << 20;
 
@@ -72,7 +73,7 @@ pub(super) struct Committer {
     meter: Arc<Meter>,
     mark: Mark,
     storage: Storage,
-    /// The bytes of the large values since they were last flushed.
+    /// The bytes of the large values since they were last flushed, or since a batch had none.
     large_values: usize,
 }
 
@@ -238,7 +239,8 @@ impl Committer {
     fn take_snapshot(&mut self, batch: &BTreeMap<Bytes, Option<Bytes>>) {
         let sizes =
             batch.iter().map(|(key, value)| key.len() + value.as_deref().map_or(0, <[u8]>::len));
-        self.large_values += sizes.clone().filter(|&size| size >= LARGE_VALUE).sum::<usize>();
+        let large: usize = sizes.clone().filter(|&size| size >= LARGE_VALUE).sum();
+        self.large_values = if large == 0 { 0 } else { self.large_values + large };
         let bytes = sizes.sum::<usize>() + batch.len() * ROW_MEMORY;
         self.latest = Arc::new(FjallSnapshot {
             version: self.versions.last(),

@@ -75,13 +75,19 @@ pub fn answers(open: Open<'_>, tokens: &mut Tokens) -> Result<String> {
     }
     macro_rules! second_page {
         ($name:literal, $store:expr, $call:ident, $request:expr, $show:expr) => {{
-            if !tokens.contains_key($name) {
+            let first = || -> std::result::Result<String, Box<dyn std::error::Error>> {
                 let next = $store.read(|tx| tx.$call($request.limit(1)))?.next;
-                tokens.insert($name.into(), next.ok_or("there is no second page")?.to_string());
+                Ok(next.ok_or("there is no second page")?.to_string())
+            };
+            let after = |token: &str| $store.read(|tx| tx.$call($request.limit(20).after(Some(token.into()))));
+            if !tokens.contains_key($name) {
+                tokens.insert($name.into(), first()?);
             }
-            let page = $store.read(|tx| {
-                tx.$call($request.limit(20).after(Some(tokens[$name].as_str().into())))
-            })?;
+            let page = match after(&tokens[$name]) {
+                // A text index that is built again ends its continuations, but must have the same hits and scores.
+                Err(error) if stringify!($call) == "search" && error.kind() == lodger::ErrorKind::InvalidToken => after(&first()?)?,
+                page => page?,
+            };
             writeln!(out, "{}: {:?}", $name, Vec::from_iter(page.into_iter().map($show)))?;
         }};
     }

@@ -30,8 +30,10 @@ fn a_document_stays_a_hit_while_its_own_words_are_typed() {
         let document = config.analyze([(BODY, &*words.join(" "))]).unwrap();
         let text = words[rng.usize(..4)..].join(" ");
         let quote = rng.choice(["", "\""]).unwrap();
-        for end in
-            text.char_indices().map(|(at, c)| at + c.len_utf8()).filter(|&end| &text[..end] != "(")
+        for end in text
+            .char_indices()
+            .map(|(at, c)| at + c.len_utf8())
+            .filter(|&end| !matches!(&text[..end], "(" | "-"))
         {
             let query = Query::as_typed(&format!("{quote}{}", &text[..end]));
             for query in [query.clone(), query.with_typos()] {

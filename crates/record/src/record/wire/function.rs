@@ -34,7 +34,7 @@ pub(super) fn built_in(term: &Term) -> Result<Option<KeyFunction>> {
         #[cfg(not(feature = "collate"))]
         Some(COLLATE) => {
             let message = format!("{term} needs the feature \"collate\" of the crate lodger");
-            return Err(crate::Error::new(crate::ErrorKind::Unregistered, message));
+            return Err(crate::error::Error::new(crate::error::ErrorKind::Unregistered, message));
         }
         _ => None,
     })

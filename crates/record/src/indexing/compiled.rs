@@ -84,16 +84,6 @@ impl CompiledIndex {
         kind.and_then(<dyn Any>::downcast_ref).ok_or_else(|| self.wrong_kind(name))
     }
 
-    /// Returns whether this program can compute its keys and conditions.
-    pub(crate) fn has_functions(&self) -> bool {
-        self.functions.is_ok()
-    }
-
-    /// Returns the names of the functions that its keys and conditions call.
-    pub(crate) fn function_names(&self) -> impl Iterator<Item = &str> {
-        self.def.terms().filter_map(|term| term.function.as_deref())
-    }
-
     pub(crate) fn table_layout(&self) -> Option<TableLayout> {
         self.kind.as_ref().ok()?.table()
     }

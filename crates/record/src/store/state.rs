@@ -152,7 +152,9 @@ impl StoreState {
         let is_stale = |index: &&Arc<CompiledIndex>| {
             // What an index remembers of earlier records can't be computed again.
             let is_derived = !index.keeps_history().unwrap_or(false);
-            (is_derived && index.has_functions() && index.function_names().any(has_changed))
+            (is_derived
+                && index.check_registered().is_ok()
+                && function::names(&index.def).any(has_changed))
                 || (store_schema.successor_of(index.id).is_some()
                     && index.check_registered().is_err())
         };

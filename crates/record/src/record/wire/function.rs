@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use caseless::Caseless;
-use lodger_schema::{COLLATE, Definition, FOLD, Index, Term, Value, is_custom};
+use lodger_schema::{COLLATE, Definition, FOLD, Index, Kind, Term, Value, is_custom};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::error::Result;
 use crate::record::registry::Registry;
+
+/// A text index notices other rules by itself, but only when it is searched. Until then it would look damaged.
+const ANALYZERS: &str = "text";
+const ANALYZERS_VERSION: &str = "2";
 
 /// Computes a key from fields, none of which is null.
 pub(crate) type KeyFunction = Arc<dyn Fn(&[Value]) -> Result<Value> + Send + Sync>;
@@ -58,11 +62,23 @@ pub(crate) fn versions(definition: &Definition) -> BTreeMap<String, String> {
     const OF_FORMAT_1: ((u64, u64, u64), (u8, u8, u8)) = ((16, 0, 0), (18, 0, 0));
     let tables = (caseless::UNICODE_VERSION, unicode_normalization::UNICODE_VERSION);
     let fold = (tables != OF_FORMAT_1).then(|| (FOLD.to_owned(), format!("{tables:?}")));
-    let indexes = definition.records().iter().flat_map(|record| &record.indexes);
-    let collates = indexes.flat_map(Index::terms).any(Term::is_collated);
+    let indexes = || definition.records().iter().flat_map(|record| &record.indexes);
+    let collates = indexes().flat_map(Index::terms).any(Term::is_collated);
     let collate =
         collates.then(collation_version).flatten().map(|it| (COLLATE.to_owned(), it.to_owned()));
-    fold.into_iter().chain(collate).collect()
+    let analyzes = indexes().any(has_built_in_analyzer);
+    let analyzers = analyzes.then(|| (ANALYZERS.to_owned(), ANALYZERS_VERSION.to_owned()));
+    fold.into_iter().chain(collate).chain(analyzers).collect()
+}
+
+/// Returns the names under which [`versions`] may list what an index is computed with.
+pub(crate) fn names(index: &Index) -> impl Iterator<Item = &str> {
+    let called = index.terms().filter_map(|term| term.function.as_deref());
+    called.chain(has_built_in_analyzer(index).then_some(ANALYZERS))
+}
+
+fn has_built_in_analyzer(index: &Index) -> bool {
+    index.kind == Kind::Text && !is_custom(&index.analyzer)
 }
 
 fn collation_version() -> Option<&'static str> {

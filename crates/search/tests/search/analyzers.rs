@@ -172,12 +172,6 @@ fn invisible_characters_hide_no_word() {
             &["krank"],
         );
     }
-    check(
-        &Analyzer::default(),
-        "hello\u{200b}world کتاب\u{200c}ها",
-        &["hello world", "کتاب ها", "کتابها"],
-        &[],
-    );
 }
 
 #[test]

@@ -21,6 +21,10 @@ use crate::sides::{Setup, Store, ours, sqlite};
 const WARM_UP: Duration = Duration::from_millis(1500);
 const ROUND: Duration = Duration::from_secs(4);
 
+const LITESTREAM_TIMEOUT: Duration = Duration::from_secs(120);
+/// The folder in which Litestream puts each shipment, before it merges them.
+const LITESTREAM_FIRST_LEVEL: &str = "0000";
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// How many rounds of saves each side gets
@@ -153,7 +157,17 @@ impl Trial {
         litestream.env_remove("AWS_CA_BUNDLE").args(["replicate", "-config"]).arg(config);
         let _litestream = Process::start(&mut litestream)?;
         let rate = self.saves_a_second(&mut store)?;
-        ensure!(self.minio.objects(name) > 0, "Litestream has shipped nothing");
+        // It reads the WAL to its end before it ships, so a writer that outruns it holds all back.
+        let shipments = || self.minio.objects(&format!("{name}/{LITESTREAM_FIRST_LEVEL}"));
+        let (meanwhile, ended) = (shipments(), Instant::now());
+        while shipments() == meanwhile {
+            ensure!(ended.elapsed() < LITESTREAM_TIMEOUT, "Litestream doesn't ship the saves");
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        println!(
+            "Litestream shipped {meanwhile} times during the saves, and next {:.1?} after them",
+            ended.elapsed()
+        );
         Ok(rate)
     }
 
